@@ -1,0 +1,75 @@
+"""What a benchmark case is, the data that cases share, and how they are timed."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+Job = Callable[[], object]
+
+GROUP_COUNTS = (1, 1_000, 100_000)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The size and seed of a run."""
+
+    rows: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """Our call, its fastest peer, and the cost of grouping the same columns."""
+
+    ours: Job
+    peer: Job | None = None
+    grouping: Job | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    """One line of the table. `prepare` runs untimed, and only if the case is selected.
+
+    The target is met when ours <= must * peer + allowance, and ours <= cap * grouping + allowance.
+    """
+
+    name: str
+    prepare: Callable[[], Jobs]
+    peer: str = ""
+    must: float | None = None
+    aim: float | None = None
+    cap: float | None = None
+    allowance: float = 0.0
+    wide: bool = False  # part of the long survey, not of the table of targets
+
+
+@lru_cache(maxsize=1)
+def table(settings: Settings, groups: int) -> pl.DataFrame:
+    """A key `g`, a lognormal target `y`, a weight `w`, a noisy `pred`, and other kinds of target."""
+    rng, rows = np.random.default_rng(settings.seed), settings.rows
+    y = rng.lognormal(size=rows)
+    frame = pl.DataFrame(
+        {
+            "g": rng.integers(groups, size=rows),
+            "y": y,
+            "w": rng.uniform(0.1, 2, rows),
+            "pred": y * rng.lognormal(sigma=0.5, size=rows),
+            "event": rng.random(rows) < 0.3,
+            "label": rng.integers(10, size=rows),
+        }
+    )
+    return frame.with_columns(text=pl.format("label {}", "label"))
+
+
+def seconds(job: Job) -> float:
+    """The best of up to seven runs; fewer once a second and a half has gone."""
+    times: list[float] = []
+    while len(times) < 7 and sum(times) < 1.5:
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return min(times)

@@ -1,0 +1,1 @@
+"""The best constant per group, for any loss."""
