@@ -1,0 +1,42 @@
+"""Take a table from any supported library, and take its columns by their literal names."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import polars as pl
+
+# A Polars frame (eager or lazy), a pandas frame, an Arrow table or a DuckDB relation. Naming those
+# types here would mean importing their libraries.
+Data: TypeAlias = Any
+
+
+def lazy(data: Data) -> pl.LazyFrame:
+    """A Polars, pandas, Arrow or DuckDB table as a lazy frame. NaN in pandas becomes null.
+
+    A DuckDB relation is run once, here: its connection refuses the concurrent reads of a scan.
+
+    >>> lazy(pl.DataFrame({"y": [1, 2]})).collect().height
+    2
+    """
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return data.lazy()
+    if not hasattr(data, "__arrow_c_stream__"):
+        raise ValueError(
+            "data must be a Polars frame, a pandas frame, an Arrow table or a DuckDB relation, "
+            f"got {type(data).__name__}"
+        )
+    return pl.LazyFrame(data)
+
+
+def pick(data: Data, columns: Mapping[str, str]) -> pl.LazyFrame:
+    """Only the given columns, as `{new name: the user's name}`. A name is never read as a pattern.
+
+    >>> pick(pl.DataFrame({"*": [1], "b": [2]}), {"y": "*"}).collect().to_dicts()
+    [{'y': 1}]
+    """
+    frame = lazy(data)
+    names = frame.collect_schema().names()
+    for name in columns.values():
+        if not isinstance(name, str) or name not in names:
+            raise ValueError(f"no column {name!r}; the columns are {', '.join(map(repr, names))}")
+    return frame.select(pl.nth(names.index(name)).alias(new) for new, name in columns.items())
