@@ -1,0 +1,93 @@
+"""Whether two results of a verb agree, to the accuracy that the library promises."""
+
+import math
+from datetime import date, timedelta
+from typing import Any
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_const.catalogue import Loss
+from polars_const.validation import reference
+
+ACCURACY = 1e-9
+FLAT = 1e-12
+ULPS = 4 * 2.0**-52
+MICROSECOND = 1e-6
+# These have one minimiser, but can be flat to rounding around it. Losses with ties are left out,
+# as a wrong tie-break has the lowest loss too.
+MAY_BE_FLAT = ("lp", "pseudo_huber", "fair", "log_cosh")
+
+
+def agree(rows: pl.DataFrame, verb: str, loss: Loss, got: list[Any], want: list[Any]) -> list[bool]:
+    """For each group of `rows`, in order, whether `got` is close enough to `want`."""
+    if verb == "score":
+        return [_close(a, b, ACCURACY * abs(b or 0)) for a, b in zip(got, want, strict=True)]
+    if verb == "skill":  # one less a ratio of two scores
+        pairs = zip(got, want, strict=True)
+        return [_close(a, b, 2 * ACCURACY * abs(1 - (b or 0)) + ULPS) for a, b in pairs]
+    groups = zip(got, want, _constant_slack(rows, verb, loss).rows(), strict=True)
+    return [
+        _close(a, b, slack) or _equally_good(rows, group, loss, a, b)
+        for a, b, (group, slack) in groups
+    ]
+
+
+def _constant_slack(rows: pl.DataFrame, verb: str, loss: Loss) -> pl.DataFrame:
+    """Each group with the error allowed in its constant: a part of its range, and a few ulps."""
+    if loss.name in reference.SHARE_LOSSES or (
+        verb == "intercept" and loss.name in reference.LINKED_LOSSES
+    ):
+        slack = pl.lit(ACCURACY)
+    elif loss.name in reference.LABEL_LOSSES:
+        slack = pl.lit(0.0)
+    else:
+        y, offset = _number(rows, "y", 0), _number(rows, "offset", 0)
+        values = (y - offset).filter(_number(rows, "weight", 1) > 0)
+        size = pl.max_horizontal(y.abs(), offset.abs()).filter(_number(rows, "weight", 1) > 0)
+        slack = ACCURACY * values.max() - ACCURACY * values.min() + ULPS * size.max()
+    return rows.group_by("group").agg(slack=slack.fill_null(0)).sort("group")
+
+
+def _number(rows: pl.DataFrame, name: str, default: float) -> pl.Expr:
+    """A column as floats, in seconds if it is temporal."""
+    if name not in rows.columns:
+        return pl.repeat(default, pl.len(), dtype=pl.Float64)
+    if name in rows.select(cs.date() | cs.datetime()).columns:
+        return pl.col(name).dt.epoch("us") * MICROSECOND
+    if rows.schema[name] == pl.Duration:
+        return pl.col(name).dt.total_microseconds() * MICROSECOND
+    return pl.col(name).cast(pl.Float64)
+
+
+def _close(a: Any, b: Any, slack: float) -> bool:
+    if a == b:
+        return True
+    if isinstance(a, dict) and isinstance(b, dict):
+        return list(a) == list(b) and all(_close(a[key], b[key], slack) for key in a)
+    if isinstance(a, float) and isinstance(b, float):
+        if not math.isfinite(a) or not math.isfinite(b):
+            return math.isnan(a) and math.isnan(b)
+        return abs(a - b) <= slack
+    if isinstance(a, date | timedelta) and type(a) is type(b):
+        # A constant halfway between two ticks may round to either.
+        return slack > 0 and abs(reference.exact(a) - reference.exact(b)) <= slack + 1.5e-6
+    return False
+
+
+def _equally_good(rows: pl.DataFrame, group: Any, loss: Loss, a: Any, b: Any) -> bool:
+    """Whether the loss is so flat that two different constants both minimise it, to rounding."""
+    if loss.name not in MAY_BE_FLAT or loss.params.get("p") == 1:
+        return False
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a["lower"] == a["upper"] and _equally_good(rows, group, loss, a["lower"], b["lower"])
+    if any(c is None or (isinstance(c, float) and not math.isfinite(c)) for c in (a, b)):
+        return False
+    columns = rows.filter(group=group).drop("group").to_dict(as_series=False)
+    offsets = columns.pop("offset", [0] * len(columns["y"]))
+
+    def score(c: Any) -> float:
+        pred = [None if o is None else reference.exact(o) + reference.exact(c) for o in offsets]
+        return float(reference.evaluate("score", loss.name, loss.params, columns | {"pred": pred}))
+
+    return math.isclose(score(a), score(b), rel_tol=FLAT)

@@ -1,0 +1,40 @@
+"""Fixtures that run one test body on each implementation."""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import pytest
+
+import polars_const as const
+from polars_const.validation import engines
+
+pytest.register_assert_rewrite("support")
+from support import REFERENCE, Engine  # noqa: E402
+
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
+
+
+@pytest.fixture(scope="session")
+def macros():
+    """A DuckDB connection with the macros, shared by the whole run."""
+    with duckdb.connect() as con:
+        yield const.register(con)
+
+
+def make_engine(request):
+    if request.param == "duckdb":
+        return Engine(partial(engines.on_duckdb, request.getfixturevalue("macros")), duckdb.Error)
+    return REFERENCE if request.param == "reference" else Engine(engines.on_polars, ValueError)
+
+
+@pytest.fixture(scope="session", params=["polars", "duckdb"])
+def engine(request):
+    return make_engine(request)
+
+
+@pytest.fixture(scope="session", params=["polars", "duckdb", "reference"])
+def implementation(request):
+    """Both engines and the reference, for answers that are known without any of them."""
+    return make_engine(request)

@@ -1,0 +1,100 @@
+"""What the tests that run on both engines share."""
+
+import math
+
+import polars as pl
+import pytest
+
+import polars_const as const
+from polars_const.validation import engines, reference
+from polars_const.validation.agreement import agree
+from polars_const.validation.check import checks
+from polars_const.validation.hard_cases import COSTS
+
+NAN, INF = math.nan, math.inf
+COLUMNS = ("weight", "pred", "baseline", "offset")
+SHARES = pl.Map(pl.String, pl.Float64)
+
+# A loss with a parameter that is missing here fails at import, so no entry escapes the laws.
+PARAMETERS = {"q": 0.3, "p": 2.5, "delta": 1.5, "trim": 0.2, "power": 1.5, "costs": COSTS}
+CATALOGUE = [
+    const.loss(name, **{key: PARAMETERS[key] for key in parameters})
+    for name, parameters in const.losses().select("name", "parameters").rows()
+]
+
+
+def each(losses):
+    return pytest.mark.parametrize("loss", losses, ids=lambda loss: str(loss).split(":costs")[0])
+
+
+def named(*names):
+    """The entries of CATALOGUE with these names."""
+    return [next(loss for loss in CATALOGUE if loss.name == name) for name in names]
+
+
+def close(expected, rel=1e-12):
+    """Like approx, but with no absolute tolerance for a tiny value to hide in."""
+    if isinstance(expected, list):
+        return [close(item, rel) for item in expected]
+    if expected is None or isinstance(expected, str):
+        return expected
+    return pytest.approx(expected, rel=rel, abs=0, nan_ok=True)
+
+
+def stack(*groups):
+    """One frame from groups given as frames, or as dicts of columns."""
+    frames = [pl.DataFrame(group, strict=False) for group in groups]
+    numbered = [frame.with_columns(group=pl.lit(i)) for i, frame in enumerate(frames)]
+    return pl.concat(numbered, how="vertical_relaxed")
+
+
+def assert_agree(rows, verb, loss, got, want):
+    groups = rows["group"].unique().sort()
+    results = zip(groups, got, want, agree(rows, verb, loss, got, want), strict=True)
+    wrong = [f"group {group!r}: {a!r}, not {b!r}" for group, a, b, ok in results if not ok]
+    assert not wrong, "\n".join([f"{verb} of {loss} on {rows.columns}", *wrong])
+
+
+class Engine:
+    def __init__(self, run, error):
+        self._run = run
+        self.error = error  # what bad input raises
+
+    def groups(self, verb, loss, rows, **params):
+        """A verb's result for each group of the rows; `loss` is a name or a Loss."""
+        if not isinstance(loss, str):
+            loss, params = loss.name, loss.params
+        return self._run(rows, verb, loss, params)
+
+    def __call__(self, verb, loss, y, **keywords):
+        """A verb's result for one group, whose columns are lists or series."""
+        columns = {name: keywords.pop(name) for name in COLUMNS if name in keywords}
+        return self.groups(verb, loss, stack({"y": y, **columns}), **keywords)[0]
+
+    def check(self, loss, rows):
+        """Assert that every verb agrees with the reference on every group."""
+        for _, verb, used in checks(rows, loss):
+            got, want = self.groups(verb, loss, used), REFERENCE.groups(verb, loss, used)
+            assert_agree(used, verb, loss, got, want)
+
+
+REFERENCE = Engine(engines.on_reference, None)
+
+
+def sample(loss, rng, size):
+    """Random rows in the domain of a loss: many ties, and whole weights, some of them zero."""
+    if loss.name in reference.LABEL_LOSSES:
+        y, pred = (rng.choice(list(COSTS), size).tolist() for _ in range(2))
+        if loss.name in reference.SHARE_LOSSES:
+            shares = rng.dirichlet([2, 2, 2], size).tolist()
+            pred = pl.Series([dict(zip(COSTS, row, strict=True)) for row in shares], dtype=SHARES)
+    elif loss.name in ("log_loss", "brier", "exponential"):
+        y, pred = rng.choice([0, 0, 1, 1, 0.25], size), rng.uniform(0.05, 0.95, size)
+    else:
+        y, pred = rng.choice(rng.lognormal(1, 1.5, size), size), rng.lognormal(1, 1, size)
+        if loss.name in ("poisson", "tweedie") and loss.params.get("power", 1) < 2:
+            y *= rng.random(size) < 0.7
+        elif loss.name not in ("msle", "gamma", "tweedie"):
+            y -= 3
+    weight = [rng.integers(1, 4), *rng.integers(0, 4, size - 1)]
+    return pl.DataFrame({"y": y, "weight": weight, "pred": pred, "offset": rng.normal(size=size)})
