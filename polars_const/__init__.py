@@ -1,3 +1,21 @@
-"""The best constant per group, for any loss."""
+"""The best constant per group, for any loss. Importing it registers the `.const` namespace."""
 
 from polars_const.catalogue import Loss, convex, loss, losses
+from polars_const.namespace import ConstNamespace
+from polars_const.trees import initial_estimator, leaves
+from polars_const.verbs import best, intercept, interval, score, skill
+
+__all__ = [
+    "ConstNamespace",
+    "Loss",
+    "best",
+    "convex",
+    "initial_estimator",
+    "intercept",
+    "interval",
+    "leaves",
+    "loss",
+    "losses",
+    "score",
+    "skill",
+]

@@ -163,7 +163,9 @@ class Loss:
         return ValueError(f"{self.name}: {rule}, got {value}")
 
     def __str__(self) -> str:
-        shown = ",".join(f"{name}={value}".removesuffix(".0") for name, value in self.params.items())
+        shown = ",".join(
+            f"{name}={value}".removesuffix(".0") for name, value in self.params.items()
+        )
         return f"{self.name}:{shown}" if shown else self.name
 
 

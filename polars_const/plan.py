@@ -1,0 +1,187 @@
+"""The expression behind a verb, chosen once the types of its columns are known."""
+
+import importlib
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from polars_const import temporal
+from polars_const.catalogue import ANY, UNIT, Loss
+
+Typed = dict[str, tuple[pl.Expr, pl.DataType]]
+Columns = dict[str, pl.Expr]
+
+_FLOAT = pl.Float64()
+_TEXT = pl.String, pl.Enum, pl.Categorical
+
+
+def aggregate(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
+    """One value per group. Of `pred` and `baseline`, a score takes the first that is given."""
+    y, dtype = typed["y"]
+    if temporal.kind(dtype) and loss.definition.target == "real":
+        return _temporal(verb, loss, typed)
+    columns = _checked(loss, typed)
+    if verb == "best" and len(columns) == 1 and loss.definition.solver in ("mean", "range"):
+        return _native_best(loss, columns["y"])
+
+    result: pl.DataType = _FLOAT
+    if verb == "interval":
+        result = pl.Struct({"lower": _FLOAT, "upper": _FLOAT})
+    elif verb != "score" and loss.definition.target in ("label", "shares"):
+        result = dtype if loss.definition.target == "label" else pl.Map(dtype, _FLOAT)
+    # As lists, all groups reach Python in one elementwise call.
+    lists = [column.implode() for column in columns.values()]
+    solve = partial(_solve, verb, loss, tuple(columns), result)
+    return pl.map_batches(lists, solve, result, is_elementwise=True)
+
+
+def skill(loss: Loss, typed: Typed) -> pl.Expr:
+    """Each score gets the other prediction as a further column, so both skip the same rows."""
+    others = {role: column for role, column in typed.items() if role != "pred"}
+    model = aggregate("score", loss, typed)
+    baseline = aggregate("score", loss, others | {"present": typed["pred"]})
+    # One elementwise call reads each score once; an expression would repeat them.
+    return pl.map_batches([model, baseline], _skill, _FLOAT, is_elementwise=True)
+
+
+def row_loss(loss: Loss, typed: Typed) -> pl.Expr:
+    """One value per row."""
+    if temporal.kind(typed["y"][1]) and loss.definition.target == "real":
+        times = _times(loss, typed)
+        typed = _in_seconds(times["y"] - times["pred"], pred=pl.lit(0))
+    rows = pl.struct(**_checked(loss, typed))
+    return rows.map_batches(partial(_row_loss, loss), _FLOAT, is_elementwise=True)
+
+
+def _checked(loss: Loss, typed: Typed) -> Columns:
+    """The columns in the types that solvers take, or an error for a type that the loss cannot."""
+    target, (_, y_type) = loss.definition.target, typed["y"]
+    columns = {}
+    for role, (column, dtype) in typed.items():
+        if role == "weight" or (target in ("real", "number") and role != "present"):
+            if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
+                binary = role == "y" and loss.definition.y_domain == UNIT
+                hint = " (for other labels, use cross_entropy)" if binary else ""
+                raise loss.error(f"{role} must be numeric", f"{dtype}{hint}")
+            column = column.cast(_FLOAT)
+        elif target == "shares" and role != "y" and dtype != pl.Null:
+            column = _probabilities(loss, role, column, dtype)
+        elif target == "label" and role in ("pred", "baseline") and not _comparable(dtype, y_type):
+            raise loss.error(f"{role} must be a label like y, {y_type}", dtype)
+        columns[role] = column
+    return columns
+
+
+def _comparable(a: pl.DataType, b: pl.DataType) -> bool:
+    numbers = all(dtype.is_numeric() or dtype == pl.Boolean for dtype in (a, b))
+    return (
+        numbers
+        or (a in _TEXT and b in _TEXT)
+        or a.base_type() == b.base_type()
+        or pl.Null in (a, b)
+    )
+
+
+def _probabilities(loss: Loss, role: str, column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    if isinstance(dtype, pl.Map) and dtype.value.is_numeric():
+        return column
+    if not isinstance(dtype, pl.Struct) or not all(f.dtype.is_numeric() for f in dtype.fields):
+        raise loss.error(f"{role} must be a map or struct from label to probability", dtype)
+    pairs = (
+        pl.struct(key=pl.lit(field.name), value=column.struct[place].cast(_FLOAT))
+        for place, field in enumerate(dtype.fields)
+    )
+    return pl.concat_list(pairs).list.to_map()
+
+
+def _native_best(loss: Loss, y: pl.Expr) -> pl.Expr:
+    """The unweighted mean and midrange, from aggregates that stream."""
+    if loss.definition.solver == "range":
+        low, high, share = y.min(), y.nan_max(), loss.params.get("q", 0.5)
+        inner = pl.when(low == high).then(low).otherwise((1 - share) * low + share * high)
+        return inner + (inner - inner)  # NaN in place of an infinity
+    if loss.definition.y_domain != ANY:
+        y = y.map_batches(partial(_in_domain, loss), _FLOAT, is_elementwise=True)
+    # Polars' streaming sums drift by hundreds of ulps. The leading 24 bits of values that are close
+    # together add up exactly, and the rest is too small to matter. An infinity leaves a rest of NaN.
+    lead = (y.reinterpret(dtype=pl.Int64) & -(1 << 29)).reinterpret(dtype=_FLOAT)
+    return lead.mean() + (y - lead).mean()
+
+
+def _temporal(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
+    times, dtype = _times(loss, typed), typed["y"][1]
+    y = times.pop("y")
+    others = {role: typed[role] for role in ("weight", "present") if role in typed}
+    if times and "trim" not in loss.params:
+        # Only the residual matters, and it is exact however far apart the rows are.
+        origin = next(iter(times.values()))
+    else:
+        weight = _checked(loss, {"y": (y, _FLOAT)} | others).get("weight")
+        origin = (y if weight is None else pl.when(weight != 0).then(y)).min()
+    shifted = _in_seconds(y - origin, **{role: time - origin for role, time in times.items()})
+    result = aggregate(verb, loss, shifted | others)
+    if verb == "interval":
+        ends = {end: result.struct[end] for end in ("lower", "upper")}
+        restored = {end: temporal.restore(c, origin, dtype) for end, c in ends.items()}
+        return pl.when(origin.is_not_null()).then(pl.struct(**restored))
+    if verb == "best":
+        return temporal.restore(result, origin, dtype)
+    return result + temporal.seconds(origin) if verb == "intercept" and not times else result
+
+
+def _times(loss: Loss, typed: Typed) -> Columns:
+    """y and the columns that are compared with it, in nanoseconds."""
+    wanted, times = temporal.kind(typed["y"][1]), {}
+    for role in ("y", "pred", "baseline", "offset"):
+        if role in typed:
+            column, dtype = typed[role]
+            if temporal.kind(dtype) != wanted and dtype != pl.Null:
+                raise loss.error(f"{role} must be {wanted}, like y", dtype)
+            times[role] = temporal.nanoseconds(column, dtype)
+    return times
+
+
+def _in_seconds(y: pl.Expr, **others: pl.Expr) -> Typed:
+    return {role: (temporal.seconds(time), _FLOAT) for role, time in {"y": y, **others}.items()}
+
+
+# Polars calls what follows with data. The solvers, and NumPy with them, load only then.
+
+
+def _family(loss: Loss) -> Any:
+    name = "labels" if loss.definition.target in ("label", "shares") else "numeric"
+    return importlib.import_module(
+        f"polars_const.solvers.{'convex' if loss.name == 'convex' else name}"
+    )
+
+
+def _solve(
+    verb: str, loss: Loss, roles: Sequence[str], dtype: pl.DataType, lists: Sequence[pl.Series]
+) -> pl.Series:
+    from polars_const.solvers import batch
+
+    columns = dict(zip(roles, lists, strict=True))
+    return batch.solve(loss, columns, getattr(_family(loss), verb), dtype)
+
+
+def _row_loss(loss: Loss, rows: pl.Series) -> pl.Series:
+    from polars_const.solvers import batch
+
+    return batch.solve_rows(loss, *rows.struct.unnest(), _family(loss).row_loss)
+
+
+def _in_domain(loss: Loss, y: pl.Series) -> pl.Series:
+    _family(loss).check(loss, y.to_numpy())
+    return y
+
+
+def _skill(scores: Sequence[pl.Series]) -> pl.Series:
+    import numpy as np
+
+    model, baseline = (score.to_numpy() for score in scores)
+    with np.errstate(all="ignore"):
+        skill = pl.Series(1 - model / baseline)
+    undefined = ((baseline == 0) | np.isinf(baseline)) & ~np.isnan(model)
+    return skill.set(pl.Series(undefined) | scores[0].is_null(), None)

@@ -1,0 +1,1 @@
+"""Solvers that take every group of an aggregation in one call. They load on first use."""

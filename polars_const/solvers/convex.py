@@ -1,0 +1,126 @@
+"""The verbs for a user's own convex loss: a golden-section search on all groups together."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from polars_const.catalogue import Convex
+from polars_const.solvers.batch import Batch
+from polars_const.solvers.constants import between
+from polars_const.solvers.groups import Array, Groups
+
+# The mean loss at one constant for each group of a mask.
+Objective = Callable[[Array, Array], Array]
+
+GOLDEN = (3 - 5**0.5) / 2
+LEVEL = 2e-15  # losses this close, in proportion, are equal
+DOUBLINGS = 600  # of the bracket, in search of a minimum outside the data
+
+
+def best(loss: Convex, batch: Batch) -> pl.Series:
+    return pl.Series(_minimise(loss, batch)[0])
+
+
+def score(loss: Convex, batch: Batch) -> pl.Series:
+    role = next((role for role in ("pred", "baseline") if role in batch.columns), None)
+    if role is None:
+        return pl.Series(_minimise(loss, batch)[1])
+    groups = batch.groups(row_loss(loss, batch.columns["y"], batch.columns[role]).to_numpy())
+    return pl.Series(groups.rescaled().average(groups.y))
+
+
+def row_loss(loss: Convex, y: pl.Series, pred: pl.Series, role: str = "pred") -> pl.Series:
+    """The loss of each row; neither column holds a null."""
+    defined = pl.col("y").is_finite() & pl.col("c").is_not_nan()
+    row = pl.when(defined).then(loss.row.cast(pl.Float64)).fill_null(np.nan)
+    return pl.LazyFrame({"y": y, "c": pred}).select(row).collect().to_series()
+
+
+def _minimise(loss: Convex, batch: Batch) -> Array:
+    """Each group's best constant and its score; NaN where y is not finite."""
+    groups = batch.groups(batch.columns["y"].to_numpy()).rescaled()
+    finite = np.isfinite(groups.span).all(axis=0)
+    result = np.full((2, len(groups)), np.nan)
+    if not finite.any():
+        return result
+    groups = groups.keep(groups.spread(finite))
+    objective, everywhere = _objective(loss, groups), np.ones(len(groups), bool)
+
+    points, values = _bracket(loss, objective, *groups.span)
+    ends = points[[0, 2]]
+    _narrow(objective, points, values)
+    c = _flat_midpoint(objective, points[1], values[1], ends)
+    result[:, finite] = c, objective(c, everywhere)
+    return result
+
+
+def _objective(loss: Convex, groups: Groups) -> Objective:
+    def objective(c: Array, wanted: Array) -> Array:
+        # Leaving groups out costs a copy, so it waits until most have finished.
+        most = 2 * groups.sizes[wanted].sum() > len(groups.y)
+        some = groups if most else groups.keep(groups.spread(wanted))
+        constant = pl.Series(np.ascontiguousarray(some.spread(c if most else c[wanted])))
+        values = np.full(len(groups), np.nan)
+        values[wanted | most] = some.average(row_loss(loss, pl.Series(some.y), constant).to_numpy())
+        return np.where(np.isnan(values), np.inf, values)  # outside the loss's domain
+
+    return objective
+
+
+def _bracket(loss: Convex, objective: Objective, low: Array, high: Array) -> tuple[Array, Array]:
+    """Three points for each group, the middle one lowest, and the loss at them."""
+    pad = np.where(low < high, 0, np.where(low == 0, 1, np.abs(low) / 2))
+    points = np.array([low - pad, between(low, high), high + pad])
+    values = np.array([objective(c, np.ones(len(low), bool)) for c in points])
+    if (undefined := np.isinf(values).all(axis=0)).any():
+        rule = "the loss must be finite somewhere between the least and greatest y"
+        raise loss.error(rule, f"none in [{low[undefined][0]}, {high[undefined][0]}]")
+    for _ in range(DOUBLINGS):
+        left = values[0] < values[1]
+        right = ~left & (values[2] < values[1])
+        if not (moving := left | right).any() and np.isfinite(values[1]).all():
+            return points, values
+        width = points[2] - points[0]
+        new = np.where(left, points[0] - width, points[2] + width)
+        for old, added in ((points, new), (values, objective(new, moving | ~moving.any()))):
+            old[:] = np.where(left, [added, *old[:2]], np.where(right, [*old[1:], added], old))
+    raise loss.error("the loss must have a minimum", "one that falls without end")
+
+
+def _narrow(objective: Objective, points: Array, values: Array) -> None:
+    """Shrink each bracket until its loss is level, which by convexity bounds the minimum."""
+    floor = 1e-22 * (points[2] - points[0])  # a loss that reaches 0 at c = 0 is never level
+    columns = np.arange(points.shape[1])
+    while True:
+        low, middle, high = points
+        far = np.where(high - middle > middle - low, 2, 0)
+        new = middle + GOLDEN * (points[far, columns] - middle)
+        level = values.max(axis=0) - values[1] <= LEVEL * np.abs(values[1])
+        moving = ~level & (high - low > floor) & (new != middle)
+        if not moving.any():
+            return
+        value = objective(new, moving)
+        better, worse = moving & (value < values[1]), moving & (value >= values[1])
+        for old, added in ((points, new), (values, value)):
+            old[2 - far[better], better] = old[1, better]
+            old[1, better] = added[better]
+            old[far[worse], worse] = added[worse]
+
+
+def _flat_midpoint(objective: Objective, c: Array, least: Array, ends: Array) -> Array:
+    """Where the loss stays level beside c, the middle of that stretch within the bracket."""
+    ceiling, everywhere = least + LEVEL * np.abs(least), np.ones(len(c), bool)
+    step = 1e-6 * (ends[1] - ends[0])
+    flat = np.minimum(objective(c - step, everywhere), objective(c + step, everywhere)) <= ceiling
+    if not flat.any():
+        return c
+    edges = []
+    for outside in ends:
+        inside = c
+        for _ in range(52):
+            trial = between(inside, outside)
+            level = objective(trial, flat) <= ceiling
+            inside, outside = np.where(level, trial, inside), np.where(level, outside, trial)
+        edges.append(inside)
+    return np.where(flat, between(*edges), c)

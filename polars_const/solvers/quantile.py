@@ -1,0 +1,158 @@
+"""Weighted quantiles by selection, and the trimming that rests on them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polars_const.catalogue import TIE
+from polars_const.solvers.groups import Array, Groups
+from polars_const.solvers.jit import compensated_add, frozen, kernel
+
+
+def interval(groups: Groups, q: float) -> tuple[Array, Array]:
+    """The least and greatest q-quantile of each group."""
+    if groups.large:
+        lower, upper = interval_of_rows(_shortlist(groups, q), q)
+        if np.isfinite([lower, upper]).all():
+            return lower, upper
+    return interval_of_rows(groups, q)
+
+
+def interval_of_rows(groups: Groups, q: float) -> tuple[Array, Array]:
+    """`interval`, by selection among all the rows."""
+    lower, upper = np.empty((2, len(groups)))
+    spare_y, spare_w = np.empty((2, groups.sizes.max()))
+    rows = frozen(groups.offsets), frozen(groups.y), frozen(groups.w)
+    _select(*rows, groups.total, q, spare_y, spare_w, lower, upper)
+    return lower, upper
+
+
+def _shortlist(group: Groups, q: float) -> Groups:
+    """The rows that a sample puts near the quantile, with the others merged into rows at ±inf."""
+    count = int(len(group.y) ** (2 / 3))
+    picks = np.random.default_rng(0).integers(len(group.y), size=count)
+    sample = Groups(
+        np.array([0, count]), group.y[picks], None if group.w is None else group.w[picks]
+    )
+    margin = 2.5 / np.sqrt(count)  # five standard errors or more, for equal weights
+    low = interval_of_rows(sample, q - margin)[0][0] if q > margin else -np.inf
+    high = interval_of_rows(sample, q + margin)[1][0] if q + margin < 1 else np.inf
+
+    def split(_: Array, y: Array, w: Array | None) -> tuple[Array, Array, list[float]]:
+        below, above = y < low, y > high
+        inside = np.flatnonzero(below == above)
+        ends = [np.count_nonzero(end) if w is None else (w * end).sum() for end in (below, above)]
+        return y[inside], np.ones(len(inside)) if w is None else w[inside], ends
+
+    ys, ws, ends = zip(*group.in_pieces(split, group.y, group.w), strict=True)
+    y = np.concatenate((*ys, [-np.inf, np.inf]))
+    w = np.concatenate((*ws, [np.sum(end) for end in zip(*ends, strict=True)]))
+    return Groups(np.array([0, len(y)]), y, w)
+
+
+@kernel
+def _select(
+    offsets: Array, y: Array, w: Array, total: Array, q: float,
+    ys: Array, ws: Array, lower: Array, upper: Array,
+) -> None:  # fmt: skip
+    """Quickselect on copies in `ys` and `ws`. An empty `w` means equal weights."""
+    weighted = len(w) > 0
+    state = np.uint64(len(y))
+    for g in range(len(total)):
+        first, last = (q - TIE) * total[g], (q + TIE) * total[g]
+        start, size = np.uint64(offsets[g]), np.uint64(offsets[g + 1] - offsets[g])
+        # The first search ends on any minimiser. Where a tie leaves an end open, another follows.
+        low_aim, high_aim = first, last
+        need_lower = need_upper = reload = True
+        n, before = size, 0.0
+        while need_lower or need_upper:
+            if reload:
+                n, before, reload = size, 0.0, False
+                for i in range(size):
+                    ys[i] = y[start + i]
+                for i in range(size if weighted else np.uint64(0)):
+                    ws[i] = w[start + i]
+
+            # Random pivots keep the time linear whatever the order of the rows.
+            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            a = ys[(state >> np.uint64(32)) * n >> np.uint64(32)]
+            b = ys[(state << np.uint64(16) >> np.uint64(32)) * n >> np.uint64(32)]
+            c = ys[(state << np.uint64(32) >> np.uint64(32)) * n >> np.uint64(32)]
+            pivot = max(min(a, b), min(max(a, b), c))
+
+            under, at = _weigh(ys, ws, n, pivot) if weighted else _count(ys, n, pivot)
+            under += before
+            side = -1.0 if under > high_aim else 1.0 if under + at < low_aim else 0.0
+            if side:
+                n = _keep(ys, ws, n, pivot, side, weighted)
+                before = under + at if side > 0 else before
+                if n:
+                    continue
+            if low_aim == first:
+                lower[g], need_lower = pivot, high_aim == last and under >= first and not side
+            if high_aim == last:
+                upper[g], need_upper = pivot, low_aim == first and under + at <= last and not side
+            reload = low_aim == high_aim
+            low_aim = high_aim = first if need_lower else last
+
+
+@kernel
+def _count(y: Array, n: np.uint64, pivot: float) -> tuple[float, float]:
+    under = at = 0
+    for i in range(n):
+        under += y[i] < pivot
+        at += y[i] == pivot
+    return float(under), float(at)
+
+
+@kernel
+def _weigh(y: Array, w: Array, n: np.uint64, pivot: float) -> tuple[float, float]:
+    """The weight under the pivot and at it: vectorised in short runs, compensated across them."""
+    under = at = under_lost = at_lost = 0.0
+    for start in range(np.uint64(0), n, np.uint64(256)):
+        run_under = run_at = 0.0
+        for i in range(start, min(start + np.uint64(256), n)):
+            weight = w[i]
+            run_under += weight if y[i] < pivot else 0.0
+            run_at += weight if y[i] == pivot else 0.0
+        under, under_lost = compensated_add(under, under_lost, run_under)
+        at, at_lost = compensated_add(at, at_lost, run_at)
+    return under, at
+
+
+@kernel
+def _keep(y: Array, w: Array, n: np.uint64, pivot: float, side: float, weighted: bool) -> np.uint64:
+    """Move the rows on one side of the pivot to the front, without branches, and count them."""
+    kept = np.uint64(0)
+    for i in range(n):
+        value = y[i]
+        y[kept] = value
+        if weighted:
+            w[kept] = w[i]
+        kept += np.uint64(side * value > side * pivot)
+    return kept
+
+
+def winsorized(groups: Groups, trim: float) -> Groups:
+    """With y capped at the least and greatest values that survive trimming."""
+    low, high = map(groups.spread, _survivors(groups, trim))
+    return replace(groups, y=np.clip(groups.y, low, high))
+
+
+def trimmed(groups: Groups, trim: float) -> Groups:
+    """Without the share `trim` of the weight at each end; an edge value keeps what is left of it."""
+    y, (low, high) = groups.y, _survivors(groups, trim)
+    factor = np.ones(len(y))
+    for edge, beyond in ((low, np.less), (high, np.greater)):
+        edge_rows = groups.spread(edge)
+        on_edge = y == edge_rows
+        owed = trim - groups.mean(beyond, y, edge_rows)
+        kept = np.where((owed > TIE) & (low < high), 1 - owed / groups.average(on_edge), 1)
+        factor = np.where(on_edge, groups.spread(kept), factor)
+        factor *= ~beyond(y, edge_rows)
+    return groups.times(factor).keep(factor > 0)
+
+
+def _survivors(groups: Groups, trim: float) -> tuple[Array, Array]:
+    low, high = interval(groups, trim)[1], interval(groups, 1 - trim)[0]
+    return np.minimum(low, high), np.maximum(low, high)  # they cross if trim is 1/2 to rounding
