@@ -15,7 +15,7 @@ SQUARE = (lambda y, c: (y - c) ** 2, "(y - c) ** 2")
 
 
 @pytest.fixture(params=["polars", "duckdb"])
-def minimize(request, macros):
+def minimize(request):
     """Each group's minimiser of a row loss, given as (Polars function, SQL text)."""
 
     def run(rows, row_loss):
@@ -25,8 +25,10 @@ def minimize(request, macros):
             best = const.best("y", const.convex(function), weight=weight)
             return rows.group_by("group").agg(best).sort("group")["y"].to_list()
         call = f"const_minimize(y, lambda y, c: {text}{', weight := weight' if weight else ''})"
-        result = macros.from_arrow(rows.to_arrow()).query(
-            "rows", f'SELECT {call} FROM rows GROUP BY "group" ORDER BY "group"'
+        result = (
+            request.getfixturevalue("macros")
+            .from_arrow(rows.to_arrow())
+            .query("rows", f'SELECT {call} FROM rows GROUP BY "group" ORDER BY "group"')
         )
         return [value for (value,) in result.fetchall()]
 

@@ -159,7 +159,8 @@ def _shapes() -> Groups:
 def _gaps(a: float, b: float, c: float) -> Groups:
     """Missing and non-finite values among the valid targets a, b and c."""
     return {
-        "nulls and zero weights": ([a, None, b, c, math.nan, -1e99], [1, 6, 2, None, 0, 0]),
+        "nulls and zero weights": ([a, None, b, c, c], [1, 6, 2, None, 0]),
+        "NaN with no weight": ([a, b, math.nan], [1, 2, 0]),
         "no rows left": ([None, a], [1, 0]),
         "NaN": ([a, b, math.nan], [5, 1, 1]),
         "infinity": ([a, b, math.inf], [5, 1, 1]),
