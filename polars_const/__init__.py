@@ -1,21 +1,26 @@
 """The best constant per group, for any loss. Importing it registers the `.const` namespace."""
 
+from polars_const.baselines import Baseline, fit, out_of_fold, report
 from polars_const.catalogue import Loss, convex, loss, losses
 from polars_const.namespace import ConstNamespace
 from polars_const.trees import initial_estimator, leaves
 from polars_const.verbs import best, intercept, interval, score, skill
 
 __all__ = [
+    "Baseline",
     "ConstNamespace",
     "Loss",
     "best",
     "convex",
+    "fit",
     "initial_estimator",
     "intercept",
     "interval",
     "leaves",
     "loss",
     "losses",
+    "out_of_fold",
+    "report",
     "score",
     "skill",
 ]

@@ -1,0 +1,38 @@
+"""Score predictions per group, a batch at a time wherever the scores of parts can be merged."""
+
+import math
+from collections.abc import Sequence
+
+import polars as pl
+
+from polars_const.baselines.columns import sizes, weight_of
+from polars_const.baselines.rows import Rows, aggregate
+from polars_const.catalogue import Loss
+from polars_const.verbs import score
+
+
+def power(loss: Loss) -> float | None:
+    """The p for which the score of a whole is the p-norm of its parts' scores, if there is one."""
+    if loss.definition.solver in ("trimmed", "winsorized"):
+        return None
+    powers = {"root": 2.0, "max": math.inf, "norm": loss.params.get("p")}
+    return powers.get(loss.definition.combine, 1.0)
+
+
+def scores(rows: Rows, loss: Loss, keys: Sequence[str], preds: Sequence[str]) -> pl.DataFrame:
+    """Per group: the keys, `rows`, `weight`, and the score of each prediction under its name."""
+
+    def of_part(part: pl.LazyFrame) -> pl.LazyFrame:
+        each = (score("y", loss, pred=name, weight=weight_of(part)).alias(name) for name in preds)
+        return aggregate(part, keys, *sizes(part), *each)
+
+    p = power(loss)
+    if p is None:
+        return pl.concat(of_part(part).collect() for part in rows.buckets(keys, "Scoring"))
+
+    def merged(parts: pl.LazyFrame) -> pl.LazyFrame:
+        zero = pl.col("rows") * 0
+        each = (score(zero, "lp", p=p, pred=name, weight="weight").alias(name) for name in preds)
+        return aggregate(parts, keys, pl.col("rows", "weight").sum(), *each)
+
+    return rows.reduce(of_part, merged, "Scoring")
