@@ -35,6 +35,14 @@ def test_delta_at_the_scale_of_extreme_data(engine, name, scale):
     assert engine("score", name, y * scale, delta=3 * scale) == close(score * scale**2, rel=1e-9)
 
 
+@pytest.mark.parametrize("p", [1.0001, 1.001, 1.01])
+def test_lp_converges_on_a_data_point(engine, p):
+    rows = stack({"y": [0, -3, 13]}, {"y": [0, 1, -15]}, {"y": [1, -3, 13]}, {"y": [-1, 0, 0, 9]})
+    loss = const.loss("lp", p=p)
+    got, want = engine.groups("best", loss, rows), REFERENCE.groups("best", loss, rows)
+    assert_agree(rows, "best", loss, got, want)
+
+
 def large_groups(values):
     """Orders that defeat naive selection, each with even and with badly skewed weights."""
     rng = np.random.default_rng(0)

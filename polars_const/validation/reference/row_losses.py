@@ -65,6 +65,11 @@ def tweedie(y: Decimal, c: Decimal, power: Decimal) -> Decimal:
     return 2 * (y**b / (a * b) - y * c**a / a + c**b / b)
 
 
+def log_loss(y: Decimal, c: Decimal) -> Decimal:
+    with digits_for(c):
+        return times(y, -c.ln()) + times(1 - y, -(1 - c).ln())
+
+
 def exponential(y: Decimal, c: Decimal) -> Decimal:
     return times(y, ((1 - c) / c).sqrt()) + times(1 - y, (c / (1 - c)).sqrt())
 
@@ -93,7 +98,7 @@ ROW_LOSSES: dict[str, Callable[..., Decimal]] = {
     "poisson": lambda y, c: tweedie(y, c, Decimal(1)),
     "gamma": lambda y, c: tweedie(y, c, Decimal(2)),
     "tweedie": tweedie,
-    "log_loss": lambda y, c: times(y, -c.ln()) + times(1 - y, -(1 - c).ln()),
+    "log_loss": log_loss,
     "brier": lambda y, c: (y - c) ** 2,
     "exponential": exponential,
     "zero_one": lambda y, c: Decimal(y != c),
