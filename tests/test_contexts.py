@@ -111,6 +111,12 @@ def test_verbs_compose_with_other_expressions():
     assert lists.select(inner)["y"].to_list() == close([4, None, 6])
 
 
+def test_a_verb_can_be_the_aggregate_of_a_pivot():
+    rows = pl.DataFrame({"g": [1, 1, 1, 1], "on": list("aaab"), "y": [1, 2, 9, 4]})
+    median = const.best(pl.element(), "mae")
+    assert rows.pivot("on", index="g", values="y", aggregate_function=median).rows() == [(1, 2, 4)]
+
+
 def test_the_namespace_matches_the_functions():
     rows, y = rows_for(const.loss("mae")), pl.col("y")
     for verb, columns in [
