@@ -1,0 +1,225 @@
+"""Read a LightGBM model, and recover the start value that it folds into its first trees."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import lightgbm
+import numpy as np
+from numpy.typing import NDArray
+
+from polars_const.catalogue import loss
+from polars_const.trees.model import Floats, Model, Objective, Split, Tree, class_weights, unfitted
+
+Node = dict[str, Any]
+
+# Objective: our loss, and its parameter with LightGBM's name for it.
+LOSSES: dict[str, tuple[str, dict[str, str]]] = {
+    "regression": ("mse", {}),
+    "regression_l1": ("mae", {}),
+    "mape": ("mae", {}),
+    "quantile": ("pinball", {"q": "alpha"}),
+    "huber": ("huber", {"delta": "alpha"}),
+    "fair": ("fair", {"delta": "fair_c"}),
+    "poisson": ("poisson", {}),
+    "gamma": ("gamma", {}),
+    "tweedie": ("tweedie", {"power": "tweedie_variance_power"}),
+    "binary": ("log_loss", {}),
+    "cross_entropy": ("log_loss", {}),
+    "multiclassova": ("log_loss", {}),
+    "multiclass": ("cross_entropy", {}),
+}
+# Objectives whose first leaves are Newton steps from the best constant.
+BALANCED = {"regression", "poisson", "gamma", "tweedie", "binary", "cross_entropy"}
+BALANCED |= {"multiclass", "multiclassova"}
+# Parameters that disturb those steps, each with the value at which it does not.
+NEUTRAL = {
+    "lambda_l1": 0,
+    "max_delta_step": 0,
+    "path_smooth": 0,
+    "is_unbalance": False,
+    "scale_pos_weight": 1,
+    "use_quantized_grad": False,
+}
+BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
+# Parameters that decide the start value and the statistics of the first root.
+ROOT = {"objective", "num_class", "alpha", "fair_c", "sigmoid", "poisson_max_delta_step"}
+ROOT |= {"tweedie_variance_power", "lambda_l2", "bagging_freq", "bagging_seed", *BAGGING, *NEUTRAL}
+PRINTED = 1e-5  # inner nodes are saved to six digits
+
+
+def walk(root: Node) -> Iterator[Node]:
+    """The nodes of a tree, the root first."""
+    pending = [root]
+    while pending:
+        yield (node := pending.pop())
+        pending += [node[side] for side in ("left_child", "right_child") if side in node]
+
+
+def node_id(node: Node) -> int:
+    """Leaves and splits are numbered separately, so splits take the negative ids."""
+    return int(~node["split_index"] if "split_index" in node else node.get("leaf_index", 0))
+
+
+class LightGBM(Model):
+    """A Booster, or a scikit-learn wrapper of one."""
+
+    library = "LightGBM"
+    folds_start = True
+
+    def __init__(self, model: Any) -> None:
+        wrapped = isinstance(model, lightgbm.LGBMModel)
+        if not (model.__sklearn_is_fitted__() if wrapped else model.num_trees()):
+            raise unfitted(model)
+        self.booster = model.booster_ if wrapped else model
+        # A reloaded copy lists every parameter under its main name, whatever alias was used.
+        text = self.booster.model_to_string(num_iteration=1)
+        self.params = lightgbm.Booster(model_str=text).params
+        if self.params["boosting"] != "gbdt":
+            raise self.refusal(f"boosting={self.params['boosting']!r}", "it rescales its trees")
+        if self.params["reg_sqrt"]:
+            raise self.refusal("reg_sqrt", "it fits a transformed target")
+        self.dumped = self.booster.dump_model(num_iteration=-1)["tree_info"]
+        self.outputs = self.booster.num_model_per_iteration()
+        names = self.booster.feature_name()
+        self.width = len(names)
+        self.names = None if names[0] == "Column_0" else names
+        self.missing = 0.0 if self.params["zero_as_missing"] else np.nan
+        self.objective = self.describe(model)
+
+    def describe(self, model: Any) -> Objective:
+        """The objective. For a classifier, this also sets the classes."""
+        name, params = self.params["objective"], self.params
+        if isinstance(model, lightgbm.LGBMClassifier):
+            self.classes = model.classes_.tolist()
+        elif name == "binary" or self.outputs > 1:
+            self.classes = range(max(2, self.outputs))
+        known, renamed = LOSSES.get(name, (None, {}))
+        binary = name in ("binary", "multiclassova")
+        positive = "unbalance" if params["is_unbalance"] else params["scale_pos_weight"]
+        return Objective(
+            name,
+            loss(known, **{k: params[v] for k, v in renamed.items()}) if known else None,
+            scale=params["sigmoid"] if binary else 1.0,
+            relative=int(name == "mape"),
+            class_weight=class_weights(model.class_weight, self.classes)
+            if isinstance(model, lightgbm.LGBMClassifier) and self.classes
+            else None,
+            positive_weight=positive if binary else 1.0,
+        )
+
+    def start(self, y: Floats | None, weight: Floats | None) -> Floats:
+        found = [self.start_in(tree) for tree in self.dumped[: self.outputs]]
+        if None not in found:
+            return np.array(found, dtype=float)
+        if y is None or not self.trained_on(y, weight):
+            raise ValueError(
+                f"this LightGBM {self.objective.name!r} model does not keep its start value "
+                "exactly: pass the y and weight that it was trained on, in the same order"
+                + ("" if y is None else " (these differ; only the first round's trees need them)")
+            )
+        # With nothing to split on, the first round is the start value alone.
+        stumps = self.first_round(np.zeros(len(y)), y, weight)
+        return np.array([stump["leaf_value"] for stump in stumps], dtype=float)
+
+    def start_in(self, tree: Node) -> float | None:
+        """The start value inside a tree of the first round, if the tree gives it exactly."""
+        root, params = tree["tree_structure"], self.params
+        if "leaf_value" in root:
+            return float(root["leaf_value"])
+        # Folding a start value in resets the shrinkage to 1.
+        if tree["shrinkage"] != 1 or not params["boost_from_average"] or not self.objective.loss:
+            return 0.0
+        if (
+            self.objective.name not in BALANCED
+            or any(params[name] != neutral for name, neutral in NEUTRAL.items())
+            or (params["bagging_freq"] and any(params[name] < 1 for name in BAGGING))
+            or (params["data_sample_strategy"] == "goss" and params["learning_rate"] > 1)
+            or any(params.get("monotone_constraints", ()))
+        ):
+            return None
+        # The gradients sum to zero at the best constant, so the Newton steps average to zero.
+        leaves = [node for node in walk(root) if "leaf_value" in node]
+        values = np.array([leaf["leaf_value"] for leaf in leaves])
+        hessians = [leaf["leaf_weight"] + params["lambda_l2"] for leaf in leaves]
+        mean = float(np.average(values, weights=hessians))
+        unchanged = abs(mean - root["internal_value"]) <= PRINTED * np.abs(values).max()
+        return mean if unchanged else None  # `refit` changes the leaves and not the root
+
+    def first_round(self, feature: Floats, y: Floats, weight: Floats | None) -> list[Node]:
+        """The roots of one round trained afresh, which follows the installed version's rules."""
+        params = {name: self.params[name] for name in ROOT}
+        params |= {"learning_rate": self.rates[0] or 1, "num_leaves": 2, "verbosity": -1}
+        params |= {"min_data_in_leaf": 1, "min_data_in_bin": 1, "num_threads": 1}
+        data = lightgbm.Dataset(feature[:, None], y, weight=weight)
+        trees = lightgbm.train(params, data, num_boost_round=1).dump_model()["tree_info"]
+        return [tree["tree_structure"] for tree in trees]
+
+    def trained_on(self, y: Floats, weight: Floats | None) -> bool:
+        """Whether these labels reproduce the roots of the first round."""
+        try:
+            roots = self.first_round(y, y, weight)
+        except lightgbm.basic.LightGBMError:  # the objective does not even take them
+            return False
+        for again, tree in zip(roots, self.dumped, strict=False):
+            root = tree["tree_structure"]
+            for key in root.keys() & {"internal_count", "internal_weight", "internal_value"}:
+                margin = 0 if key == "internal_count" else PRINTED
+                if not np.isclose(again.get(key, np.nan), root[key], margin, margin * 1e-3):
+                    return False
+        return True
+
+    @cached_property
+    def rates(self) -> list[float | None]:
+        """Each tree's learning rate. The first round's is overwritten, so the next ones tell."""
+        rates = [tree["shrinkage"] for tree in self.dumped]
+        later = [
+            tree["shrinkage"] for tree in self.dumped[self.outputs :] if tree["num_leaves"] > 1
+        ]
+        witnesses = {*[*later, self.params["learning_rate"]][: 2 * self.outputs]}
+        rates[: self.outputs] = [witnesses.pop() if len(witnesses) == 1 else None] * self.outputs
+        return rates
+
+    def trees(self) -> list[Tree]:
+        if self.params["linear_tree"]:
+            raise self.refusal("linear_tree", "its leaves are not constants")
+        found = []
+        for i, (tree, rate) in enumerate(zip(self.dumped, self.rates, strict=True)):
+            values = np.empty((tree["num_leaves"], 1))
+            for node in walk(tree["tree_structure"]):
+                if "leaf_value" in node:
+                    values[node_id(node)] = node["leaf_value"]
+            found.append(Tree(i // self.outputs, [i % self.outputs], values, rate))
+        return found
+
+    def splits(self, tree: int, X: Any) -> dict[int, Split]:
+        # The booster keeps one list of labels for each pandas categorical column, in order.
+        columns = [i for i, kind in enumerate(getattr(X, "dtypes", ())) if kind == "category"]
+        labels = dict(zip(columns, self.booster.pandas_categorical or (), strict=False))
+        found = {}
+        for node in walk(self.dumped[tree]["tree_structure"]):
+            if "leaf_value" in node:
+                continue
+            column, test, missing_left = node["split_feature"], node["threshold"], False
+            if node["decision_type"] == "==":
+                codes = map(int, str(test).split("||"))
+                test = frozenset(labels[column][i] if column in labels else i for i in codes)
+            else:
+                missing_left = test >= 0 if node["missing_type"] == "None" else node["default_left"]
+                if column in labels:  # an ordered categorical is split by its codes
+                    test = frozenset(v for i, v in enumerate(labels[column]) if i <= test)
+            children = node_id(node["left_child"]), node_id(node["right_child"])
+            found[node_id(node)] = Split(column, test, *children, missing_left)
+        return found
+
+    def leaf_ids(self, X: Any, rounds: range) -> NDArray[Any]:
+        span = {"start_iteration": rounds.start, "num_iteration": len(rounds)}
+        return np.asarray(self.booster.predict(X, pred_leaf=True, **span)).reshape(X.shape[0], -1).T
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        return np.asarray(self.booster.predict(X, raw_score=True, num_iteration=-1))
+
+
+def read(model: Any) -> Model | None:
+    """The adapter, if this is a model."""
+    return LightGBM(model) if isinstance(model, lightgbm.Booster | lightgbm.LGBMModel) else None

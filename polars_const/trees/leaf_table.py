@@ -1,0 +1,233 @@
+"""The table of `leaves`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_const import catalogue, verbs
+from polars_const.catalogue import Loss
+from polars_const.trees import inputs, targets
+from polars_const.trees.model import Floats, Model, Tree
+from polars_const.trees.rules import rules
+from polars_const.trees.targets import Labels
+
+SCORES = ("score_stored", "score_best")
+
+
+@dataclass(frozen=True)
+class Task:
+    """One output of one tree. Each row has its `leaf`, and in a boosted model an `offset`."""
+
+    tree: int
+    output: int | None  # None where a leaf holds the shares of all classes
+    loss: Loss
+    rows: pl.DataFrame
+    stored: pl.Series  # by leaf id
+
+
+def build(model: Model, X: Any, y: Any, tree: Any, loss: Any, weight: Any) -> pl.DataFrame:
+    """A row for each leaf and output of the chosen trees."""
+    losses = [choose_loss(model, output, loss) for output in range(model.outputs)]
+    trees = model.trees()
+    chosen = choose_trees(tree, len(trees))
+    X, names = inputs.features(model, X)
+    labels = targets.read_labels(model, y, weight, X.shape[0])
+    inputs.check(model, trees, X)
+    gaps = inputs.has_missing(model, X)
+    tasks = boosted_tasks if model.boosted else plain_tasks
+    parts = [
+        listed(model, task, judge(model, task), rules(model.splits(task.tree, X), names, gaps))
+        for task in tasks(model, trees, chosen, X, labels, losses, loss is None)
+    ]
+    regret = pl.col("score_stored") - pl.col("score_best")
+    higher_is_better = losses[0].definition.combine == "complement"
+    return pl.concat(parts).with_columns(regret=0 - regret if higher_is_better else regret)
+
+
+def choose_trees(tree: Any, count: int) -> set[int]:
+    """The numbers of the trees to list."""
+    if not count:
+        raise ValueError("the model has no trees")
+    chosen = range(count) if isinstance(tree, str) and tree == "all" else np.ravel(tree).tolist()
+    if not chosen or not all(isinstance(i, Integral) and 0 <= i < count for i in chosen):
+        raise ValueError(f"tree must be 0 to {count - 1}, a list of those, or 'all', got {tree!r}")
+    return set(chosen)
+
+
+def choose_loss(model: Model, output: int, given: Any) -> Loss:
+    """The loss to judge by. A boosted model's steps make sense only under its own link."""
+    loss = targets.own_loss(model, output) if given is None else catalogue.loss(given)
+    definition, name = loss.definition, model.objective.name
+    if not model.boosted:
+        on_labels = definition.target in ("label", "shares")
+        if on_labels != bool(model.classes) and len(model.classes or ()) != 2:
+            kind = "a loss on labels" if model.classes else "a numeric loss"
+            raise loss.error(f"this model's leaves need {kind}", f"{definition.best} as the best")
+        return loss
+    if definition.link is None:
+        raise model.refusal(f"{name!r} leaves under {loss.name}", "that loss has no intercept")
+    if model.objective.loss is not None:
+        link = targets.own_loss(model, output).definition.link or "identity"
+        if definition.link != link:
+            raise loss.error(f"the steps of {name!r} need the {link} link", definition.link)
+    elif definition.link == "centred_log" and not model.classes:
+        raise model.refusal(f"{name!r} leaves under {loss.name}", "it has no classes")
+    return loss
+
+
+def plain_tasks(
+    model: Model,
+    trees: Sequence[Tree],
+    chosen: set[int],
+    X: Any,
+    labels: Labels,
+    losses: list[Loss],
+    own: bool,
+) -> Iterator[Task]:
+    """The tasks of trees that each predict y itself."""
+    kind = losses[0].definition.target
+    if kind in ("label", "shares"):
+        rows: dict[int | None, pl.DataFrame] = {None: targets.class_target(model, labels)}
+    else:
+        outputs = [1] if model.classes else range(model.outputs)
+        rows = {k: targets.target(model, labels, k, own) for k in outputs}
+    for [(i, ids)] in inputs.routed(model, trees, X, sorted(chosen)):
+        values = trees[i].values
+        for k, frame in rows.items():
+            if k is not None:
+                stored = pl.Series(values[:, k])
+            elif kind == "label":
+                stored = pl.Series(model.classes).gather(values.argmax(axis=1))
+            else:
+                stored = class_shares(model, values)
+            yield Task(i, k, losses[0], frame.with_columns(leaf=ids[labels.used]), stored)
+
+
+def class_shares(model: Model, values: Floats) -> pl.Series:
+    """A map from class to share for each row of values."""
+    classes = pl.Series(model.classes).gather(np.tile(np.arange(model.outputs), len(values)))
+    entries = pl.DataFrame({"key": classes, "value": values.ravel()}).to_struct()
+    return entries.reshape(values.shape).arr.to_list().list.to_map()
+
+
+def boosted_tasks(
+    model: Model,
+    trees: Sequence[Tree],
+    chosen: set[int],
+    X: Any,
+    labels: Labels,
+    losses: list[Loss],
+    own: bool,
+) -> Iterator[Task]:
+    """The tasks of boosted trees, from one pass that keeps each row's raw prediction."""
+    frames = [targets.target(model, labels, k, own) for k in range(model.outputs)]
+    raw = np.repeat(model.origin()[:, None], frames[0].height, axis=1)
+    softmax = losses[0].definition.link == "centred_log"
+    for members in inputs.routed(model, trees, X, range(trees[max(chosen)].round + 1)):
+        wanted = [(i, ids[labels.used]) for i, ids in members if i in chosen]
+        folded = np.zeros(model.outputs)
+        if wanted and model.folds_start and trees[wanted[0][0]].round == 0:
+            folded = labels.start(model)
+        before = raw + folded[:, None] if wanted else raw
+        others = log_sum_of_others(before) if wanted and softmax else None
+        for i, ids in wanted:
+            if not (rate := trees[i].rate):
+                why = "the model does not keep that tree's learning rate"
+                raise model.refusal(f"tree {i}", why + model.rate_remedy)
+            for values, k in zip(trees[i].values.T, trees[i].outputs, strict=True):
+                rows, loss = frames[k].with_columns(leaf=ids), losses[k]
+                if others is not None:
+                    rows, loss = against_the_rest(rows, labels, before, others, k)
+                else:
+                    loss = targets.renewed(model, loss, rows, before[k]) if own else loss
+                    rows = rows.with_columns(offset=before[k] * model.objective.scale)
+                yield Task(i, k, loss, rows, pl.Series((values - folded[k]) / rate))
+        for i, ids in members:
+            for values, k in zip(trees[i].values.T, trees[i].outputs, strict=True):
+                raw[k] += values[ids[labels.used]]
+
+
+def log_sum_of_others(raw: Floats) -> Floats:
+    """For each class, ln of the sum of exp(raw) over the other classes, with no cancellation."""
+    nothing = np.full_like(raw[:1], -np.inf)
+    earlier = np.logaddexp.accumulate(np.vstack([nothing, raw[:-1]]))
+    later = np.logaddexp.accumulate(np.vstack([nothing, raw[:0:-1]]))[::-1]
+    return np.asarray(np.logaddexp(earlier, later))
+
+
+def against_the_rest(
+    rows: pl.DataFrame, labels: Labels, raw: Floats, others: Floats, k: int
+) -> tuple[pl.DataFrame, Loss]:
+    """With the other classes fixed, cross-entropy is a log loss in class k, plus a fixed `rest`."""
+    actual = labels.y[labels.used, 0].astype(np.intp)
+    rest = np.where(actual == k, 0, others[k] - raw[actual, np.arange(len(actual))])
+    return rows.with_columns(offset=raw[k] - others[k], rest=rest), catalogue.loss("log_loss")
+
+
+def judge(model: Model, task: Task) -> pl.DataFrame:
+    """The leaves that have rows, with the best constant and the scores."""
+    rows, loss, weight = task.rows, task.loss, targets.weight_of(task.rows)
+    mass = "mass" if "mass" in rows else weight
+    extra = {"rows": pl.len(), "weight": pl.col(mass).sum() if mass else pl.len()}
+    if "mass" in rows:
+        extra["share"] = pl.col("w").sum() / pl.col("mass").sum()
+    if "rest" in rows:
+        extra["rest"] = verbs.best("rest", "mse", weight=weight)
+    if not model.boosted:
+        return (
+            rows.with_columns(stored=task.stored.gather(rows["leaf"]))
+            .group_by("leaf")
+            .agg(
+                best=verbs.best("y", loss, weight=weight),
+                score_stored=verbs.score("y", loss, pred="stored", weight=weight),
+                score_best=verbs.score("y", loss, weight=weight),
+                **extra,
+            )
+        )
+    scale, inverse = model.objective.scale, targets.INVERSE_LINKS[loss.definition.link]
+    best = verbs.intercept("y", loss, offset="offset", weight=weight)
+    found = rows.group_by("leaf").agg(best=best / scale, **extra)
+    steps = {
+        "stored": task.stored,
+        "best": task.stored.clone().scatter(found["leaf"], found["best"]),
+    }
+    rows = rows.with_columns(
+        inverse(pl.col("offset") + (step * scale).gather(rows["leaf"])).alias(name)
+        for name, step in steps.items()
+    )
+    scores = rows.group_by("leaf").agg(
+        verbs.score("y", loss, pred=name, weight=weight).alias(f"score_{name}") for name in steps
+    )
+    found = found.join(scores, on="leaf")
+    if "share" in found:
+        found = found.with_columns(pl.col(SCORES) * pl.col("share"))
+    if "rest" in found:
+        found = found.with_columns(pl.col(SCORES) + pl.col("rest"))
+    return found
+
+
+def listed(model: Model, task: Task, found: pl.DataFrame, paths: dict[int, str]) -> pl.DataFrame:
+    """All leaves of the tree, in order, with nulls where no row arrived."""
+    ids = sorted(paths)
+    table = pl.DataFrame({"leaf": ids, "rule": [paths[i] for i in ids], "stored": task.stored[ids]})
+    several = model.outputs > 1 and (model.boosted or not model.classes)
+    return table.join(found, on="leaf", how="left", maintain_order="left").select(
+        pl.lit(task.tree, pl.Int64).alias("tree"),
+        *(
+            [pl.lit(targets.output_names(model)[task.output or 0]).alias("output")]
+            if several
+            else []
+        ),
+        "leaf",
+        "rule",
+        pl.col("rows").fill_null(0).cast(pl.Int64),
+        pl.col("weight").fill_null(0).cast(pl.Float64),
+        "stored",
+        "best",
+        *SCORES,
+    )

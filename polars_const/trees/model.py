@@ -1,0 +1,111 @@
+"""What an adapter reads from a fitted model, in terms that no longer depend on the library."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_const.catalogue import Loss
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The loss that a library trains on."""
+
+    name: str  # as the library spells it
+    loss: Loss | Sequence[Loss] | None  # for all outputs, or for each; None if not in the catalogue
+    scale: float = 1.0  # link value = scale * raw prediction
+    relative: int = 0  # the row loss is divided by max(1, |y|) to this power
+    huber_share: float | None = None  # delta is this quantile of |r|, renewed in every round
+    class_weight: Sequence[float] | Literal["balanced"] | None = None
+    positive_weight: float | Literal["unbalance"] = 1.0
+
+
+class Tree(NamedTuple):
+    """`values[leaf id, i]` is what the tree adds to the raw prediction of `outputs[i]`."""
+
+    round: int  # the trees of one round were all fitted to the same earlier prediction
+    outputs: Sequence[int]
+    values: Floats
+    rate: float | None = 1.0  # the learning rate in `values`; None if the model does not keep it
+
+
+class Split(NamedTuple):
+    """Rows go left if they are up to a threshold, or among a set of categories."""
+
+    feature: int | tuple[str, Sequence[int]]  # a column, or a named function of some columns
+    test: float | frozenset[Any]
+    left: int
+    right: int
+    missing_left: bool
+    strict: bool = False  # the threshold itself goes right
+    negated: bool = False  # the categories go right
+
+
+class Model(ABC):
+    """A fitted model. The constructor of an adapter refuses modes that it cannot read."""
+
+    library: str
+    objective: Objective
+    width: int  # the number of features
+    names: Sequence[str] | None = None
+    classes: Sequence[Any] | None = None
+    outputs: int = 1
+    targets: int = 1  # the columns of y
+    boosted: bool = True
+    folds_start: bool = False  # the first round's values include the start value
+    rate_remedy: str = ""  # what to do about a tree whose learning rate is unknown
+    missing: float = np.nan  # what stands for a missing feature value, besides NaN
+    epsilon: float = float(np.finfo(np.float64).eps)  # of the library's sums
+
+    @abstractmethod
+    def start(self, y: Floats | None, weight: Floats | None) -> Floats:
+        """The raw prediction before any tree, for each output."""
+
+    @abstractmethod
+    def trees(self) -> Sequence[Tree]:
+        """All trees, in the library's order."""
+
+    @abstractmethod
+    def splits(self, tree: int, X: Any) -> Mapping[int, Split]:
+        """A tree's inner nodes by id, the root first. Any other id is that of a leaf."""
+
+    @abstractmethod
+    def leaf_ids(self, X: Any, rounds: range) -> NDArray[Any]:
+        """Where the library sends each row: trees of these rounds by rows."""
+
+    @abstractmethod
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The library's own raw prediction, from all trees."""
+
+    def origin(self) -> Floats:
+        """What the trees' values are added to."""
+        separate = self.boosted and not self.folds_start
+        return self.start(None, None) if separate else np.zeros(self.outputs)
+
+    def convert(self, X: Any) -> Any:
+        """X in a form that the library takes."""
+        if not isinstance(X, pl.DataFrame):
+            return X
+        # LightGBM and CatBoost crash the interpreter on a Polars categorical column.
+        return X.with_columns(pl.col(pl.Decimal).cast(pl.Float64)).to_pandas()
+
+    def refusal(self, what: str, why: str) -> ValueError:
+        """The error for something that cannot be analysed exactly."""
+        return ValueError(f"cannot analyse {self.library}'s {what}: {why}")
+
+
+def unfitted(model: object) -> ValueError:
+    """The error for a model that has no trees yet."""
+    return ValueError(f"the {type(model).__name__} is not fitted")
+
+
+def class_weights(given: Any, classes: Sequence[Any]) -> Any:
+    """A scikit-learn style `class_weight`, with a dict put in class order."""
+    return [given.get(label, 1.0) for label in classes] if isinstance(given, dict) else given

@@ -1,0 +1,218 @@
+"""The forms that features take, the rules that describe leaves, and what is refused."""
+
+import ast
+import re
+
+import catboost
+import lightgbm
+import numpy as np
+import polars as pl
+import pytest
+import xgboost
+from polars.testing import assert_frame_equal
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from test_trees_models import EVENT, KIND, X, Y, cat, gbm, hist, lgb, xgb
+
+import polars_const as const
+from polars_const.trees import from_catboost, from_lightgbm, from_sklearn, from_xgboost
+
+CITIES = pl.Enum(["Oslo", "Lima", "Kyiv", "Bern", "Rome"])
+FRAME = pl.DataFrame(
+    {
+        "wind speed": np.where(np.arange(400) % 5 == 0, np.nan, X[:, 0]),
+        "city": pl.Series(CITIES.categories.gather(np.arange(400) // 7 % 5), dtype=CITIES),
+        "^a.*$": X[:, 1],
+    },
+    nan_to_null=True,
+)
+TARGET = Y + 3 * (np.arange(400) % 5 == 0) + 2 * FRAME["city"].is_in(["Lima", "Rome"]).to_numpy()
+NUMERIC = FRAME.drop("city")
+
+
+def matches(rule, frame):
+    """The rows that a rule describes."""
+    keep = np.ones(frame.height, dtype=bool)
+    for condition in rule.split(" and "):
+        name = next(name for name in frame.columns if name in condition)
+        text = re.sub(r"^\((.*) or missing\)$", r"\1", condition)
+        values = frame.get_column(name).to_list()
+        if " is " in text:
+            keep &= [(x is None) != (" not " in text) for x in values]
+        else:
+            code = compile(ast.parse(text.replace(name, "x"), mode="eval"), "rule", "eval")
+            keep &= [text != condition if x is None else eval(code, {"x": x}) for x in values]
+    return keep
+
+
+@pytest.mark.parametrize(
+    ("model", "frame"),
+    [
+        (DecisionTreeRegressor(max_depth=5, random_state=0), NUMERIC),
+        (gbm(), NUMERIC.fill_null(9)),
+        (hist(max_leaf_nodes=12), FRAME),
+        (lgb(num_leaves=12, min_data_per_group=5), FRAME),
+        (xgb(enable_categorical=True, max_depth=4), FRAME),
+        (cat(cat_features=["city"], one_hot_max_size=5, depth=5), FRAME),
+        (cat(cat_features=["city"], one_hot_max_size=5, grow_policy="Lossguide"), FRAME),
+        (cat(nan_mode="Max", grow_policy="Depthwise"), NUMERIC),
+    ],
+)
+def test_a_rule_selects_the_rows_of_its_leaf_in_any_kind_of_frame(model, frame):
+    pandas = frame.to_pandas()
+    if "city" in frame:
+        pandas["city"] = pandas["city"].cat.as_unordered()
+    table = const.leaves(model.fit(pandas, TARGET), pandas, TARGET, tree="all")
+    assert table["rule"].str.contains("city").any() == ("city" in frame)
+    for rule, rows in table.select("rule", "rows").rows():
+        assert matches(rule, frame).sum() == rows, rule
+    for other in (frame, frame[:, ::-1], pandas.iloc[:, ::-1]):
+        assert_frame_equal(const.leaves(model, other, pl.Series(TARGET), tree="all"), table)
+
+
+def test_catboost_rules_name_the_columns_of_a_target_statistic():
+    model = cat(cat_features=["city"]).fit(FRAME.to_pandas(), TARGET)
+    table = const.leaves(model, FRAME, TARGET, tree="all")
+    assert table["rule"].str.contains(r"ctr\d+\(city\) >").any()
+
+
+@pytest.mark.parametrize("model", [lgb(), xgb(), cat(), hist(), gbm()])
+def test_a_model_fitted_on_an_array_takes_its_names_from_the_frame(model):
+    frame = pl.DataFrame(X, schema=["a", "b", "c"])
+    plain, named = const.leaves(model.fit(X, Y), X, Y), const.leaves(model, frame, Y)
+    renamed = pl.col("rule").str.replace_many(["x0", "x1", "x2"], frame.columns)
+    assert_frame_equal(named, plain.with_columns(renamed))
+
+
+def test_models_that_stop_early_are_read_whole():
+    stopped = xgb(n_estimators=50, learning_rate=1, early_stopping_rounds=2)
+    stopped.fit(X[:300], Y[:300], eval_set=[(X[300:], Y[300:])], verbose=False)
+    assert const.leaves(stopped, X, Y, tree="all")["tree"].max() == stopped.best_iteration + 2
+
+
+@pytest.mark.parametrize(
+    "model",
+    [lgb(), xgb(), xgboost.Booster(), cat(), gbm(), hist(), RandomForestRegressor()],
+    ids=type,
+)
+def test_an_unfitted_model(model):
+    with pytest.raises(ValueError, match=f"the {type(model).__name__} is not fitted"):
+        const.initial_estimator(model)
+
+
+@pytest.mark.parametrize("model", [None, "model.txt", LinearRegression(), lightgbm.Dataset(X)])
+def test_a_foreign_model(model):
+    with pytest.raises(ValueError, match=f"expected a tree.* got {type(model).__name__}"):
+        const.leaves(model, X, Y)
+
+
+@pytest.mark.parametrize("model", [lgb(), xgb(), cat(), hist(), DecisionTreeRegressor()])
+def test_wrong_features(model):
+    model.fit(NUMERIC.to_pandas(), Y)
+    with pytest.raises(ValueError, match=r"the model's 2 features, got \(400, 3\)"):
+        const.leaves(model, X, Y)
+    with pytest.raises(ValueError, match="X lacks the model's features"):
+        const.initial_estimator(model, NUMERIC.rename({"wind speed": "rain"}))
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "named"),
+    [
+        (lgb(objective="cross_entropy_lambda"), EVENT, "cross_entropy_lambda"),
+        (lgb(objective=lambda y, raw: (raw - y, np.ones(len(y)))), Y, "custom"),
+        (lgb(boosting_type="dart"), Y, "dart"),
+        (lgb(boosting_type="rf", colsample_bytree=0.5), Y, "rf"),
+        (lgb(linear_tree=True), Y, "linear_tree"),
+        (lgb(reg_sqrt=True), Y, "reg_sqrt"),
+        (xgb(objective="binary:hinge"), EVENT, "binary:hinge"),
+        (xgb(objective="reg:squaredlogerror"), Y, "reg:squaredlogerror"),
+        (xgb(objective=lambda y, raw: (raw - y, np.ones(len(y)))), Y, "custom"),
+        (xgb(multi_strategy="multi_output_tree"), X, "multi_output_tree"),
+        (cat(loss_function="RMSEWithUncertainty"), Y, "RMSEWithUncertainty"),
+        (cat(monotone_constraints=[1, 0, 0]), Y, "model_shrink_rate"),
+        (gbm(init=LinearRegression()), Y, "LinearRegression"),
+        (DecisionTreeClassifier(), np.column_stack([EVENT, KIND]), "multi-output"),
+    ],
+)
+def test_what_cannot_be_analysed_is_named(model, y, named):
+    with pytest.raises(ValueError, match=f"cannot analyse .*{named}"):
+        const.leaves(model.fit(X, y), X, y)
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated:UserWarning")
+@pytest.mark.parametrize(
+    ("params", "named"),
+    [({"booster": "dart", "rate_drop": 0.5}, "dart"), ({"booster": "gblinear"}, "gblinear")],
+)
+def test_other_xgboost_boosters_are_named(params, named):
+    booster = xgboost.train(params | {"nthread": 1}, xgboost.DMatrix(X, Y), 4)
+    with pytest.raises(ValueError, match=f"cannot analyse .*{named}"):
+        const.leaves(booster, X, Y)
+
+
+def test_catboost_models_that_were_continued_or_summed():
+    first = cat(learning_rate=0.5, l2_leaf_reg=0).fit(X, Y)
+    continued = cat(learning_rate=0.1, l2_leaf_reg=0).fit(X, Y, init_model=first)
+    assert const.leaves(continued, X, Y, tree=5)["regret"].max() < 1e-6
+    with pytest.raises(ValueError, match="does not keep that tree's learning rate"):
+        const.leaves(continued, X, Y)
+    with pytest.raises(ValueError, match="sum of models"):
+        const.leaves(catboost.sum_models([first, first]), X, Y)
+
+
+def test_a_reloaded_xgboost_model_whose_trees_hide_the_rate_asks_for_it():
+    model = xgb(learning_rate=0.1, max_delta_step=0.01).fit(X, Y)
+    booster = xgboost.Booster(model_file=model.get_booster().save_raw())
+    with pytest.raises(ValueError, match="set_param"):
+        const.leaves(booster, X, Y)
+    booster.set_param("learning_rate", 0.1)
+    np.testing.assert_allclose(const.leaves(booster, X, Y)["stored"].abs().max(), 0.01, rtol=1e-6)
+
+
+def test_a_custom_objective_is_analysed_under_a_given_loss():
+    model = lgb(objective=lambda y, raw: (raw - y, np.ones(len(y)))).fit(X, Y)
+    assert const.leaves(model, X, Y, tree="all", loss="mse")["regret"].max() < 1e-12
+
+
+@pytest.mark.parametrize(
+    ("model", "adapter"),
+    [
+        (lgb(), from_lightgbm.LightGBM),
+        (xgb(), from_xgboost.XGBoost),
+        (cat(), from_catboost.CatBoost),
+        (hist(), from_sklearn.HistBoosting),
+        (RandomForestRegressor(2), from_sklearn.Forest),
+    ],
+)
+def test_misread_leaves_give_an_error_and_no_table(model, adapter, monkeypatch):
+    read = adapter.trees
+
+    def misread(self):
+        *rest, last = read(self)
+        return [*rest, last._replace(values=last.values * 1.01)]
+
+    monkeypatch.setattr(adapter, "trees", misread)
+    with pytest.raises(ValueError, match=r"add up to .* where it predicts"):
+        const.leaves(model.fit(X, Y), X, Y)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"tree": 4}, "tree must be 0 to 3"),
+        ({"tree": [0, -1]}, "tree must be 0 to 3"),
+        ({"tree": "first"}, "tree must be 0 to 3"),
+        ({"tree": []}, "tree must be 0 to 3"),
+        ({"y": EVENT[:5]}, "y must have 400 rows, got 5"),
+        ({"y": "event"}, "not a column name"),
+        ({"y": KIND}, r"classes \[0, 1\], got 2"),
+        ({"weight": -Y}, "log_loss: weights must be finite and >= 0"),
+        ({"loss": "mae"}, "mae: the steps of 'log_loss' need the logit link, got identity"),
+        ({"loss": "brier"}, "has no intercept"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    model = hist(HistGradientBoostingClassifier).fit(X, EVENT)
+    with pytest.raises(ValueError, match=message):
+        const.leaves(model, X, **{"y": EVENT} | arguments)
