@@ -1,0 +1,77 @@
+"""Run Polars aggregates per group on a Spark DataFrame."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+import pyarrow as pa
+from polars.io.plugins import register_io_source
+
+try:
+    from pyspark.sql import DataFrame, functions
+    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f'polars_const.spark needs {error.name}: run pip install ".[spark]" in the project folder',
+        name=error.name,
+    ) from None
+
+
+def agg(
+    spark_df: DataFrame, by: str | Sequence[str], *exprs: pl.Expr, buckets: int = 512
+) -> DataFrame:
+    """The Spark equivalent of Polars' `group_by(by).agg(*exprs)`, as lazy as any transformation.
+
+    Keys are hashed into `buckets`, and Polars aggregates one bucket at a time on the executors.
+    A bucket holds whole groups and must fit in one worker's memory. Null is a key like any other.
+
+    >>> agg(flights, "route", const.best("delay", "mae", weight="seats")).show()  # doctest: +SKIP
+    """
+    keys = [by] if isinstance(by, str) else list(by)
+    if not keys or not exprs:
+        raise ValueError("agg needs at least one key and one expression")
+    if buckets < 1:
+        raise ValueError(f"buckets must be at least 1, got {buckets}")
+    no_rows = to_arrow_schema(spark_df.schema, timezone="UTC").empty_table()
+    schema = pl.DataFrame(no_rows).schema
+    used, no_groups = _dry_run(schema, keys, exprs)
+    result_schema = from_arrow_schema(no_groups.to_arrow().schema, prefer_timestamp_ntz=True)
+    arrow_in = no_rows.select(used).schema
+    arrow_out = to_arrow_schema(result_schema, timezone="UTC")
+
+    def aggregate_bucket(table: pa.Table) -> pa.Table:
+        rows = pl.LazyFrame(table.rename_columns(used).cast(arrow_in))
+        # Unread columns return as placeholders, so that pl.nth(3) still means the same column.
+        rows = rows.match_to_schema(schema, missing_columns="insert")
+        return _aggregate(rows, keys, exprs).to_arrow().cast(arrow_out)
+
+    # Spark parses dots and backticks in names and ignores their case, so it is given positions.
+    position = {name: f"c{index}" for index, name in enumerate(schema)}
+    narrow = spark_df.toDF(*position.values()).select(*(position[name] for name in used))
+    bucket = functions.pmod(functions.xxhash64(*(position[key] for key in keys)), buckets)
+    return narrow.groupBy(bucket).applyInArrow(aggregate_bucket, result_schema)
+
+
+def _aggregate(rows: pl.LazyFrame, keys: list[str], exprs: Sequence[pl.Expr]) -> pl.DataFrame:
+    names = rows.collect_schema().names()
+    result = rows.group_by(pl.nth(names.index(key)) for key in keys).agg(*exprs)
+    # Spark has no unsigned integers, which is what Polars counts in.
+    return result.cast({pl.selectors.unsigned_integer(): pl.Int64}).collect()
+
+
+def _dry_run(
+    schema: pl.Schema, keys: list[str], exprs: Sequence[pl.Expr]
+) -> tuple[list[str], pl.DataFrame]:
+    """Run the query on no rows: the columns that Polars asks for, and the empty result.
+
+    An expression's own list of column names would miss those behind selectors and patterns.
+    """
+    used: list[str] = []
+
+    def source(columns: list[str] | None, *_: object) -> Iterator[pl.DataFrame]:
+        used.extend(name for name in columns or schema if name not in used)
+        yield pl.DataFrame(schema={name: schema[name] for name in columns or schema})
+
+    for key in keys:
+        if key not in schema:
+            raise ValueError(f"no column {key!r}; the columns are {schema.names()}")
+    return used, _aggregate(register_io_source(source, schema=schema), keys, exprs)
