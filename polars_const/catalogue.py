@@ -247,8 +247,10 @@ def convex(row_loss: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Loss:
     16.0
     """
     row = row_loss(pl.col("y"), pl.col("c"))
-    if not isinstance(row, pl.Expr) or "c" not in row.meta.root_names():
-        raise ValueError(f"convex: the row loss must be an expression that uses c, got {row}")
+    if not isinstance(row, pl.Expr) or set(row.meta.root_names()) - {"y"} != {"c"}:
+        raise ValueError(f"convex: the row loss must be an expression of y and c, got {row}")
+    if not row.meta.is_row_separable():
+        raise ValueError(f"convex: the loss of a row must not depend on other rows, got {row}")
     return Convex("convex", row=row)
 
 

@@ -19,7 +19,9 @@ _TEXT = pl.String, pl.Enum, pl.Categorical
 
 def aggregate(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
     """One value per group. Of `pred` and `baseline`, a score takes the first that is given."""
-    y, dtype = typed["y"]
+    dtype = typed["y"][1]
+    if dtype == pl.Null and loss.definition.target == "shares":  # no map has keys of that type
+        return aggregate(verb, loss, typed | {"y": (typed["y"][0].cast(pl.String), pl.String())})
     if temporal.kind(dtype) and loss.definition.target == "real":
         return _temporal(verb, loss, typed)
     columns = _checked(loss, typed)
@@ -29,7 +31,7 @@ def aggregate(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
     result: pl.DataType = _FLOAT
     if verb == "interval":
         result = pl.Struct({"lower": _FLOAT, "upper": _FLOAT})
-    elif verb != "score" and loss.definition.target in ("label", "shares"):
+    elif verb in ("best", "intercept") and loss.definition.target in ("label", "shares"):
         result = dtype if loss.definition.target == "label" else pl.Map(dtype, _FLOAT)
     # As lists, all groups reach Python in one elementwise call.
     lists = [column.implode() for column in columns.values()]
@@ -40,8 +42,9 @@ def aggregate(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
 def skill(loss: Loss, typed: Typed) -> pl.Expr:
     """Each score gets the other prediction as a further column, so both skip the same rows."""
     others = {role: column for role, column in typed.items() if role != "pred"}
-    model = aggregate("score", loss, typed)
-    baseline = aggregate("score", loss, others | {"present": typed["pred"]})
+    verb = "shortfall" if loss.definition.combine == "complement" else "score"
+    model = aggregate(verb, loss, typed)
+    baseline = aggregate(verb, loss, others | {"present": typed["pred"]})
     # One elementwise call reads each score once; an expression would repeat them.
     return pl.map_batches([model, baseline], _skill, _FLOAT, is_elementwise=True)
 
@@ -107,7 +110,7 @@ def _native_best(loss: Loss, y: pl.Expr) -> pl.Expr:
     # Polars' streaming sums drift by hundreds of ulps. The leading 24 bits of values that are close
     # together add up exactly, and the rest is too small to matter. An infinity leaves a rest of NaN.
     lead = (y.reinterpret(dtype=pl.Int64) & -(1 << 29)).reinterpret(dtype=_FLOAT)
-    return lead.mean() + (y - lead).mean()
+    return (lead * 2.0**-29).mean() * 2.0**29 + (y - lead).mean()  # scaled so as not to overflow
 
 
 def _temporal(verb: str, loss: Loss, typed: Typed) -> pl.Expr:

@@ -81,8 +81,6 @@ def skill(
     loss = catalogue.loss(loss, **params)
     if pred is None:
         raise loss.error("skill needs pred", None)
-    if loss.definition.combine == "complement":
-        loss = catalogue.loss("zero_one")
     return _typed(partial(plan.skill, loss), y, pred=pred, baseline=baseline, weight=weight)
 
 
@@ -131,4 +129,6 @@ def _named(
     roles: tuple[str, ...],
     typed: list[tuple[pl.Expr, pl.DataType]],
 ) -> pl.Expr:
-    return build(dict(zip(roles, typed, strict=True))).alias(typed[0][0].meta.output_name())
+    result = build(dict(zip(roles, typed, strict=True)))
+    name = typed[0][0].meta.output_name(raise_if_undetermined=False)  # pl.element() has none
+    return result if name is None else result.alias(name)

@@ -19,6 +19,11 @@ class Batch:
     columns: Mapping[str, pl.Series]
     offsets: Array
 
+    @property
+    def role(self) -> str | None:
+        """The column that y is compared with, if any."""
+        return next((role for role in ("pred", "baseline", "offset") if role in self.columns), None)
+
     def groups(self, y: Array, c: Array | None = None) -> Groups:
         weight = self.columns.get("weight")
         return Groups(self.offsets, y, None if weight is None else weight.to_numpy(), c)

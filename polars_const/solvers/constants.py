@@ -54,9 +54,8 @@ def between(low: Array, high: Array, share: float = 0.5) -> Array:
 
 
 def centred(groups: Groups) -> tuple[Array, Groups]:
-    """An origin for each group, and y less it: 0, or the least y where the spread is tiny beside it."""
-    low, high = groups.span
-    origin = np.where(high - low < 1e-3 * np.abs(low), low, 0)
+    """An origin for each group, which is 0 unless the group is narrow, and y measured from it."""
+    origin = np.where(groups.narrow, groups.span[0], 0)
     if not origin.any():
         return origin, groups
     return origin, replace(groups, y=groups.y - groups.spread(origin))

@@ -23,8 +23,7 @@ def best(loss: Convex, batch: Batch) -> pl.Series:
 
 
 def score(loss: Convex, batch: Batch) -> pl.Series:
-    role = next((role for role in ("pred", "baseline") if role in batch.columns), None)
-    if role is None:
+    if (role := batch.role) is None:
         return pl.Series(_minimise(loss, batch)[1])
     groups = batch.groups(row_loss(loss, batch.columns["y"], batch.columns[role]).to_numpy())
     return pl.Series(groups.rescaled().average(groups.y))

@@ -18,14 +18,26 @@ BLOCK = 1 << 16  # rows; their temporaries stay in a core's cache
 LARGE = 4 * BLOCK  # a group above this size is shared between the threads
 
 # Tasks here never call Polars, whose threads may all be waiting for them, and never add tasks.
-_THREADS = pl.thread_pool_size()
-_POOL = ThreadPoolExecutor(_THREADS, "polars_const")
+_HELPERS = pl.thread_pool_size() - 1
+_POOL = ThreadPoolExecutor(max(_HELPERS, 1), "polars_const")
 
 
 def _in_threads(function: Callable[[Any], T], tasks: Sequence[Any]) -> list[T]:
-    if len(tasks) < 2 or _THREADS == 1:
-        return [function(task) for task in tasks]
-    return list(_POOL.map(np.errstate(all="ignore")(function), tasks))
+    """The calling thread and the helpers each take the next task until none is left."""
+    results: dict[int, T] = {}
+    queue = iter(range(len(tasks)))
+
+    def work() -> None:
+        with np.errstate(all="ignore"):
+            for index in queue:
+                results[index] = function(tasks[index])
+
+    helpers = [_POOL.submit(work) for _ in range(min(_HELPERS, len(tasks) - 1))]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[index] for index in range(len(tasks))]
 
 
 def offsets_of(sizes: Array) -> Array:
@@ -65,6 +77,13 @@ class Groups:
     def span(self) -> tuple[Array, Array]:
         """Each group's least and greatest y."""
         return self.extent(self.y)
+
+    @cached_property
+    def narrow(self) -> Array:
+        """Whether y varies so little, for its size, that rounding a constant could be seen."""
+        low, high = self.span
+        narrow: Array = high - low < 1e-3 * np.abs(low)
+        return narrow
 
     @property
     def large(self) -> bool:

@@ -28,12 +28,15 @@ def intercept(loss: Loss, batch: Batch) -> pl.Series:
 
 
 def score(loss: Loss, batch: Batch) -> pl.Series:
-    role = next((role for role in ("pred", "baseline") if role in batch.columns), None)
-    if role:
+    return shortfall(loss, batch, complement=loss.definition.combine == "complement")
+
+
+def shortfall(loss: Loss, batch: Batch, complement: bool = False) -> pl.Series:
+    """The mean row loss, or 1 minus it. Each is summed as it is, to keep its digits near 0."""
+    if role := batch.role:
         losses = row_loss(loss, batch.columns["y"], batch.columns[role], role).to_numpy()
-        if loss.definition.combine == "complement":
-            losses = 1 - losses
-        return pl.Series(batch.groups(losses).solve(lambda g: [g.average(g.y)])[0])
+        groups = batch.groups(1 - losses if complement else losses)
+        return pl.Series(groups.solve(lambda block: [block.average(block.y)])[0])
 
     def least(tallies: Groups, costs: Array | None) -> list[Array]:
         choice, expected = _choose(tallies, costs)
@@ -43,7 +46,7 @@ def score(loss: Loss, batch: Batch) -> pl.Series:
         # 1 - share would lose its digits for a label that has nearly all the weight.
         others = tallies.average(~top)
         if loss.definition.solver == "mode":
-            return [tallies.average(top) if loss.definition.combine == "complement" else others]
+            return [tallies.average(top) if complement else others]
         shares = _shares(tallies)
         rest = np.where(top, tallies.spread(others), 1 - shares)
         if loss.name == "gini":

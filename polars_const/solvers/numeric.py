@@ -56,7 +56,7 @@ def _solve(
     loss: Loss, batch: Batch, solver: Callable[[Groups], Sequence[Array]], width: int = 1
 ) -> list[Array]:
     """Run a solver on the finite groups. The others get NaN, or inf for an infinite prediction."""
-    role = next((role for role in ("pred", "baseline", "offset") if role in batch.columns), None)
+    role = batch.role
 
     def on_block(groups: Groups) -> Sequence[Array]:
         predicted = None if role == "offset" else groups.c
@@ -99,6 +99,11 @@ def _score(loss: Loss, groups: Groups) -> Array:
             score = top * power ** (1 / p)
     else:
         score = groups.mean(row, groups.y, c)
+    if groups.c is None and loss.definition.link == "log" and (narrow := groups.narrow).any():
+        # A deviance cannot be moved to 0, but rounding the mean adds a known parabola to it.
+        mean = c[groups.offsets[:-1]]
+        ulps = groups.mean(np.subtract, groups.y, c) / np.spacing(mean)
+        score -= np.where(narrow, row(mean + np.spacing(mean), mean) * ulps**2, 0)
     # The inputs hold no NaN, so one here is inf - inf or inf / inf from an infinite loss.
     score = np.where(np.isnan(score), np.inf, score)
     return np.sqrt(score) if combine == "root" else score
@@ -108,6 +113,9 @@ def _near_zero(loss: Loss, groups: Groups) -> Groups:
     """Groups with the same least score, whose best constant is near 0 and so is not rounded."""
     if loss.definition.target == "real":
         return constants.centred(groups)[1]
+    if loss.definition.solver == "log_mean" and groups.narrow.any():
+        origin, near = constants.centred(groups)
+        return replace(near, y=near.y / near.spread(1 + origin))
     if loss.definition.y_domain == UNIT and (flip := groups.average(groups.y) > 0.999).any():
         return replace(groups, y=np.where(groups.spread(flip), 1 - groups.y, groups.y))
     return groups

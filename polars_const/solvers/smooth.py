@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from polars_const.solvers.elementary import exp, log
 from polars_const.solvers.formulas import Parameters
 from polars_const.solvers.groups import Array, Groups
 from polars_const.solvers.jit import frozen, kernel, strict
@@ -51,7 +52,7 @@ def fair(r: float, y: float, k: Parameters, reach: float) -> tuple[float, float,
 
 @strict
 def log_cosh(r: float, y: float, k: Parameters, reach: float) -> tuple[float, float, float]:
-    fall = math.expm1(-2 * abs(r))
+    fall = exp(-2 * abs(r))[1]
     size = -fall / (2 + fall)  # tanh |r|
     return math.copysign(size, r), size, 1 - size**2
 
@@ -59,14 +60,15 @@ def log_cosh(r: float, y: float, k: Parameters, reach: float) -> tuple[float, fl
 @strict
 def lp(r: float, y: float, k: Parameters, reach: float) -> tuple[float, float, float]:
     tilt = _tilt(r, k.q)
-    size = tilt * (tilt * abs(r) / reach) ** (k.p - 1)  # at most 1, so no power overflows
-    return math.copysign(size, r), size, (k.p - 1) * size / abs(r) if r != 0 else 0.0
+    share = min(tilt * abs(r) / reach, 1.0)  # so no power overflows
+    size = tilt * exp((k.p - 1) * log(share))[0]
+    return (math.copysign(size, r), size, (k.p - 1) * size / abs(r)) if r else (0.0, 0.0, 0.0)
 
 
 @strict
 def logistic(r: float, y: float, k: Parameters, reach: float) -> tuple[float, float, float]:
     """Log loss, where x is minus the offset and so -r is the raw prediction."""
-    odds = math.exp(-abs(r))
+    odds = exp(-abs(r))[0]
     likely, unlikely = 1 / (1 + odds), odds / (1 + odds)
     up = y * (likely if r > 0 else unlikely)
     down = (1 - y) * (unlikely if r > 0 else likely)
@@ -104,7 +106,7 @@ def search(
     add_up, count = _summer(slope), len(groups)
     c, open_groups = np.clip(start, low, high), np.flatnonzero(low < high)
     state = np.full((count, 6), np.inf)
-    state[:, 0], state[:, 1] = low, high
+    state[:, 0], state[:, 1] = np.nextafter(low, -np.inf), np.nextafter(high, np.inf)
     up, down = (k.q, 1 - k.q) if k.q else (1, 1)
 
     def add_piece(offsets: Array, *columns: Array | None) -> Array:
@@ -130,7 +132,7 @@ def search(
 def _advance(open_groups: Array, sums: Array, state: Array, c: Array, step: int) -> int:
     """Move each open group's c, move those still open to the front, and count them.
 
-    A row of `state` holds the bracket's ends, the imbalance at each, and the last two moves.
+    A row of `state` holds the bracket's ends, the net pull at each, and the last two moves.
     """
     still = 0
     for j, g in enumerate(open_groups):
@@ -138,13 +140,14 @@ def _advance(open_groups: Array, sums: Array, state: Array, c: Array, step: int)
         if abs(pull) <= BALANCED * size:
             continue
         end = 0 if pull > 0 else 1
-        state[g, end], state[g, 2 + end] = c[g], abs(pull) / size
+        state[g, end], state[g, 2 + end] = c[g], abs(pull)
         low, high = state[g, 0], state[g, 1]
         new = c[g] + pull / curve
         if new == c[g]:
             new = np.nextafter(new, math.copysign(np.inf, pull))
-        if not (low < new < high and abs(new - c[g]) <= 0.75 * state[g, 5]):
-            new = _middle(low, high, step > 20 and step % 2 == 0)
+        overdue = step > 20 and step % 2 == 0
+        if overdue or not (low < new < high and abs(new - c[g]) <= 0.75 * state[g, 5]):
+            new = _middle(low, high, overdue)
         if low < new < high:
             state[g, 4], state[g, 5] = abs(new - c[g]), state[g, 4]
             c[g], open_groups[still] = new, g

@@ -21,7 +21,7 @@ def encode(y: pl.Series) -> tuple[Array, pl.Series]:
     if physical.dtype.is_integer() and not y.dtype.is_decimal():
         low, high = physical.to_frame("y").select(label.min(), label.max().alias("high")).row(0)
         if low > -DENSE and high < DENSE:
-            low, values = min(low, 0), physical.cast(pl.Int64) if low < 0 else physical
+            low, values = min(low, 0), physical.cast(pl.Int64)
             labels = pl.int_range(low, high + 1, eager=True).cast(physical.dtype)
             named = isinstance(y.dtype, pl.Enum | pl.Categorical)
             labels = labels.cat.to(y.dtype) if named else labels.cast(y.dtype)

@@ -1,0 +1,111 @@
+"""What only the Polars kernels can get wrong: threads, start-up and their own arithmetic."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import polars_const as const
+from polars_const.solvers import elementary, groups
+
+
+def python(code, cwd=None, **environment):
+    run = [sys.executable, "-c", f"import sys, polars as pl, polars_const as const\n{code}"]
+    done = subprocess.run(
+        run, env=os.environ | environment, cwd=cwd, text=True, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_exp_and_log_match_numpy():
+    rng = np.random.default_rng(0)
+    x = np.concatenate([-(10 ** rng.uniform(-300, 2.8, 1000)), rng.uniform(-40, 1, 1000), [0]])
+    got = [elementary.exp(value) for value in x]
+    np.testing.assert_allclose(got, np.c_[np.exp(x), np.expm1(x)], rtol=1e-15)
+    x = np.concatenate([10 ** rng.uniform(-300, 300, 1000), rng.uniform(0.5, 2, 1000), [1]])
+    np.testing.assert_allclose([elementary.log(value) for value in x], np.log(x), rtol=1e-15)
+    assert elementary.exp(-np.inf) == (0, -1)
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    """A group that the threads share, between many that they take in blocks."""
+    rng = np.random.default_rng(1)
+    sizes = [*rng.integers(1, 200, 1000), groups.LARGE + 12_345, *rng.integers(1, 200, 1000)]
+    key = np.repeat(np.arange(len(sizes)), sizes)
+    y, w = rng.lognormal(size=len(key)), rng.uniform(0.1, 2, len(key))
+    return pl.DataFrame({"g": key, "y": y, "w": w, "label": rng.integers(-3, 4, len(key))})
+
+
+VERBS = {
+    "mean": const.best("y", "mse", weight="w"),
+    "median": const.best("y", "mae"),
+    "quantile": const.best("y", "pinball", q=0.9, weight="w"),
+    "huber": const.score("y", "huber", delta=1, weight="w"),
+    "lp": const.score("y", "lp", p=3),
+    "trimmed": const.score("y", "trimmed", trim=0.1, weight="w"),
+    "gini": const.score("label", "gini", weight="w"),
+}
+
+
+def test_a_shared_group_gets_the_result_that_one_thread_gives(mixed, monkeypatch):
+    shared = mixed.group_by("g", maintain_order=True).agg(**VERBS)
+    monkeypatch.setattr(groups, "LARGE", len(mixed))
+    alone = mixed.group_by("g", maintain_order=True).agg(**VERBS)
+    np.testing.assert_allclose(shared.to_numpy(), alone.to_numpy(), rtol=1e-12)
+
+
+def test_a_heavy_row_that_the_sample_misses_is_still_the_median():
+    size = 2 * groups.LARGE
+    rows = pl.DataFrame({"y": np.arange(size), "w": np.where(np.arange(size) == 7, 1e9, 1)})
+    assert rows.select(const.best("y", "mae", weight="w")).item() == 7
+
+
+def test_users_threads_can_call_at_once(mixed):
+    def run(engine):
+        return mixed.lazy().group_by("g").agg(**VERBS).sort("g").collect(engine=engine).to_numpy()
+
+    expected = run("in-memory")
+    with ThreadPoolExecutor(6) as pool:
+        for result in pool.map(run, ["in-memory", "streaming"] * 3):
+            np.testing.assert_allclose(result, expected, rtol=1e-11)
+
+
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_a_window_forgets_the_rows_that_left_it(engine):
+    y = [1e150, 3e133, 7e100, 1e50, 1e17, 0.1, 0.1, 0.1, 0.1, 0.1]
+    rows = pl.LazyFrame({"y": y}).with_row_index().rolling("index", period="3i")
+    assert rows.agg(const.best("y", "mse")).collect(engine=engine)["y"][-3:].to_list() == [0.1] * 3
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_kernels_keep_to_polars_max_threads(threads):
+    code = """
+import threading
+pl.select(y=pl.int_range(3_000_000)).select(const.best("y", "mae"))
+print(sum(thread.name.startswith("polars_const") for thread in threading.enumerate()))"""
+    assert int(python(code, POLARS_MAX_THREADS=str(threads))) <= threads - 1
+
+
+def test_heavy_libraries_load_only_when_needed():
+    loaded = "print(*sorted({'numba', 'duckdb', 'numpy', 'pyarrow'} & set(sys.modules)))"
+    assert python(loaded) == ""
+    assert python(f"pl.select(const.score(1, 'poisson', weight=2))\n{loaded}") == "numpy"
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    source, copy = Path(const.__file__).parent, tmp_path / "polars_const"
+    shutil.copytree(source, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    # Files in place of the cache directories stop root too, which permissions would not.
+    blocked = copy / "solvers" / "__pycache__"
+    blocked.touch()
+    code = "print(const.__file__, pl.DataFrame({'y': [1, 2, 9]}).select(const.best('y', 'mae')).item())"
+    homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
+    assert python(code, cwd=tmp_path, **homes) == f"{copy / '__init__.py'} 2.0"
