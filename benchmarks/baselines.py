@@ -13,7 +13,7 @@ from sklearn.metrics import mean_absolute_error, mean_squared_error
 
 import polars_const as const
 from benchmarks.harness import GROUP_COUNTS, Case, Jobs, Settings, table
-from polars_const.baselines.priors import GRID
+from polars_const.baselines.priors import search
 
 FOLDS = 5
 METRICS = {"mse": mean_squared_error, "mae": mean_absolute_error}
@@ -67,8 +67,8 @@ def held_out(frame: pd.DataFrame, loss: str, weight: str | None, prior: float | 
         return (z * constants + (1 - z) * overall).ravel()[cell]
 
     if prior == "auto":
-        grid = np.array(GRID) * weights[:, -1].sum() / len(y)
-        prior = min(grid, key=lambda prior: METRICS[loss](y, blended(prior), sample_weight=w))
+        unit, metric = weights[:, -1].sum() / len(y), partial(METRICS[loss], y, sample_weight=w)
+        prior = unit * search(lambda sizes: [metric(blended(unit * s)) for s in sizes], True)
     return blended(prior), lambda: (overall[fold], constants[:, -1][group])
 
 

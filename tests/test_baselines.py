@@ -12,7 +12,6 @@ from polars.testing import assert_frame_equal, assert_series_equal
 
 import polars_const as const
 from polars_const.baselines import blending
-from polars_const.baselines.priors import GRID
 from polars_const.catalogue import DEFINITIONS
 
 COSTS = {a: {b: (a != b) * (1 + 2 * i) for b in "abc"} for i, a in enumerate("abc")}
@@ -146,9 +145,10 @@ def test_auto_takes_the_prior_with_the_least_out_of_fold_loss(name):
         score = data.select(const.score("y", name, pred=pl.lit(constants), weight="w")).item()
         return -score if name == "accuracy" else score
 
+    grid = [0, *2.0 ** np.arange(-2, 9), math.inf]
     unit = data.drop_nulls("y").filter(pl.col("w") > 0)["w"].mean()
     chosen = const.fit(data, "y", name, prior="auto", **options).prior
-    assert held_out_loss(chosen) == pytest.approx(min(held_out_loss(unit * p) for p in GRID), 1e-12)
+    assert held_out_loss(chosen) == pytest.approx(min(held_out_loss(unit * p) for p in grid), 1e-12)
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e300])
@@ -168,6 +168,14 @@ def test_auto_never_calls_an_outcome_impossible(name):
     score = surprises.select(const.score("y", name, pred=pl.lit(base.predict(surprises)))).item()
     assert 0 < base.prior < 1
     assert math.isfinite(score)
+
+
+def test_one_claim_free_group_does_not_blur_the_others():
+    rates = np.repeat([0, 1, 3, 1e6], 10)
+    data = pl.DataFrame({"g": rates, "y": np.random.default_rng(0).poisson(rates)})
+    table = const.fit(data, "y", "poisson", by="g", prior="auto").table
+    assert table["constant"][0] > 0
+    assert table["constant"].to_list() == pytest.approx([0, 1, 3, 1e6], rel=0.01, abs=0.7)
 
 
 def test_a_class_seen_once_does_not_blind_auto():

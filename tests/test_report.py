@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from datasets import flights
 from test_baselines import assert_close, every_loss, sample
 
 import polars_const as const
-from datasets import flights
 
 
 @pytest.mark.parametrize("name", ["mae", "mse"])
@@ -49,15 +49,13 @@ def test_flights_figures_equal_a_hand_computation(name):
     )
     assert found["origin"].to_list() == [None, "EWR", "JFK", "LGA"]
     for line in found.to_dicts():
-        inside = rows.origin == (line["origin"] or rows.origin)
+        inside = rows.origin == (line.pop("origin") or rows.origin)
+        assert (line.pop("pooled"), line.pop("model")) == (inside.all(), "model")
         part = losses[inside[~skipped]]
         mean = part.mean()
         days = (part.model - mean.model / mean.base * part.base).groupby(used.day).sum()
         assert line == pytest.approx(
             {
-                "origin": line["origin"],
-                "pooled": line["origin"] is None,
-                "model": "model",
                 "rows": len(part),
                 "weight": len(part),
                 "score": mean.model,

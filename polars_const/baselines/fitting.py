@@ -14,7 +14,6 @@ from polars_const.baselines.hierarchy import Hierarchy
 from polars_const.baselines.priors import Prior
 from polars_const.baselines.rows import Rows, join
 from polars_const.baselines.scores import scores
-from polars_const.baselines.summaries import by_mean
 from polars_const.catalogue import Loss
 from polars_const.catalogue import loss as make_loss
 from polars_const.frames import Data, lazy, pick
@@ -87,14 +86,13 @@ def fit(
     [5.0, 3.5]
     """
     loss, keys = make_loss(loss, **params), named("by", by)
-    fixed = priors.given(prior, keys)
+    fixed = priors.given(prior, [*keys])
     split = folds if fixed is None and isinstance(folds, str) else None
     rows = read(train, loss, {"y": y, "w": weight, **keys, "split": split})
     if fixed is None:
         _, fitted, fixed = cross_fit(rows, loss, [*keys], prior, folds, seed)
     else:
-        scored = fixed == 0 and not by_mean(loss, rows.schema["y"])
-        fitted = Hierarchy(rows, loss, [*keys], scored=scored)
+        fitted = Hierarchy(rows, loss, [*keys], scored=fixed == 0)
         fitted.level(0)  # so that bad data is refused here, and not at some later use
     return Baseline(loss, fixed, keys, rows, fitted)
 
@@ -104,7 +102,8 @@ def best_by(
 ) -> list[pl.DataFrame]:
     """The `table` of `fit` for each of several losses.
 
-    >>> [table["constant"].item() for table in best_by(pl.DataFrame({"y": [0, 3, 9]}), "y", ["mae", "mse"])]
+    >>> tables = best_by(pl.DataFrame({"y": [0, 3, 9]}), "y", ["mae", "mse"])
+    >>> [table["constant"].item() for table in tables]
     [3.0, 4.0]
     """
     frame = data if isinstance(data, pl.LazyFrame) else lazy(data).collect()

@@ -6,13 +6,14 @@ fold, the last, holds no rows out. A level is fitted only when something first n
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import polars as pl
 
 from polars_const.baselines.blending import blend
 from polars_const.baselines.columns import sizes, weight_of
 from polars_const.baselines.rows import Rows, aggregate, join
-from polars_const.baselines.summaries import has_labels, summarise
+from polars_const.baselines.summaries import by_mean, has_labels, summarise
 from polars_const.catalogue import Loss
 from polars_const.verbs import best, score
 
@@ -32,9 +33,11 @@ class Hierarchy:
     def __init__(
         self, rows: Rows, loss: Loss, keys: Sequence[str], folds: int = 0, scored: bool = False
     ) -> None:
-        self.loss, self.keys, self.folds, self.scored = loss, [*keys], folds, scored
+        self.loss, self.keys, self.folds = loss, [*keys], folds
         self._held_out = ["fold"] if folds else []
         self.summary = summarise(rows, loss, self.keys + self._held_out)
+        # Cells can have their scores in the same pass, unless means have replaced the rows.
+        self.scored = scored and (self.summary is rows or not by_mean(loss))
         self._levels: dict[int, Level] = {}
         self._blends: dict[tuple[int, float], pl.DataFrame] = {}
 
@@ -51,7 +54,7 @@ class Hierarchy:
     def locate(
         self, batch: pl.LazyFrame, held_out: bool, up: int, fall_back: bool = True
     ) -> pl.Series:
-        """For each row, the place in `constants` of its nearest cell that has rows.
+        """For each row, the place of its nearest cell among those of level `up` and above.
 
         The cell is that of the row's `fold` if `held_out`, and else the one fitted on all rows.
         Without `fall_back` no parent is fitted, and a row whose own cell is empty gets null.
@@ -70,14 +73,6 @@ class Hierarchy:
         further = self.locate(batch.collect().filter(strays).lazy(), held_out, up + 1)
         return places.scatter(strays.arg_true(), further + level.cells.height)
 
-    def constants(self, places: pl.Series, prior: float, up: int = 0) -> pl.Expr:
-        """The blended constants of level `up`, then of its parents as far as `places` reach."""
-        parts = [self.blended(up, prior)["constant"]]
-        reach = places.to_frame().max().item() or 0
-        while sum(map(len, parts)) <= reach and up + len(parts) <= self.top:
-            parts.append(self.blended(up + len(parts), prior)["constant"])
-        return pl.lit(pl.concat(parts, rechunk=True))
-
     def attach(
         self,
         batch: pl.LazyFrame,
@@ -86,14 +81,23 @@ class Hierarchy:
         up: int = 0,
         fall_back: bool = True,
     ) -> pl.LazyFrame:
-        """Add a column of constants for each named prior, and whether each row fell back."""
-        places = self.locate(batch, held_out, up, fall_back)
-        place = pl.col("place")
-        constants = {
-            name: self.constants(places, p, up).gather(place) for name, p in priors.items()
-        }
-        fallback = place >= self.level(up).cells.height
-        return batch.with_columns(place=places).with_columns(**constants, fallback=fallback)
+        """Add each row's `place`, whether it is a `fallback`, and its constant for each prior."""
+        batch = batch.with_columns(place=self.locate(batch, held_out, up, fall_back))
+        fallback = pl.col("place") >= self.level(up).cells.height
+        return self.attach_more(batch.with_columns(fallback=fallback), priors, up)
+
+    def attach_more(
+        self, batch: pl.LazyFrame, priors: dict[str, float], up: int = 0
+    ) -> pl.LazyFrame:
+        """Add constants to rows that have a place."""
+        # No place lies beyond the levels that `locate` had to fit.
+        levels = [*takewhile(self._levels.__contains__, range(up, self.top + 1))]
+        for name, prior in priors.items():
+            constants = pl.concat(
+                [self.blended(n, prior)["constant"] for n in levels], rechunk=True
+            )
+            batch = batch.with_columns(pl.lit(constants).gather("place").alias(name))
+        return batch
 
     def blended(self, up: int, prior: float) -> pl.DataFrame:
         """The cells of a level, each pulled toward its parent's blended cell."""
@@ -140,7 +144,9 @@ class Hierarchy:
             wanted += [pl.col("y").implode().alias("label"), share.implode().alias("share")]
         group = pl.col("group") if grouped else pl.lit(0, pl.UInt32)
         cells = aggregate(rows, keys, *wanted)
-        return cells.with_columns(group=group, fold=pl.lit(fold, pl.UInt8)).collect()
+        cells = cells.with_columns(group=group, fold=pl.lit(fold, pl.UInt8))
+        # This engine takes sorted groups as slices, with no copy.
+        return cells.collect(engine="in-memory" if grouped else "auto")
 
 
 def _comparable(

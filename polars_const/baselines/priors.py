@@ -1,23 +1,20 @@
 """Choose how hard to pull groups toward their parents, by out-of-fold loss."""
 
 import math
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Literal, TypeAlias
 
 import polars as pl
 
 from polars_const.baselines.hierarchy import Hierarchy
-from polars_const.baselines.scores import scores
-from polars_const.catalogue import loss as make_loss
+from polars_const.baselines.scores import lower_is_better, scores
 from polars_const.verbs import row_loss
 
 Prior: TypeAlias = float | Literal["auto"]
 
-# In rows of average weight, so that the unit of the weights does not matter.
-GRID = (0.0, *(4.0**k for k in range(-2, 8)), math.inf)
 
-
-def given(prior: Prior, keys: object) -> float | None:
+def given(prior: Prior, keys: Sequence[str]) -> float | None:
     """The prior as a number, or None if it has to be chosen."""
     if isinstance(prior, str) and prior == "auto":
         return None if keys else 0.0
@@ -27,28 +24,59 @@ def given(prior: Prior, keys: object) -> float | None:
 
 
 def choose(fitted: Hierarchy) -> float:
-    """The prior of the grid with the least out-of-fold loss; the largest, if several tie."""
-    loss = make_loss("zero_one") if fitted.loss.name == "accuracy" else fitted.loss
-    cells, edge = fitted.level(0).cells, _on_edge(fitted)
+    """The prior with the least out-of-fold loss, on a grid that scales with the weights."""
+    loss, cells = lower_is_better(fitted.loss), fitted.level(0).cells
     if cells.is_empty():
         return 0.0
-    unit = cells.select((pl.col("weight") / pl.col("rows").sum()).sum()).item()
-    priors = {f"prior{i}": unit * rows for i, rows in enumerate(GRID) if rows or not edge}
+    unit: float = cells.select((pl.col("weight") / pl.col("rows").sum()).sum()).item()
+    edge = _on_edge(fitted)
 
-    def with_constants(batch: pl.LazyFrame) -> pl.LazyFrame:
-        batch = fitted.attach(batch, priors, held_out=True)
-        if not edge:
-            return batch
+    def located(batch: pl.LazyFrame) -> pl.LazyFrame:
+        batch = fitted.attach(batch, {"global": math.inf}, held_out=True)
         # A row that even the global constant rules out, such as the only one of its class, is
         # infinite under every prior, and must not drown the other rows.
-        return batch.filter(~row_loss("y", loss, [*priors][-1]).is_infinite())
+        return batch.filter(row_loss("y", loss, "global") != math.inf) if edge else batch
 
-    found = scores(fitted.summary.map(with_constants), loss, [], [*priors]).row(0, named=True)
-    losses = {priors[n]: found[n] for n in priors if found[n] is not None and found[n] < math.inf}
-    if not losses:
+    rows = fitted.summary.map(located)
+
+    def losses(sizes: Sequence[float]) -> Sequence[float | None]:
+        priors = {f"prior {size}": unit * size for size in sizes}
+        found = scores(
+            rows.map(lambda batch: fitted.attach_more(batch, priors)), loss, [], [*priors]
+        )
+        return found.select(*priors).row(0)
+
+    return unit * search(losses, allow_zero=not edge)
+
+
+def search(losses: Callable[[Sequence[float]], Sequence[float | None]], allow_zero: bool) -> float:
+    """The best of 0, infinity and the powers of two, narrowed down from a coarse grid.
+
+    Each candidate costs a pass over the rows, and a step of 4 could miss the least loss by 2%.
+    """
+    found: dict[float, float] = {}
+
+    def try_out(*sizes: float) -> None:
+        for size, value in zip(sizes, losses(sizes), strict=True):
+            found[size] = math.inf if value is None or math.isnan(value) else value
+
+    def least(sizes: Sequence[float]) -> list[float]:
+        return [
+            size
+            for size in sizes
+            if found[size] <= min(map(found.__getitem__, sizes)) * (1 + 1e-12)
+        ]
+
+    try_out(*([0] if allow_zero else [2**-16, 2**-8]), 1, 2**8, math.inf)
+    if min(found.values()) == math.inf:
         # A NaN target spoils the global constant. Without blending it stays in its own group.
-        return min(priors.values())
-    return max(p for p, value in losses.items() if value <= min(losses.values()) * (1 + 1e-12))
+        return 0.0
+    for step in (16, 4, 2):
+        # A mode's loss is flat toward both ends, so a dip lies on the inner side of a tie.
+        finite = [size for size in found if 0 < size < math.inf]
+        centre = min(least(finite), key=lambda size: abs(math.log(size)))
+        try_out(centre / step, centre * step)
+    return max(least([*found]))
 
 
 def _on_edge(fitted: Hierarchy) -> bool:
@@ -57,7 +85,6 @@ def _on_edge(fitted: Hierarchy) -> bool:
     if definition.target == "shares":
         labels = fitted.level(fitted.top).cells["constant"].map.len().max()
         return bool((constants.map.len() < labels).any())
-    ends = [
-        end for end in (definition.c_domain.low, definition.c_domain.high) if math.isfinite(end)
-    ]
-    return bool(ends) and bool(constants.is_in([float(end) for end in ends]).any())
+    domain = definition.c_domain
+    ends = [float(end) for end in (domain.low, domain.high) if math.isfinite(end)]
+    return bool(ends) and bool(constants.is_in(ends).any())

@@ -12,7 +12,7 @@ from polars_const.baselines.fitting import cross_fit
 from polars_const.baselines.hierarchy import Hierarchy
 from polars_const.baselines.noise import noise
 from polars_const.baselines.priors import Prior
-from polars_const.baselines.scores import scores
+from polars_const.baselines.scores import lower_is_better, scores
 from polars_const.catalogue import Loss
 from polars_const.catalogue import loss as make_loss
 from polars_const.frames import Data
@@ -54,7 +54,7 @@ def report(
     """
     asked = make_loss(loss, **params)
     keys, parts, models = named("by", by), named("segments", segments), named("pred", pred)
-    fixed = priors.given(prior, keys)
+    fixed = priors.given(prior, [*keys])
     columns = {"y": y, "w": weight, **keys}
     split = {"split": folds if isinstance(folds, str) else None, "cluster": cluster}
     judged = {**columns, **parts, **models, "cluster": cluster}
@@ -76,9 +76,7 @@ def report(
         batch = fitted.attach(batch, {"global": 0}, held_out=train is None, up=fitted.top)
         return fitted.attach(batch, {"grouped": prior}, held_out=train is None)
 
-    # Accuracy is the one score where higher is better; its skill is that of its complement.
-    flipped = asked.definition.combine == "complement"
-    loss = make_loss("zero_one") if flipped else asked
+    loss = lower_is_better(asked)
     baseline, models = ("grouped", models) if models else ("global", {"grouped": "baseline"})
     preds = [*dict.fromkeys([*models, baseline, "global", "oracle"])]
     rows = rows.map(with_constants)
@@ -89,7 +87,7 @@ def report(
         found = found.sort(split_by, nulls_last=True) if split_by else found
         tables.append(found.with_columns(pooled=not split_by))
     table = pl.concat(tables, how="diagonal").with_columns(prior=prior)
-    lines = [_lines(table, [*parts], *model, baseline, flipped) for model in models.items()]
+    lines = [_lines(table, [*parts], *model, baseline, loss != asked) for model in models.items()]
     return restored(pl.concat(lines), parts)
 
 

@@ -8,7 +8,13 @@ import polars as pl
 from polars_const.baselines.columns import sizes, weight_of
 from polars_const.baselines.rows import Rows, aggregate
 from polars_const.catalogue import Loss
+from polars_const.catalogue import loss as make_loss
 from polars_const.verbs import score
+
+
+def lower_is_better(loss: Loss) -> Loss:
+    """Accuracy is the one score where higher is better: compare by its complement."""
+    return make_loss("zero_one") if loss.definition.combine == "complement" else loss
 
 
 def power(loss: Loss) -> float | None:

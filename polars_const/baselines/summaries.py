@@ -18,14 +18,16 @@ def has_labels(loss: Loss) -> bool:
     return loss.definition.target in ("label", "shares")
 
 
-def by_mean(loss: Loss, dtype: pl.DataType) -> bool:
-    """Whether the summary is a mean, which loses the score. One rounded to a tick would not do."""
-    return loss.definition.solver in ("mean", "log_mean") and not dtype.is_temporal()
+def by_mean(loss: Loss) -> bool:
+    return loss.definition.solver in ("mean", "log_mean")
 
 
 def summarise(rows: Rows, loss: Loss, keys: Sequence[str]) -> Rows:
     """A summary of each group in memory, or the rows themselves if the loss needs them all."""
-    mean = by_mean(loss, rows.schema["y"])
+    # A mean of times is rounded to a tick, and one of rows that are read only once saves nothing.
+    mean = (
+        by_mean(loss) and not rows.schema["y"].is_temporal() and (rows.count > 1 or "fold" in keys)
+    )
     if not (mean or has_labels(loss) or loss.definition.solver == "range"):
         return rows
 
