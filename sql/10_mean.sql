@@ -1,0 +1,34 @@
+-- Means and the midrange.
+
+-- A sum can miss a constant y by an ulp. A mean that close to one of the values is that value.
+CREATE OR REPLACE MACRO _const_snap(mean, value, tolerance) AS invoke(lambda _mean, _value: CASE
+  WHEN abs(_mean - _value) < tolerance * abs(_value) THEN _value
+  WHEN isinf(_mean) THEN 'nan'::DOUBLE
+  ELSE _mean
+END, mean, value);
+
+CREATE OR REPLACE MACRO _const_stream_mean(loss, y, w, param) AS _const_snap(
+  _const_mean(loss, _const_checked(loss, y, w, param), y, w),
+  any_value(CASE WHEN _const_number(w) > 0 THEN _const_number(y) END),
+  5e-16);
+
+CREATE OR REPLACE MACRO _const_rough_mean(ys, ws) AS _const_snap(_const_average(ys, ws), ys[1], 1e-6);
+
+-- The second pass finds what the first one lost to rounding.
+CREATE OR REPLACE MACRO _const_mean_fit(ys, ws) AS invoke(
+  lambda _rough: _const_point(_rough,
+    _const_average(list_transform(ys, lambda _y: _y - _rough), ws)),
+  _const_rough_mean(ys, ws));
+
+-- The mean of ln(1 + y), taken relative to the smallest y so that a large offset costs no digits.
+CREATE OR REPLACE MACRO _const_log_mean_fit(ys, ws) AS invoke(
+  lambda _least: _const_point(_least, (1 + _least) * invoke(lambda _log: _const_expm1(_log),
+    _const_average(list_transform(ys, lambda _y: _const_log1p((_y - _least) / (1 + _least))), ws))),
+  list_min(ys));
+
+-- q * high + (1 - q) * low. Without q it is the midrange.
+CREATE OR REPLACE MACRO _const_range_fit(low, high, q) AS invoke(lambda _low, _high: CASE
+  WHEN q > 0.5 THEN _const_point(_high, (1 - q) * _low - (1 - q) * _high)
+  WHEN isinf(_high - _low) THEN _const_point(_low + coalesce(q, 0.5) * _high, -coalesce(q, 0.5) * _low)
+  ELSE _const_point(_low, coalesce(q, 0.5) * (_high - _low))
+END, low, high);

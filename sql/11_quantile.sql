@@ -1,0 +1,77 @@
+-- Quantiles. The minimisers of the pinball loss run from the first value whose cumulative share of
+-- the weight reaches q to the first whose share passes it. Shares within 1e-14 are equal.
+
+CREATE OR REPLACE MACRO _const_below(q) AS greatest(0, least(1, q - 1e-14));
+CREATE OR REPLACE MACRO _const_above(q) AS greatest(0, least(1, q + 1e-14));
+
+-- The median of about `size` evenly spaced (y, w) pairs.
+CREATE OR REPLACE MACRO _const_pivot(pairs, size) AS list_aggregate(list_transform(
+  range(1, len(pairs) + 1, 1 + len(pairs) // size), lambda _at: pairs[_at][1]), 'quantile_disc', 0.5);
+
+-- Keeps the side of the pivot that holds the answer. `share` is the weight up to the pivot.
+CREATE OR REPLACE MACRO _const_narrow(search, split, share, level) AS {
+  pairs: list_filter(search['pairs'], lambda _pair: (_pair[1] < split) = (share >= level) AND _pair[1] <> split),
+  passed: CASE WHEN share < level THEN share ELSE search['passed'] END,
+  found: CASE WHEN share >= level THEN (split, share) ELSE search['found'] END
+};
+
+-- (The first value whose cumulative share reaches `level`, that share), by selection in linear time.
+-- The pivot's sample doubles each round until it is the whole list, which then halves each round:
+-- so no order of the rows needs more rounds than these.
+CREATE OR REPLACE MACRO _const_reach(ys, ws, level) AS coalesce(list_reduce(
+  range(greatest(log2(len(ys)), 2 * log2(len(ys)) - 5)::INT + 1),
+  lambda _search, _round: invoke(
+    lambda _cut: _const_narrow(_search, _cut[1], _cut[2], level),
+    invoke(
+      lambda _pivot: (_pivot, _search['passed'] + _const_fsum(list_transform(_search['pairs'],
+        lambda _pair: (_pair[1] <= _pivot)::DOUBLE * _pair[2]))),
+      _const_pivot(_search['pairs'], 64 << least(_round, 40)))),
+  {pairs: list_zip(ys, ws), passed: 0e0, found: NULL::TUPLE(DOUBLE, DOUBLE)}
+)['found'], (list_max(ys), 1e0));
+
+-- The first values to reach two cumulative shares, which must be constants. One search often
+-- answers both.
+CREATE OR REPLACE MACRO _const_cuts(ys, ws, low, high) AS CASE
+  WHEN ws IS NULL THEN list_aggregate(ys, 'quantile_disc', [low, high])
+  ELSE invoke(lambda _first: [_first[1],
+    CASE WHEN _first[2] >= high THEN _first[1] ELSE _const_reach(ys, ws, high)[1] END
+  ], _const_reach(ys, ws, low))
+END;
+
+CREATE OR REPLACE MACRO _const_between(cuts) AS
+  invoke(lambda _cuts: {origin: 0e0, lower: _cuts[1], upper: _cuts[2]}, cuts);
+
+CREATE OR REPLACE MACRO _const_quantile_fit(ys, ws, q) AS _const_between(
+  _const_cuts(ys, ws, _const_below(coalesce(q, 0.5)), _const_above(coalesce(q, 0.5))));
+
+-- |y - c| / |y| is the absolute error with weights w / |y|.
+CREATE OR REPLACE MACRO _const_relative_fit(ys, ws, cs) AS invoke(
+  lambda _targets, _relative: _const_quantile_fit(_targets, _relative, 0.5),
+  _const_subtract(ys, cs),
+  _const_normalize(list_transform(ys, lambda _y, _i: coalesce(ws[_i], 1) / abs(_y))));
+
+-- OVER needs a body with exactly one aggregate, so the checks go inside it. Whatever is not finite
+-- becomes NaN, which sorts last and so shows in a third level.
+CREATE OR REPLACE MACRO _const_ranked(loss, y, q) AS CASE
+  WHEN NOT coalesce(q::DOUBLE > 0 AND q::DOUBLE < 1, false)
+    THEN _const_fail(loss, 'q must be in (0, 1)', q)
+  WHEN _const_kind(y) <> 'number' THEN _const_fail(loss, 'y must be numeric', typeof(y))
+  ELSE _const_number(y) + 0 * _const_number(y)
+END;
+
+CREATE OR REPLACE MACRO _const_levels(q) AS [_const_below(q), _const_above(q), 1];
+
+CREATE OR REPLACE MACRO _const_middle(cuts) AS
+  invoke(lambda _cuts: _const_midpoint(_cuts[1], _cuts[2]) + 0 * _cuts[3], cuts);
+
+CREATE OR REPLACE MACRO const_quantile(y, q) AS
+  _const_middle(quantile_disc(_const_ranked('pinball', y, q), _const_levels(q)));
+
+COMMENT ON MACRO const_quantile IS
+  'The best constant for the pinball loss at level q: the midpoint of the minimisers. Takes OVER.';
+
+CREATE OR REPLACE MACRO const_median(y) AS
+  _const_middle(quantile_disc(_const_ranked('mae', y, 0.5), _const_levels(0.5)));
+
+COMMENT ON MACRO const_median IS
+  'The best constant for the absolute error: the midpoint of the minimisers. Takes OVER.';

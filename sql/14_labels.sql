@@ -1,0 +1,72 @@
+-- Label losses. Each works from a group's "tally": its (label, share) pairs, in label order.
+
+-- Sums each run of equal labels in a sorted list of (label, weight) pairs.
+CREATE OR REPLACE MACRO _const_sum_runs(pairs) AS invoke(
+  lambda _sorted: invoke(
+    lambda _ends, _weights: list_transform(_ends, lambda _end, _run: (_sorted[_end][1],
+      _const_fsum(list_select(_weights, range(CASE WHEN _run = 1 THEN 1 ELSE _ends[_run - 1] + 1 END, _end + 1))))),
+    list_filter(range(1, len(_sorted) + 1),
+      lambda _at: _sorted[_at][1] IS DISTINCT FROM _sorted[_at + 1][1]),
+    list_transform(_sorted, lambda _pair: _pair[2])),
+  list_sort(pairs, 'ASC', 'NULLS LAST'));
+
+CREATE OR REPLACE MACRO _const_counts_by(how STRUCT("BOOLEAN" TEXT), label, y, w) AS
+    list_transform(map_entries(histogram(label)), lambda _entry: (_entry['key'], _entry['value']::DOUBLE)),
+  (how, label, y, w) AS _const_sum_runs(_const_list((label, _const_number(w)), y, w));
+
+CREATE OR REPLACE MACRO _const_tally(loss, y, w) AS invoke(
+  lambda _counts, _total: list_transform(_counts, lambda _count: (_count[1], _count[2] / _total)),
+  _const_counts_by(_const_on(typeof(w)), _const_weighed(loss, y, w, _const_label(loss, 'y', y)), y, w),
+  _const_total(loss, y, w));
+
+CREATE OR REPLACE MACRO _const_values(pairs) AS list_transform(pairs, lambda _pair: _pair[2]);
+
+CREATE OR REPLACE MACRO _const_mode(tally) AS invoke(lambda _tally: invoke(
+  lambda _most: list_filter(_tally, lambda _pair: _pair[2] >= _most - 1e-14)[1][1],
+  list_max(_const_values(_tally))), tally);
+
+-- f(share, 1 - share), summed over the labels. A share near 1 takes its rest from the others.
+CREATE OR REPLACE MACRO _const_sum_shares(tally, f) AS invoke(lambda _shares: invoke(
+  lambda _minor: _const_fsum(list_transform(_shares, lambda _share:
+    invoke(f, _share, CASE WHEN _share > 0.75 THEN _minor ELSE 1 - _share END))),
+  _const_fsum(list_transform(_shares, lambda _share: CASE WHEN _share > 0.75 THEN 0 ELSE _share END))),
+  _const_values(tally));
+
+CREATE OR REPLACE MACRO _const_minority(tally) AS invoke(
+  lambda _shares: CASE WHEN len(_shares) = 1 THEN 0 ELSE _const_fsum(_shares[2:]) END,
+  list_sort(_const_values(tally), 'DESC', 'NULLS LAST'));
+
+CREATE OR REPLACE MACRO _const_cost(costs, actual, predicted) AS coalesce(costs[actual][predicted]::DOUBLE,
+  CASE WHEN costs[actual] IS NULL THEN _const_fail('cost', 'y must be a label of costs', actual)
+    ELSE _const_fail('cost', 'pred must be a label of costs', predicted) END);
+
+-- (label, expected cost) for each label of the matrix, in y's type and order.
+CREATE OR REPLACE MACRO _const_expected_costs(tally, costs) AS invoke(
+  lambda _tally, _costs: list_sort(list_transform(map_keys(_costs), lambda _guess: (
+    cast_to_type(_guess, _tally[1][1]),
+    _const_fsum(list_transform(_tally, lambda _pair: _pair[2] * _const_cost(_costs, _pair[1], _guess)))
+  )), 'ASC', 'NULLS LAST'),
+  tally, costs);
+
+CREATE OR REPLACE MACRO _const_cheapest(expected) AS invoke(lambda _expected: invoke(
+  lambda _least: list_filter(_expected, lambda _pair: _pair[2] <= _least * (1 + 1e-14))[1][1],
+  list_min(_const_values(_expected))), expected);
+
+-- The loss of a row's class probabilities: NULL if one of them is, NaN if one is NaN.
+CREATE OR REPLACE MACRO _const_shares_loss(loss, role, y, c) AS invoke(
+  lambda _own, _zero: _zero + CASE WHEN lower(loss) = 'gini'
+    THEN pow(1 - _own, 2) + coalesce(_const_fsum(list_transform(map_entries(c),
+      lambda _entry: CASE WHEN _entry['key'] <> y THEN pow(_entry['value'], 2) END)), 0)
+    ELSE _const_surprise(1, _own, 1 - _own)
+  END,
+  coalesce(c[y]::DOUBLE, 0),
+  coalesce(0 * _const_fsum(list_transform(map_values(c), lambda _chance:
+    _const_within({unit: ''}, loss, role, _chance::DOUBLE, NULL))), 0));
+
+-- Whether a row has a prediction. A null among class probabilities is a null prediction.
+CREATE OR REPLACE MACRO _const_present_by(kind STRUCT("MAP" TEXT), c) AS
+    list_count(map_values(c)) = cardinality(c),
+  (kind, c) AS c IS NOT NULL;
+
+CREATE OR REPLACE MACRO _const_where_present(y, c) AS
+  CASE WHEN _const_present_by(_const_on(left(typeof(c), 3)), c) THEN y END;
