@@ -5,12 +5,10 @@
 """
 
 from collections.abc import Mapping
-from datetime import timedelta
 from typing import Any
 
 import duckdb
 import polars as pl
-import pyarrow as pa
 
 import polars_const as const
 from polars_const.validation import reference
@@ -38,8 +36,7 @@ def on_duckdb(
     con.register("arrow_rows", rows.to_arrow())
     columns = ", ".join(_column(name, dtype) for name, dtype in rows.schema.items())
     query = f'WITH source AS (SELECT {columns} FROM arrow_rows) SELECT {result} ORDER BY "group"'
-    values = pa.table(con.sql(query)).column(0).to_pylist(maps_as_pydicts="strict")
-    return [_plain(value) for value in values]
+    return [value for (value,) in con.execute(query).fetchall()]
 
 
 def on_reference(rows: pl.DataFrame, verb: str, loss: str, params: Params) -> list[Any]:
@@ -65,14 +62,3 @@ def _column(name: str, dtype: pl.DataType) -> str:
     if isinstance(dtype, pl.Enum):
         return f'"{name}"::ENUM({", ".join(map(_literal, dtype.categories))}) AS "{name}"'
     return f'"{name}"'
-
-
-def _plain(value: Any) -> Any:
-    """A DuckDB result with its intervals as timedeltas."""
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, pa.MonthDayNano):
-        return timedelta(
-            days=30 * value.months + value.days, microseconds=value.nanoseconds // 1000
-        )
-    return value
