@@ -72,6 +72,18 @@ def test_a_minimum_outside_the_data_is_found(minimize):
     assert minimize(stack({"y": [10, 12]}, {"y": [8]}), ridge) == close([5.5, 4], rel=1e-6)
 
 
+def test_a_flat_minimum_gives_its_midpoint(minimize):
+    absolute = (lambda y, c: (y - c).abs(), "abs(y - c)")
+    assert minimize(stack({"y": [4, 8]}, {"y": [0, 1, 4, 90]}), absolute) == close(
+        [6, 2.5], rel=1e-6
+    )
+
+
+def test_a_loss_may_be_undefined_at_the_end_of_the_bracket(minimize):
+    poisson = (lambda y, c: c - y * c.log(), "c - y * ln(c)")
+    assert minimize(stack({"y": [0, 1, 8]}), poisson) == close([3], rel=1e-6)
+
+
 def test_a_loss_with_no_minimum_is_an_error(minimize):
     with pytest.raises(Exception, match="minimum"):
         minimize(stack({"y": [1, 3]}), (lambda y, c: y - c, "y - c"))

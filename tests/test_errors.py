@@ -157,6 +157,12 @@ def test_a_label_outside_the_cost_matrix(engine):
         engine("score", "cost", ["ash", "oak"], pred=["ash", "yew"], costs=COSTS)
 
 
+def test_a_cheapest_label_that_the_targets_type_cannot_hold(engine):
+    costs = {actual: {1: 5, 1.5: 0, 2: 5} for actual in (1, 1.5, 2)}
+    with refused(engine, "cost:", "1.5"):
+        engine("best", "cost", [1, 2], costs=costs)
+
+
 @each(named("zero_one", "accuracy", "cross_entropy", "gini"))
 def test_label_losses_have_no_interval(engine, loss):
     with refused(engine, f"{loss.name}:", "interval"):

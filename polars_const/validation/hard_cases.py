@@ -148,6 +148,7 @@ def _shapes() -> Groups:
         "all but one tied": ([5.0] * 8 + [40.0], [1.0] * 9),
         "six weights of 0.7": ([3.0, 5.0, 8.0, 13.0, 21.0, 34.0], [0.7] * 6),
         "tied but for rounding": ([1.0, 2.0, 30.0], [0.1, 0.2, 0.3]),
+        "a spread of 0.01%": ([1000.0, 1000.23], [1, 1]),
         "offset 1e9": ([1e9 + v / 7 for v in y], w),
         **{f"scale {k}": ([v * k for v in y], w) for k in [1e-150, 1e-6, 1e6, 1e150]},
         **{f"weights near {k}": (y, [v * k for v in w]) for k in [1e-300, 1e300]},
