@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from polars_const import temporal
-from polars_const.catalogue import ANY, UNIT, Loss
+from polars_const.catalogue import UNIT, Loss
 
 Typed = dict[str, tuple[pl.Expr, pl.DataType]]
 Columns = dict[str, pl.Expr]
@@ -25,8 +25,8 @@ def aggregate(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
     if temporal.kind(dtype) and loss.definition.target == "real":
         return _temporal(verb, loss, typed)
     columns = _checked(loss, typed)
-    if verb == "best" and len(columns) == 1 and loss.definition.solver in ("mean", "range"):
-        return _native_best(loss, columns["y"])
+    if verb == "best" and len(columns) == 1 and loss.definition.solver == "range":
+        return _midrange(columns["y"], loss.params.get("q", 0.5))
 
     result: pl.DataType = _FLOAT
     if verb == "interval":
@@ -99,18 +99,11 @@ def _probabilities(loss: Loss, role: str, column: pl.Expr, dtype: pl.DataType) -
     return pl.concat_list(pairs).list.to_map()
 
 
-def _native_best(loss: Loss, y: pl.Expr) -> pl.Expr:
-    """The unweighted mean and midrange, from aggregates that stream."""
-    if loss.definition.solver == "range":
-        low, high, share = y.min(), y.nan_max(), loss.params.get("q", 0.5)
-        inner = pl.when(low == high).then(low).otherwise((1 - share) * low + share * high)
-        return inner + (inner - inner)  # NaN in place of an infinity
-    if loss.definition.y_domain != ANY:
-        y = y.map_batches(partial(_in_domain, loss), _FLOAT, is_elementwise=True)
-    # Polars' streaming sums drift by hundreds of ulps. The leading 24 bits of values that are close
-    # together add up exactly, and the rest is too small to matter. An infinity leaves a rest of NaN.
-    lead = (y.reinterpret(dtype=pl.Int64) & -(1 << 29)).reinterpret(dtype=_FLOAT)
-    return (lead * 2.0**-29).mean() * 2.0**29 + (y - lead).mean()  # scaled so as not to overflow
+def _midrange(y: pl.Expr, share: float) -> pl.Expr:
+    """From aggregates that stream. Means have no such form: see docs/architecture.md."""
+    low, high = y.min(), y.nan_max()
+    inner = pl.when(low == high).then(low).otherwise((1 - share) * low + share * high)
+    return inner + (inner - inner)  # NaN in place of an infinity
 
 
 def _temporal(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
@@ -173,11 +166,6 @@ def _row_loss(loss: Loss, rows: pl.Series) -> pl.Series:
     from polars_const.solvers import batch
 
     return batch.solve_rows(loss, *rows.struct.unnest(), _family(loss).row_loss)
-
-
-def _in_domain(loss: Loss, y: pl.Series) -> pl.Series:
-    _family(loss).check(loss, y.to_numpy())
-    return y
 
 
 def _skill(scores: Sequence[pl.Series]) -> pl.Series:
