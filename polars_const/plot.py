@@ -137,7 +137,7 @@ def leaves(table: pl.DataFrame) -> alt.HConcatChart:
     output = pl.format(" ({})", table["output"]) if "output" in table else pl.lit("")
     # The end of a path is what tells a leaf from its neighbours.
     rule = pl.col("rule").str.replace(r"(?s)^.{2,}(.{59})$", "…${1}")
-    name = pl.format("{}   [{}:{}{}]", rule, "tree", "leaf", output)
+    name = pl.format("{} [{}:{}{}]", rule, "tree", "leaf", output)
     values = [_finite(n) for n in ("stored", "best") if rows[n].dtype.is_float()]
     rows = rows.select(
         "rows",

@@ -15,7 +15,7 @@ def run(arguments: list[str]) -> int:
         app(arguments, prog_name="polars-const")
     except SystemExit as stop:
         return int(stop.code or 0)
-    except (ValueError, OSError, ModuleNotFoundError, PolarsError) as error:
+    except (ValueError, OSError, ImportError, PolarsError) as error:
         # After a blank line, Polars goes on to describe its query plan.
         say("Error: " + str(error).partition("\n\n")[0])
         return 2

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
+from polars_const.cli import doubts
 from polars_const.cli.output import say, working
 from polars_const.frames import pick
 
@@ -28,6 +29,7 @@ _ODD_HEADER = (
     ". If these are not the file's columns, check that every row has as many fields as the "
     "header, or --skip the lines above it"
 )
+_ODD_ROWS = "Check for an unclosed quote, mixed line endings, or rows of different lengths."
 
 
 @dataclass(frozen=True)
@@ -45,20 +47,23 @@ def scan(
 ) -> Iterator[pl.LazyFrame]:
     """The named columns of a file or glob. A text file is parsed once, into temporary Parquet."""
     files = find(pattern)
-    names = list(dict.fromkeys([*numbers, *labels]))
+    is_number = {name: name in numbers for name in (*numbers, *labels)}
     if _is(files, "parquet|pq"):
-        yield pick(pl.scan_parquet(files, glob=False), {name: name for name in names})
+        yield pick(pl.scan_parquet(files, glob=False), {name: name for name in is_number})
         return
+    import duckdb
+
     with TemporaryDirectory(prefix="polars-const-") as folder:
-        copy = Path(folder, "rows.parquet")
-        with working(f"Reading {pattern}"):
-            _parse(files, names, numbers, dialect, copy)
-            rows = pl.scan_parquet(copy, glob=False)
-            kinds = [
-                pl.Float64 if name in numbers else _narrowest(name, rows.select(pl.nth(index)))
-                for index, name in enumerate(names)
-            ]
-        yield rows.select(pl.nth(i).cast(kinds[i]).alias(name) for i, name in enumerate(names))
+        try:
+            with working(f"Reading {pattern}"):
+                rows = _parse(files, is_number, dialect, folder)
+        except duckdb.Error as error:
+            raise ValueError(_cause(str(error))) from None
+        doubts.about_totals(rows.select(pl.max("total")).collect().item())
+        yield rows.select(
+            (pl.nth(i) if is_number[name] else _narrowest(rows, i, name)).alias(name)
+            for i, name in enumerate(is_number)
+        )
 
 
 def find(pattern: str) -> list[Path]:
@@ -68,6 +73,8 @@ def find(pattern: str) -> list[Path]:
     files = [Path(name).absolute() for name in names if Path(name).is_file()]
     if not files:
         raise ValueError(f"no file matches {pattern!r}; give a regular file or a glob of them")
+    if not any(file.stat().st_size for file in files):
+        raise ValueError(f"{pattern} is empty")
     return files
 
 
@@ -79,76 +86,72 @@ def _is(files: list[Path], extensions: str) -> bool:
 
 
 def _parse(
-    files: list[Path], names: list[str], numbers: Sequence[str], dialect: Dialect, copy: Path
-) -> None:
-    """Write the named columns to `copy` as c0, c1...: `numbers` as Float64 and the rest as text."""
+    files: list[Path], is_number: dict[str, bool], dialect: Dialect, folder: str
+) -> pl.LazyFrame:
+    """Copy the columns, as Float64 or as text, and then a column that marks rows of totals."""
     import duckdb
 
     is_json = _is(files, "jsonl|ndjson|json")
     skip = "" if dialect.skip is None else f", skip = {dialect.skip:d}"
     source = _JSON_LINES if is_json else _CSV.format(skip)
     paths = {"files": [glob.escape(str(file)) for file in files]}
-    try:
-        with duckdb.connect(config={"temp_directory": str(copy.parent)}) as con:
-            con.execute("SET enable_progress_bar = false")
-            found = [row[0] for row in con.execute(f"DESCRIBE FROM {source}", paths).fetchall()]
-            if missing := [name for name in names if name not in found]:
-                columns = ", ".join(map(repr, found)) + ("" if is_json else _ODD_HEADER)
-                raise ValueError(
-                    f"no column {missing[0]!r} in {files[0]}; the columns are {columns}"
-                )
-            # Columns go by position and values as parameters: no user's text enters the query.
-            cell = "(#{} ->> '$')" if is_json else "#{}"
-            cells = ", ".join(
-                _read(cell.format(found.index(name) + 1), index, name in numbers, dialect)
-                for index, name in enumerate(names)
-            )
-            is_filled = " OR ".join(f"#{i + 1} IS NOT NULL" for i in range(len(found)))
-            rows = f"SELECT {cells} FROM {source} WHERE {is_filled}"
-            values = paths | {"null": ["", *(dialect.null or ["NA"])], "copy": str(copy)}
-            values |= {f"name{i}": repr(name) for i, name in enumerate(names) if name in numbers}
-            con.execute(f"COPY ({rows}) TO $copy (COMPRESSION lz4)", values)
-    except duckdb.Error as error:
-        raise ValueError(_cause(str(error))) from None
+    copy = os.path.join(folder, "rows.parquet")
+    with duckdb.connect(config={"temp_directory": folder}) as con:
+        con.execute("SET enable_progress_bar = false")
+        head = con.execute(f"FROM {source} LIMIT 1000", paths).fetchall()
+        found = [column[0] for column in con.description]
+        # Columns go by position and values as parameters: no user's text enters the query.
+        cells = [f"(#{i + 1} ->> '$')" if is_json else f"#{i + 1}" for i in range(len(found))]
+        values = {"null": ["", *(dialect.null or ["NA"])], "copy": copy, "totals": doubts.TOTALS}
+        columns = []
+        for name in is_number:
+            if name not in found:
+                listed = ", ".join(map(repr, found)) + ("" if is_json else _ODD_HEADER)
+                raise ValueError(f"no column {name!r} in {files[0]}; the columns are {listed}")
+            at = found.index(name)
+            if is_number[name]:
+                doubts.about_numbers(name, [row[at] for row in head if row[at]])
+                values[f"name{at}"] = repr(name)
+                columns.append(f"{_number(cells[at], f'$name{at}', dialect)} AS c{at}")
+            else:
+                columns.append(f"if(list_contains($null, {cells[at]}), NULL, {cells[at]}) AS c{at}")
+        columns.append(f"if(list_contains($totals, {cells[0]}), {cells[0]}, NULL) AS total")
+        is_filled = " OR ".join(f"{cell} IS NOT NULL" for cell in cells)
+        rows = f"SELECT {', '.join(columns)} FROM {source} WHERE {is_filled}"
+        con.execute(f"COPY ({rows}) TO $copy (FORMAT parquet, COMPRESSION lz4)", paths | values)
+    return pl.scan_parquet(copy, glob=False)
 
 
-def _read(cell: str, index: int, is_number: bool, dialect: Dialect) -> str:
-    if not is_number:
-        return f"if(list_contains($null, {cell}), NULL, {cell}) AS c{index}"
+def _number(cell: str, name: str, dialect: Dialect) -> str:
     # Swapping the two marks also makes "1.234" fail, where a point can only group thousands.
     digits = f"translate({cell}, ',.', '.,')" if dialect.decimal_comma else cell
     return f"""CASE WHEN {cell} IS NULL OR list_contains($null, trim({cell})) THEN NULL
         ELSE coalesce(TRY_CAST({digits} AS DOUBLE), CASE lower(trim({cell}))
             WHEN 'true' THEN 1 WHEN 'false' THEN 0
-            ELSE error(format('column {{}} holds "{{}}", {_NOT_A_NUMBER}', $name{index}, {cell}))
-        END) END AS c{index}"""
+            ELSE error(format('column {{}} holds "{{}}", {_NOT_A_NUMBER}', {name}, {cell}))
+        END) END"""
 
 
 def _cause(message: str) -> str:
     """DuckDB's message, without its advice on options that this program does not have."""
-    if "Error when sniffing" in message:
+    text = message.partition(" Error: ")[2] or message
+    if text.startswith("Error when sniffing"):
         return (
-            f"{message.splitlines()[0].partition(': ')[2]} Check for an unclosed quote, mixed line "
-            "endings, or a row with more or fewer fields than the header"
+            f"cannot read {text.splitlines()[0].removeprefix('Error when sniffing ')} {_ODD_ROWS}"
         )
-    cause = re.split(r"\n(?:Possible|Potential|Try) ", message.partition(" Error: ")[2] or message)[
-        0
-    ]
-    file = re.search(r"\n  file = (.*)", message)
+    cause = re.split(r"\n(?:Possible |Potential |LINE \d)|\sTry (?:auto|setting)", text)[0]
+    file = re.search(r"\n  file = (.*)", text)
     return (f"{file[1]}: " if file else "") + "; ".join(filter(None, cause.splitlines()))
 
 
-def _narrowest(name: str, column: pl.LazyFrame) -> pl.DataType:
-    """A number type if no value's spelling would change, so that 007 stays apart from 7."""
-    values = column.unique().collect().to_series().drop_nulls()
-    for kind in (pl.Int64(), pl.Float64()):
-        if len(values) and values.cast(kind, strict=False).cast(pl.String).eq_missing(values).all():
-            return kind
-    folded = values.str.strip_chars().str.to_lowercase()
-    if (alike := folded.is_duplicated()).any():
-        pair = values.filter(folded == folded.filter(alike).min()).sort()
-        say(f"Warning: {pair[0]!r} and {pair[1]!r} in column {name!r} count as different values.")
-    return pl.String()
+def _narrowest(rows: pl.LazyFrame, index: int, name: str) -> pl.Expr:
+    """A text column as numbers if no value's spelling would change: 007 stays apart from 7."""
+    values = rows.select(pl.nth(index)).unique().collect().to_series().drop_nulls()
+    for kind in (pl.Int64, pl.Float64):
+        if values.cast(kind, strict=False).cast(pl.String).equals(values):
+            return pl.nth(index).cast(kind)
+    doubts.about_labels(name, values)
+    return pl.nth(index)
 
 
 def align(frames: list[pl.LazyFrame], names: Sequence[str]) -> list[pl.LazyFrame]:
@@ -157,15 +160,17 @@ def align(frames: list[pl.LazyFrame], names: Sequence[str]) -> list[pl.LazyFrame
     kinds = {schema[name] for schema in schemas for name in names if name in schema}
     if len(kinds) < 2:
         return frames
-    if not all(k.is_numeric() or k in (pl.String, pl.Categorical, pl.Enum) for k in kinds):
-        found = " and ".join(sorted(map(str, kinds)))
-        raise ValueError(
-            f"the values of {', '.join(map(repr, names))} must have one type, got {found}"
-        )
-    common: pl.DataType = pl.String()
-    if all(kind.is_numeric() for kind in kinds):
-        common = pl.Int64() if all(kind.is_integer() for kind in kinds) else pl.Float64()
+    texts = [kind for kind in kinds if kind in (pl.String, pl.Categorical, pl.Enum)]
+    numbers = [kind for kind in kinds if kind.is_numeric()]
+    subject = f"the values of {', '.join(map(repr, names))}"
+    if len(texts) + len(numbers) < len(kinds):
+        raise ValueError(f"{subject} need one type, got {' and '.join(sorted(map(str, kinds)))}")
+    if texts and numbers:
+        say(f"Warning: {subject} mix numbers and text, and are compared as text.")
+    common = pl.String if texts else pl.Int64 if all(k.is_integer() for k in kinds) else pl.Float64
     return [
-        frame.cast({name: common for name in names if name in schema})
+        frame.select(
+            pl.nth(i).cast(common) if n in names else pl.nth(i) for i, n in enumerate(schema)
+        )
         for frame, schema in zip(frames, schemas, strict=True)
     ]

@@ -1,0 +1,68 @@
+"""Whole commands, start-up included, beside the script that a user would write instead."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.harness import Case, Jobs, Settings, table
+
+PROGRAM = "from polars_const.cli import main; main()"
+BY_HAND = """
+import sys, polars as pl
+y = pl.col("y")
+groups = pl.scan_{format}(sys.argv[1]).group_by("g")
+print(groups.agg(rows=y.count(), best={best}, score={score}).sort("g").collect().write_csv())
+"""
+EXPRESSIONS = {
+    "mse": {"best": "y.mean()", "score": "y.var(0)"},
+    "mae": {"best": "y.median()", "score": "(y - y.median()).abs().mean()"},
+}
+
+
+def python(code: str, *arguments: object) -> None:
+    subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)], check=True, capture_output=True
+    )
+
+
+@cache
+def folder() -> TemporaryDirectory[str]:
+    """Cached, so that it lives until the run ends."""
+    return TemporaryDirectory()
+
+
+@cache
+def saved(settings: Settings, format: str) -> Path:
+    path = Path(folder().name, f"rows.{format}")
+    getattr(table(settings, 1_000), f"write_{format}")(path)
+    return path
+
+
+def start_up() -> Jobs:
+    return Jobs(partial(python, PROGRAM, "--help"), partial(python, "import polars"))
+
+
+def best(settings: Settings, format: str, loss: str) -> Jobs:
+    file = saved(settings, format)
+    options = f"--target y --by g --loss {loss} --format csv".split()
+    by_hand = BY_HAND.format(format=format, **EXPRESSIONS[loss])
+    return Jobs(partial(python, PROGRAM, "best", file, *options), partial(python, by_hand, file))
+
+
+def report(settings: Settings, format: str) -> Jobs:
+    options = ["--target=y", "--by=g", "--pred=pred", "--loss=mae"]
+    return Jobs(partial(python, PROGRAM, "report", saved(settings, format), *options))
+
+
+def cases(settings: Settings) -> Iterator[Case]:
+    yield Case("cli start-up", start_up, peer="import polars")
+    for format in ("parquet", "csv"):
+        for loss in EXPRESSIONS:
+            prepare = partial(best, settings, format, loss)
+            yield Case(
+                f"cli best {loss}, {format}", prepare, peer="a Polars script", wide=loss != "mse"
+            )
+        yield Case(f"cli report mae, {format}", partial(report, settings, format), wide=True)
