@@ -14,6 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestRegress
 from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from test_trees_models import EVENT, KIND, X, Y, cat, gbm, hist, lgb, xgb
+from test_trees_models import one_thread as one_thread
 
 import polars_const as const
 from polars_const.trees import from_catboost, from_lightgbm, from_sklearn, from_xgboost
@@ -29,6 +30,11 @@ FRAME = pl.DataFrame(
 )
 TARGET = Y + 3 * (np.arange(400) % 5 == 0) + 2 * FRAME["city"].is_in(["Lima", "Rome"]).to_numpy()
 NUMERIC = FRAME.drop("city")
+CATEGORICAL_TREES = [  # from scikit-learn 1.10
+    (model.set_params(categorical_features=["city"], max_depth=4, random_state=0), FRAME)
+    for model in (DecisionTreeRegressor(), RandomForestRegressor(2))
+    if "categorical_features" in model.get_params()
+]
 
 
 def matches(rule, frame):
@@ -46,6 +52,8 @@ def matches(rule, frame):
     return keep
 
 
+# A categorical forest gives this warning in its own `fit`.
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names, but RandomForest")
 @pytest.mark.parametrize(
     ("model", "frame"),
     [
@@ -57,6 +65,7 @@ def matches(rule, frame):
         (cat(cat_features=["city"], one_hot_max_size=5, depth=5), FRAME),
         (cat(cat_features=["city"], one_hot_max_size=5, grow_policy="Lossguide"), FRAME),
         (cat(nan_mode="Max", grow_policy="Depthwise"), NUMERIC),
+        *CATEGORICAL_TREES,
     ],
 )
 def test_a_rule_selects_the_rows_of_its_leaf_in_any_kind_of_frame(model, frame):
@@ -69,6 +78,39 @@ def test_a_rule_selects_the_rows_of_its_leaf_in_any_kind_of_frame(model, frame):
         assert matches(rule, frame).sum() == rows, rule
     for other in (frame, frame[:, ::-1], pandas.iloc[:, ::-1]):
         assert_frame_equal(const.leaves(model, other, pl.Series(TARGET), tree="all"), table)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        hist(),
+        lgb(min_data_per_group=5),
+        xgb(enable_categorical=True),
+        cat(cat_features=["city"], one_hot_max_size=5),
+    ],
+)
+def test_categories_are_matched_by_label_and_not_by_code(model):
+    pandas = FRAME.to_pandas().astype({"city": str}).astype({"city": "category"})
+    table = const.leaves(model.fit(pandas, TARGET), pandas, TARGET, tree="all")
+    for kind in (CITIES, pl.String, pl.Enum(CITIES.categories.reverse())):
+        frame = FRAME.with_columns(pl.col("city").cast(pl.String).cast(kind))
+        assert_frame_equal(const.leaves(model, frame, TARGET, tree="all"), table)
+
+
+def test_xgboost_categories_that_are_numbers_or_not_ascii():
+    for labels in ([30, 10, 20, 50, 40], ["Zürich", "東京", "Kyiv", "Bern", "Rome"]):
+        frame = FRAME.select(pl.col("city").to_physical().replace_strict(range(5), labels))
+        pandas = frame.to_pandas().astype("category")
+        model = xgb(enable_categorical=True).fit(pandas, TARGET)
+        table = const.leaves(model, frame if 10 in labels else pandas, TARGET)
+        assert [matches(rule, frame).sum() for rule in table["rule"]] == table["rows"].to_list()
+
+
+@pytest.mark.parametrize("max_cat_to_onehot", [4, 5, 6, 7])
+def test_lightgbm_gives_its_start_under_categorical_splits(max_cat_to_onehot):
+    model = lgb(min_data_per_group=5, max_cat_to_onehot=max_cat_to_onehot, num_leaves=4)
+    model.fit(FRAME.to_pandas().astype({"city": str}).astype({"city": "category"}), TARGET)
+    assert const.initial_estimator(model)["raw"].item() == pytest.approx(TARGET.mean(), rel=2e-8)
 
 
 def test_catboost_rules_name_the_columns_of_a_target_statistic():

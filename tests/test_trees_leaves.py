@@ -19,6 +19,7 @@ from sklearn.ensemble import (
 )
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from test_trees_models import EVENT, KIND, W, X, Y, cat, gbm, hist, lgb, xgb
+from test_trees_models import one_thread as one_thread
 from xgboost import XGBClassifier
 
 import polars_const as const
@@ -245,6 +246,15 @@ def test_the_columns_and_a_leaf_with_no_rows():
         (0, 1, "x0 <= 0.5", 2, 2, 2, 4, 5, 1, 4),
         (0, 2, "x0 > 0.5", 0, 0, 10, None, None, None, None),
     ]
+
+
+@pytest.mark.parametrize("rows", [300, 9000])
+def test_the_huge_step_of_a_rare_class_has_a_finite_score(rows):
+    x, y = (np.arange(rows) < 4)[:, None], np.arange(rows) < 3
+    leaf = const.leaves(gbm(GradientBoostingClassifier).fit(x, y), x, y).row(1, named=True)
+    raw = np.log(3 / (rows - 3)) + leaf["stored"]
+    assert raw > rows / 5
+    assert leaf["score_stored"] == pytest.approx(raw / 4, rel=1e-12)
 
 
 def test_a_pure_leaf_has_an_infinite_best_step():

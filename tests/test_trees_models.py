@@ -9,6 +9,7 @@ import pytest
 import xgboost
 from polars.testing import assert_frame_equal
 from sklearn import ensemble
+from threadpoolctl import threadpool_limits
 
 import polars_const as const
 
@@ -20,6 +21,13 @@ Y = Y.astype(np.float32).astype(float)
 W = rng.integers(1, 9, size=400) / 4
 EVENT = (Y * rng.lognormal(size=400) > 1.5).astype(int)
 KIND = np.digitize(Y * rng.lognormal(size=400), [0.7, 2])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """OpenMP threads spin while they wait, which makes small jobs slow on a busy machine."""
+    with threadpool_limits(1, "openmp"):
+        yield
 
 
 def lgb(kind=lightgbm.LGBMRegressor, **params):

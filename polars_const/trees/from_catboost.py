@@ -54,6 +54,7 @@ class CatBoost(Model):
         self.bias = np.full(self.outputs, bias, dtype=float)
         self.width = len(model.feature_names_)
         self.names = None if model.feature_names_[0] == "0" else model.feature_names_
+        self.labelled = bool(model.get_cat_feature_indices())
         self.objective = self.describe()
         if not self.classes and self.objective.name != "MultiQuantile":
             self.targets = self.outputs
@@ -126,7 +127,8 @@ class CatBoost(Model):
     def splits(self, tree: int, X: Any) -> dict[int, Split]:
         self.exported = self.exported or self.export(X)
         trees, tests = self.exported
-        root, found, leaves = trees[tree], {}, 0
+        found: dict[int, Split] = {}
+        root, leaves = trees[tree], 0
         if "leaf_values" in root:  # a symmetric tree: its last test is a leaf id's highest bit
             levels, root = root["splits"] or (), {}
             for split in levels:

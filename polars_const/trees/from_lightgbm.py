@@ -45,7 +45,13 @@ BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
 # Parameters that decide the start value and the statistics of the first root.
 ROOT = {"objective", "num_class", "alpha", "fair_c", "sigmoid", "poisson_max_delta_step"}
 ROOT |= {"tweedie_variance_power", "lambda_l2", "bagging_freq", "bagging_seed", *BAGGING, *NEUTRAL}
+ROOT |= {"data_sample_strategy", "top_rate", "other_rate"}
 PRINTED = 1e-5  # inner nodes are saved to six digits
+
+
+def children(node: Node) -> list[Node]:
+    """The left and right child; none for a leaf."""
+    return [node[side] for side in ("left_child", "right_child") if side in node]
 
 
 def walk(root: Node) -> Iterator[Node]:
@@ -53,7 +59,7 @@ def walk(root: Node) -> Iterator[Node]:
     pending = [root]
     while pending:
         yield (node := pending.pop())
-        pending += [node[side] for side in ("left_child", "right_child") if side in node]
+        pending += children(node)
 
 
 def node_id(node: Node) -> int:
@@ -79,11 +85,15 @@ class LightGBM(Model):
             raise self.refusal(f"boosting={self.params['boosting']!r}", "it rescales its trees")
         if self.params["reg_sqrt"]:
             raise self.refusal("reg_sqrt", "it fits a transformed target")
-        self.dumped = self.booster.dump_model(num_iteration=-1)["tree_info"]
+        dump = self.booster.dump_model(num_iteration=-1)
+        self.dumped = dump["tree_info"]
+        infos = (dump["feature_infos"].get(name, {}) for name in dump["feature_names"])
+        self.category_counts = [len(info.get("values", ())) for info in infos]
         self.outputs = self.booster.num_model_per_iteration()
         names = self.booster.feature_name()
         self.width = len(names)
         self.names = None if names[0] == "Column_0" else names
+        self.labelled = bool(self.booster.pandas_categorical)
         self.missing = 0.0 if self.params["zero_as_missing"] else np.nan
         self.objective = self.describe(model)
 
@@ -96,7 +106,6 @@ class LightGBM(Model):
             self.classes = range(max(2, self.outputs))
         known, renamed = LOSSES.get(name, (None, {}))
         binary = name in ("binary", "multiclassova")
-        positive = "unbalance" if params["is_unbalance"] else params["scale_pos_weight"]
         return Objective(
             name,
             loss(known, **{k: params[v] for k, v in renamed.items()}) if known else None,
@@ -105,7 +114,8 @@ class LightGBM(Model):
             class_weight=class_weights(model.class_weight, self.classes)
             if isinstance(model, lightgbm.LGBMClassifier) and self.classes
             else None,
-            positive_weight=positive if binary else 1.0,
+            positive_weight=params["scale_pos_weight"] if binary else 1.0,
+            unbalance=binary and params["is_unbalance"],
         )
 
     def start(self, y: Floats | None, weight: Floats | None) -> Floats:
@@ -139,12 +149,22 @@ class LightGBM(Model):
         ):
             return None
         # The gradients sum to zero at the best constant, so the Newton steps average to zero.
-        leaves = [node for node in walk(root) if "leaf_value" in node]
-        values = np.array([leaf["leaf_value"] for leaf in leaves])
-        hessians = [leaf["leaf_weight"] + params["lambda_l2"] for leaf in leaves]
+        values, hessians = np.transpose(
+            [
+                (leaf["leaf_value"], leaf["leaf_weight"] + self.penalty_below(node))
+                for node in walk(root)
+                for leaf in children(node)
+                if "leaf_value" in leaf
+            ]
+        )
         mean = float(np.average(values, weights=hessians))
         unchanged = abs(mean - root["internal_value"]) <= PRINTED * np.abs(values).max()
         return mean if unchanged else None  # `refit` changes the leaves and not the root
+
+    def penalty_below(self, split: Node) -> float:
+        """The L2 penalty on a split's leaves. A split among many categories adds its own."""
+        many = self.category_counts[split["split_feature"]] > self.params["max_cat_to_onehot"]
+        return float(self.params["lambda_l2"] + many * self.params["cat_l2"])
 
     def first_round(self, feature: Floats, y: Floats, weight: Floats | None) -> list[Node]:
         """The roots of one round trained afresh, which follows the installed version's rules."""
@@ -208,8 +228,8 @@ class LightGBM(Model):
                 missing_left = test >= 0 if node["missing_type"] == "None" else node["default_left"]
                 if column in labels:  # an ordered categorical is split by its codes
                     test = frozenset(v for i, v in enumerate(labels[column]) if i <= test)
-            children = node_id(node["left_child"]), node_id(node["right_child"])
-            found[node_id(node)] = Split(column, test, *children, missing_left)
+            left, right = map(node_id, children(node))
+            found[node_id(node)] = Split(column, test, left, right, missing_left)
         return found
 
     def leaf_ids(self, X: Any, rounds: range) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """Read scikit-learn's trees, forests and two families of boosted models."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,13 @@ LOSSES = {
 IMPURITIES = {"gini": "gini", "entropy": "cross_entropy", "log_loss": "cross_entropy"}
 
 
+def on_categories(split: Split, labels: NDArray[Any], bitset: NDArray[Any]) -> Split:
+    """The split, given the labels that go left. Unseen ones go the way of missing values."""
+    left = np.unpackbits(bitset.view(np.uint8), bitorder="little")[: len(labels)]
+    listed = labels[(left != split.missing_left) & (labels == labels)]
+    return split._replace(test=frozenset(listed.tolist()), negated=bool(split.missing_left))
+
+
 class Estimator(Model):
     """What all scikit-learn models share. `grown` holds the fitted trees, rounds by outputs."""
 
@@ -37,13 +45,15 @@ class Estimator(Model):
         self.model = model
         self.width = model.n_features_in_
         self.names = getattr(model, "feature_names_in_", None)
+        self.labelled = getattr(model, "is_categorical_", None) is not None
         if hasattr(model, "classes_"):
             if getattr(model, "n_outputs_", 1) > 1:
                 raise self.refusal("multi-output classifier", "it has several sets of classes")
             self.classes = model.classes_.tolist()
 
     def convert(self, X: Any) -> Any:
-        return np.asarray(X) if self.names is None and hasattr(X, "columns") else X
+        unnamed = self.names is None and not self.labelled  # such a model warns about a frame
+        return np.asarray(X) if unnamed and hasattr(X, "columns") else X
 
     def describe(self, name: Any, quantile: float | None = None) -> Objective:
         """The objective for the name of a loss or criterion."""
@@ -66,11 +76,23 @@ class Estimator(Model):
         inner = np.flatnonzero(nodes.children_left >= 0)
         fields = (nodes.feature, nodes.threshold, nodes.children_left, nodes.children_right)
         columns = [field[inner].tolist() for field in (*fields, nodes.missing_go_to_left)]
-        return dict(zip(inner.tolist(), map(Split, *columns), strict=True))
+        found = dict(zip(inner.tolist(), map(Split, *columns), strict=True))
+        if self.labelled:  # from version 1.10
+            records, categorical = nodes.__getstate__()["nodes"], self.model.is_categorical_
+            for i in inner[categorical[nodes.feature[inner]]].tolist():
+                if records["split_kind"][i] != 1:
+                    raise self.refusal("random categorical splits", "they list no categories")
+                place = categorical[: nodes.feature[i]].sum()
+                labels = self.model._preprocessor.named_transformers_["categorical"].categories_
+                found[i] = on_categories(found[i], labels[place], records["left_cat_bitset"][i])
+        return found
 
     def leaf_ids(self, X: Any, rounds: range) -> NDArray[Any]:
-        checks = {"dtype": np.float32, "accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
-        X = validate_data(self.model, X, reset=False, **checks)
+        if self.labelled:
+            X = self.model._preprocess_X(X, reset=False)
+        else:
+            checks = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+            X = validate_data(self.model, X, reset=False, dtype=np.float32, **checks)
         return np.array([each.tree_.apply(X) for i in rounds for each in self.grown[i]])
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -132,9 +154,6 @@ class HistBoosting(Estimator):
         self.outputs = model.n_trees_per_iteration_
         self.objective = self.describe(model.loss, getattr(model, "quantile", None))
 
-    def convert(self, X: Any) -> Any:
-        return X if self.model.is_categorical_ is not None else super().convert(X)
-
     def start(self, y: Floats | None, weight: Floats | None) -> Floats:
         return np.asarray(self.model._baseline_prediction[0])
 
@@ -148,7 +167,7 @@ class HistBoosting(Estimator):
     def splits(self, tree: int, X: Any) -> dict[int, Split]:
         predictor = self.grown[tree // self.outputs][tree % self.outputs]
         columns = np.arange(self.width)
-        if self.model.is_categorical_ is not None:  # the model moves these columns to the front
+        if self.labelled:  # the model moves these columns to the front
             columns = np.argsort(~self.model.is_categorical_, kind="stable")
         found = {}
         for i in np.flatnonzero(predictor.nodes["is_leaf"] == 0).tolist():
@@ -159,11 +178,8 @@ class HistBoosting(Estimator):
             if node["is_categorical"]:
                 encoder = self.model._preprocessor.named_transformers_["encoder"]
                 labels = encoder.categories_[node["feature_idx"]]
-                bits = predictor.raw_left_cat_bitsets[node["bitset_idx"]].view(np.uint8)
-                left = np.unpackbits(bits, bitorder="little")[: len(labels)]
-                # Unseen categories go the way of missing values, so list the other side.
-                listed = labels[(left != missing_left) & (labels == labels)].tolist()
-                found[i] = found[i]._replace(test=frozenset(listed), negated=bool(missing_left))
+                bitset = predictor.raw_left_cat_bitsets[node["bitset_idx"]]
+                found[i] = on_categories(found[i], labels, bitset)
         return found
 
     def leaf_ids(self, X: Any, rounds: range) -> NDArray[Any]:
@@ -179,7 +195,7 @@ class HistBoosting(Estimator):
         return np.asarray(self.model._raw_predict(X))
 
 
-READERS = {
+READERS: dict[tuple[type, type], Callable[[Any], Model]] = {
     (tree.DecisionTreeRegressor, tree.DecisionTreeClassifier): Forest,
     (ensemble.RandomForestRegressor, ensemble.RandomForestClassifier): Forest,
     (ensemble.ExtraTreesRegressor, ensemble.ExtraTreesClassifier): Forest,

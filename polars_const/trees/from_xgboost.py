@@ -45,7 +45,7 @@ def single(values: Any) -> Floats:
 
 
 def consensus(estimates: Floats) -> float | None:
-    """The commonest estimate, if it is no accident. Splits with a clipped weight give stray ones."""
+    """The commonest estimate, if it is no accident. Clipped weights give stray ones."""
     ordered = np.sort(estimates[estimates > 0])
     support = np.searchsorted(ordered, ordered * (1 + AGREE)) - np.arange(len(ordered))
     most = support.max(initial=0)
@@ -82,7 +82,7 @@ def implied_rates(trees: list[Any], penalty: float) -> tuple[Floats, NDArray[np.
         found = np.sqrt(part / unexplained(penalty))
         # The exact tree method leaves w unscaled in leaves too.
         ratio = (value / w)[np.where(scaled[0], *children)]
-        return np.where(np.abs(found - 1) <= AGREE, ratio, found)[lowest]
+        return np.asarray(np.where(np.abs(found - 1) <= AGREE, ratio, found)[lowest])
 
     def agreement(estimates: Floats) -> int:
         return int(np.isclose(estimates[1:], estimates[:-1], AGREE / 10, 0).sum())
@@ -99,6 +99,7 @@ class XGBoost(Model):
 
     library = "XGBoost"
     rate_remedy = "; give the booster its training parameters again with set_param"
+    categories: dict[int, list[Any]]  # by column, where X has labels and not codes
     epsilon = float(np.finfo(np.float32).eps)
 
     def __init__(self, model: Any) -> None:
@@ -114,6 +115,7 @@ class XGBoost(Model):
         self.saved = saved.get("gbtree", saved)["model"]
         self.dropout = saved.get("weight_drop", self.saved.get("weight_drop"))
         self.names = self.booster.feature_names
+        self.labelled = "c" in (self.booster.feature_types or ())
         self.missing = getattr(model, "missing", np.nan)
         shape = self.config["learner_model_param"]
         self.outputs = max(int(shape["num_class"]), int(shape["num_target"]))
@@ -184,16 +186,31 @@ class XGBoost(Model):
             for i in range(*span)
         ]
 
-    def category(self, column: int, code: int) -> Any:
-        """The label of a category, or its code if the model was trained on codes."""
-        encodings = self.saved.get("cats", {}).get("enc")
-        if not encodings:
-            return code
-        values, offsets = encodings[column]["values"], encodings[column].get("offsets")
-        if not offsets:
-            return values[code]
-        text = bytes(byte % 256 for byte in values[offsets[code] : offsets[code + 1]])
-        return text.decode(errors="replace")
+    def labels(self, column: int, given: list[Any]) -> list[Any]:
+        """A column's categories in training, in order of code."""
+        encoding = self.saved["cats"]["enc"][column]
+        if not encoding.get("offsets"):
+            return list(encoding["values"])
+        text = bytes(byte % 256 for byte in encoding["values"])
+        # Version 3.2 garbles text that is not ASCII: it counts characters and cuts bytes.
+        texts, lengths = [*map(str, given)], np.diff(encoding["offsets"]).tolist()
+        if [*map(len, texts)] == lengths and "".join(texts).encode().startswith(text):
+            return texts
+        return [text[a:b].decode(errors="replace") for a, b in pairwise(encoding["offsets"])]
+
+    def convert(self, X: Any) -> Any:
+        X, self.categories = super().convert(X), {}
+        if not (hasattr(X, "iloc") and self.labelled and self.saved.get("cats", {}).get("enc")):
+            return X
+        # A slice of a booster forgets the training categories, so X takes their codes here.
+        X = X.copy(deep=False)
+        for i in np.flatnonzero(np.equal(self.booster.feature_types or (), "c")).tolist():
+            column = X.iloc[:, i].astype("category")
+            self.categories[i] = known = self.labels(i, column.cat.categories.tolist())
+            if unseen := set(column.dropna().unique()) - set(known):
+                raise ValueError(f"XGBoost has no category {unseen.pop()!r}; it kept {known[:10]}")
+            X.isetitem(i, column.cat.set_categories(known))
+        return X
 
     def splits(self, tree: int, X: Any) -> dict[int, Split]:
         saved = self.saved["trees"][tree]
@@ -209,7 +226,8 @@ class XGBoost(Model):
         keys_of_sets = "categories_nodes", "categories_segments", "categories_sizes"
         for i, first, size in zip(*(saved[key] for key in keys_of_sets), strict=True):
             codes, column = saved["categories"][first : first + size], saved["split_indices"][i]
-            labels = frozenset(self.category(column, code) for code in codes)
+            known = self.categories.get(column)
+            labels = frozenset(known[code] if known else code for code in codes)
             if i in found:
                 found[i] = found[i]._replace(test=labels, negated=True)
         return found

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_const import frames
 from polars_const.trees.model import Model, Tree
 
 PACKAGES = ("lightgbm", "xgboost", "catboost", "sklearn")  # the wrappers inherit from the last
@@ -31,8 +32,8 @@ def read(model: Any) -> Model:
 
 def features(model: Model, X: Any) -> tuple[Any, list[str]]:
     """X as the library takes it, in the model's column order, and the names of its columns."""
-    if isinstance(X, pl.LazyFrame):
-        X = X.collect()
+    if isinstance(X, pl.LazyFrame) or (hasattr(X, "__arrow_c_stream__") and not hasattr(X, "iloc")):
+        X = frames.lazy(X).collect()
     elif not hasattr(X, "shape"):
         X = np.asarray(X)
     if len(X.shape) != 2 or X.shape[1] != model.width or not X.shape[0]:
@@ -62,15 +63,16 @@ def has_missing(model: Model, X: Any) -> list[bool]:
 
 def routed(
     model: Model, trees: Sequence[Tree], X: Any, rounds: Sequence[int]
-) -> Iterator[list[tuple[int, NDArray[np.intp]]]]:
+) -> Iterator[list[tuple[int, NDArray[Any]]]]:
     """For each of these rounds in turn, the number and the rows' leaf ids of each of its trees."""
     members = [list(g) for _, g in groupby(range(len(trees)), lambda i: trees[i].round)]
     size = max(1, BLOCK_IDS // (X.shape[0] * len(members[0])))
     for _, run in groupby(enumerate(rounds), lambda pair: (pair[1] - pair[0], pair[0] // size)):
         block = [number for _, number in run]
-        ids = iter(model.leaf_ids(X, range(block[0], block[-1] + 1)))
+        narrowest = np.min_scalar_type(max(len(trees[i].values) for n in block for i in members[n]))
+        ids = iter(model.leaf_ids(X, range(block[0], block[-1] + 1)).astype(narrowest, order="C"))
         for number in block:
-            yield [(i, next(ids).astype(np.intp)) for i in members[number]]
+            yield [(i, next(ids)) for i in members[number]]
 
 
 def check(model: Model, trees: Sequence[Tree], X: Any) -> None:

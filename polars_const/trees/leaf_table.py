@@ -1,33 +1,18 @@
 """The table of `leaves`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from polars_const import catalogue, verbs
+from polars_const import catalogue
 from polars_const.catalogue import Loss
 from polars_const.trees import inputs, targets
+from polars_const.trees.judge import Task, judge
 from polars_const.trees.model import Floats, Model, Tree
 from polars_const.trees.rules import rules
 from polars_const.trees.targets import Labels
-
-SCORES = ("score_stored", "score_best")
-
-
-@dataclass(frozen=True)
-class Task:
-    """One output of one tree. Each row has its `leaf`, and in a boosted model an `offset`."""
-
-    tree: int
-    output: int | None  # None where a leaf holds the shares of all classes
-    loss: Loss
-    rows: pl.DataFrame
-    stored: pl.Series  # by leaf id
 
 
 def build(model: Model, X: Any, y: Any, tree: Any, loss: Any, weight: Any) -> pl.DataFrame:
@@ -39,14 +24,12 @@ def build(model: Model, X: Any, y: Any, tree: Any, loss: Any, weight: Any) -> pl
     labels = targets.read_labels(model, y, weight, X.shape[0])
     inputs.check(model, trees, X)
     gaps = inputs.has_missing(model, X)
-    tasks = boosted_tasks if model.boosted else plain_tasks
-    parts = [
-        listed(model, task, judge(model, task), rules(model.splits(task.tree, X), names, gaps))
-        for task in tasks(model, trees, chosen, X, labels, losses, loss is None)
-    ]
-    regret = pl.col("score_stored") - pl.col("score_best")
-    higher_is_better = losses[0].definition.combine == "complement"
-    return pl.concat(parts).with_columns(regret=0 - regret if higher_is_better else regret)
+    make_tasks = boosted_tasks if model.boosted else plain_tasks
+    tasks = make_tasks(model, trees, chosen, X, labels, losses, loss is None)
+    table = judge(model, tasks, lambda i: rules(model.splits(i, X), names, gaps))
+    if model.outputs == 1 or (model.classes and not model.boosted):
+        return table.drop("output")
+    return table.with_columns(targets.output_names(model).gather(table["output"]))
 
 
 def choose_trees(tree: Any, count: int) -> set[int]:
@@ -54,7 +37,7 @@ def choose_trees(tree: Any, count: int) -> set[int]:
     if not count:
         raise ValueError("the model has no trees")
     chosen = range(count) if isinstance(tree, str) and tree == "all" else np.ravel(tree).tolist()
-    if not chosen or not all(isinstance(i, Integral) and 0 <= i < count for i in chosen):
+    if not chosen or not all(isinstance(i, int) and 0 <= i < count for i in chosen):
         raise ValueError(f"tree must be 0 to {count - 1}, a list of those, or 'all', got {tree!r}")
     return set(chosen)
 
@@ -105,7 +88,7 @@ def plain_tasks(
                 stored = pl.Series(model.classes).gather(values.argmax(axis=1))
             else:
                 stored = class_shares(model, values)
-            yield Task(i, k, losses[0], frame.with_columns(leaf=ids[labels.used]), stored)
+            yield Task(i, k or 0, losses[0], frame, ids[labels.used], stored)
 
 
 def class_shares(model: Model, values: Floats) -> pl.Series:
@@ -133,23 +116,23 @@ def boosted_tasks(
         folded = np.zeros(model.outputs)
         if wanted and model.folds_start and trees[wanted[0][0]].round == 0:
             folded = labels.start(model)
-        before = raw + folded[:, None] if wanted else raw
+        before = raw + folded[:, None] if folded.any() else raw
         others = log_sum_of_others(before) if wanted and softmax else None
         for i, ids in wanted:
             if not (rate := trees[i].rate):
                 why = "the model does not keep that tree's learning rate"
                 raise model.refusal(f"tree {i}", why + model.rate_remedy)
             for values, k in zip(trees[i].values.T, trees[i].outputs, strict=True):
-                rows, loss = frames[k].with_columns(leaf=ids), losses[k]
+                rows, loss = frames[k], losses[k]
                 if others is not None:
                     rows, loss = against_the_rest(rows, labels, before, others, k)
                 else:
                     loss = targets.renewed(model, loss, rows, before[k]) if own else loss
-                    rows = rows.with_columns(offset=before[k] * model.objective.scale)
-                yield Task(i, k, loss, rows, pl.Series((values - folded[k]) / rate))
+                    rows = rows.hstack([pl.Series("offset", before[k] * model.objective.scale)])
+                yield Task(i, k, loss, rows, ids, pl.Series((values - folded[k]) / rate))
         for i, ids in members:
             for values, k in zip(trees[i].values.T, trees[i].outputs, strict=True):
-                raw[k] += values[ids[labels.used]]
+                raw[k] += values.take(ids[labels.used])
 
 
 def log_sum_of_others(raw: Floats) -> Floats:
@@ -167,67 +150,3 @@ def against_the_rest(
     actual = labels.y[labels.used, 0].astype(np.intp)
     rest = np.where(actual == k, 0, others[k] - raw[actual, np.arange(len(actual))])
     return rows.with_columns(offset=raw[k] - others[k], rest=rest), catalogue.loss("log_loss")
-
-
-def judge(model: Model, task: Task) -> pl.DataFrame:
-    """The leaves that have rows, with the best constant and the scores."""
-    rows, loss, weight = task.rows, task.loss, targets.weight_of(task.rows)
-    mass = "mass" if "mass" in rows else weight
-    extra = {"rows": pl.len(), "weight": pl.col(mass).sum() if mass else pl.len()}
-    if "mass" in rows:
-        extra["share"] = pl.col("w").sum() / pl.col("mass").sum()
-    if "rest" in rows:
-        extra["rest"] = verbs.best("rest", "mse", weight=weight)
-    if not model.boosted:
-        return (
-            rows.with_columns(stored=task.stored.gather(rows["leaf"]))
-            .group_by("leaf")
-            .agg(
-                best=verbs.best("y", loss, weight=weight),
-                score_stored=verbs.score("y", loss, pred="stored", weight=weight),
-                score_best=verbs.score("y", loss, weight=weight),
-                **extra,
-            )
-        )
-    scale, inverse = model.objective.scale, targets.INVERSE_LINKS[loss.definition.link]
-    best = verbs.intercept("y", loss, offset="offset", weight=weight)
-    found = rows.group_by("leaf").agg(best=best / scale, **extra)
-    steps = {
-        "stored": task.stored,
-        "best": task.stored.clone().scatter(found["leaf"], found["best"]),
-    }
-    rows = rows.with_columns(
-        inverse(pl.col("offset") + (step * scale).gather(rows["leaf"])).alias(name)
-        for name, step in steps.items()
-    )
-    scores = rows.group_by("leaf").agg(
-        verbs.score("y", loss, pred=name, weight=weight).alias(f"score_{name}") for name in steps
-    )
-    found = found.join(scores, on="leaf")
-    if "share" in found:
-        found = found.with_columns(pl.col(SCORES) * pl.col("share"))
-    if "rest" in found:
-        found = found.with_columns(pl.col(SCORES) + pl.col("rest"))
-    return found
-
-
-def listed(model: Model, task: Task, found: pl.DataFrame, paths: dict[int, str]) -> pl.DataFrame:
-    """All leaves of the tree, in order, with nulls where no row arrived."""
-    ids = sorted(paths)
-    table = pl.DataFrame({"leaf": ids, "rule": [paths[i] for i in ids], "stored": task.stored[ids]})
-    several = model.outputs > 1 and (model.boosted or not model.classes)
-    return table.join(found, on="leaf", how="left", maintain_order="left").select(
-        pl.lit(task.tree, pl.Int64).alias("tree"),
-        *(
-            [pl.lit(targets.output_names(model)[task.output or 0]).alias("output")]
-            if several
-            else []
-        ),
-        "leaf",
-        "rule",
-        pl.col("rows").fill_null(0).cast(pl.Int64),
-        pl.col("weight").fill_null(0).cast(pl.Float64),
-        "stored",
-        "best",
-        *SCORES,
-    )

@@ -24,7 +24,8 @@ class Objective:
     relative: int = 0  # the row loss is divided by max(1, |y|) to this power
     huber_share: float | None = None  # delta is this quantile of |r|, renewed in every round
     class_weight: Sequence[float] | Literal["balanced"] | None = None
-    positive_weight: float | Literal["unbalance"] = 1.0
+    positive_weight: float = 1.0
+    unbalance: bool = False  # the rarer of the two classes is weighted up to the other's count
 
 
 class Tree(NamedTuple):
@@ -58,6 +59,7 @@ class Model(ABC):
     classes: Sequence[Any] | None = None
     outputs: int = 1
     targets: int = 1  # the columns of y
+    labelled: bool = False  # some features are categories, known by their labels
     boosted: bool = True
     folds_start: bool = False  # the first round's values include the start value
     rate_remedy: str = ""  # what to do about a tree whose learning rate is unknown
@@ -93,8 +95,12 @@ class Model(ABC):
         """X in a form that the library takes."""
         if not isinstance(X, pl.DataFrame):
             return X
+        if not self.labelled:
+            if text := [c.name for c in X if c.dtype in (pl.String, pl.Categorical, pl.Enum)]:
+                raise ValueError(f"the model's features are numeric, got categories in {text}")
+            return X.cast(pl.Float64).to_numpy()
         # LightGBM and CatBoost crash the interpreter on a Polars categorical column.
-        return X.with_columns(pl.col(pl.Decimal).cast(pl.Float64)).to_pandas()
+        return X.cast({pl.Decimal: pl.Float64, pl.String: pl.Categorical}).to_pandas()
 
     def refusal(self, what: str, why: str) -> ValueError:
         """The error for something that cannot be analysed exactly."""

@@ -8,7 +8,7 @@ import polars as pl
 from polars_const import verbs
 from polars_const.catalogue import Loss
 from polars_const.trees import inputs, targets
-from polars_const.trees.model import Floats, Model
+from polars_const.trees.model import Model
 from polars_const.trees.targets import Labels
 
 

@@ -40,7 +40,9 @@ def columns(name: str, data: Any, rows: int | None) -> list[pl.Series]:
         raise ValueError(f"{name} must hold the values, not a column name, got {data!r}")
     if hasattr(data, "iloc"):
         data = pl.from_pandas(data)
-    found = pl.DataFrame(data).get_columns() if np.ndim(data) == 2 else [pl.Series(data)]
+    found = (
+        pl.DataFrame(data).get_columns() if np.ndim(data) == 2 else [pl.Series(data, strict=False)]
+    )
     if rows is not None and len(found[0]) != rows:
         raise ValueError(f"{name} must have {rows} rows, got {len(found[0])}")
     return found
@@ -118,13 +120,12 @@ def target(model: Model, labels: Labels, output: int, own: bool) -> pl.DataFrame
     w = None if labels.weight is None else labels.weight[labels.used]
     if model.classes:
         y = (y == (output if model.outputs > 1 else 1)).astype(np.float64)
-    if (positive := model.objective.positive_weight) != 1:
-        ones, zeros = np.count_nonzero(y == 1), np.count_nonzero(y != 1)
-        larger = max(ones, zeros)
-        pair = (larger / max(ones, 1), larger / max(zeros, 1))
-        w = np.where(y == 1, *(pair if positive == "unbalance" else (positive, 1.0))) * (
-            1 if w is None else w
-        )
+    factors = np.array([1, model.objective.positive_weight])
+    if model.objective.unbalance:
+        counts = np.bincount(y == 1, minlength=2).clip(1)
+        factors = counts.max() / counts
+    if (factors != 1).any():
+        w = np.where(y == 1, factors[1], factors[0]) * (1 if w is None else w)
     if own and model.objective.relative:
         mass = np.ones(len(y)) if w is None else w
         w = mass / np.fmax(1, np.abs(y)) ** model.objective.relative
