@@ -1,4 +1,4 @@
-"""Time each feature beside its fastest peer and beside grouping alone, and print the worst first."""
+"""Time each feature beside its fastest peer and beside grouping alone, worst first."""
 
 import argparse
 import importlib

@@ -49,7 +49,7 @@ class Case:
 
 @lru_cache(maxsize=1)
 def table(settings: Settings, groups: int) -> pl.DataFrame:
-    """A key `g`, a lognormal target `y`, a weight `w`, a noisy `pred`, and other kinds of target."""
+    """A key `g`, a lognormal target `y`, a weight `w`, a noisy `pred`, and other targets."""
     rng, rows = np.random.default_rng(settings.seed), settings.rows
     y = rng.lognormal(size=rows)
     frame = pl.DataFrame(

@@ -8,7 +8,7 @@ import tempfile
 TIMED = (
     "import time\n{setup}\nstart = time.perf_counter()\n{code}\nprint(time.perf_counter() - start)"
 )
-FRAME = "import polars as pl, polars_const as const; df = pl.DataFrame({'y': [0, 1, 1, 0.5]})"
+FRAME = "import polars as pl, polars_const as const; df = pl.DataFrame({'y': [0.5, 0, 1, 1]})"
 CALLS = (
     "best('y', 'mse')",
     "best('y', 'mae')",

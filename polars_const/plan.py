@@ -54,7 +54,7 @@ def row_loss(loss: Loss, typed: Typed) -> pl.Expr:
     if temporal.kind(typed["y"][1]) and loss.definition.target == "real":
         times = _times(loss, typed)
         typed = _in_seconds(times["y"] - times["pred"], pred=pl.lit(0))
-    rows = pl.struct(**_checked(loss, typed))
+    rows = _struct(_checked(loss, typed))
     return rows.map_batches(partial(_row_loss, loss), _FLOAT, is_elementwise=True)
 
 
@@ -121,7 +121,7 @@ def _temporal(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
     if verb == "interval":
         ends = {end: result.struct[end] for end in ("lower", "upper")}
         restored = {end: temporal.restore(c, origin, dtype) for end, c in ends.items()}
-        return pl.when(origin.is_not_null()).then(pl.struct(**restored))
+        return pl.when(origin.is_not_null()).then(_struct(restored))
     if verb == "best":
         return temporal.restore(result, origin, dtype)
     return result + temporal.seconds(origin) if verb == "intercept" and not times else result
@@ -129,7 +129,8 @@ def _temporal(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
 
 def _times(loss: Loss, typed: Typed) -> Columns:
     """y and the columns that are compared with it, in nanoseconds."""
-    wanted, times = temporal.kind(typed["y"][1]), {}
+    wanted = temporal.kind(typed["y"][1])
+    times: Columns = {}
     for role in ("y", "pred", "baseline", "offset"):
         if role in typed:
             column, dtype = typed[role]
@@ -137,6 +138,10 @@ def _times(loss: Loss, typed: Typed) -> Columns:
                 raise loss.error(f"{role} must be {wanted}, like y", dtype)
             times[role] = temporal.nanoseconds(column, dtype)
     return times
+
+
+def _struct(fields: Columns) -> pl.Expr:
+    return pl.struct(field.alias(name) for name, field in fields.items())
 
 
 def _in_seconds(y: pl.Expr, **others: pl.Expr) -> Typed:
@@ -165,7 +170,7 @@ def _solve(
 def _row_loss(loss: Loss, rows: pl.Series) -> pl.Series:
     from polars_const.solvers import batch
 
-    return batch.solve_rows(loss, *rows.struct.unnest(), _family(loss).row_loss)
+    return batch.solve_rows(loss, rows, _family(loss).row_loss)
 
 
 def _skill(scores: Sequence[pl.Series]) -> pl.Series:

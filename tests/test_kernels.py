@@ -106,6 +106,6 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     # Files in place of the cache directories stop root too, which permissions would not.
     blocked = copy / "solvers" / "__pycache__"
     blocked.touch()
-    code = "print(const.__file__, pl.DataFrame({'y': [1, 2, 9]}).select(const.best('y', 'mae')).item())"
+    code = "print(const.__file__, pl.select(const.best(2, 'mae')).item())"
     homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
     assert python(code, cwd=tmp_path, **homes) == f"{copy / '__init__.py'} 2.0"

@@ -46,8 +46,8 @@ def solve(
         used = reduce(and_, masks)
         columns = {name: column.filter(used) for name, column in columns.items()}
         sizes[sizes > 0] = np.add.reduceat(used.to_numpy(), _runs(sizes)[:-1], dtype=np.int64)
-    if suspect and not _all_positive(weight := columns["weight"]):
-        bad = weight.filter((weight < 0) | ~weight.is_finite())
+    if suspect and not _all_positive(kept := columns["weight"]):
+        bad = kept.filter((kept < 0) | ~kept.is_finite())
         raise loss.error(f"weights must be {AMOUNT}", bad[0])
 
     filled = sizes > 0
@@ -58,10 +58,9 @@ def solve(
     return _scatter(result, filled)
 
 
-def solve_rows(
-    loss: Loss, y: pl.Series, pred: pl.Series, row_loss: Callable[..., pl.Series]
-) -> pl.Series:
-    """The loss of each row; null where the row is skipped."""
+def solve_rows(loss: Loss, rows: pl.Series, row_loss: Callable[..., pl.Series]) -> pl.Series:
+    """The loss of each row of a struct of y and pred; null where the row is skipped."""
+    y, pred = rows.struct.unnest()
     used = present(y) & present(pred)
     if not used.any():
         return pl.Series(dtype=pl.Float64).clear(len(y))
@@ -93,8 +92,11 @@ def _runs(sizes: Array) -> Array:
 
 
 def _all_positive(weight: pl.Series) -> bool:
-    values = weight.drop_nulls().to_numpy()
-    return bool(values.min(initial=1) > 0 and values.max(initial=1) < np.inf)
+    values = weight.to_numpy()  # a null reads as NaN
+    if not len(values):
+        return True
+    low, high = Groups(np.array([0, len(values)]), values).span
+    return bool(low[0] > 0 and high[0] < np.inf)
 
 
 def _flatten(loss: Loss, lists: Mapping[str, pl.Series]) -> tuple[dict[str, pl.Series], Array]:

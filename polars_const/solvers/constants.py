@@ -50,6 +50,8 @@ def best(loss: Loss, groups: Groups) -> Array:
 
 
 def between(low: Array, high: Array, share: float = 0.5) -> Array:
+    if low is high:
+        return low
     return np.where(low == high, low, (1 - share) * low + share * high)
 
 
@@ -63,15 +65,15 @@ def centred(groups: Groups) -> tuple[Array, Groups]:
 
 def mean(groups: Groups) -> Array:
     origin, near = centred(groups)
-    return np.clip(origin + near.average(near.y), *groups.span)
+    return groups.within_span(origin + near.average(near.y))
 
 
 def _log_mean(groups: Groups) -> Array:
-    low, high = groups.span
+    low = groups.span[0]
     growth = groups.mean(
         lambda y, low: np.log1p((y - low) / (1 + low)), groups.y, groups.spread(low)
     )
-    return np.clip(low + (1 + low) * np.expm1(growth), low, high)
+    return groups.within_span(low + (1 + low) * np.expm1(growth))
 
 
 def _search(loss: Loss, groups: Groups, k: Parameters) -> tuple[Array, Array]:
@@ -100,10 +102,10 @@ def intercept(loss: Loss, groups: Groups) -> Array:
         return best(loss, survivors(loss, groups))
     if link == "log":
         if offset is None:
-            return np.log(mean(groups))
+            return np.asarray(np.log(mean(groups)))
         power = {"poisson": 1, "gamma": 2}.get(loss.name) or loss.params["power"]
         claims = _log_mean_exp(groups, y, (1 - power) * offset)
-        return claims - _log_mean_exp(groups, np.ones(len(y)), (2 - power) * offset)
+        return np.asarray(claims - _log_mean_exp(groups, np.ones(len(y)), (2 - power) * offset))
 
     if link == "half_logit" and offset is not None:
         return (_log_mean_exp(groups, y, -offset) - _log_mean_exp(groups, 1 - y, offset)) / 2

@@ -39,7 +39,7 @@ def row_loss(loss: Convex, y: pl.Series, pred: pl.Series, role: str = "pred") ->
 def _minimise(loss: Convex, batch: Batch) -> Array:
     """Each group's best constant and its score; NaN where y is not finite."""
     groups = batch.groups(batch.columns["y"].to_numpy()).rescaled()
-    finite = np.isfinite(groups.span).all(axis=0)
+    finite = groups.finite
     result = np.full((2, len(groups)), np.nan)
     if not finite.any():
         return result
@@ -122,4 +122,4 @@ def _flat_midpoint(objective: Objective, c: Array, least: Array, ends: Array) ->
             level = objective(trial, flat) <= ceiling
             inside, outside = np.where(level, trial, inside), np.where(level, outside, trial)
         edges.append(inside)
-    return np.where(flat, between(*edges), c)
+    return np.where(flat, between(edges[0], edges[1]), c)

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 T = TypeVar("T")
 
-BLOCK = 1 << 16  # rows; their temporaries stay in a core's cache
-LARGE = 4 * BLOCK  # a group above this size is shared between the threads
+BLOCK = 1 << 18  # rows; enough to hide Python's overhead, and few enough to stay in cache
+LARGE = 2 * BLOCK  # a group above this size is shared between the threads
 
 # Tasks here never call Polars, whose threads may all be waiting for them, and never add tasks.
 _HELPERS = pl.thread_pool_size() - 1
@@ -78,6 +78,11 @@ class Groups:
         """Each group's least and greatest y."""
         return self.extent(self.y)
 
+    @property
+    def finite(self) -> Array:
+        """Whether each group's y is free of NaN and infinities."""
+        return np.isfinite(self.span[0]) & np.isfinite(self.span[1])
+
     @cached_property
     def narrow(self) -> Array:
         """Whether y varies so little, for its size, that rounding a constant could be seen."""
@@ -109,10 +114,10 @@ class Groups:
             return [function(self.offsets, *columns)]
 
         def run(start: int) -> T:
-            size = min(2 * BLOCK, len(self.y) - start)
+            size = min(BLOCK, len(self.y) - start)
             return function(np.array([0, size]), *_rows(columns, slice(start, start + size)))
 
-        return _in_threads(run, range(0, len(self.y), 2 * BLOCK))
+        return _in_threads(run, range(0, len(self.y), BLOCK))
 
     def reduce(self, ufunc: np.ufunc, term: Callable[..., Array], *columns: Array) -> Array:
         """Reduce `term(*columns)` over each group. NumPy sums pairwise, so sums are accurate."""
@@ -149,6 +154,10 @@ class Groups:
         if len(self) == 1:
             return np.broadcast_to(values, len(self.y))
         return np.repeat(values, self.sizes)
+
+    def within_span(self, c: Array) -> Array:
+        """Undo rounding that took a constant past its group's least or greatest y."""
+        return np.asarray(np.clip(c, *self.span))
 
     def keep(self, rows: Array) -> "Groups":
         """The rows of a mask. Groups that it empties are dropped."""

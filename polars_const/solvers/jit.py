@@ -23,7 +23,7 @@ def kernel(function: Function) -> Function:
 def strict(function: Function) -> Function:
     """A function for kernels to call, whose arithmetic is done in the order written."""
     options = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
-    return cast(Function, register_jitable(**options)(function))
+    return register_jitable(**options)(function)
 
 
 @strict

@@ -141,8 +141,8 @@ def _probability_loss(loss: Loss, y: pl.Series, pred: pl.Series, role: str) -> A
 
     actual = by_row(p * hit)  # NaN if any of the row's probabilities is
     if loss.name == "gini":
-        return (1 - actual) ** 2 + by_row(p * p * ~hit)
-    return 0.0 - np.log(actual)
+        return np.asarray((1 - actual) ** 2 + by_row(p * p * ~hit))
+    return np.asarray(0.0 - np.log(actual))
 
 
 def _equal(y: pl.Series, other: pl.Series) -> pl.Series:

@@ -61,7 +61,7 @@ def _solve(
     def on_block(groups: Groups) -> Sequence[Array]:
         predicted = None if role == "offset" else groups.c
         groups.in_pieces(lambda _, y, c: check(loss, y, c, role or ""), groups.y, predicted)
-        finite = np.isfinite(groups.span).all(axis=0)
+        finite = groups.finite
         if groups.c is not None:
             ends = groups.extent(groups.c)
             finite &= (np.isfinite(ends) if role == "offset" else ~np.isnan(ends)).all(axis=0)

@@ -1,12 +1,15 @@
 """Weighted quantiles by selection, and the trimming that rests on them."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from polars_const.catalogue import TIE
 from polars_const.solvers.groups import Array, Groups
 from polars_const.solvers.jit import compensated_add, frozen, kernel
+
+FEW = 32  # rows. The kernel takes it as an argument: as a constant, it is unrolled, not vectorised
 
 
 def interval(groups: Groups, q: float) -> tuple[Array, Array]:
@@ -21,9 +24,9 @@ def interval(groups: Groups, q: float) -> tuple[Array, Array]:
 def interval_of_rows(groups: Groups, q: float) -> tuple[Array, Array]:
     """`interval`, by selection among all the rows."""
     lower, upper = np.empty((2, len(groups)))
-    spare_y, spare_w = np.empty((2, groups.sizes.max()))
+    spare_y, spare_w = np.empty((2, max(groups.sizes.max(), FEW)))
     rows = frozen(groups.offsets), frozen(groups.y), frozen(groups.w)
-    _select(*rows, groups.total, q, spare_y, spare_w, lower, upper)
+    _select(*rows, groups.total, q, FEW, spare_y, spare_w, lower, upper)
     return lower, upper
 
 
@@ -38,7 +41,7 @@ def _shortlist(group: Groups, q: float) -> Groups:
     low = interval_of_rows(sample, q - margin)[0][0] if q > margin else -np.inf
     high = interval_of_rows(sample, q + margin)[1][0] if q + margin < 1 else np.inf
 
-    def split(_: Array, y: Array, w: Array | None) -> tuple[Array, Array, list[float]]:
+    def split(_: Array, y: Array, w: Array | None) -> tuple[Array, Array, list[Any]]:
         below, above = y < low, y > high
         inside = np.flatnonzero(below == above)
         ends = [np.count_nonzero(end) if w is None else (w * end).sum() for end in (below, above)]
@@ -52,7 +55,7 @@ def _shortlist(group: Groups, q: float) -> Groups:
 
 @kernel
 def _select(
-    offsets: Array, y: Array, w: Array, total: Array, q: float,
+    offsets: Array, y: Array, w: Array, total: Array, q: float, few: int,
     ys: Array, ws: Array, lower: Array, upper: Array,
 ) -> None:  # fmt: skip
     """Quickselect on copies in `ys` and `ws`. An empty `w` means equal weights."""
@@ -61,6 +64,9 @@ def _select(
     for g in range(len(total)):
         first, last = (q - TIE) * total[g], (q + TIE) * total[g]
         start, size = np.uint64(offsets[g]), np.uint64(offsets[g + 1] - offsets[g])
+        if size <= few and not weighted:
+            lower[g], upper[g] = _by_rank(y, start, size, first, last, ys, few)
+            continue
         # The first search ends on any minimiser. Where a tie leaves an end open, another follows.
         low_aim, high_aim = first, last
         need_lower = need_upper = reload = True
@@ -94,6 +100,23 @@ def _select(
                 upper[g], need_upper = pivot, low_aim == first and under + at <= last and not side
             reload = low_aim == high_aim
             low_aim = high_aim = first if need_lower else last
+
+
+@kernel
+def _by_rank(
+    y: Array, start: np.uint64, size: np.uint64, first: float, last: float, ys: Array, few: int
+) -> tuple[float, float]:
+    """Compare all pairs, which for a few rows beats the branches of a search."""
+    for j in range(np.uint64(few)):
+        ys[j] = y[start + j] if j < size else np.inf
+    lower = upper = -np.inf
+    for i in range(size):
+        value, under = ys[i], 0
+        for j in range(np.uint64(few)):
+            under += ys[j] < value
+        lower = max(lower, value if under < first or not under else -np.inf)
+        upper = max(upper, value if under <= last else -np.inf)
+    return lower, upper
 
 
 @kernel
@@ -140,7 +163,7 @@ def winsorized(groups: Groups, trim: float) -> Groups:
 
 
 def trimmed(groups: Groups, trim: float) -> Groups:
-    """Without the share `trim` of the weight at each end; an edge value keeps what is left of it."""
+    """Without the share `trim` of the weight at each end. An edge value keeps its remainder."""
     y, (low, high) = groups.y, _survivors(groups, trim)
     factor = np.ones(len(y))
     for edge, beyond in ((low, np.less), (high, np.greater)):

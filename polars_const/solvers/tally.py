@@ -7,6 +7,7 @@ from polars_const.solvers.groups import Array, Groups, offsets_of
 from polars_const.solvers.jit import compensated_add, frozen, kernel
 
 DENSE = 1 << 16  # integers up to this far apart are their own codes
+WIDE = pl.Int128, pl.UInt128  # NumPy has none of these
 
 
 def encode(y: pl.Series) -> tuple[Array, pl.Series]:
@@ -21,15 +22,16 @@ def encode(y: pl.Series) -> tuple[Array, pl.Series]:
     if physical.dtype.is_integer() and not y.dtype.is_decimal():
         low, high = physical.to_frame("y").select(label.min(), label.max().alias("high")).row(0)
         if low > -DENSE and high < DENSE:
-            low, values = min(low, 0), physical.cast(pl.Int64)
+            low = min(low, 0)
+            values = physical.cast(pl.Int64) - low if low or physical.dtype in WIDE else physical
             labels = pl.int_range(low, high + 1, eager=True).cast(physical.dtype)
             named = isinstance(y.dtype, pl.Enum | pl.Categorical)
             labels = labels.cat.to(y.dtype) if named else labels.cast(y.dtype)
-            return (values - low if low else values).to_numpy(), labels
+            return values.to_numpy(), labels
 
     known = frame.unique().collect()
-    codes = frame.join(known.lazy().with_row_index(), "y", "left", maintain_order="left")
-    return codes.select("index").collect().to_series().to_numpy(), known.to_series()
+    joined = frame.join(known.lazy().with_row_index(), "y", "left", maintain_order="left")
+    return joined.select("index").collect().to_series().to_numpy(), known.to_series()
 
 
 def tally(groups: Groups, count: int) -> Groups:
