@@ -34,9 +34,19 @@ def pick(data: Data, columns: Mapping[str, str]) -> pl.LazyFrame:
     >>> pick(pl.DataFrame({"*": [1], "b": [2]}), {"y": "*"}).collect().to_dicts()
     [{'y': 1}]
     """
-    frame = lazy(data)
-    names = frame.collect_schema().names()
+    pandas = hasattr(data, "iloc") and hasattr(data, "columns")
+    data = data if pandas else lazy(data)
+    names = [*map(str, data.columns)] if pandas else data.collect_schema().names()
     for name in columns.values():
         if not isinstance(name, str) or name not in names:
             raise ValueError(f"no column {name!r}; the columns are {', '.join(map(repr, names))}")
-    return frame.select(pl.nth(names.index(name)).alias(new) for new, name in columns.items())
+    places = {new: names.index(name) for new, name in columns.items()}
+    if not places:
+        # A frame with no columns would have no rows either.
+        height = len(data) if pandas else data.select(pl.len()).collect().item()
+        return pl.LazyFrame().select(row=pl.int_range(height))
+    if pandas:
+        # Its other columns may be costly to convert, or hold objects that cannot be.
+        return lazy(data.iloc[:, [*places.values()]].set_axis([*places], axis=1))
+    frame: pl.LazyFrame = data.select(pl.nth(place).alias(new) for new, place in places.items())
+    return frame

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import duckdb
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal, assert_series_equal
@@ -370,3 +371,10 @@ def test_many_labels_cost_a_mode_nothing_and_too_many_shares_are_refused():
     assert table["constant"].to_list() == [*range(rows)]
     with pytest.raises(ValueError, match="gini: blending takes at most"):
         const.fit(data, "y", "gini", by="g", prior=1).predict(data)
+    few_labels = data.with_columns(pl.col("y") % 2)
+    assert const.fit(few_labels, "y", "gini", by="g", prior=1).table.height == rows
+
+
+def test_unused_pandas_columns_are_left_alone():
+    data = pd.DataFrame({"y": [1, np.nan, 3], "mixed": [1, "a", object()]}, index=[7, 7, 2])
+    assert const.fit(data, "y", "mse").predict(data).to_list() == [2, 2, 2]

@@ -106,6 +106,14 @@ def test_a_parent_is_fitted_only_when_needed_and_on_its_own_columns(scan, pieces
     assert (pieces[-1].height, pieces[-1].columns) == (data.height, ["y", "w"])
 
 
+def test_class_shares_are_scored_a_few_rows_at_a_time(monkeypatch):
+    data = sample(const.loss("gini"), rows=BATCH)
+    found = const.report(data, "y", "gini", by="a", segments="fold")
+    assert [len(part.collect()) for part in rows.Rows.held(data).sliced(3).read()] == [17, 17, 16]
+    monkeypatch.undo()
+    assert_close(found, const.report(data, "y", "gini", by="a", segments="fold"), abs_tol=1e-14)
+
+
 def test_a_query_that_changes_its_order_cannot_leak_a_target():
     # Every group has one row, so any skill would come from a row seeing itself.
     data = pl.select(g=pl.int_range(4 * BATCH), y=pl.int_range(4 * BATCH) ** 2)

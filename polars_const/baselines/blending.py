@@ -33,7 +33,7 @@ def _blend_shares(cells: pl.DataFrame, parents: pl.DataFrame, loss: Loss) -> pl.
         rivals = pl.concat([own.drop("share"), modes]).unique()
         inherited = rivals.join(heirs, on="cell").join(above, on=["parent", "label"])
     else:
-        count = parents["label"].list.len().cast(pl.Int64).gather(cells["parent"]).sum()
+        count = parents["label"].list.n_unique().cast(pl.Int64).gather(cells["parent"]).sum()
         if count > MAX_SHARES:
             rule = f"blending takes at most {MAX_SHARES:,} shares (groups x folds x labels)"
             raise loss.error(f"{rule}, so use prior=0 or fewer keys", f"{count:,}")

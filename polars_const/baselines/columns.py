@@ -4,7 +4,7 @@ Rows have a target `y`, a weight `w` if there is one, and keys `by0`, `by1` and 
 skip stays in place, with a null `y` and a `w` of 0.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import polars as pl
@@ -12,7 +12,7 @@ import polars as pl
 from polars_const.baselines.rows import Rows
 from polars_const.catalogue import Loss
 from polars_const.frames import Data, pick
-from polars_const.verbs import best
+from polars_const.verbs import score
 
 Names: TypeAlias = str | Sequence[str] | None
 
@@ -28,14 +28,15 @@ def named(prefix: str, names: Names) -> dict[str, str]:
 
 
 def read(
-    data: Data, loss: Loss, columns: Mapping[str, str | None], needed: Iterable[str] = ()
+    data: Data, loss: Loss, columns: Mapping[str, str | None], preds: Collection[str] = ()
 ) -> Rows:
-    """Take the columns that are not None. A null in a `needed` one skips the row."""
+    """Take the columns that are not None. A null in one of `preds` skips the row."""
     frame = pick(data, {ours: name for ours, name in columns.items() if name is not None})
     weight = weight_of(frame)
-    # The verbs refuse a wrong type in their own words; let them, before a cast hides it.
-    frame.clear().select(best("y", loss, weight=weight)).collect()
-    kept = [pl.col(name).is_not_null() for name in needed]
+    # The verbs refuse a wrong type in their own words: let them, before any work or any cast.
+    for pred in (None, *preds):
+        frame.clear().select(score("y", loss, pred=pred, weight=weight)).collect()
+    kept = [_present(name, frame.collect_schema()[name]) for name in preds]
     if weight:
         frame = frame.with_columns(pl.col("w").cast(pl.Float64))
         kept.append(pl.col("w") != 0)
@@ -44,6 +45,16 @@ def read(
     if weight:
         frame = frame.with_columns(pl.when(pl.col("y").is_not_null()).then("w").otherwise(0.0))
     return as_rows(data, frame)
+
+
+def _present(name: str, dtype: pl.DataType) -> pl.Expr:
+    """Where a prediction is not null; class probabilities must all be there."""
+    pred = pl.col(name)
+    if isinstance(dtype, pl.Struct):
+        return pl.all_horizontal(pred.struct[i].is_not_null() for i in range(len(dtype.fields)))
+    if isinstance(dtype, pl.Map):
+        return pred.map.values().list.drop_nulls().list.len() == pred.map.len()
+    return pred.is_not_null()
 
 
 def as_rows(data: Data, frame: pl.LazyFrame) -> Rows:

@@ -16,7 +16,7 @@ from polars_const.baselines.rows import Rows, join
 from polars_const.baselines.scores import scores
 from polars_const.catalogue import Loss
 from polars_const.catalogue import loss as make_loss
-from polars_const.frames import Data, lazy, pick
+from polars_const.frames import Data, pick
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,8 @@ class Baseline:
         cells = cells.filter(pl.col("fold") == fitted.folds)
         table = join(level.groups.lazy(), cells, ["group"])
         if not fitted.scored:
-            found = scores(self._rows.map(self._with_constants), self.loss, keys, ["score"])
+            rows = self._rows.sliced(fitted.width).map(self._with_constants)
+            found = scores(rows, self.loss, keys, ["score"])
             table = join(table, found.drop("rows", "weight"), keys)
         table = table.select(*keys, pl.col("rows", "weight").fill_null(0), "constant", "score")
         return restored(
@@ -47,8 +48,8 @@ class Baseline:
 
     def predict(self, data: Data) -> pl.Series:
         """Each row's constant, in row order. An unseen group takes its nearest known parent's."""
-        frame = pick(data, self._keys) if self._keys else lazy(data).select(pl.int_range(pl.len()))
-        return _constants(self._fitted, as_rows(data, frame), self.prior, held_out=False)
+        rows = as_rows(data, pick(data, self._keys))
+        return _constants(self._fitted, rows, self.prior, held_out=False)
 
     def _with_constants(self, batch: pl.LazyFrame) -> pl.LazyFrame:
         return self._fitted.attach(batch, {"score": self.prior}, fall_back=False)
@@ -106,8 +107,7 @@ def best_by(
     >>> [table["constant"].item() for table in tables]
     [3.0, 4.0]
     """
-    frame = data if isinstance(data, pl.LazyFrame) else lazy(data).collect()
-    return [fit(frame, y, loss, by=by, weight=weight).table for loss in losses]
+    return [fit(data, y, loss, by=by, weight=weight).table for loss in losses]
 
 
 def out_of_fold(

@@ -51,6 +51,13 @@ class Hierarchy:
         """The level of the global constant."""
         return len(self.keys)
 
+    @property
+    def width(self) -> int:
+        """How many numbers a constant can hold: one, or a share for every label."""
+        if self.loss.definition.target != "shares":
+            return 1
+        return max(self.level(self.top).cells["constant"].map.len(), default=1)
+
     def locate(
         self, batch: pl.LazyFrame, held_out: bool, up: int, fall_back: bool = True
     ) -> pl.Series:
@@ -108,8 +115,13 @@ class Hierarchy:
             owners = level.groups[level.cells["group"]].with_columns(level.cells["fold"])
             parent = self.locate(owners.drop("group").lazy(), held_out=True, up=up + 1)
             cells = level.cells.with_columns(parent=parent)
-            self._blends[up, prior] = blend(cells, self.blended(up + 1, prior), self.loss, prior)
+            cells = blend(cells, self.blended(up + 1, prior), self.loss, prior)
+            # Only a parent has to keep its shares.
+            self._blends[up, prior] = cells if up else cells.select("constant")
         return self._blends[up, prior]
+
+    def forget_blends(self) -> None:
+        self._blends.clear()
 
     def _fit(self, keys: list[str]) -> Level:
         values = [name for name in ("y", "w", "rows") if name in self.summary.schema]
@@ -146,7 +158,7 @@ class Hierarchy:
         cells = aggregate(rows, keys, *wanted)
         cells = cells.with_columns(group=group, fold=pl.lit(fold, pl.UInt8))
         # This engine takes sorted groups as slices, with no copy.
-        return cells.collect(engine="in-memory" if grouped else "auto")
+        return cells.collect(engine="in-memory")
 
 
 def _comparable(

@@ -28,7 +28,8 @@ def choose(fitted: Hierarchy) -> float:
     loss, cells = lower_is_better(fitted.loss), fitted.level(0).cells
     if cells.is_empty():
         return 0.0
-    unit: float = cells.select((pl.col("weight") / pl.col("rows").sum()).sum()).item()
+    whole = cells.filter(pl.col("fold") == fitted.folds)
+    unit: float = whole.select(pl.col("weight").sum() / pl.col("rows").sum()).item()
     edge = _on_edge(fitted)
 
     def located(batch: pl.LazyFrame) -> pl.LazyFrame:
@@ -37,13 +38,14 @@ def choose(fitted: Hierarchy) -> float:
         # infinite under every prior, and must not drown the other rows.
         return batch.filter(row_loss("y", loss, "global") != math.inf) if edge else batch
 
-    rows = fitted.summary.map(located)
+    rows = fitted.summary.sliced(fitted.width).map(located)
 
     def losses(sizes: Sequence[float]) -> Sequence[float | None]:
         priors = {f"prior {size}": unit * size for size in sizes}
         found = scores(
             rows.map(lambda batch: fitted.attach_more(batch, priors)), loss, [], [*priors]
         )
+        fitted.forget_blends()
         return found.select(*priors).row(0)
 
     return unit * search(losses, allow_zero=not edge)
@@ -61,11 +63,8 @@ def search(losses: Callable[[Sequence[float]], Sequence[float | None]], allow_ze
             found[size] = math.inf if value is None or math.isnan(value) else value
 
     def least(sizes: Sequence[float]) -> list[float]:
-        return [
-            size
-            for size in sizes
-            if found[size] <= min(map(found.__getitem__, sizes)) * (1 + 1e-12)
-        ]
+        lowest = min(found[size] for size in sizes)
+        return [size for size in sizes if math.isclose(found[size], lowest, rel_tol=1e-12)]
 
     try_out(*([0] if allow_zero else [2**-16, 2**-8]), 1, 2**8, math.inf)
     if min(found.values()) == math.inf:
@@ -83,8 +82,7 @@ def _on_edge(fitted: Hierarchy) -> bool:
     """Whether an unblended constant calls something impossible. Any positive prior cures that."""
     constants, definition = fitted.level(0).cells["constant"], fitted.loss.definition
     if definition.target == "shares":
-        labels = fitted.level(fitted.top).cells["constant"].map.len().max()
-        return bool((constants.map.len() < labels).any())
+        return bool((constants.map.len() < fitted.width).any())
     domain = definition.c_domain
     ends = [float(end) for end in (domain.low, domain.high) if math.isfinite(end)]
     return bool(ends) and bool(constants.is_in(ends).any())

@@ -59,11 +59,11 @@ def report(
     split = {"split": folds if isinstance(folds, str) else None, "cluster": cluster}
     judged = {**columns, **parts, **models, "cluster": cluster}
     if train is None:
-        rows = read(data, asked, {**judged, **split}, needed=models)
+        rows = read(data, asked, {**judged, **split}, preds=models)
         rows, fitted, prior = cross_fit(rows, asked, [*keys], prior, folds, seed)
         oracle = fitted
     else:
-        rows = read(data, asked, judged, needed=models)
+        rows = read(data, asked, judged, preds=models)
         if fixed is None:
             training = read(train, asked, {**columns, **split})
             _, fitted, prior = cross_fit(training, asked, [*keys], prior, folds, seed)
@@ -79,7 +79,7 @@ def report(
     loss = lower_is_better(asked)
     baseline, models = ("grouped", models) if models else ("global", {"grouped": "baseline"})
     preds = [*dict.fromkeys([*models, baseline, "global", "oracle"])]
-    rows = rows.map(with_constants)
+    rows = rows.sliced(max(fitted.width, oracle.width)).map(with_constants)
     tables = []
     for split_by in ([], [*parts]) if parts else ([],):
         found = scores(rows, loss, split_by, preds)

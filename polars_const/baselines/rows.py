@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import polars as pl
 
@@ -17,6 +18,7 @@ from polars_const.progress import track
 
 BATCH_ROWS = 4_000_000
 
+Engine = Literal["auto", "in-memory"]
 Step = Callable[[pl.LazyFrame], pl.LazyFrame]
 
 
@@ -60,6 +62,19 @@ class Rows:
         schema = step(self.schema.to_frame().lazy()).collect_schema()
         return Rows(lambda: map(step, self.read()), self.count, schema)
 
+    def sliced(self, width: int) -> "Rows":
+        """In smaller batches, for a step that gives each row `width` values."""
+        if width == 1:
+            return self
+
+        def slices() -> Iterator[pl.LazyFrame]:
+            for batch in self.read():
+                frame = batch.collect()
+                parts = frame.iter_slices(math.ceil(BATCH_ROWS / width)) if len(frame) else [frame]
+                yield from (part.lazy() for part in parts)
+
+        return Rows(slices, sum(1 for _ in slices()), self.schema)
+
     def numbered(self, step: Step) -> "Rows":
         """Add the column `row`, apply the step, and keep the result.
 
@@ -76,28 +91,31 @@ class Rows:
 
     def buckets(self, keys: Sequence[str], label: str) -> Iterator[pl.LazyFrame]:
         """The same rows in pieces of about a batch, no group being split between two."""
-        if self.count == 1 or not keys:
-            yield pl.concat([batch.collect() for batch in self.batches(label)]).lazy()
+        if self.count == 1:
+            yield from self.read()
+            return
+        if not keys:
+            yield _joined_up(self.batches(label))
             return
         # Reading the source once per bucket would take time quadratic in its size.
         spill = _Spill()
-        pieces: dict[object, list[range]] = {}
+        pieces: dict[object, list[int]] = {}
         bucket = pl.struct(keys).hash() % self.count
         for batch in self.batches("Splitting into buckets"):
             frame = batch.with_columns(bucket=bucket).collect()
             for key, part in frame.partition_by("bucket", include_key=False, as_dict=True).items():
                 pieces.setdefault(key, []).append(spill.write(part))
         for parts in track(pieces.values(), label, len(pieces)):
-            yield pl.concat(map(spill.read, parts)).collect().lazy()
+            yield pl.concat(map(spill.read, parts))
 
-    def reduce(self, first: Step, merge: Step, label: str) -> pl.DataFrame:
+    def reduce(self, first: Step, merge: Step, label: str, engine: Engine = "auto") -> pl.DataFrame:
         """Aggregate each batch, and merge the results in memory proportional to their size.
 
         Polars' own streaming `group_by` keeps the rows of groups that overflow its hash table.
         """
         parts: list[pl.DataFrame] = []
         for batch in self.batches(label):
-            parts.append(first(batch).collect())
+            parts.append(first(batch).collect(engine=engine))
             if len(parts) > 1 and sum(map(len, parts)) >= 2 * len(parts[0]):
                 parts = [merge(pl.concat(parts).lazy()).collect()]
         return merge(pl.concat(parts).lazy()).collect() if len(parts) > 1 else parts[0]
@@ -107,17 +125,26 @@ def _batches(frame: pl.LazyFrame) -> Iterator[pl.LazyFrame]:
     return (batch.lazy() for batch in frame.collect_batches(chunk_size=BATCH_ROWS))
 
 
+def _joined_up(batches: Iterable[pl.LazyFrame]) -> pl.LazyFrame:
+    """One frame in contiguous memory, with no more than one column held twice on the way."""
+    columns = pl.concat([batch.collect() for batch in batches]).get_columns()
+    for column in columns:
+        column.rechunk(in_place=True)
+    return pl.LazyFrame(columns)
+
+
 class _Spill:
     """Frames in one nameless temporary file, which vanishes even if the process is killed."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
-    def write(self, frame: pl.DataFrame) -> range:
+    def write(self, frame: pl.DataFrame) -> int:
         start = self._file.seek(0, io.SEEK_END)
-        return range(start, start + self._file.write(frame.write_ipc(None).getbuffer()))
+        frame.write_ipc_stream(self._file)
+        return start
 
-    def read(self, piece: range) -> pl.LazyFrame:
-        self._file.seek(piece.start)
-        return pl.read_ipc(self._file.read(len(piece))).lazy()
+    def read(self, start: int) -> pl.LazyFrame:
+        self._file.seek(start)
+        return pl.read_ipc_stream(self._file).lazy()

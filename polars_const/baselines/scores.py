@@ -41,4 +41,5 @@ def scores(rows: Rows, loss: Loss, keys: Sequence[str], preds: Sequence[str]) ->
         each = (score(zero, "lp", p=p, pred=name, weight="weight").alias(name) for name in preds)
         return aggregate(parts, keys, pl.col("rows", "weight").sum(), *each)
 
-    return rows.reduce(of_part, merged, "Scoring")
+    # The verbs take a group whole. With only one, streaming would merely copy it.
+    return rows.reduce(of_part, merged, "Scoring", "auto" if keys else "in-memory")
