@@ -34,14 +34,14 @@ def skill(report: pl.DataFrame) -> alt.LayerChart:
     """
     rows = pick(report, {n: n for n in ("pooled", "model", "rows", "skill", "skill_se")}).collect()
     keys = report.get_columns()[: report.columns.index("pooled")]
-    names = [pl.lit(key).cast(pl.String).fill_null("(null)") for key in keys] or [pl.lit("")]
-    segment = (
-        pl.when("pooled").then(pl.lit("(all rows)")).otherwise(pl.concat_str(names, separator=", "))
-    )
+    names = [
+        "(all rows)" if pooled else ", ".join("(null)" if v is None else str(v) for v in values)
+        for pooled, *values in zip(rows["pooled"], *keys, strict=True)
+    ]
     value, margin = _finite("skill"), 1.96 * _finite("skill_se")
     rows = rows.select(
         "rows",
-        segment=_label(segment),
+        segment=_label(pl.lit(pl.Series(names))),
         model=_label(pl.col("model")),
         skill=value,
         lower=value - margin,
@@ -101,7 +101,7 @@ def loss_curve(
 
     # A few outliers would squeeze the minimum into a corner, so the axis leaves out the tails.
     used = rows.filter(pl.col("w") > 0 if w else True)["y"].cast(pl.Float64)
-    low, _, high = sorted([best, *used.quantile([0.05, 0.95])])
+    low, _, high = pl.Series([best, *used.quantile([0.05, 0.95])]).sort()
     margin = (high - low or abs(best) or 10) / 10
     grid = pl.linear_space(low - margin, high + margin, CURVE_POINTS, eager=True)
     constants = [c for c in sorted({best, *grid}) if not loss.definition.c_domain.excludes(c)]

@@ -16,7 +16,7 @@ MEANS = [("north", 2, 2.0), ("south", 1, 1200.0)]
 
 @pytest.fixture
 def best(tmp_path, monkeypatch, capsys):
-    """Save `content` and run `best` on it: (key, rows, best) per group, or None, and the messages."""
+    """Run `best` on `content`: (key, rows, best) per group, or None, and the messages."""
     monkeypatch.chdir(tmp_path)
 
     def call(content, *more, file="a.csv", target="sales", by="shop", loss="mse"):
@@ -56,6 +56,7 @@ def test_each_format_gives_the_same_result(best):
     frame.write_parquet("a.parquet")
     assert best(None, file="a.parquet") == (MEANS, "")
     assert best(frame.write_ndjson(), file="a.JSONL") == (MEANS, "")
+    assert best(frame.write_json(), file="a.json") == (MEANS, "")
     assert best(gzip.compress(CLEAN.encode()), file="a.csv.gz") == (MEANS, "")
 
 

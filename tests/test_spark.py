@@ -3,6 +3,7 @@
 import shutil
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -130,3 +131,9 @@ def test_mistakes_are_refused_before_any_job(spark):
         const.spark.agg(source, [], pl.len())
     with pytest.raises(ValueError, match="buckets must be at least 1"):
         const.spark.agg(source, "g", pl.len(), buckets=0)
+
+
+def test_the_example_of_the_docs_runs(spark, capsys):
+    page = Path(__file__).parents[1].joinpath("docs", "spark.md").read_text("utf-8")
+    exec(page.partition("```py\n")[2].partition("```")[0], {})
+    assert "|JFK|4.0|55.125|2|" in capsys.readouterr().out.replace(" ", "")

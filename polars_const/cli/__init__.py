@@ -3,8 +3,6 @@
 import signal
 import sys
 
-from polars.exceptions import PolarsError
-
 from polars_const.cli.commands import app
 from polars_const.cli.output import say
 
@@ -15,9 +13,14 @@ def run(arguments: list[str]) -> int:
         app(arguments, prog_name="polars-const")
     except SystemExit as stop:
         return int(stop.code or 0)
-    except (ValueError, OSError, ImportError, PolarsError) as error:
+    except Exception as error:  # left alone, Python would exit with 1, the status of a failed check
+        if str(error) == "Query interrupted":  # as DuckDB reports Ctrl-C
+            return 130
+        if sys.flags.dev_mode:
+            raise
+        is_ours = isinstance(error, ValueError | OSError | ImportError)
         # After a blank line, Polars goes on to describe its query plan.
-        say("Error: " + str(error).partition("\n\n")[0])
+        say(f"{'Error' if is_ours else type(error).__name__}: " + str(error).partition("\n\n")[0])
         return 2
     return 0
 

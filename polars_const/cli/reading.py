@@ -18,8 +18,8 @@ from polars_const.frames import pick
 # The quote, comment and header are stated, as DuckDB's guesses could drop or split rows unseen.
 _CSV = """read_csv($files, all_varchar = true, header = true, quote = '"', escape = '"',
     comment = '', hive_partitioning = false {})"""
-_JSON_LINES = """read_json($files, format = 'newline_delimited', records = true, maximum_depth = 1,
-    sample_size = -1, maximum_sample_files = -1, hive_partitioning = false)"""
+_JSON = """read_json($files, records = true, maximum_depth = 1, sample_size = -1,
+    maximum_sample_files = -1, hive_partitioning = false)"""
 
 _NOT_A_NUMBER = (
     "which is not a number. Write numbers without units or thousands separators; see also "
@@ -93,7 +93,7 @@ def _parse(
 
     is_json = _is(files, "jsonl|ndjson|json")
     skip = "" if dialect.skip is None else f", skip = {dialect.skip:d}"
-    source = _JSON_LINES if is_json else _CSV.format(skip)
+    source = _JSON if is_json else _CSV.format(skip)
     paths = {"files": [glob.escape(str(file)) for file in files]}
     copy = os.path.join(folder, "rows.parquet")
     with duckdb.connect(config={"temp_directory": folder}) as con:

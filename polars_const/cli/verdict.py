@@ -6,13 +6,14 @@ from typing import Any
 
 import polars as pl
 
+from polars_const.cli.output import as_text
+
 
 def brief(report: pl.DataFrame) -> pl.DataFrame:
     """The columns of a report that fit on a screen."""
     keys = report.get_columns()[: report.columns.index("pooled")]
     segments = [
-        pl.when("pooled").then(pl.lit("(all)")).otherwise(k.cast(pl.String)).alias(k.name)
-        for k in keys
+        pl.when("pooled").then(pl.lit("(all)")).otherwise(as_text(k)).alias(k.name) for k in keys
     ]
     return report.select(
         *segments, "model", "rows", "score", "baseline_score", "skill", "skill_se", "global_skill"
