@@ -2,28 +2,32 @@
 -- are constants, so a valid call pays nothing for them at run time.
 
 CREATE OR REPLACE MACRO _const_fail(loss, rule, value) AS
-  error(concat(coalesce(nullif(_const_name(loss), ''), loss), ': ', rule, ', got ', value));
+  error(concat(_const_name(loss), ': ', rule, ', got ', value::TEXT));
+
+CREATE OR REPLACE MACRO _const_message(loss, problem) AS CASE
+  WHEN _const_solver(loss) IS NOT NULL THEN _const_name(loss) || ': ' || problem
+  ELSE concat('unknown loss ''', loss, '''; choose from ',
+    trim(regexp_replace(_const_catalogue(), '\n\[(\w+).*', '\1, ', 'g'), ', '))
+END;
 
 -- The check sits in an aggregate so that it fails on the first row, before any solver runs.
-CREATE OR REPLACE MACRO _const_unless(loss, problem, result) AS CASE WHEN count(error(invoke(
-  lambda _name: CASE
-    WHEN _name <> '' THEN _name || ': ' || problem
-    ELSE concat('unknown loss ''', loss, '''; choose from ',
-      trim(regexp_replace(_const_catalogue(), '\n(\w+).*', '\1, ', 'g'), ', '))
-  END, _const_name(loss)))) = 0 THEN result END;
+CREATE OR REPLACE MACRO _const_unless(loss, problem, result) AS
+  CASE WHEN count(error(_const_message(loss, problem))) = 0 THEN result END;
 
 -- An omitted pred, baseline or offset is '0'::BIT: no data has that type, and it casts to 0.
 -- The default cannot be NULL, which skips the row.
-CREATE OR REPLACE MACRO _const_given(c) AS typeof(c) <> 'BIT';
+CREATE OR REPLACE MACRO _const_given(c) AS typeof([c]) <> 'BIT[]';
 
--- 'number', 'time', 'duration' or 'other'.
+-- typeof(x) is no constant for a column of the NULL type, but typeof([x]) is.
 CREATE OR REPLACE MACRO _const_kind(x) AS CASE
-  WHEN typeof(x) SIMILAR TO '\w*INT|U?INTEGER|BOOLEAN|FLOAT|DOUBLE|DECIMAL.*\)|BIGNUM|"NULL"'
+  WHEN typeof([x]) SIMILAR TO '(\w*INT|U?INTEGER|BOOLEAN|FLOAT|DOUBLE|DECIMAL.*\)|BIGNUM|"NULL")..'
     THEN 'number'
-  WHEN typeof(x) SIMILAR TO 'DATE|TIMESTAMP[\w ]*' THEN 'time'
-  WHEN typeof(x) = 'INTERVAL' THEN 'duration'
+  WHEN typeof([x]) SIMILAR TO '(DATE|TIMESTAMP[\w ]*)..' THEN 'time'
+  WHEN typeof([x]) = 'INTERVAL[]' THEN 'duration'
   ELSE 'other'
 END;
+
+CREATE OR REPLACE MACRO _const_on_type(x) AS _const_on(regexp_extract(typeof([x]), '\w+'));
 
 -- Text is refused by its type, with a better message than a failed cast would give.
 CREATE OR REPLACE MACRO _const_number(x) AS TRY_CAST(x AS DOUBLE);
@@ -45,8 +49,7 @@ CREATE OR REPLACE MACRO _const_pred_problem(loss, role, y, c) AS invoke(lambda _
     role || ' must be ' || CASE WHEN _kind = 'number' THEN 'numeric' ELSE 'a ' || _kind END
 END, _const_solver(loss), _const_kind(y)) || ', got ' || typeof(c);
 
--- The default for `costs` has a type, so that a call without it still binds.
-CREATE OR REPLACE MACRO _const_costs_problem(tag STRUCT(cost TEXT), costs) AS list_min(
+CREATE OR REPLACE MACRO _const_costs_problem(type STRUCT("MAP" TEXT), costs) AS list_min(
   list_transform(map_entries(costs), lambda _row: CASE
     WHEN cardinality(_row['value']) = cardinality(costs)
       AND list_has_all(map_keys(_row['value']), map_keys(costs))
@@ -55,7 +58,8 @@ CREATE OR REPLACE MACRO _const_costs_problem(tag STRUCT(cost TEXT), costs) AS li
         CASE WHEN _cost >= 0 AND isfinite(_cost) THEN NULL ELSE coalesce(_cost::TEXT, 'NULL') END))
     ELSE concat('costs must be a complete matrix, costs[actual][predicted], got ', _row)
   END)),
-  (tag, costs) AS NULL;
+  (type, costs) AS
+    CASE WHEN costs IS NOT NULL THEN 'costs must be a MAP of MAPs, got ' || typeof(costs) END;
 
 -- Entries are (name, value, whether it is valid, the rule). NaN sorts above infinity.
 CREATE OR REPLACE MACRO _const_parameter_problem(loss, q, p, delta, trim, power, costs) AS coalesce(
@@ -73,7 +77,7 @@ CREATE OR REPLACE MACRO _const_parameter_problem(loss, q, p, delta, trim, power,
         _entry[1], '; it takes ', coalesce(nullif(rtrim(trim(_takes::TEXT, '[]'), '?'), ''), 'none'))
       WHEN NOT _entry[3] THEN concat(_entry[1], ' must be ', _entry[4], ', got ', _entry[2])
     END)), regexp_extract_all(_const_parameters(loss), '[^,]+')),
-  _const_costs_problem(_const_on(CASE WHEN typeof(costs) LIKE 'MAP%' THEN 'cost' ELSE '' END), costs));
+  _const_costs_problem(_const_on_type(costs), costs));
 
 CREATE OR REPLACE MACRO _const_call_problem(loss, y, w, q, p, delta, trim, power, costs) AS coalesce(
   _const_parameter_problem(loss, q, p, delta, trim, power, costs),

@@ -18,11 +18,7 @@ CREATE OR REPLACE MACRO _const_mean_by(how STRUCT("BOOLEAN" TEXT), loss, x, y, w
   (how, loss, x, y, w) AS _const_weighted_mean(x, _const_number(w), _const_total(loss, y, w));
 
 CREATE OR REPLACE MACRO _const_mean(loss, x, y, w) AS
-  _const_mean_by(_const_on(typeof(w)), loss, x, y, w);
-
--- NaN if x is ever NaN or infinite, and `result` otherwise.
-CREATE OR REPLACE MACRO _const_if_finite(x, result) AS
-  CASE WHEN isnan(sum(x * 0)) THEN 'nan'::DOUBLE ELSE result END;
+  _const_mean_by(_const_on_type(w), loss, x, y, w);
 
 CREATE OR REPLACE MACRO _const_divide(xs, divisor) AS invoke(
   lambda _dividends, _divisor: list_transform(_dividends, lambda _dividend: _dividend / _divisor),
@@ -57,37 +53,46 @@ CREATE OR REPLACE MACRO _const_nanoseconds(x) AS CASE
 END;
 
 -- a - b, in seconds for times. Subtracting in integers first keeps every tick.
-CREATE OR REPLACE MACRO _const_minus_by(kind STRUCT(number TEXT), a, b) AS
-    _const_number(a) - _const_number(b),
-  (kind, a, b) AS CASE WHEN a IS NOT NULL AND b IS NOT NULL THEN
-    coalesce(_const_number(_const_nanoseconds(a) - _const_nanoseconds(b)) / 1e9, 'nan') END;
+CREATE OR REPLACE MACRO _const_elapsed(a, b) AS coalesce(
+  (_const_nanoseconds(a) - _const_nanoseconds(b))::DOUBLE / 1e9,
+  error('a time must be finite, got infinity'));
 
-CREATE OR REPLACE MACRO _const_minus(a, b) AS _const_minus_by(_const_on(_const_kind(a)), a, b);
+CREATE OR REPLACE MACRO _const_minus_by(kind STRUCT(number TEXT), y, w, c) AS
+    _const_number(y) - _const_number(c),
+  (kind, y, w, c) AS CASE WHEN _const_used(y, w) THEN _const_elapsed(y, c) END;
+
+CREATE OR REPLACE MACRO _const_minus(y, w, c) AS
+  _const_minus_by(_const_on(_const_kind(y)), y, w, c);
+
+-- A time plus seconds, to the nearest tick of its type. A date becomes a timestamp.
+CREATE OR REPLACE MACRO _const_later_by(type STRUCT("TIMESTAMP_NS" TEXT), t, seconds) AS
+    make_timestamp_ns((epoch_ns(t) + round(seconds * 1e9)::HUGEINT)::BIGINT),
+  (type STRUCT("TIMESTAMPTZ_NS" TEXT), t, seconds) AS
+    (make_timestamp_ns((epoch_ns(t) + round(seconds * 1e9)::HUGEINT)::BIGINT) || '+00')::TIMESTAMPTZ_NS,
+  (type STRUCT("DATE" TEXT), t, seconds) AS t + to_microseconds(round(seconds * 1e6)::BIGINT),
+  (type, t, seconds) AS cast_to_type(t + to_microseconds(round(seconds * 1e6)::BIGINT), t);
+
+CREATE OR REPLACE MACRO _const_later(t, seconds) AS _const_later_by(_const_on_type(t), t, seconds);
 
 CREATE OR REPLACE MACRO _const_earliest(y, w) AS min(y) FILTER (_const_used(y, w));
 
--- A column as a list of doubles. Times become seconds since the group's earliest y.
+-- A column as a list of doubles, or NULL if it was omitted. Times become seconds since the group's earliest y.
 CREATE OR REPLACE MACRO _const_column_by(kind STRUCT(number TEXT), x, y, w) AS
     _const_list(_const_number(x), y, w),
+  (kind STRUCT(other TEXT), x, y, w) AS NULL::DOUBLE[],
   (kind, x, y, w) AS invoke(
-    lambda _times, _earliest: list_transform(_times, lambda _time: _const_minus(_time, _earliest)),
+    lambda _times, _earliest: list_transform(_times, lambda _time: _const_elapsed(_time, _earliest)),
     _const_list(x, y, w), _const_earliest(y, w));
 
 CREATE OR REPLACE MACRO _const_column(x, y, w) AS _const_column_by(_const_on(_const_kind(x)), x, y, w);
 
--- y as a number that is enough to check it: a time is 0, or NaN if it is infinite.
-CREATE OR REPLACE MACRO _const_probe(loss, y, w, param) AS _const_weighed(loss, y, w, CASE
-  WHEN _const_kind(y) = 'number' THEN _const_in_domain(loss, 'y', y, param)
-  WHEN _const_kind(y) = 'time' AND isinf(y::TIMESTAMP) THEN 'nan'::DOUBLE
-END);
-
 -- f(ys, ws, cs) for a group whose rows pass the checks; `otherwise` if a y is not finite.
 CREATE OR REPLACE MACRO _const_with_lists(loss, y, w, c, param, otherwise, f) AS CASE
-  WHEN isnan(sum(_const_probe(loss, y, w, param) * 0)) THEN otherwise
+  WHEN isnan(sum(_const_checked(loss, y, w, param) * 0)) THEN otherwise
   WHEN bool_or(_const_used(y, w)) THEN invoke(f,
     _const_column(y, y, w),
     _const_shares_of_weight(loss, y, w),
-    CASE WHEN _const_given(first(c)) THEN _const_column(c, y, w) END)
+    _const_column(c, y, w))
 END;
 
 CREATE OR REPLACE MACRO _const_subtract(ys, cs) AS CASE WHEN cs IS NULL THEN ys

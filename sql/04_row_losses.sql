@@ -4,38 +4,37 @@
 CREATE OR REPLACE MACRO _const_log1p(x) AS asinh((x + x / (1 + x)) / 2);
 CREATE OR REPLACE MACRO _const_expm1(x) AS tanh(x / 2) * (exp(x) + 1);
 
+-- With ieee_floating_point_ops off, ln(0) and x / 0 are errors.
+CREATE OR REPLACE MACRO _const_ln(x) AS CASE WHEN x = 0 THEN '-inf'::DOUBLE ELSE ln(x) END;
+
 -- |r|, or with q the pinball tilt.
 CREATE OR REPLACE MACRO _const_tilt(r, q) AS
   CASE WHEN q IS NULL THEN abs(r) WHEN r >= 0 THEN q * r ELSE (q - 1) * r END;
 
--- (ratio^k - 1) / k
-CREATE OR REPLACE MACRO _const_box_cox(ratio, k) AS CASE
-  WHEN k = 0 THEN ln(ratio)
-  WHEN abs(k) >= 0.25 THEN (pow(ratio, k) - 1) / k
-  ELSE _const_expm1(k * ln(ratio)) / k
-END;
+-- x (x^j - 1) / j - (x^k - 1) / k. The nudge gives the limit where j or k is 0.
+CREATE OR REPLACE MACRO _const_tweedie_shape(x, power) AS invoke(
+  lambda _log, _j, _k: x * _const_expm1(_j * _log) / _j - _const_expm1(_k * _log) / _k,
+  ln(x), 1 - power + 1e-200, 2 - power + 1e-200);
 
--- Near y = c the closed form cancels, so a series in u = r / c takes over.
-CREATE OR REPLACE MACRO _const_deviance(y, c, r, power) AS CASE
-  WHEN r = 0 THEN 0
-  WHEN c = 0 OR isinf(c) THEN 'inf'::DOUBLE
+-- shape(y / c) is half the deviance at c = 1. Near y = c it cancels, so a series in r / c takes over.
+CREATE OR REPLACE MACRO _const_deviance(y, c, r, power, shape) AS CASE
+  WHEN c = 0 OR isinf(c) THEN CASE WHEN y = c THEN 0 ELSE 'inf'::DOUBLE END
   ELSE invoke(lambda _c, _u, _ratio, _power: 2 * pow(_c, 2 - _power) * CASE
-    WHEN abs(_power * _u) < 1e-4
-      THEN _u * _u * (0.5 - _power * _u * (4 - (_power + 1) * _u) / 24)
+    WHEN abs(_power * _u) < 1e-4 THEN _u * _u * (0.5 - _power * _u * (4 - (_power + 1) * _u) / 24)
     WHEN _ratio = 0 THEN 1 / (2 - _power)
-    ELSE _ratio * _const_box_cox(_ratio, (1 - power)) - _const_box_cox(_ratio, (2 - power))
-  END, c, r / c, y / c, power::DOUBLE)
+    ELSE invoke(shape, _ratio)
+  END, c, r / c, y / c, power)
 END;
 
 -- -share * ln(c), where rest = 1 - c is known more precisely than c if c is near 1.
 CREATE OR REPLACE MACRO _const_surprise(share, c, rest) AS CASE
   WHEN share = 0 THEN 0
   WHEN rest < 1e-4 THEN share * rest * (1 + rest * (0.5 + rest / 3))
-  ELSE -share * ln(c)
+  ELSE -share * _const_ln(c)
 END;
 
 CREATE OR REPLACE MACRO _const_root_odds(share, c, rest) AS
-  CASE WHEN share = 0 THEN 0 ELSE share * sqrt(rest) / sqrt(c) END;
+  CASE WHEN share = 0 THEN 0 ELSE share * sqrt(rest) * pow(c, -0.5) END;
 
 -- r = y - c and rest = 1 - c come from the caller, who may know them more precisely than c.
 CREATE OR REPLACE MACRO _const_formula(name STRUCT(mae TEXT), y, c, r, rest, q, param) AS abs(r),
@@ -63,9 +62,12 @@ CREATE OR REPLACE MACRO _const_formula(name STRUCT(mae TEXT), y, c, r, rest, q, 
   (name STRUCT(mape TEXT), y, c, r, rest, q, param) AS abs(r / y),
   (name STRUCT(msle TEXT), y, c, r, rest, q, param) AS
     invoke(lambda _growth: pow(_const_log1p(_growth), 2), abs(r) / (1 + least(y, c))),
-  (name STRUCT(poisson TEXT), y, c, r, rest, q, param) AS _const_deviance(y, c, r, 1),
-  (name STRUCT(gamma TEXT), y, c, r, rest, q, param) AS _const_deviance(y, c, r, 2),
-  (name STRUCT(tweedie TEXT), y, c, r, rest, q, param) AS _const_deviance(y, c, r, param),
+  (name STRUCT(poisson TEXT), y, c, r, rest, q, param) AS 
+    _const_deviance(y, c, r, 1e0, lambda _x: _x * ln(_x) - (_x - 1)),
+  (name STRUCT(gamma TEXT), y, c, r, rest, q, param) AS 
+    _const_deviance(y, c, r, 2e0, lambda _x: _x - 1 - ln(_x)),
+  (name STRUCT(tweedie TEXT), y, c, r, rest, q, param) AS 
+    _const_deviance(y, c, r, param, lambda _x: _const_tweedie_shape(_x, param)),
   (name STRUCT(log_loss TEXT), y, c, r, rest, q, param) AS
     _const_surprise(y, c, rest) + _const_surprise(1 - y, rest, c),
   (name STRUCT(exponential TEXT), y, c, r, rest, q, param) AS

@@ -7,8 +7,9 @@ CREATE OR REPLACE MACRO _const_snap(mean, value, tolerance) AS invoke(lambda _me
   ELSE _mean
 END, mean, value);
 
+-- Scaling by a power of two is exact, and leaves room to add up the largest doubles.
 CREATE OR REPLACE MACRO _const_stream_mean(loss, y, w, param) AS _const_snap(
-  _const_mean(loss, _const_checked(loss, y, w, param), y, w),
+  _const_mean(loss, _const_checked(loss, y, w, param) * 2 ^ -24, y, w) * 2 ^ 24,
   any_value(CASE WHEN _const_number(w) > 0 THEN _const_number(y) END),
   5e-16);
 

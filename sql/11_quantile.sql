@@ -33,9 +33,10 @@ CREATE OR REPLACE MACRO _const_reach(ys, ws, level) AS coalesce(list_reduce(
 -- answers both.
 CREATE OR REPLACE MACRO _const_cuts(ys, ws, low, high) AS CASE
   WHEN ws IS NULL THEN list_aggregate(ys, 'quantile_disc', [low, high])
-  ELSE invoke(lambda _first: [_first[1],
-    CASE WHEN _first[2] >= high THEN _first[1] ELSE _const_reach(ys, ws, high)[1] END
-  ], _const_reach(ys, ws, low))
+  ELSE list_reduce([low, high], lambda _cuts, _level: invoke(
+    lambda _found: [coalesce(_cuts[1], _found[1]), _found[1], _found[2]],
+    CASE WHEN _cuts[3] >= _level THEN (_cuts[2], _cuts[3]) ELSE _const_reach(ys, ws, _level) END
+  ), []::DOUBLE[])
 END;
 
 CREATE OR REPLACE MACRO _const_between(cuts) AS
@@ -52,17 +53,24 @@ CREATE OR REPLACE MACRO _const_relative_fit(ys, ws, cs) AS invoke(
 
 -- OVER needs a body with exactly one aggregate, so the checks go inside it. Whatever is not finite
 -- becomes NaN, which sorts last and so shows in a third level.
+CREATE OR REPLACE MACRO _const_ranked_by(kind STRUCT(number TEXT), loss, y) AS
+    _const_number(y) + 0 * _const_number(y),
+  (kind STRUCT(other TEXT), loss, y) AS _const_fail(loss, 'y must be numeric', typeof(y))::DOUBLE,
+  (kind, loss, y) AS y;
+
 CREATE OR REPLACE MACRO _const_ranked(loss, y, q) AS CASE
-  WHEN NOT coalesce(q::DOUBLE > 0 AND q::DOUBLE < 1, false)
-    THEN _const_fail(loss, 'q must be in (0, 1)', q)
-  WHEN _const_kind(y) <> 'number' THEN _const_fail(loss, 'y must be numeric', typeof(y))
-  ELSE _const_number(y) + 0 * _const_number(y)
+  WHEN q::DOUBLE > 0 AND q::DOUBLE < 1 THEN _const_ranked_by(_const_on(_const_kind(y)), loss, y)
+  ELSE _const_fail(loss, 'q must be in (0, 1)', q)
 END;
 
 CREATE OR REPLACE MACRO _const_levels(q) AS [_const_below(q), _const_above(q), 1];
 
-CREATE OR REPLACE MACRO _const_middle(cuts) AS
-  invoke(lambda _cuts: _const_midpoint(_cuts[1], _cuts[2]) + 0 * _cuts[3], cuts);
+CREATE OR REPLACE MACRO _const_middle_by(kind STRUCT(number TEXT), a, b, top) AS
+    _const_midpoint(a, b) + 0 * top,
+  (kind, a, b, top) AS CASE WHEN a IS NOT NULL THEN _const_later(a, _const_elapsed(b, a) / 2) END;
+
+CREATE OR REPLACE MACRO _const_middle(cuts) AS invoke(lambda _cuts:
+  _const_middle_by(_const_on(_const_kind(_cuts[1])), _cuts[1], _cuts[2], _cuts[3]), cuts);
 
 CREATE OR REPLACE MACRO const_quantile(y, q) AS
   _const_middle(quantile_disc(_const_ranked('pinball', y, q), _const_levels(q)));

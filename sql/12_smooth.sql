@@ -1,91 +1,92 @@
 -- One bracketed search serves every smooth loss. It finds the root of the "pull": the negative
 -- slope of the loss, scaled to be roughly a step toward the minimum.
 
--- Halves the bracket, or its order of magnitude where that is far above `unit`: an outlier at
--- 1e150 then costs a few rounds and not hundreds.
-CREATE OR REPLACE MACRO _const_bisect(low, high, unit) AS
-  unit * sinh((asinh(low / unit) + asinh(high / unit)) / 2);
-
--- Takes the step if it stays inside the bracket and is under half the step before last, and bisects
--- otherwise. It keeps `tolerance` away from the ends, so that the bracket closes from both sides.
-CREATE OR REPLACE MACRO _const_advance(search, pull, low, high, step, tolerance, unit) AS {
-  x: CASE
-    WHEN high - low <= 2 * tolerance THEN _const_clamp(search['x'] + step, low, high)
-    WHEN search['x'] + step BETWEEN low AND high AND 2 * (abs(step) + tolerance) < search['stride']
-      THEN _const_clamp(search['x'] + step, low + tolerance, high - tolerance)
-    ELSE _const_bisect(low, high, unit)
-  END,
-  low: low, high: high, last_x: search['x'], last_pull: pull,
-  stride: coalesce(abs(search['x'] - search['last_x']), 'inf'),
-  done: high - low <= 2 * tolerance
+-- The search once the pull at its `next` point is known. The first step is the pull itself; later
+-- ones follow the secant.
+CREATE OR REPLACE MACRO _const_tried(search, x, pull, unit) AS {
+  next: x, x: x, pull: pull,
+  step: coalesce((x - search['x']) * (pull / nullif(search['pull'] - pull, 0)), pull),
+  low: CASE WHEN pull >= 0 THEN x ELSE search['low'] END,
+  high: CASE WHEN pull <= 0 THEN x ELSE search['high'] END,
+  stride: coalesce(abs(x - search['x']), 'inf'),
+  slack: 1e-12 * (abs(x) + unit)
 };
 
--- The first step is the pull itself; later ones follow the secant.
-CREATE OR REPLACE MACRO _const_secant(search, pull, unit) AS invoke(
-  lambda _left, _right, _step, _tolerance:
-    _const_advance(search, pull, _left, _right, _step, _tolerance, unit),
-  CASE WHEN pull >= 0 THEN search['x'] ELSE search['low'] END,
-  CASE WHEN pull <= 0 THEN search['x'] ELSE search['high'] END,
-  coalesce((search['x'] - search['last_x']) * (pull / nullif(search['last_pull'] - pull, 0)), pull),
-  1e-12 * (abs(search['x']) + unit));
+-- Takes the step if it stays inside the bracket and is under half the stride before last, keeping
+-- clear of the ends so that the bracket closes from both sides. Otherwise halves the bracket, or its
+-- order of magnitude where that is far above `unit`: an outlier at 1e150 then costs few rounds.
+CREATE OR REPLACE MACRO _const_next_x(x, step, low, high, slack, stride, unit) AS CASE
+  WHEN x + step BETWEEN low AND high AND 2 * (abs(step) + slack) < stride
+    THEN least(high - slack, greatest(low + slack, x + step))
+  ELSE unit * sinh((asinh(low / unit) + asinh(high / unit)) / 2)
+END;
 
--- The root of pull(x) in [low, high], which holds 0.
-CREATE OR REPLACE MACRO _const_root(loss, low, high, unit, pull) AS invoke(
-  lambda _end: CASE WHEN _end['done'] THEN _end['x']
-    ELSE _const_fail(loss, 'the search must converge', _end['x']) END,
-  list_reduce(range(160), lambda _search, _round: CASE WHEN _search['done'] THEN _search
-    ELSE invoke(lambda _pull: _const_secant(_search, _pull, unit), invoke(pull, _search['x']))
+CREATE OR REPLACE MACRO _const_closed(search) AS
+  search['high'] - search['low'] <= 2 * search['slack'];
+
+-- The root of pull(problem, x) in the problem's [low, high], which holds 0.
+CREATE OR REPLACE MACRO _const_root(problem, pull) AS invoke(
+  lambda _end: CASE WHEN _const_closed(_end)
+    THEN least(_end['high'], greatest(_end['low'], _end['x'] + _end['step']))
+    ELSE error('the search for the minimum did not converge') END,
+  list_reduce(range(160), lambda _last, _round: CASE WHEN _const_closed(_last) THEN _last
+    ELSE invoke(
+      lambda _now: struct_update(_now, next := _const_next_x(_now['x'], _now['step'],
+        _now['low'], _now['high'], _now['slack'], _last['stride'], problem['unit'])),
+      invoke(lambda _x, _pull: _const_tried(_last, _x, _pull, problem['unit']),
+        _last['next'], invoke(pull, problem, _last['next'])))
   END, {
-    x: 0e0, low: low, high: high, last_x: NULL::DOUBLE, last_pull: NULL::DOUBLE,
-    stride: 'inf'::DOUBLE, done: low >= high
+    next: 0e0, x: NULL::DOUBLE, pull: 0e0, step: 0e0, low: problem['low'], high: problem['high'],
+    stride: 'inf'::DOUBLE, slack: 0e0
   }));
 
-CREATE OR REPLACE MACRO _const_pull(name STRUCT(huber TEXT), r, q, param) AS
-    greatest(-param, least(param, r)),
-  (name STRUCT(pseudo_huber TEXT), r, q, param) AS
-    invoke(lambda _near: _near / sqrt(1 + (_near / param) * (_near / param)),
-      greatest(-1e9 * param, least(1e9 * param, r))),
-  (name STRUCT(fair TEXT), r, q, param) AS r * (param / (param + abs(r))),
-  (name STRUCT(log_cosh TEXT), r, q, param) AS tanh(r),
-  (name, r, q, param) AS r * CASE WHEN r >= 0 THEN q ELSE 1 - q END;
+-- A problem for the search: the residuals from `origin`, their range, and a length that is small
+-- beside whatever moves the loss: their mean size, or `cap` if that is less. If the loss is known
+-- to be flat around the origin, there is nothing to search.
+CREATE OR REPLACE MACRO _const_around(origin, ys, ws, cap, flat) AS {
+  origin: origin, flat: flat,
+  rs: list_transform(ys, lambda _y: _y - origin),
+  low: CASE WHEN flat > 0 THEN 0 ELSE list_min(ys) - origin END,
+  high: CASE WHEN flat > 0 THEN 0 ELSE list_max(ys) - origin END,
+  unit: invoke(lambda _size: greatest(least(cap, _size), 1e-250 * _size, 1e-300),
+    _const_average(list_transform(ys, lambda _y: abs(_y - origin)), ws))
+};
 
--- The pull of lp at x. Dividing by the largest tilted residual keeps the powers in range.
-CREATE OR REPLACE MACRO _const_lp_pull(rs, ws, x, low, high, q, p) AS invoke(
-  lambda _up, _down, _top: _top * _const_average(list_transform(rs, lambda _r: CASE
-    WHEN _r > x THEN _up * pow((_r - x) * _up / _top, p - 1)
-    WHEN _r < x THEN -_down * pow((x - _r) * _down / _top, p - 1)
-    ELSE 0
-  END), ws),
-  coalesce(q, 1), coalesce(1 - q, 1), greatest(_const_tilt(high - x, q), _const_tilt(low - x, q)));
-
--- f(rs, low, high, unit): the residuals from `origin`, their range, and a length that is small
--- beside whatever moves the loss: their mean size, or `cap` if that is less.
-CREATE OR REPLACE MACRO _const_around(origin, ys, ws, cap, f) AS invoke(f,
-  list_transform(ys, lambda _y: _y - origin), list_min(ys) - origin, list_max(ys) - origin,
-  greatest(1e-300, 1e-300 * (list_max(ys) - list_min(ys)),
-    least(cap, _const_average(list_transform(ys, lambda _y: abs(_y - origin)), ws))));
-
-CREATE OR REPLACE MACRO _const_descend(loss, origin, ys, ws, cap, q, param) AS
-  _const_around(origin, ys, ws, cap, lambda _rs, _min, _max, _unit:
-    _const_root(loss, _min, _max, _unit, lambda _x: _const_average(
-      list_transform(_rs, lambda _r: _const_pull(_const_on(_const_name(loss)), _r - _x, q, param)), ws)));
-
-CREATE OR REPLACE MACRO _const_expectile_fit(loss, ys, ws, q) AS invoke(
-  lambda _start: _const_point(_start, _const_descend(loss, _start, ys, ws, NULL, q, NULL)),
-  _const_rough_mean(ys, ws));
-
-CREATE OR REPLACE MACRO _const_lp_fit(loss, ys, ws, q, p) AS invoke(
-  lambda _start: _const_point(_start, _const_around(_start, ys, ws, NULL, lambda _rs, _min, _max, _unit:
-    _const_root(loss, _min, _max, _unit, lambda _x: _const_lp_pull(_rs, ws, _x, _min, _max, q, p)))),
-  _const_rough_mean(ys, ws));
+CREATE OR REPLACE MACRO _const_around_mean(ys, ws) AS
+  invoke(lambda _mean: _const_around(_mean, ys, ws, NULL, 0), _const_rough_mean(ys, ws));
 
 -- Losses with a bounded pull start from the median. Huber alone can be flat: between medians more
 -- than 2 delta apart, every row pulls with its full force and the two sides cancel.
-CREATE OR REPLACE MACRO _const_robust_fit(loss, ys, ws, delta) AS invoke(
-  lambda _medians: CASE
-    WHEN lower(loss) = 'huber' AND _medians[2] - _medians[1] > 2 * delta
-      THEN {origin: _medians[1], lower: delta, upper: _medians[2] - _medians[1] - delta}
-    ELSE _const_point(_medians[3], _const_descend(loss, _medians[3], ys, ws, delta, NULL, delta))
-  END,
-  invoke(lambda _pair: [_pair[1], _pair[2], _const_midpoint(_pair[1], _pair[2])],
+CREATE OR REPLACE MACRO _const_around_median(loss, ys, ws, delta) AS invoke(
+  lambda _start: _const_around(_start[1], ys, ws, delta, _start[2]),
+  invoke(lambda _medians: (
+      _const_midpoint(_medians[1], _medians[2]),
+      CASE WHEN lower(loss) = 'huber' THEN greatest(0, (_medians[2] - _medians[1]) / 2 - delta) ELSE 0 END),
     _const_cuts(ys, ws, _const_below(0.5), _const_above(0.5))));
+
+CREATE OR REPLACE MACRO _const_descend(problem, pull) AS invoke(
+  lambda _problem: invoke(
+    lambda _root: {origin: _problem['origin'], lower: _root - _problem['flat'], upper: _root + _problem['flat']},
+    _const_root(_problem, pull)),
+  problem);
+
+CREATE OR REPLACE MACRO _const_pull(name STRUCT(huber TEXT), r, q, delta) AS
+    greatest(-delta, least(delta, r)),
+  (name STRUCT(pseudo_huber TEXT), r, q, delta) AS CASE WHEN abs(r) < 1e9 * delta
+    THEN r / sqrt(1 + (r / delta) * (r / delta)) ELSE sign(r) * delta END,
+  (name STRUCT(fair TEXT), r, q, delta) AS r * (delta / (delta + abs(r))),
+  (name STRUCT(log_cosh TEXT), r, q, delta) AS tanh(r),
+  (name, r, q, delta) AS r * CASE WHEN r >= 0 THEN q ELSE 1 - q END;
+
+CREATE OR REPLACE MACRO _const_smooth_fit(loss, problem, ws, q, delta) AS
+  _const_descend(problem, lambda _rows, _c: _const_average(
+    list_transform(_rows['rs'], lambda _r: _const_pull(_const_on(lower(loss || '')), _r - _c, q, delta)), ws));
+
+-- Dividing by the largest tilted residual keeps the powers in range.
+CREATE OR REPLACE MACRO _const_lp_fit(ys, ws, up, down, p) AS
+  _const_descend(_const_around_mean(ys, ws), lambda _rows, _c: invoke(
+    lambda _top: _top * _const_average(list_transform(_rows['rs'], lambda _r: CASE
+      WHEN _r > _c THEN up * pow((_r - _c) * up / _top, p - 1)
+      ELSE -down * pow((_c - _r) * down / _top, p - 1)
+    END), ws),
+    greatest(up * (_rows['high'] - _c), down * (_c - _rows['low']))));

@@ -1,4 +1,4 @@
--- Label losses. Each works from a group's "tally": its (label, share) pairs, in label order.
+-- Label losses. Each works from a group's "tally": its (label, share) pairs.
 
 -- Sums each run of equal labels in a sorted list of (label, weight) pairs.
 CREATE OR REPLACE MACRO _const_sum_runs(pairs) AS invoke(
@@ -16,14 +16,19 @@ CREATE OR REPLACE MACRO _const_counts_by(how STRUCT("BOOLEAN" TEXT), label, y, w
 
 CREATE OR REPLACE MACRO _const_tally(loss, y, w) AS invoke(
   lambda _counts, _total: list_transform(_counts, lambda _count: (_count[1], _count[2] / _total)),
-  _const_counts_by(_const_on(typeof(w)), _const_weighed(loss, y, w, _const_label(loss, 'y', y)), y, w),
+  _const_counts_by(_const_on_type(w), _const_weighed(loss, y, w, _const_label(loss, 'y', y)), y, w),
   _const_total(loss, y, w));
 
 CREATE OR REPLACE MACRO _const_values(pairs) AS list_transform(pairs, lambda _pair: _pair[2]);
 
+CREATE OR REPLACE MACRO _const_first_label(pairs, test) AS
+  list_min(list_transform(pairs, lambda _pair: CASE WHEN invoke(test, _pair[2]) THEN _pair[1] END));
+
 CREATE OR REPLACE MACRO _const_mode(tally) AS invoke(lambda _tally: invoke(
-  lambda _most: list_filter(_tally, lambda _pair: _pair[2] >= _most - 1e-14)[1][1],
+  lambda _most: _const_first_label(_tally, lambda _share: _share >= _most - 1e-14),
   list_max(_const_values(_tally))), tally);
+
+CREATE OR REPLACE MACRO _const_map(pairs) AS map_from_entries(list_sort(pairs, 'ASC', 'NULLS LAST'));
 
 -- f(share, 1 - share), summed over the labels. A share near 1 takes its rest from the others.
 CREATE OR REPLACE MACRO _const_sum_shares(tally, f) AS invoke(lambda _shares: invoke(
@@ -40,20 +45,20 @@ CREATE OR REPLACE MACRO _const_cost(costs, actual, predicted) AS coalesce(costs[
   CASE WHEN costs[actual] IS NULL THEN _const_fail('cost', 'y must be a label of costs', actual)
     ELSE _const_fail('cost', 'pred must be a label of costs', predicted) END);
 
--- (label, expected cost) for each label of the matrix, in y's type and order.
+-- (label, expected cost) for each label of the matrix, in y's type.
 CREATE OR REPLACE MACRO _const_expected_costs(tally, costs) AS invoke(
-  lambda _tally, _costs: list_sort(list_transform(map_keys(_costs), lambda _guess: (
-    cast_to_type(_guess, _tally[1][1]),
-    _const_fsum(list_transform(_tally, lambda _pair: _pair[2] * _const_cost(_costs, _pair[1], _guess)))
-  )), 'ASC', 'NULLS LAST'),
+  lambda _tally, _costs: list_transform(map_keys(_costs), lambda _guess: (
+    CASE WHEN cast_to_type(_guess, _tally[1][1]) = _guess THEN cast_to_type(_guess, _tally[1][1])
+      ELSE _const_fail('cost', 'the labels of costs must have y''s type', _guess) END,
+    _const_fsum(list_transform(_tally, lambda _pair: _pair[2] * _const_cost(_costs, _pair[1], _guess))))),
   tally, costs);
 
 CREATE OR REPLACE MACRO _const_cheapest(expected) AS invoke(lambda _expected: invoke(
-  lambda _least: list_filter(_expected, lambda _pair: _pair[2] <= _least * (1 + 1e-14))[1][1],
+  lambda _least: _const_first_label(_expected, lambda _cost: _cost <= _least * (1 + 1e-14)),
   list_min(_const_values(_expected))), expected);
 
 -- The loss of a row's class probabilities: NULL if one of them is, NaN if one is NaN.
-CREATE OR REPLACE MACRO _const_shares_loss(loss, role, y, c) AS invoke(
+CREATE OR REPLACE MACRO _const_shares_loss(type STRUCT("MAP" TEXT), loss, role, y, c) AS invoke(
   lambda _own, _zero: _zero + CASE WHEN lower(loss) = 'gini'
     THEN pow(1 - _own, 2) + coalesce(_const_fsum(list_transform(map_entries(c),
       lambda _entry: CASE WHEN _entry['key'] <> y THEN pow(_entry['value'], 2) END)), 0)
@@ -61,12 +66,14 @@ CREATE OR REPLACE MACRO _const_shares_loss(loss, role, y, c) AS invoke(
   END,
   coalesce(c[y]::DOUBLE, 0),
   coalesce(0 * _const_fsum(list_transform(map_values(c), lambda _chance:
-    _const_within({unit: ''}, loss, role, _chance::DOUBLE, NULL))), 0));
+    _const_within({unit: ''}, loss, role, _chance::DOUBLE, NULL))), 0)),
+  (type, loss, role, y, c) AS NULL::DOUBLE;
 
--- Whether a row has a prediction. A null among class probabilities is a null prediction.
-CREATE OR REPLACE MACRO _const_present_by(kind STRUCT("MAP" TEXT), c) AS
-    list_count(map_values(c)) = cardinality(c),
-  (kind, c) AS c IS NOT NULL;
+-- A null among a row's class probabilities skips the row.
+CREATE OR REPLACE MACRO _const_if_complete(type STRUCT("MAP" TEXT), c, w) AS
+    CASE WHEN list_count(map_values(c)) = cardinality(c) THEN w END,
+  (type, c, w) AS w;
 
-CREATE OR REPLACE MACRO _const_where_present(y, c) AS
-  CASE WHEN _const_present_by(_const_on(left(typeof(c), 3)), c) THEN y END;
+CREATE OR REPLACE MACRO _const_complete_weight(c, w) AS
+  _const_if_complete(_const_on_type(c), c, w);
+

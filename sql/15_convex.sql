@@ -1,51 +1,62 @@
 -- A user's own convex loss. Only its values are known, so the search is by golden sections.
+-- A point is (c, loss). A bracket is (low, best, high); an end is at infinity until a point on that
+-- side has a clearly higher loss, so a minimum outside the range of y is found too.
 
--- `best` is the lowest point seen, as (c, loss), between `low` and `high`. Tries one more.
+-- After the least y comes the greatest. An open side is probed from very near, since the loss may
+-- mean nothing far outside the data, and then ever faster.
+CREATE OR REPLACE MACRO _const_next_c(low, c, high, round, greatest_y) AS CASE
+  WHEN round = 0 AND c < greatest_y THEN greatest_y
+  WHEN isinf(high - low) THEN _const_clamp(c
+    + CASE WHEN isinf(high) AND (isfinite(low) OR round % 2 = 0) THEN 1 ELSE -1 END
+    * coalesce(nullif(abs(c), 0), nullif(abs(greatest_y), 0), 1) * 2 ^ (round * round / 2 - 20),
+    -1e300, 1e300)
+  WHEN high - c > c - low THEN c + 0.381966 * (high - c)
+  ELSE c - 0.381966 * (c - low)
+END;
+
+CREATE OR REPLACE MACRO _const_close(a, b, tolerance) AS
+  a = b OR isfinite(b) AND abs(a - b) <= tolerance * abs(b);
+
+-- A tie on an open side may be mere rounding, so it says nothing until the floats run out.
 CREATE OR REPLACE MACRO _const_section(low, best, high, tried) AS CASE
+  WHEN isinf(high[1] - low[1]) AND _const_close(tried[2], best[2], 1e-13) THEN CASE
+    WHEN tried[1] = 1e300 THEN (low, best, best)
+    WHEN tried[1] = -1e300 THEN (best, best, high)
+    ELSE (low, best, high) END
   WHEN tried[1] = best[1] THEN (best, best, best)
-  WHEN tried[2] < best[2] THEN CASE WHEN tried[1] < best[1] THEN (low, tried, best) ELSE (best, tried, high) END
+  WHEN tried[2] < best[2] AND tried[1] < best[1] THEN (low, tried, best)
+  WHEN tried[2] < best[2] THEN (best, tried, high)
   WHEN tried[1] < best[1] THEN (tried, best, high)
   ELSE (low, best, tried)
 END;
 
 -- By convexity, nothing in the bracket is much lower once its ends are level with its best point.
-CREATE OR REPLACE MACRO _const_level(bracket) AS bracket[1][1] = bracket[3][1] OR isfinite(bracket[2][2])
-  AND greatest(bracket[1][2], bracket[3][2]) - bracket[2][2] <= 1e-14 * abs(bracket[2][2]);
-
-CREATE OR REPLACE MACRO _const_golden(low, high, measure) AS list_reduce(range(300),
-  lambda _bracket, _round: CASE WHEN _const_level(_bracket) THEN _bracket ELSE invoke(
-    lambda _tried: _const_section(_bracket[1], _bracket[2], _bracket[3], _tried),
-    invoke(measure, _bracket[2][1] + 0.381966 * (CASE
-      WHEN _bracket[3][1] - _bracket[2][1] > _bracket[2][1] - _bracket[1][1] THEN _bracket[3][1]
-      ELSE _bracket[1][1] END - _bracket[2][1])))
+CREATE OR REPLACE MACRO _const_golden(least_y, greatest_y, measure) AS list_reduce(range(250),
+  lambda _at, _round: CASE
+    WHEN _at[1][1] = _at[3][1]
+      OR isfinite(_at[2][2]) AND _const_close(greatest(_at[1][2], _at[3][2]), _at[2][2], 1e-14) THEN _at
+    ELSE invoke(lambda _tried: _const_section(_at[1], _at[2], _at[3], _tried),
+      invoke(measure, _const_next_c(_at[1][1], _at[2][1], _at[3][1], _round, greatest_y)))
   END,
-  (invoke(measure, low), invoke(measure, _const_midpoint(low, high)), invoke(measure, high)));
+  (('-inf'::DOUBLE, 'nan'::DOUBLE), invoke(measure, least_y), ('inf'::DOUBLE, 'nan'::DOUBLE)))[2];
 
--- Points beyond an end, at distances from far below the data's scale to far above it. If the loss
--- falls outside, one of them shows it.
-CREATE OR REPLACE MACRO _const_beyond(edge, side, scale) AS flatten(list_transform(range(-13, 5),
-  lambda _power: [edge + side * scale * 16 ^ _power, edge + side * 16 ^ _power]));
-
-CREATE OR REPLACE MACRO _const_inside(best, low, high, measure) AS CASE
-  WHEN list_min(list_transform(list_concat(
-      CASE WHEN invoke(measure, low)[2] <= best[2] + 1e-12 * abs(best[2])
-        THEN _const_beyond(low, -1, abs(low) + high - low) END,
-      CASE WHEN invoke(measure, high)[2] <= best[2] + 1e-12 * abs(best[2])
-        THEN _const_beyond(high, 1, abs(high) + high - low) END),
-    lambda _probe: invoke(measure, _probe)[2])) < best[2] - 1e-12 * abs(best[2])
-    THEN _const_fail('convex', 'the minimum must lie between the least and greatest y',
-      concat('a lower loss outside [', low, ', ', high, ']'))
-  WHEN NOT isfinite(best[2]) THEN _const_fail('convex', 'the least loss must be finite', best[2])
-  ELSE best[1]
-END;
+-- How far the loss stays level from `best` toward `edge`. The first try shows most minima are sharp.
+CREATE OR REPLACE MACRO _const_flat_until(best, edge, measure) AS list_reduce(range(32),
+  lambda _span, _round: CASE WHEN abs(_span[2] - _span[1]) <= 1e-9 * abs(edge - best[1]) THEN _span
+    ELSE invoke(
+      lambda _tried: CASE WHEN _tried[2] <= best[2] + 1e-13 * abs(best[2])
+        THEN (_tried[1], _span[2]) ELSE (_span[1], _tried[1]) END,
+      invoke(measure, _span[1] + (_span[2] - _span[1]) * CASE WHEN _round = 0 THEN 1e-6 ELSE 0.5 END))
+  END, (best[1], edge))[1];
 
 CREATE OR REPLACE MACRO _const_minimum(ys, measure) AS invoke(
-  lambda _best: _const_inside(_best, list_min(ys), list_max(ys), measure),
-  invoke(lambda _final: CASE
-      WHEN _final[1][2] < _final[2][2] AND _final[1][2] <= _final[3][2] THEN _final[1]
-      WHEN _final[3][2] < _final[2][2] THEN _final[3]
-      ELSE _final[2] END,
-    _const_golden(list_min(ys), list_max(ys), measure)));
+  lambda _best: CASE WHEN abs(_best[1]) < 1e300 AND isfinite(_best[2])
+    THEN list_avg(list_transform([list_min(ys), list_max(ys)],
+      lambda _edge: _const_flat_until(_best, _edge, measure)))
+    ELSE error(concat('convex: the loss must have a finite minimum, got ', _best[2], ' at ', _best[1]))
+  END,
+  invoke(lambda _least, _greatest: _const_golden(_least, _greatest, measure),
+    list_min(ys), list_max(ys)));
 
 CREATE OR REPLACE MACRO const_minimize(y, row_loss, weight := true) AS CASE
   WHEN count(error('convex: ' || _const_target_problem('', y, weight))) = 0
@@ -55,4 +66,4 @@ CREATE OR REPLACE MACRO const_minimize(y, row_loss, weight := true) AS CASE
 END;
 
 COMMENT ON MACRO const_minimize IS
-  'The constant that minimises your own convex loss, such as const_minimize(y, lambda y, c: abs(y - c) ^ 1.5).';
+  'The constant that minimises your own convex loss: const_minimize(y, lambda y, c: abs(y - c) ^ 3).';

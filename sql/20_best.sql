@@ -13,10 +13,11 @@ CREATE OR REPLACE MACRO _const_fit_by(solver STRUCT(quantile TEXT), loss, ys, ws
   (solver STRUCT(lp TEXT), loss, ys, ws, cs, q, param) AS CASE
     WHEN param = 1 THEN _const_quantile_fit(ys, ws, q)
     WHEN isinf(param) THEN _const_range_fit(list_min(ys), list_max(ys), q)
-    ELSE _const_lp_fit(loss, ys, ws, q, param) END,
-  (solver STRUCT(expectile TEXT), loss, ys, ws, cs, q, param) AS _const_expectile_fit(loss, ys, ws, q),
+    ELSE _const_lp_fit(ys, ws, coalesce(q, 1), coalesce(1 - q, 1), param) END,
+  (solver STRUCT(expectile TEXT), loss, ys, ws, cs, q, param) AS
+    _const_smooth_fit(loss, _const_around_mean(ys, ws), ws, q, NULL),
   (solver STRUCT(robust TEXT), loss, ys, ws, cs, q, param) AS
-    _const_robust_fit(loss, ys, ws, coalesce(param, 1)),
+    _const_smooth_fit(loss, _const_around_median(loss, ys, ws, coalesce(param, 1)), ws, NULL, param),
   (solver STRUCT(trimmed TEXT), loss, ys, ws, cs, q, param) AS
     _const_with_trimmed(loss, ys, ws, cs, param, lambda _rest, _kept: _const_mean_fit(_rest, _kept)),
   (solver STRUCT(log_mean TEXT), loss, ys, ws, cs, q, param) AS _const_log_mean_fit(ys, ws),
@@ -43,7 +44,7 @@ CREATE OR REPLACE MACRO _const_number_fit_by(how STRUCT(mean TEXT), loss, y, w, 
   (how, loss, y, w, q, param) AS _const_list_fit(loss, y, w, '0'::BIT, q, param);
 
 CREATE OR REPLACE MACRO _const_number_fit(loss, y, w, q, param) AS _const_number_fit_by(
-  _const_on(CASE WHEN typeof(w) = 'BOOLEAN'
+  _const_on(CASE WHEN typeof([w]) = 'BOOLEAN[]'
     THEN replace(_const_solver(loss), 'quantile', 'plain_quantile') ELSE _const_solver(loss) END),
   loss, y, w, q, param);
 
@@ -53,24 +54,13 @@ CREATE OR REPLACE MACRO _const_ends(fit) AS
 CREATE OR REPLACE MACRO _const_centre(fit) AS
   invoke(lambda _fit: _fit['origin'] + _const_midpoint(_fit['lower'], _fit['upper']), fit);
 
--- A time plus seconds, to the nearest tick of its type. A date becomes a timestamp.
-CREATE OR REPLACE MACRO _const_later_by(type STRUCT("TIMESTAMP_NS" TEXT), t, seconds) AS
-    make_timestamp_ns((epoch_ns(t) + round(seconds * 1e9)::HUGEINT)::BIGINT),
-  (type STRUCT("TIMESTAMPTZ_NS" TEXT), t, seconds) AS
-    (make_timestamp_ns((epoch_ns(t) + round(seconds * 1e9)::HUGEINT)::BIGINT) || '+00')::TIMESTAMPTZ_NS,
-  (type STRUCT("DATE" TEXT), t, seconds) AS t + to_microseconds(round(seconds * 1e6)::BIGINT),
-  (type, t, seconds) AS cast_to_type(t + to_microseconds(round(seconds * 1e6)::BIGINT), t);
-
-CREATE OR REPLACE MACRO _const_later(loss, t, seconds) AS _const_later_by(_const_on(typeof(t)), t,
-  CASE WHEN isnan(seconds) THEN _const_fail(loss, 'a time must be finite', 'infinity') ELSE seconds END);
-
 CREATE OR REPLACE MACRO _const_best_time(loss, y, w, q, param) AS invoke(
-  lambda _start, _seconds: _const_later(loss, _start, _seconds),
+  lambda _start, _seconds: _const_later(_start, _seconds),
   _const_earliest(y, w), _const_centre(_const_list_fit(loss, y, w, '0'::BIT, q, param)));
 
 CREATE OR REPLACE MACRO _const_best(family STRUCT(mode TEXT), loss, y, w, q, param, costs) AS
     _const_mode(_const_tally(loss, y, w)),
-  (family STRUCT(shares TEXT), loss, y, w, q, param, costs) AS map_from_entries(_const_tally(loss, y, w)),
+  (family STRUCT(shares TEXT), loss, y, w, q, param, costs) AS _const_map(_const_tally(loss, y, w)),
   (family STRUCT(cost TEXT), loss, y, w, q, param, costs) AS
     _const_cheapest(_const_expected_costs(_const_tally(loss, y, w), costs)),
   (family STRUCT(time TEXT), loss, y, w, q, param, costs) AS _const_best_time(loss, y, w, q, param),
@@ -78,7 +68,7 @@ CREATE OR REPLACE MACRO _const_best(family STRUCT(mode TEXT), loss, y, w, q, par
   (family, loss, y, w, q, param, costs) AS _const_centre(_const_number_fit(loss, y, w, q, param));
 
 CREATE OR REPLACE MACRO _const_param(p, delta, trim, power) AS
-  coalesce(p::DOUBLE, delta::DOUBLE, trim::DOUBLE, power::DOUBLE);
+  coalesce(p, delta, trim, power)::DOUBLE;
 
 CREATE OR REPLACE MACRO const_best(y, loss, weight := true,
   q := NULL, p := NULL, delta := NULL, trim := NULL, power := NULL, costs := NULL
@@ -91,8 +81,8 @@ COMMENT ON MACRO const_best IS
 
 CREATE OR REPLACE MACRO _const_interval_time(loss, y, w, q, param) AS invoke(
   lambda _start, _fit: CASE WHEN _start IS NOT NULL THEN {
-    lower: _const_later(loss, _start, _const_ends(_fit)['lower']),
-    upper: _const_later(loss, _start, _const_ends(_fit)['upper'])
+    lower: _const_later(_start, _const_ends(_fit)['lower']),
+    upper: _const_later(_start, _const_ends(_fit)['upper'])
   } END,
   _const_earliest(y, w), _const_list_fit(loss, y, w, '0'::BIT, q, param));
 

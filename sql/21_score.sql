@@ -30,41 +30,42 @@ CREATE OR REPLACE MACRO _const_least(solver STRUCT(mode TEXT), loss, y, w, q, pa
       _const_least_by(_const_on(_const_solver(loss)), loss, _ys, _ws, q, param));
 
 -- The loss of a row's prediction c. Times have only losses of y - c, so they predict 0 for that.
-CREATE OR REPLACE MACRO _const_pred_row(kind STRUCT(number TEXT), loss, y, c, q, param) AS
+CREATE OR REPLACE MACRO _const_pred_row(kind STRUCT(number TEXT), loss, y, w, c, q, param) AS
     _const_row_loss(loss, _const_number(y), _const_number(c), 0, q, param),
-  (kind, loss, y, c, q, param) AS
-    invoke(lambda _r: _const_row_loss(loss, _r, 0, 0, q, param), _const_minus(y, c));
+  (kind, loss, y, w, c, q, param) AS
+    invoke(lambda _r: _const_row_loss(loss, _r, 0, 0, q, param), _const_minus(y, w, c));
 
 CREATE OR REPLACE MACRO _const_if_used(y, w, x) AS CASE WHEN _const_used(y, w) THEN x END;
 
 CREATE OR REPLACE MACRO _const_pred_mean(loss, y, w, x) AS
   _const_mean(loss, _const_if_used(y, w, x), y, w);
 
+CREATE OR REPLACE MACRO _const_label_mean(loss, y, w, x) AS CASE
+  WHEN count(_const_weighed(loss, y, w, _const_label(loss, 'y', y))) > 0
+  THEN _const_pred_mean(loss, y, w, x) END;
+
 CREATE OR REPLACE MACRO _const_pred_by(solver STRUCT(range TEXT), loss, y, w, c, q, param) AS
-    max(_const_if_used(y, w, abs(_const_minus(y, c)))),
+    max(_const_if_used(y, w, abs(_const_minus(y, w, c)))),
   (solver STRUCT(lp TEXT), loss, y, w, c, q, param) AS invoke(
     lambda _rs, _ws: _const_norm(list_transform(_rs, lambda _r: _const_tilt(_r, q)), _ws, param),
-    _const_list(_const_minus(y, c), y, w), _const_shares_of_weight(loss, y, w)),
+    _const_list(_const_minus(y, w, c), y, w), _const_shares_of_weight(loss, y, w)),
   (solver STRUCT(trimmed TEXT), loss, y, w, c, q, param) AS
     _const_with_lists(loss, y, w, c, param, 'nan'::DOUBLE, lambda _ys, _ws, _cs:
       _const_with_trimmed(loss, _ys, _ws, _cs, param, lambda _rest, _kept:
         _const_average(list_transform(_rest, lambda _r: _r * _r), _kept))),
   (solver, loss, y, w, c, q, param) AS
-    _const_pred_mean(loss, y, w, _const_pred_row(_const_on(_const_kind(y)), loss, y, c, q, param));
+    _const_pred_mean(loss, y, w, _const_pred_row(_const_on(_const_kind(y)), loss, y, w, c, q, param));
 
--- The loss of the predictions c; y is NULL wherever c is. Once NaN in the input is ruled out, a NaN
+-- The loss of the predictions c; w is NULL wherever c is. Once NaN in the input is ruled out, a NaN
 -- can only be what an infinite c makes of a formula.
 CREATE OR REPLACE MACRO _const_pred(solver STRUCT(mode TEXT), loss, role, y, w, c, q, param, costs) AS
-    _const_mean(loss, _const_weighed(loss, y, w, CASE WHEN y IS NOT NULL THEN
-      (_const_label(loss, 'y', y) <> _const_label(loss, role, c))::DOUBLE END), y, w),
+    _const_label_mean(loss, y, w, (y <> _const_label(loss, role, c))::DOUBLE),
   (solver STRUCT(cost TEXT), loss, role, y, w, c, q, param, costs) AS
-    _const_mean(loss, _const_weighed(loss, y, w,
-      CASE WHEN y IS NOT NULL THEN _const_cost(costs, y, c) END), y, w),
+    _const_label_mean(loss, y, w, _const_cost(costs, y, c)),
   (solver STRUCT(shares TEXT), loss, role, y, w, c, q, param, costs) AS
-    _const_mean(loss, _const_weighed(loss, y, w, CASE WHEN _const_label(loss, 'y', y) IS NOT NULL
-      THEN _const_shares_loss(loss, role, y, c) END), y, w),
+    _const_label_mean(loss, y, _const_complete_weight(c, w), _const_shares_loss(_const_on_type(c), loss, role, y, c)),
   (solver, loss, role, y, w, c, q, param, costs) AS CASE
-    WHEN isnan(sum(_const_probe(loss, y, w, param) * 0))
+    WHEN isnan(sum(_const_checked(loss, y, w, param) * 0))
       OR isnan(max(_const_if_used(y, w, _const_in_domain(loss, role, c, param)))) THEN 'nan'::DOUBLE
     ELSE invoke(lambda _score: CASE WHEN isnan(_score) THEN 'inf'::DOUBLE ELSE _score END,
       _const_pred_by(_const_on(_const_solver(loss)), loss, y, w, c, q, param))
@@ -78,7 +79,7 @@ CREATE OR REPLACE MACRO _const_loss_by(type STRUCT("BIT" TEXT), loss, role, y, w
 -- The score of c, or of the best constant if c is omitted; accuracy is still zero_one here.
 CREATE OR REPLACE MACRO _const_loss(loss, role, y, w, c, q, param, costs) AS invoke(
   lambda _loss: CASE WHEN lower(loss) = 'rmse' THEN sqrt(_loss) ELSE _loss END,
-  _const_loss_by(_const_on(typeof(c)), loss, role, y, w, c, q, param, costs));
+  _const_loss_by(_const_on_type(c), loss, role, y, w, c, q, param, costs));
 
 CREATE OR REPLACE MACRO const_score(y, loss, pred := '0'::BIT, weight := true,
   q := NULL, p := NULL, delta := NULL, trim := NULL, power := NULL, costs := NULL
@@ -86,12 +87,12 @@ CREATE OR REPLACE MACRO const_score(y, loss, pred := '0'::BIT, weight := true,
     _const_call_problem(loss, y, weight, q, p, delta, trim, power, costs),
     _const_pred_problem(loss, 'pred', y, pred)),
   invoke(lambda _loss: CASE WHEN lower(loss) = 'accuracy' THEN 1 - _loss ELSE _loss END,
-    _const_loss(loss, 'pred', _const_where_present(y, pred), weight, pred,
+    _const_loss(loss, 'pred', y, CASE WHEN pred IS NOT NULL THEN weight END, pred,
       q::DOUBLE, _const_param(p, delta, trim, power), costs)));
 
 COMMENT ON MACRO const_score IS 'The loss of pred; without pred, the loss of the best constant.';
 
-CREATE OR REPLACE MACRO _const_skill(loss, y, w, pred, baseline, q, param, costs) AS invoke(
+CREATE OR REPLACE MACRO _const_compare(loss, y, w, pred, baseline, q, param, costs) AS invoke(
   lambda _model, _baseline: CASE
     WHEN isnan(_model) OR isnan(_baseline) THEN 'nan'::DOUBLE
     WHEN _baseline > 0 AND isfinite(_baseline) THEN 1 - _model / _baseline
@@ -99,12 +100,19 @@ CREATE OR REPLACE MACRO _const_skill(loss, y, w, pred, baseline, q, param, costs
   _const_loss(loss, 'pred', y, w, pred, q, param, costs),
   _const_loss(loss, 'baseline', y, w, baseline, q, param, costs));
 
+CREATE OR REPLACE MACRO _const_skill(solver STRUCT(shares TEXT), loss, y, w, pred, baseline, q, param, costs) AS
+    _const_compare(loss, y, _const_complete_weight(pred, _const_complete_weight(baseline, w)),
+      pred, baseline, q, param, costs),
+  (solver, loss, y, w, pred, baseline, q, param, costs) AS
+    _const_compare(loss, y, w, pred, baseline, q, param, costs);
+
 CREATE OR REPLACE MACRO const_skill(y, loss, pred, baseline := '0'::BIT, weight := true,
   q := NULL, p := NULL, delta := NULL, trim := NULL, power := NULL, costs := NULL
 ) AS _const_unless(loss, coalesce(
     _const_call_problem(loss, y, weight, q, p, delta, trim, power, costs),
     _const_pred_problem(loss, 'pred', y, pred), _const_pred_problem(loss, 'baseline', y, baseline)),
-  _const_skill(loss, _const_where_present(_const_where_present(y, pred), baseline), weight,
+  _const_skill(_const_on(_const_solver(loss)),
+    loss, y, CASE WHEN pred IS NOT NULL AND baseline IS NOT NULL THEN weight END,
     pred, baseline, q::DOUBLE, _const_param(p, delta, trim, power), costs));
 
 COMMENT ON MACRO const_skill IS

@@ -5,7 +5,7 @@ CREATE OR REPLACE MACRO _const_log_mean(ys, ws, cs, part, rate) AS invoke(lambda
   lambda _top: CASE WHEN isinf(_top) THEN _top
     ELSE _top + ln(_const_average(list_transform(_logs, lambda _log: exp(_log - _top)), ws)) END,
   list_max(_logs)),
-  list_transform(ys, lambda _y, _i: ln(invoke(part, _y)) + rate * cs[_i]));
+  list_transform(ys, lambda _y, _i: _const_ln(invoke(part, _y)) + rate * cs[_i]));
 
 CREATE OR REPLACE MACRO _const_log_odds(ys, ws, cs, rate) AS
   _const_log_mean(ys, ws, cs, lambda _share: _share, -rate)
@@ -17,31 +17,34 @@ CREATE OR REPLACE MACRO _const_logit_pull(y, z) AS invoke(
   z, 1 / (1 + exp(abs(z))));
 
 -- The logit has no closed form. The root is within the offsets' range of the plain log odds.
-CREATE OR REPLACE MACRO _const_logit_step(loss, ys, ws, cs) AS invoke(
-  lambda _odds, _centre: CASE WHEN isinf(_odds) THEN _odds ELSE _odds - _centre + _const_root(
-    loss, _centre - list_max(cs), _centre - list_min(cs), 1,
-    lambda _x: 4 * _const_average(list_transform(ys, lambda _y, _i:
-      _const_logit_pull(_y, _odds + _x + (cs[_i] - _centre))), ws)) END,
-  _const_log_odds(ys, ws, cs, 0), _const_rough_mean(cs, ws));
+CREATE OR REPLACE MACRO _const_logit_step(ys, ws, cs) AS invoke(
+  lambda _problem: CASE WHEN isinf(_problem['origin']) THEN _problem['origin']
+    ELSE _problem['origin'] + _const_root(_problem, lambda _rows, _c: 4 * _const_average(
+      list_transform(ys, lambda _y, _i: _const_logit_pull(_y, cs[_i] + _rows['origin'] + _c)), ws)) END,
+  invoke(lambda _odds, _centre: {
+    origin: _odds - _centre, low: _centre - list_max(cs), high: _centre - list_min(cs), unit: 1e0
+  }, _const_log_odds(ys, ws, cs, 0), _const_rough_mean(cs, ws)));
 
 CREATE OR REPLACE MACRO _const_step(link STRUCT(log TEXT), loss, ys, ws, cs, q, param) AS
     _const_log_mean(ys, ws, cs, lambda _count: _count, 1 - _const_power(loss, param))
     - _const_log_mean(ys, ws, cs, lambda _count: 1, 2 - _const_power(loss, param)),
-  (link STRUCT(logit TEXT), loss, ys, ws, cs, q, param) AS _const_logit_step(loss, ys, ws, cs),
+  (link STRUCT(logit TEXT), loss, ys, ws, cs, q, param) AS _const_logit_step(ys, ws, cs),
   (link STRUCT(half_logit TEXT), loss, ys, ws, cs, q, param) AS _const_log_odds(ys, ws, cs, 1) / 2,
   (link, loss, ys, ws, cs, q, param) AS _const_centre(_const_fit(loss, ys, ws, cs, q, param));
 
 CREATE OR REPLACE MACRO _const_centred_logs(tally) AS invoke(lambda _tally: invoke(
-  lambda _mean: map_from_entries(list_transform(_tally, lambda _pair: (_pair[1], ln(_pair[2]) - _mean))),
+  lambda _mean: _const_map(list_transform(_tally, lambda _pair: (_pair[1], ln(_pair[2]) - _mean))),
   list_avg(list_transform(_tally, lambda _pair: ln(_pair[2])))), tally);
 
+CREATE OR REPLACE MACRO _const_log_of(mean) AS invoke(lambda _mean: _const_ln(_mean), mean);
+
 CREATE OR REPLACE MACRO _const_intercept(how STRUCT(residual TEXT), loss, y, w, c, q, param) AS
-    _const_centre(_const_number_fit(loss, _const_minus(y, c), w, q, param)),
+    _const_centre(_const_number_fit(loss, _const_minus(y, w, c), w, q, param)),
   (how STRUCT(centred_log TEXT), loss, y, w, c, q, param) AS
     _const_centred_logs(_const_tally(loss, y, w)),
-  (how STRUCT(plain_log TEXT), loss, y, w, c, q, param) AS ln(_const_stream_mean(loss, y, w, param)),
+  (how STRUCT(plain_log TEXT), loss, y, w, c, q, param) AS _const_log_of(_const_stream_mean(loss, y, w, param)),
   (how STRUCT(plain_odds TEXT), loss, y, w, c, q, param) AS
-    (ln(_const_stream_mean(loss, y, w, param)) - ln(_const_pred_mean(loss, y, w, 1 - _const_number(y))))
+    (_const_log_of(_const_stream_mean(loss, y, w, param)) - _const_log_of(_const_pred_mean(loss, y, w, 1 - _const_number(y))))
     / CASE WHEN lower(loss) = 'exponential' THEN 2 ELSE 1 END,
   (how, loss, y, w, c, q, param) AS
     _const_with_lists(loss, y, w, c, param, 'nan'::DOUBLE, lambda _ys, _ws, _cs: CASE
@@ -68,7 +71,7 @@ CREATE OR REPLACE MACRO const_intercept(y, loss, "offset" := '0'::BIT, weight :=
     _const_call_problem(loss, y, weight, q, p, delta, trim, power, costs),
     _const_pred_problem(loss, 'offset', y, "offset")),
   _const_intercept(_const_on(_const_intercept_method(_const_link(loss), _const_solver(loss), "offset")),
-    loss, CASE WHEN "offset" IS NOT NULL THEN y END, weight, "offset",
+    loss, y, CASE WHEN "offset" IS NOT NULL THEN weight END, "offset",
     q::DOUBLE, _const_param(p, delta, trim, power)));
 
 COMMENT ON MACRO const_intercept IS

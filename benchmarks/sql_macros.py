@@ -1,0 +1,177 @@
+"""The DuckDB macros, beside the best query that a user could write, and beside `list`.
+
+Queries are prepared before they are timed. Planning has its own cases.
+"""
+
+import itertools
+from collections.abc import Iterator
+from functools import lru_cache, partial
+
+import duckdb
+
+import polars_const as const
+from benchmarks.harness import GROUP_COUNTS, Case, Job, Jobs, Settings, table
+
+COSTS = "MAP(range(10), [MAP(range(10), [abs(a - b) FOR b IN range(10)]) FOR a IN range(10)])"
+PARAMETERS = {"q": 0.9, "p": 1.5, "delta": 1, "trim": 0.1, "power": 1.5, "costs": COSTS}
+PLANNING_LIMIT = 0.025
+
+COLUMNS = """*, pred / (1 + pred) AS chance, (label + event::INT) % 10 AS guess,
+    MAP([label, (label + 1) % 10], [chance, 1 - chance]) AS shares"""
+SHAPES = {
+    "1,000 rows": "SELECT * REPLACE (g % 10 AS g) FROM source LIMIT 1000",
+    "skewed sizes": "SELECT * REPLACE (1000 // (g + 1) AS g) FROM source",
+    "string keys": "SELECT * REPLACE ('key ' || g AS g) FROM source",
+    "two keys": "SELECT * REPLACE ({a: g // 30, b: g % 30} AS g) FROM source",
+    "sorted": "FROM source ORDER BY y",
+    "tied": "SELECT * REPLACE (floor(y) AS y) FROM source",
+    "half null": "SELECT * REPLACE (if(w > 1.05, y, NULL) AS y) FROM source",
+    "10,000 labels": "SELECT * REPLACE ((hash(w) % 10000)::BIGINT AS label) FROM source",
+}
+
+MEDIAN_AND_JOIN = """
+    SELECT avg(abs(y - m)) FROM t JOIN (SELECT g, median(y) AS m FROM t GROUP BY g) USING (g)
+    GROUP BY g"""
+CUMULATIVE_SUM = """
+    SELECT min(y) FILTER (reached >= {q} * total) FROM (
+      SELECT g, y, sum(w) OVER (PARTITION BY g ORDER BY y ROWS UNBOUNDED PRECEDING) AS reached,
+        sum(w) OVER (PARTITION BY g) AS total
+      FROM t)
+    GROUP BY g"""
+BISECTION = """
+    WITH RECURSIVE bracket(g, low, high, round) AS (
+      SELECT g, min(y), max(y), 0 FROM t GROUP BY g
+      UNION ALL
+      SELECT g, if(pull > 0, c, low), if(pull > 0, high, c), round + 1 FROM (
+        SELECT g, any_value(low) AS low, any_value(high) AS high, any_value(round) AS round,
+          any_value(c) AS c, sum({pull}) AS pull
+        FROM t JOIN (SELECT *, (low + high) / 2 AS c FROM bracket WHERE round < 50) USING (g)
+        GROUP BY g))
+    SELECT low FROM bracket WHERE round = 50"""
+TWO_LEVELS = """
+    SELECT arg_max(label, total) FROM (SELECT g, label, sum(w) AS total FROM t GROUP BY g, label)
+    GROUP BY g"""
+PULLS = {
+    "huber": "greatest(-1, least(1, y - c))",
+    "expectile": "(y - c) * if(y > c, 0.9::DOUBLE, 0.1::DOUBLE)",
+    "lp": "sign(y - c) * pow(abs(y - c), 0.5)",
+}
+
+_statements = itertools.count()
+
+
+@lru_cache(maxsize=1)
+def database(settings: Settings, groups: int, rows: str) -> duckdb.DuckDBPyConnection:
+    """A connection with the macros, and with a table `t` made from the shared data."""
+    con = const.register(duckdb.connect())
+    con.register("source", table(settings, groups).to_arrow())
+    return con.execute(f"CREATE TABLE t AS {rows}")
+
+
+def prepared(con: duckdb.DuckDBPyConnection, query: str) -> Job:
+    """A job that computes every value of a one-column query, and fetches none of them."""
+    name = f"statement_{next(_statements)}"
+    con.execute(f"PREPARE {name} AS SELECT bit_xor(hash(value)) FROM ({query}) result(value)")
+    return lambda: con.execute(f"EXECUTE {name}").fetchall()
+
+
+def grouped(aggregate: str) -> str:
+    return f"SELECT {aggregate} FROM t GROUP BY g"
+
+
+def jobs(data: tuple, ours: str, peer: str | None, columns: list[str]) -> Jobs:
+    con = database(*data)
+    grouping = grouped(" + ".join(f"len(list({column}))" for column in columns))
+    return Jobs(prepared(con, ours), peer and prepared(con, peer), prepared(con, grouping))
+
+
+def call(verb: str, target: str, loss: str, **columns: str) -> str:
+    definition = const.catalogue.DEFINITIONS[loss]
+    needed = (key for key in definition.parameters if key not in definition.optional)
+    named = columns | {key: PARAMETERS[key] for key in needed}
+    tail = "".join(f', "{key}" := {value}' for key, value in named.items())
+    return grouped(f"const_{verb}({target}, '{loss}'{tail})")
+
+
+def targets(groups: int) -> Iterator[tuple]:
+    """Name, our query, the columns it reads, the peer and its name, and the ratios to it."""
+    yield "mse best", call("best", "y", "mse"), ["y"], grouped("favg(y)"), "favg", 1.5, 1.1
+    ours, peer = call("best", "y", "pinball"), grouped("quantile_cont(y, 0.9)")
+    yield "pinball best", ours, ["y"], peer, "quantile_cont", 1.5, 1.1
+    yield "mae score", call("score", "y", "mae"), ["y"], MEDIAN_AND_JOIN, "median, join", 1.5, 0.5
+    ours, peer = call("best", "y", "pinball", weight="w"), CUMULATIVE_SUM.format(q=0.9)
+    must = 2 if groups >= 100_000 else 1.25
+    yield "weighted quantile", ours, ["y", "w"], peer, "window", must, 0.5
+    for loss, pull in PULLS.items():
+        peer = BISECTION.format(pull=pull)
+        yield f"{loss} best", call("best", "y", loss), ["y"], peer, "50 bisections", 0.25, 0.1
+    ours = "SELECT best FROM const_best_by(t, label, 'accuracy', g, weight := w)"
+    yield "best_by weighted mode", ours, ["label", "w"], TWO_LEVELS, "two GROUP BYs", 1.25, 1
+    ours = "SELECT best FROM const_best_by(t, y, 'mae', g, weight := w)"
+    peer = CUMULATIVE_SUM.format(q=0.5)
+    yield "best_by weighted median", ours, ["y", "w"], peer, "window", None, 1
+
+
+def survey() -> Iterator[tuple[str, str, list[str]]]:
+    """Every loss and verb, weighted and not, with the columns that it reads."""
+    for loss, definition in const.catalogue.DEFINITIONS.items():
+        labels = definition.target in ("label", "shares")
+        binary = definition.y_domain == const.catalogue.UNIT
+        target = "label" if labels else "event" if binary else "y"
+        pred = {"label": "guess", "shares": "shares"}.get(definition.target, "pred")
+        pred = "chance" if binary else pred
+        verbs = [("best", {}), ("score", {}), ("score", {"pred": pred}), ("skill", {"pred": pred})]
+        if not labels:
+            verbs.append(("interval", {}))
+        if definition.link:
+            verbs.append(("intercept", {} if labels else {"offset": pred}))
+        for (verb, inputs), weight in itertools.product(verbs, ({}, {"weight": "w"})):
+            used = inputs | weight
+            title = f"{'weighted ' * bool(weight)}{loss} {verb}{' of pred' * ('pred' in used)}"
+            yield title, call(verb, target, loss, **used), [target, *used.values()]
+    yield "minimize", grouped("const_minimize(y, lambda y, c: (y - c) * (y - c))"), ["y"]
+    yield "median", grouped("const_median(y)"), ["y"]
+
+
+def planning(query: str) -> Jobs:
+    con = database(Settings(100, 0), 1, f"SELECT {COLUMNS} FROM source")
+    ours, peer = (f"PREPARE plan AS {sql}" for sql in (query, grouped("avg(y)")))
+    return Jobs(partial(con.execute, ours), partial(con.execute, peer))
+
+
+def spilling(settings: Settings, groups: int) -> Jobs:
+    """The weighted median of ten times the usual rows, in a tenth of the memory that they fill."""
+    con = const.register(duckdb.connect(config={"memory_limit": "200MB"}))
+    con.execute(
+        f"""CREATE VIEW t AS SELECT hash(i) % {groups} AS g, hash(i, 1) / 1e19 AS y,
+        hash(i, 2) / 1e19 AS w FROM range({10 * settings.rows}) numbers(i)"""
+    )
+    ours = "SELECT best FROM const_best_by(t, y, 'mae', g, weight := w)"
+    return Jobs(prepared(con, ours), prepared(con, CUMULATIVE_SUM.format(q=0.5)))
+
+
+def cases(settings: Settings) -> Iterator[Case]:
+    for groups in (*GROUP_COUNTS, 1_000_000):
+        size, wide = f"{groups:,} groups", groups not in GROUP_COUNTS
+        for name, ours, columns, peer, peer_name, must, aim in targets(groups):
+            prepare = partial(jobs, (settings, groups, "FROM source"), ours, peer, columns)
+            yield Case(f"sql {name}, {size}", prepare, peer_name, must, aim, wide=wide)
+        for name, ours, columns in survey():
+            data = (settings, groups, f"SELECT {COLUMNS} FROM source")
+            prepare = partial(jobs, data, ours, None, columns)
+            yield Case(f"sql survey {name}, {size}", prepare, wide=True)
+        prepare = partial(spilling, settings, groups)
+        yield Case(f"sql best_by spilling, {size}", prepare, "window", wide=True)
+
+    for shape, rows in SHAPES.items():
+        for name, ours, columns, peer, peer_name, *_ in targets(1000):
+            prepare = partial(jobs, (settings, 1000, rows), ours, peer, columns)
+            yield Case(f"sql shape {shape}: {name}", prepare, peer_name, wide=True)
+
+    # The lightest call, a common one and the heaviest.
+    usual = ("mse best", "weighted mae score", "weighted trimmed skill of pred")
+    for name, ours, _ in survey():
+        prepare = partial(planning, ours)
+        limit = {"must": 1, "allowance": PLANNING_LIMIT}
+        yield Case(f"sql planning {name}", prepare, "avg", wide=name not in usual, **limit)
+    yield Case("sql register", lambda: Jobs(partial(const.register, duckdb.connect())))
