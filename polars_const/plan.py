@@ -18,15 +18,13 @@ _TEXT = pl.String, pl.Enum, pl.Categorical
 
 
 def aggregate(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
-    """One value per group. Of `pred` and `baseline`, a score takes the first that is given."""
+    """One value per group. Why means do not use Polars' own sums: see docs/architecture.md."""
     dtype = typed["y"][1]
     if dtype == pl.Null and loss.definition.target == "shares":  # no map has keys of that type
         return aggregate(verb, loss, typed | {"y": (typed["y"][0].cast(pl.String), pl.String())})
     if temporal.kind(dtype) and loss.definition.target == "real":
         return _temporal(verb, loss, typed)
     columns = _checked(loss, typed)
-    if verb == "best" and len(columns) == 1 and loss.definition.solver == "range":
-        return _midrange(columns["y"], loss.params.get("q", 0.5))
 
     result: pl.DataType = _FLOAT
     if verb == "interval":
@@ -37,16 +35,6 @@ def aggregate(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
     lists = [column.implode() for column in columns.values()]
     solve = partial(_solve, verb, loss, tuple(columns), result)
     return pl.map_batches(lists, solve, result, is_elementwise=True)
-
-
-def skill(loss: Loss, typed: Typed) -> pl.Expr:
-    """Each score gets the other prediction as a further column, so both skip the same rows."""
-    others = {role: column for role, column in typed.items() if role != "pred"}
-    verb = "shortfall" if loss.definition.combine == "complement" else "score"
-    model = aggregate(verb, loss, typed)
-    baseline = aggregate(verb, loss, others | {"present": typed["pred"]})
-    # One elementwise call reads each score once; an expression would repeat them.
-    return pl.map_batches([model, baseline], _skill, _FLOAT, is_elementwise=True)
 
 
 def row_loss(loss: Loss, typed: Typed) -> pl.Expr:
@@ -63,15 +51,15 @@ def _checked(loss: Loss, typed: Typed) -> Columns:
     target, (_, y_type) = loss.definition.target, typed["y"]
     columns = {}
     for role, (column, dtype) in typed.items():
-        if role == "weight" or (target in ("real", "number") and role != "present"):
+        if role == "weight" or target in ("real", "number"):
             if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
                 binary = role == "y" and loss.definition.y_domain == UNIT
                 hint = " (for other labels, use cross_entropy)" if binary else ""
                 raise loss.error(f"{role} must be numeric", f"{dtype}{hint}")
             column = column.cast(_FLOAT)
-        elif target == "shares" and role != "y" and dtype != pl.Null:
-            column = _probabilities(loss, role, column, dtype)
-        elif target == "label" and role in ("pred", "baseline") and not _comparable(dtype, y_type):
+        elif target == "shares" and role != "y" and not _holds_probabilities(dtype):
+            raise loss.error(f"{role} must be a map or struct from label to probability", dtype)
+        elif target == "label" and not _comparable(dtype, y_type):
             raise loss.error(f"{role} must be a label like y, {y_type}", dtype)
         columns[role] = column
     return columns
@@ -87,31 +75,18 @@ def _comparable(a: pl.DataType, b: pl.DataType) -> bool:
     )
 
 
-def _probabilities(loss: Loss, role: str, column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    if isinstance(dtype, pl.Map) and dtype.value.is_numeric():
-        return column
-    if not isinstance(dtype, pl.Struct) or not all(f.dtype.is_numeric() for f in dtype.fields):
-        raise loss.error(f"{role} must be a map or struct from label to probability", dtype)
-    pairs = (
-        pl.struct(key=pl.lit(field.name), value=column.struct[place].cast(_FLOAT))
-        for place, field in enumerate(dtype.fields)
-    )
-    return pl.concat_list(pairs).list.to_map()
-
-
-def _midrange(y: pl.Expr, share: float) -> pl.Expr:
-    """From aggregates that stream. Means have no such form: see docs/architecture.md."""
-    low, high = y.min(), y.nan_max()
-    inner = pl.when(low == high).then(low).otherwise((1 - share) * low + share * high)
-    return inner + (inner - inner)  # NaN in place of an infinity
+def _holds_probabilities(dtype: pl.DataType) -> bool:
+    if isinstance(dtype, pl.Struct):
+        return all(field.dtype.is_numeric() for field in dtype.fields)
+    return dtype == pl.Null or (isinstance(dtype, pl.Map) and dtype.value.is_numeric())
 
 
 def _temporal(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
     times, dtype = _times(loss, typed), typed["y"][1]
     y = times.pop("y")
-    others = {role: typed[role] for role in ("weight", "present") if role in typed}
-    if times and "trim" not in loss.params:
-        # Only the residual matters, and it is exact however far apart the rows are.
+    others = {"weight": typed["weight"]} if "weight" in typed else {}
+    if len(times) == (2 if verb == "skill" else 1) and "trim" not in loss.params:
+        # Only residuals matter, and they stay exact however far apart the rows are.
         origin = next(iter(times.values()))
     else:
         weight = _checked(loss, {"y": (y, _FLOAT)} | others).get("weight")
@@ -164,20 +139,16 @@ def _solve(
     from polars_const.solvers import batch
 
     columns = dict(zip(roles, lists, strict=True))
-    return batch.solve(loss, columns, getattr(_family(loss), verb), dtype)
+    family = _family(loss)
+    if verb == "skill":
+        higher_is_better = loss.definition.combine == "complement"
+        solver = partial(batch.skill, family.shortfall if higher_is_better else family.score)
+    else:
+        solver = getattr(family, verb)
+    return batch.solve(loss, columns, solver, dtype)
 
 
 def _row_loss(loss: Loss, rows: pl.Series) -> pl.Series:
     from polars_const.solvers import batch
 
     return batch.solve_rows(loss, rows, _family(loss).row_loss)
-
-
-def _skill(scores: Sequence[pl.Series]) -> pl.Series:
-    import numpy as np
-
-    model, baseline = (score.to_numpy() for score in scores)
-    with np.errstate(all="ignore"):
-        skill = pl.Series(1 - model / baseline)
-    undefined = ((baseline == 0) | np.isinf(baseline)) & ~np.isnan(model)
-    return skill.set(pl.Series(undefined) | scores[0].is_null(), None)

@@ -81,7 +81,9 @@ def skill(
     loss = catalogue.loss(loss, **params)
     if pred is None:
         raise loss.error("skill needs pred", None)
-    return _typed(partial(plan.skill, loss), y, pred=pred, baseline=baseline, weight=weight)
+    return _typed(
+        partial(plan.aggregate, "skill", loss), y, pred=pred, baseline=baseline, weight=weight
+    )
 
 
 def intercept(

@@ -21,7 +21,7 @@ class Batch:
 
     @property
     def role(self) -> str | None:
-        """The column that y is compared with, if any."""
+        """The column that y is compared with, if any: `pred` before `baseline`."""
         return next((role for role in ("pred", "baseline", "offset") if role in self.columns), None)
 
     def groups(self, y: Array, c: Array | None = None) -> Groups:
@@ -38,6 +38,7 @@ def solve(
     """Run a solver on columns that hold a list per group. Groups with no rows left give null."""
     columns, sizes = _flatten(loss, lists)
     masks = [present(column) for column in columns.values() if _may_lack(column)]
+    masks = [mask for mask in masks if not mask.all()]
     weight = columns.get("weight")
     suspect = weight is not None and not _all_positive(weight)
     if weight is not None and suspect:
@@ -58,6 +59,15 @@ def solve(
     return _scatter(result, filled)
 
 
+def skill(score: Callable[[Loss, Batch], pl.Series], loss: Loss, batch: Batch) -> pl.Series:
+    """1 - score(pred) / score(baseline), on the same rows; null where that ratio says nothing."""
+    others = {role: column for role, column in batch.columns.items() if role != "pred"}
+    model = score(loss, batch).to_numpy()
+    baseline = score(loss, Batch(others, batch.offsets)).to_numpy()
+    undefined = ((baseline == 0) | np.isinf(baseline)) & ~np.isnan(model)
+    return pl.Series(1 - model / baseline).set(pl.Series(undefined), None)
+
+
 def solve_rows(loss: Loss, rows: pl.Series, row_loss: Callable[..., pl.Series]) -> pl.Series:
     """The loss of each row of a struct of y and pred; null where the row is skipped."""
     y, pred = rows.struct.unnest()
@@ -76,15 +86,15 @@ def _scatter(values: pl.Series, filled: Array) -> pl.Series:
 
 def present(column: pl.Series) -> pl.Series:
     """Where a column is not null. Class probabilities count only if they are all there."""
+    if isinstance(column.dtype, pl.Struct):
+        return reduce(and_, map(present, column.struct.unnest()), column.is_not_null())
     if isinstance(column.dtype, pl.Map):
-        return (column.map.values().list.drop_nulls().list.len() == column.map.len()).fill_null(
-            False
-        )
+        return (column.map.values().list.count_matches(None) == 0).fill_null(False)
     return column.is_not_null()
 
 
 def _may_lack(column: pl.Series) -> bool:
-    return column.has_nulls() or isinstance(column.dtype, pl.Map)
+    return column.has_nulls() or column.dtype.is_nested()
 
 
 def _runs(sizes: Array) -> Array:

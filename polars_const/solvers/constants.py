@@ -15,9 +15,9 @@ def survivors(loss: Loss, groups: Groups) -> Groups:
     """The rows as a trimmed or winsorized loss sees them. Other losses see them as they are."""
     if not (trim := loss.params.get("trim")):
         return groups
-    from polars_const.solvers import quantile
+    from polars_const.solvers import trimming
 
-    cut = quantile.trimmed if loss.name == "trimmed" else quantile.winsorized
+    cut = trimming.trimmed if loss.name == "trimmed" else trimming.winsorized
     return cut(groups, trim)
 
 
@@ -108,7 +108,8 @@ def intercept(loss: Loss, groups: Groups) -> Array:
         return np.asarray(claims - _log_mean_exp(groups, np.ones(len(y)), (2 - power) * offset))
 
     if link == "half_logit" and offset is not None:
-        return (_log_mean_exp(groups, y, -offset) - _log_mean_exp(groups, 1 - y, offset)) / 2
+        up, down = _log_mean_exp(groups, y, -offset), _log_mean_exp(groups, 1 - y, offset)
+        return np.asarray((up - down) / 2)
     logit: Array = np.log(groups.average(y)) - np.log(groups.average(1 - y))
     if offset is None:
         return logit if link == "logit" else logit / 2

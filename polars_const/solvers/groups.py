@@ -162,7 +162,8 @@ class Groups:
     def keep(self, rows: Array) -> "Groups":
         """The rows of a mask. Groups that it empties are dropped."""
         sizes = np.add.reduceat(rows, self.offsets[:-1], dtype=np.int64)
-        return Groups(offsets_of(sizes[sizes > 0]), *_rows((self.y, self.w, self.c), rows))
+        columns = _rows((self.y, self.w, self.c), np.flatnonzero(rows))
+        return Groups(offsets_of(sizes[sizes > 0]), *columns)
 
     def times(self, factor: Array) -> "Groups":
         """With each weight multiplied by a factor."""

@@ -1,13 +1,15 @@
 """The verbs for label losses, which depend only on the weight of each label."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from polars_const.catalogue import TIE, UNIT, Loss
 from polars_const.solvers.batch import Batch
+from polars_const.solvers.encoding import encode, equal
 from polars_const.solvers.groups import Array, Groups
 
 
@@ -66,14 +68,14 @@ def row_loss(loss: Loss, y: pl.Series, pred: pl.Series, role: str = "pred") -> p
     if loss.name == "cost":
         labels, costs = _matrix(loss, y.dtype)
         return pl.Series(costs[_find(loss, "y", y, labels), _find(loss, role, pred, labels)])
-    return (~_equal(y, pred)).cast(pl.Float64)
+    return (~equal(y, pred)).cast(pl.Float64)
 
 
 def _solve(
     loss: Loss, batch: Batch, solver: Callable[[Groups, Array | None], Sequence[Array]]
 ) -> tuple[list[Array], pl.Series]:
     """Run a solver on tallies whose codes follow the labels' order; give those labels too."""
-    from polars_const.solvers.tally import encode, tally
+    from polars_const.solvers.tally import tally
 
     y, costs = batch.columns["y"], None
     _refuse_nan(loss, y)
@@ -127,30 +129,33 @@ def _as_map(loss: Loss, batch: Batch, value: Callable[[Groups, Array], Array]) -
 
 
 def _probability_loss(loss: Loss, y: pl.Series, pred: pl.Series, role: str) -> Array:
-    sizes = pred.map.len().to_numpy()
-    keys, values = (
-        part.explode(empty_as_null=False) for part in (pred.map.keys(), pred.map.values())
-    )
-    p, row = values.cast(pl.Float64).to_numpy(), np.repeat(np.arange(len(y)), sizes)
-    if (outside := UNIT.excludes(p)).any():
-        raise loss.error(f"{role} must be {UNIT}", p[outside][0])
-    hit = _equal(y.gather(row), keys).to_numpy()
-
-    def by_row(terms: Array) -> Array:
-        return np.bincount(row, terms, len(y))
-
-    actual = by_row(p * hit)  # NaN if any of the row's probabilities is
-    if loss.name == "gini":
-        return np.asarray((1 - actual) ** 2 + by_row(p * p * ~hit))
-    return np.asarray(0.0 - np.log(actual))
+    actual, others = np.zeros((2, len(y)))
+    for hit, values, by_row in _entries(y, pred):
+        p = values.cast(pl.Float64).to_numpy()
+        if (outside := UNIT.excludes(p)).any():
+            raise loss.error(f"{role} must be {UNIT}", p[outside][0])
+        actual += by_row(p * hit)  # NaN if any of the row's probabilities is
+        if loss.name == "gini":
+            others += by_row(p * p * ~hit)
+    return np.asarray((1 - actual) ** 2 + others if loss.name == "gini" else 0.0 - np.log(actual))
 
 
-def _equal(y: pl.Series, other: pl.Series) -> pl.Series:
-    """Compare labels by their text where either side is text, as a struct's field names are."""
-    text = pl.String, pl.Enum, pl.Categorical
-    if y.dtype != other.dtype and (y.dtype in text or other.dtype in text):
-        return y.cast(pl.String) == other.cast(pl.String)
-    return y == other
+def _entries(
+    y: pl.Series, pred: pl.Series
+) -> Iterator[tuple[Array, pl.Series, Callable[[Array], Array]]]:
+    """Runs of probabilities: which are of the row's own label, and how to add them up by row."""
+    if isinstance(pred.dtype, pl.Struct):
+        codes, seen = encode(y)
+        for field in pred.struct.unnest():
+            yield _among(seen, pl.Series([field.name]))[codes], field, np.asarray
+        return
+    keys, values = (x.explode(empty_as_null=False) for x in (pred.map.keys(), pred.map.values()))
+    row = np.repeat(np.arange(len(y), dtype=np.uint32), pred.map.len().to_numpy())
+    yield equal(y.gather(row), keys).to_numpy(), values, partial(np.bincount, row, minlength=len(y))
+
+
+def _among(seen: pl.Series, label: pl.Series) -> Array:
+    return equal(seen, label).fill_null(False).to_numpy()
 
 
 def _refuse_nan(loss: Loss, labels: pl.Series) -> None:
@@ -163,7 +168,7 @@ def _matrix(loss: Loss, dtype: pl.DataType) -> tuple[pl.Series, Array]:
     costs = loss.params["costs"]
     given = pl.Series(list(costs), strict=False)
     labels = given.cast(dtype, strict=False)
-    if labels.has_nulls() or not _equal(labels, given).all():
+    if labels.has_nulls() or not equal(labels, given).all():
         raise loss.error(f"the labels of costs must have y's type, {dtype}", list(costs))
     order = labels.arg_sort().to_numpy()
     matrix = np.array([list(row.values()) for row in costs.values()])
@@ -172,12 +177,10 @@ def _matrix(loss: Loss, dtype: pl.DataType) -> tuple[pl.Series, Array]:
 
 def _find(loss: Loss, role: str, values: pl.Series, labels: pl.Series) -> Array:
     """The place of each value among the labels."""
-    from polars_const.solvers.tally import encode
-
     codes, seen = encode(values)
     places = np.full(len(seen), -1)
     for place in range(len(labels)):
-        places[_equal(seen, labels.slice(place, 1)).fill_null(False).to_numpy()] = place
+        places[_among(seen, labels.slice(place, 1))] = place
     found: Array = places[codes]
     if found.min() < 0:
         raise loss.error(f"{role} must be a label of costs", repr(values[int(found.argmin())]))

@@ -1,6 +1,5 @@
-"""Weighted quantiles by selection, and the trimming that rests on them."""
+"""Weighted quantiles by selection."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,8 @@ def interval(groups: Groups, q: float) -> tuple[Array, Array]:
 def interval_of_rows(groups: Groups, q: float) -> tuple[Array, Array]:
     """`interval`, by selection among all the rows."""
     lower, upper = np.empty((2, len(groups)))
-    spare_y, spare_w = np.empty((2, max(groups.sizes.max(), FEW)))
+    spare_y = np.empty(max(groups.sizes.max(), FEW))
+    spare_w = np.empty(0 if groups.w is None else len(spare_y))
     rows = frozen(groups.offsets), frozen(groups.y), frozen(groups.w)
     _select(*rows, groups.total, q, FEW, spare_y, spare_w, lower, upper)
     return lower, upper
@@ -86,7 +86,7 @@ def _select(
             c = ys[(state << np.uint64(32) >> np.uint64(32)) * n >> np.uint64(32)]
             pivot = max(min(a, b), min(max(a, b), c))
 
-            under, at = _weigh(ys, ws, n, pivot) if weighted else _count(ys, n, pivot)
+            under, at = weigh(ys, ws, np.uint64(0), n, pivot)
             under += before
             side = -1.0 if under > high_aim else 1.0 if under + at < low_aim else 0.0
             if side:
@@ -120,21 +120,20 @@ def _by_rank(
 
 
 @kernel
-def _count(y: Array, n: np.uint64, pivot: float) -> tuple[float, float]:
-    under = at = 0
-    for i in range(n):
-        under += y[i] < pivot
-        at += y[i] == pivot
-    return float(under), float(at)
-
-
-@kernel
-def _weigh(y: Array, w: Array, n: np.uint64, pivot: float) -> tuple[float, float]:
+def weigh(
+    y: Array, w: Array, start: np.uint64, end: np.uint64, pivot: float
+) -> tuple[float, float]:
     """The weight under the pivot and at it: vectorised in short runs, compensated across them."""
+    if not len(w):
+        less = same = 0
+        for i in range(start, end):
+            less += y[i] < pivot
+            same += y[i] == pivot
+        return float(less), float(same)
     under = at = under_lost = at_lost = 0.0
-    for start in range(np.uint64(0), n, np.uint64(256)):
+    for run in range(start, end, np.uint64(256)):
         run_under = run_at = 0.0
-        for i in range(start, min(start + np.uint64(256), n)):
+        for i in range(run, min(run + np.uint64(256), end)):
             weight = w[i]
             run_under += weight if y[i] < pivot else 0.0
             run_at += weight if y[i] == pivot else 0.0
@@ -154,28 +153,3 @@ def _keep(y: Array, w: Array, n: np.uint64, pivot: float, side: float, weighted:
             w[kept] = w[i]
         kept += np.uint64(side * value > side * pivot)
     return kept
-
-
-def winsorized(groups: Groups, trim: float) -> Groups:
-    """With y capped at the least and greatest values that survive trimming."""
-    low, high = map(groups.spread, _survivors(groups, trim))
-    return replace(groups, y=np.clip(groups.y, low, high))
-
-
-def trimmed(groups: Groups, trim: float) -> Groups:
-    """Without the share `trim` of the weight at each end. An edge value keeps its remainder."""
-    y, (low, high) = groups.y, _survivors(groups, trim)
-    factor = np.ones(len(y))
-    for edge, beyond in ((low, np.less), (high, np.greater)):
-        edge_rows = groups.spread(edge)
-        on_edge = y == edge_rows
-        owed = trim - groups.mean(beyond, y, edge_rows)
-        kept = np.where((owed > TIE) & (low < high), 1 - owed / groups.average(on_edge), 1)
-        factor = np.where(on_edge, groups.spread(kept), factor)
-        factor *= ~beyond(y, edge_rows)
-    return groups.times(factor).keep(factor > 0)
-
-
-def _survivors(groups: Groups, trim: float) -> tuple[Array, Array]:
-    low, high = interval(groups, trim)[1], interval(groups, 1 - trim)[0]
-    return np.minimum(low, high), np.maximum(low, high)  # they cross if trim is 1/2 to rounding
