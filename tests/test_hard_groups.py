@@ -7,6 +7,7 @@ from scipy.optimize import brentq
 from support import REFERENCE, assert_agree, close, each, named, sample, stack
 
 import polars_const as const
+from polars_const.validation.engines import on_duckdb
 from polars_const.validation.hard_cases import suites
 
 HARD = [
@@ -23,6 +24,13 @@ def test_built_in_hard_cases(engine, rows, loss):
         plain = rows.select("group", "y")
         got, want = engine.groups(verb, loss, plain), REFERENCE.groups(verb, loss, plain)
         assert_agree(plain, verb, loss, got, want)
+
+
+@pytest.mark.parametrize(("rows", "loss"), HARD)
+def test_the_table_macro_on_the_hard_cases(macros, rows, loss):
+    rows = rows.select("group", "y", "weight")
+    got = on_duckdb(macros, rows, "best_by", loss.name, loss.params)
+    assert_agree(rows, "best", loss, got, REFERENCE.groups("best", loss, rows))
 
 
 @pytest.mark.parametrize("name", ["huber", "pseudo_huber", "fair"])
@@ -94,6 +102,12 @@ def test_large_groups_give_the_order_statistics(engine, q, distinct):
     assert engine.groups("interval", "pinball", even.drop("weight"), q=q) == ties
     assert engine.groups("interval", "pinball", even, q=q) == ties
     assert engine.groups("best", "pinball", skewed, q=q) == weighted
+
+
+def test_the_table_macro_keeps_ties_in_large_groups(macros):
+    rows = stack(*({"y": np.arange(100_000), "weight": w} for w in (0.1, 0.7, 1e300)))
+    assert on_duckdb(macros, rows, "best_by", "mae", {}) == [49_999.5] * 3
+    assert on_duckdb(macros, rows, "best_by", "pinball", {"q": 0.28}) == [27_999.5] * 3
 
 
 PULLS = {

@@ -17,7 +17,6 @@ from polars_const.validation.agreement import agree
 REFERENCE_ROWS = 10_000
 SEARCHED_ROWS = 500
 SEARCHED = ("lp", "expectile", "huber", "pseudo_huber", "fair", "log_cosh")
-TABLE_MACRO_LOSSES = ("mae", "pinball", "zero_one", "accuracy")
 SEED = 0
 RESULT_SCHEMA = {
     **dict.fromkeys(["loss", "verb", "polars", "duckdb", "reference", "checked"], pl.String),
@@ -114,10 +113,8 @@ def _compare(
         truth = dict(zip(sorted(sampled), exact, strict=True))
         want = [truth.get(group, value) for group, value in zip(groups, polars, strict=True)]
         polars_ok = pl.Series(agree(used, verb, loss, polars, want))
-        macros = {name: verb}
-        if verb == "best" and loss.name in TABLE_MACRO_LOSSES:
-            macros["best_by"] = "best_by"
-        for shown, macro in macros.items():
+        table_macro = [("best_by", "best_by")] if verb == "best" else []
+        for shown, macro in [(name, verb), *table_macro]:
             sql = engines.on_duckdb(con, used, macro, loss.name, loss.params)
             yield groups.to_frame().with_columns(
                 loss=pl.lit(str(loss)),
