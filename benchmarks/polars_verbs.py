@@ -73,8 +73,9 @@ def jobs(data: Callable[[], pl.DataFrame], context: str, ours: pl.Expr, peer, co
     if peer is not None:
         native = isinstance(peer, pl.Expr)
         peer = query(df, peer, context) if native else partial(scipy_per_group, df, peer)
-    grouping = query(df, pl.col(columns).implode(), context) if df["g"].n_unique() > 1 else None
-    return Jobs(query(df, ours, context), peer, grouping)
+    # Under `over`, each row would get a copy of its group's list.
+    grouping = query(df, pl.col(columns).implode(), context.replace("over", "eager"))
+    return Jobs(query(df, ours, context), peer, grouping if df["g"].n_unique() > 1 else None)
 
 
 def targets(groups: int) -> Iterator[tuple]:

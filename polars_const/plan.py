@@ -42,7 +42,7 @@ def row_loss(loss: Loss, typed: Typed) -> pl.Expr:
     if temporal.kind(typed["y"][1]) and loss.definition.target == "real":
         times = _times(loss, typed)
         typed = _in_seconds(times["y"] - times["pred"], pred=pl.lit(0))
-    rows = _struct(_checked(loss, typed))
+    rows = pl.struct(column.alias(role) for role, column in _checked(loss, typed).items())
     return rows.map_batches(partial(_row_loss, loss), _FLOAT, is_elementwise=True)
 
 
@@ -94,9 +94,8 @@ def _temporal(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
     shifted = _in_seconds(y - origin, **{role: time - origin for role, time in times.items()})
     result = aggregate(verb, loss, shifted | others)
     if verb == "interval":
-        ends = {end: result.struct[end] for end in ("lower", "upper")}
-        restored = {end: temporal.restore(c, origin, dtype) for end, c in ends.items()}
-        return pl.when(origin.is_not_null()).then(_struct(restored))
+        ends = (temporal.restore(pl.field(end), origin, dtype) for end in ("lower", "upper"))
+        return result.struct.with_fields(ends)
     if verb == "best":
         return temporal.restore(result, origin, dtype)
     return result + temporal.seconds(origin) if verb == "intercept" and not times else result
@@ -115,10 +114,6 @@ def _times(loss: Loss, typed: Typed) -> Columns:
     return times
 
 
-def _struct(fields: Columns) -> pl.Expr:
-    return pl.struct(field.alias(name) for name, field in fields.items())
-
-
 def _in_seconds(y: pl.Expr, **others: pl.Expr) -> Typed:
     return {role: (temporal.seconds(time), _FLOAT) for role, time in {"y": y, **others}.items()}
 
@@ -127,10 +122,9 @@ def _in_seconds(y: pl.Expr, **others: pl.Expr) -> Typed:
 
 
 def _family(loss: Loss) -> Any:
-    name = "labels" if loss.definition.target in ("label", "shares") else "numeric"
-    return importlib.import_module(
-        f"polars_const.solvers.{'convex' if loss.name == 'convex' else name}"
-    )
+    on_labels = loss.definition.target in ("label", "shares")
+    name = "convex" if loss.name == "convex" else "labels" if on_labels else "numeric"
+    return importlib.import_module(f"polars_const.solvers.{name}")
 
 
 def _solve(

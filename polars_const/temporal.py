@@ -26,5 +26,5 @@ def seconds(nanoseconds: pl.Expr) -> pl.Expr:
 def restore(c: pl.Expr, origin: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """`c` seconds after `origin` nanoseconds, to the nearest tick; a Date becomes a Datetime."""
     tick = _NANOSECONDS[getattr(dtype, "time_unit", "us")]
-    ticks = origin // tick + (c * (1e9 / tick)).round().cast(pl.Int128)
+    ticks = (c * (1e9 / tick)).round().cast(pl.Int128) + origin // tick
     return ticks.cast(pl.Int64).cast(pl.Datetime("us") if dtype == pl.Date else dtype)

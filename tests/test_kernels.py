@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import polars_const as const
-from polars_const.solvers import elementary, groups
+from polars_const.solvers import batch, elementary, groups
 
 
 def python(code, cwd=None, **environment):
@@ -109,3 +109,25 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     code = "print(const.__file__, pl.select(const.best(2, 'mae')).item())"
     homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
     assert python(code, cwd=tmp_path, **homes) == f"{copy / '__init__.py'} 2.0"
+
+
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+@pytest.mark.parametrize(
+    "verb",
+    [
+        const.best("y", "mae", weight=2),
+        const.score("y", "huber", pl.col("y").mean(), delta=1),
+        const.skill("y", "mae", 1, baseline=const.best("y", "mse"), weight="w"),
+        const.best("time", "mae", weight="w"),
+        const.interval("time", "mae"),
+        const.skill("time", "trimmed", "time", trim=0.1),
+        const.skill("label", "gini", const.best("label", "gini")),
+        const.best(pl.col("y").filter(pl.col("w") > 1), "mae"),
+    ],
+)
+def test_python_is_not_called_for_each_group(mixed, verb, engine, monkeypatch):
+    calls, solve = [], batch.solve
+    monkeypatch.setattr(batch, "solve", lambda *given: calls.append(1) or solve(*given))
+    rows = mixed.head(50_000).with_columns(time=pl.duration(seconds="y")).lazy()
+    assert rows.group_by("g").agg(verb).collect(engine=engine).height > 400
+    assert 0 < len(calls) < 20
