@@ -23,9 +23,9 @@ in_polars = data.group_by("route").agg(
     mae_recent=const.best("delay", "mae", weight="recency"),
     least_mae=const.score("delay", "mae"),
 )
-in_duckdb = (
-    const.register(duckdb.connect())
-    .sql("""
+
+con = const.register(duckdb.connect())
+in_duckdb = con.sql("""
     SELECT route, count(*) AS flights,
            const_best(delay, 'mse') AS mse,
            const_best(delay, 'mae') AS mae,
@@ -33,10 +33,9 @@ in_duckdb = (
            const_best(delay, 'mae', weight := recency) AS mae_recent,
            const_score(delay, 'mae') AS least_mae
     FROM data GROUP BY route
-""")
-    .pl()
-)
+""").pl()
 
+# validation.cross_check makes this comparison in one call, on a sample of the routes.
 rows = []
 for route, delay, recency in data.group_by("route").all().iter_rows():
     plain, weighted = {"y": delay}, {"y": delay, "weight": recency}

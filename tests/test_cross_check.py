@@ -71,14 +71,20 @@ FAULTS = {
     "largest tied label": ("zero_one", lambda y: y.max(), "max(y)", "a"),
     "eighth digit": ("max_error", lambda y: 21 + y.count() * 2e-8, "21 + count(y) * 2e-8", "a"),
     "null for a number": ("log_cosh", lambda y: y.filter(False).max(), "max(NULL::DOUBLE)", "a"),
-    "search stopped early": ("log_cosh", lambda y: y.median(), "median(y)", "a"),
+    # The loss here is within 1e-12 of its minimum, but it is not flat.
+    "search stopped early": (
+        const.loss("lp", p=2),
+        lambda y: y.mean() + 1e-6,
+        "avg(y) + 1e-6",
+        "a",
+    ),
 }
 
 
 def plant(monkeypatch, engines, expression, aggregate):
     """Replace `best` in these engines."""
     register = const.register
-    macro = f"MACRO const_best(y, loss, weight := NULL, q := NULL) AS {aggregate}"
+    macro = f"MACRO const_best(y, loss, weight := NULL, q := NULL, p := NULL) AS {aggregate}"
     if "polars" in engines:
         monkeypatch.setattr(const, "best", lambda y, *_, **__: expression(pl.col(y)).alias(y))
     if "duckdb" in engines:

@@ -76,18 +76,19 @@ def _close(a: Any, b: Any, slack: float) -> bool:
 
 
 def _equally_good(rows: pl.DataFrame, group: Any, loss: Loss, a: Any, b: Any) -> bool:
-    """Whether the loss is so flat that two different constants both minimise it, to rounding."""
+    """Whether the loss is flat to rounding between two constants."""
     if loss.name not in MAY_BE_FLAT or loss.params.get("p") == 1:
         return False
     if isinstance(a, dict) and isinstance(b, dict):
-        return a["lower"] == a["upper"] and _equally_good(rows, group, loss, a["lower"], b["lower"])
+        return all(_equally_good(rows, group, loss, a[end], b[end]) for end in b)
     if any(c is None or (isinstance(c, float) and not math.isfinite(c)) for c in (a, b)):
         return False
     columns = rows.filter(group=group).drop("group").to_dict(as_series=False)
     offsets = columns.pop("offset", [0] * len(columns["y"]))
-
-    def score(c: Any) -> float:
-        pred = [None if o is None else reference.exact(o) + reference.exact(c) for o in offsets]
-        return float(reference.evaluate("score", loss.name, loss.params, columns | {"pred": pred}))
-
-    return math.isclose(score(a), score(b), rel_tol=FLAT)
+    a, b = reference.exact(a), reference.exact(b)
+    for name, c in [("pred", a), ("baseline", b)]:
+        columns[name] = [None if o is None else reference.exact(o) + c for o in offsets]
+    change = reference.evaluate("skill", loss.name, loss.params, columns)
+    spread = reference.evaluate("score", "mae", {}, columns)
+    # Any smooth loss barely changes near its minimum, so a short step may change it even less.
+    return bool(spread and change is not None and abs(change) <= FLAT * min(1, abs(a - b) / spread))

@@ -56,6 +56,7 @@ def _reals() -> Suite:
         "Cauchy tails": (cauchy, [rng.uniform(0.1, 3) for _ in cauchy]),
         "both signs": ([-7.5, -0.0, 0.0, 3.0, 1e-3], [1, 2, 2, 4, 1]),
         "a minimiser at zero": ([-6.0, 7.0, 4.0, 0.0, -5.0], [1] * 5),
+        "a narrow, nearly flat minimum": ([-1e9, 0.0, 100.0, 2e9], [1] * 4),
         "two far clusters": ([0.0, 0.25, 1000.0, 1001.0], [1, 1, 1, 1]),
         "28% of 25 rows": ([float(i * i) for i in range(25)], [1] * 25),
         "one wild value in ten": ([*map(float, range(9)), 1e30], [1] * 10),
@@ -156,6 +157,7 @@ def _shapes() -> Groups:
         "one row outweighs the rest": ([0.3, 7.1, 9.0], [1e-6, 1e6, 1e-6]),
         "a heavy end at scale 1e150": ([3.1e150, 0.53e150], [1e-6, 1e6]),
         "a heavy end at offset 1e9": ([1e9 + 0.41, 1e9 + 0.77], [1e-6, 1e6]),
+        "a heavy middle at offset 1e9": ([1e9 - 1.1, 1e9 - 0.3, 1e9 + 0.1], [1e-6, 1e6, 10]),
         **_gaps(2.0, 11.0, 4.0),
     }
 
