@@ -1,5 +1,6 @@
 """A scan taken in batches and buckets gives what the same rows give in memory."""
 
+import io
 import os
 import subprocess
 import sys
@@ -104,6 +105,22 @@ def test_a_parent_is_fitted_only_when_needed_and_on_its_own_columns(scan, pieces
     assert max(map(len, pieces)) < 2 * BATCH
     assert base.predict(pl.DataFrame({"g": [-1]})).item() == data["y"].median()
     assert (pieces[-1].height, pieces[-1].columns) == (data.height, ["y", "w"])
+
+
+def test_a_bucket_reads_only_its_own_part_of_the_temporary_file(monkeypatch, tmp_path):
+    class Metered(io.FileIO):
+        taken = 0
+
+        def read(self, size=-1):
+            data = super().read(size)
+            self.taken += len(data)
+            return data
+
+    file = Metered(tmp_path / "spill", "w+")
+    monkeypatch.setattr(rows.tempfile, "TemporaryFile", lambda: file)
+    data = pl.select(g=pl.int_range(10 * BATCH), y=1)
+    assert const.fit(data.lazy(), "y", "mae", by="g").table.height == data.height
+    assert file.taken == (tmp_path / "spill").stat().st_size
 
 
 def test_class_shares_are_scored_a_few_rows_at_a_time(monkeypatch):

@@ -16,7 +16,7 @@ import polars as pl
 
 from polars_const.progress import track
 
-BATCH_ROWS = 4_000_000
+BATCH_ROWS = 2_000_000
 
 Engine = Literal["auto", "in-memory"]
 Step = Callable[[pl.LazyFrame], pl.LazyFrame]
@@ -99,7 +99,7 @@ class Rows:
             return
         # Reading the source once per bucket would take time quadratic in its size.
         spill = _Spill()
-        pieces: dict[object, list[int]] = {}
+        pieces: dict[object, list[range]] = {}
         bucket = pl.struct(keys).hash() % self.count
         for batch in self.batches("Splitting into buckets"):
             frame = batch.with_columns(bucket=bucket).collect()
@@ -137,14 +137,15 @@ class _Spill:
     """Frames in one nameless temporary file, which vanishes even if the process is killed."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
-    def write(self, frame: pl.DataFrame) -> int:
+    def write(self, frame: pl.DataFrame) -> range:
         start = self._file.seek(0, io.SEEK_END)
-        frame.write_ipc_stream(self._file)
-        return start
+        frame.write_ipc(self._file)
+        return range(start, self._file.seek(0, io.SEEK_END))
 
-    def read(self, start: int) -> pl.LazyFrame:
-        self._file.seek(start)
-        return pl.read_ipc_stream(self._file).lazy()
+    def read(self, piece: range) -> pl.LazyFrame:
+        # Given the file itself, Polars would read on to its end for every piece.
+        self._file.seek(piece.start)
+        return pl.read_ipc(self._file.read(len(piece))).lazy()
