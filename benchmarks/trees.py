@@ -74,7 +74,11 @@ def prepare(settings: Settings, library: str, loss: str, trees: int) -> Jobs:
     y = (y > 0).astype(float) if loss == "log_loss" else y
     model, read = fit(library, loss, trees, X[: rows // 10], y[: rows // 10])
     solve = log_loss_leaf if loss == "log_loss" else huber_leaf
-    return Jobs(partial(const.leaves, model, X, y, tree="all"), partial(loop, read, solve, X, y))
+    return Jobs(
+        partial(const.leaves, model, X, y, tree="all"),
+        partial(loop, read, solve, X, y),
+        grouping=partial(read, X),  # the library's own lookup of leaves, which both sides need
+    )
 
 
 def cases(settings: Settings) -> Iterator[Case]:

@@ -10,8 +10,11 @@ import polars as pl
 import pytest
 import xgboost
 from polars.testing import assert_frame_equal
+from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from test_trees_models import EVENT, KIND, X, Y, cat, gbm, hist, lgb, xgb
 from test_trees_models import one_thread as one_thread
@@ -95,6 +98,34 @@ def test_categories_are_matched_by_label_and_not_by_code(model):
     for kind in (CITIES, pl.String, pl.Enum(CITIES.categories.reverse())):
         frame = FRAME.with_columns(pl.col("city").cast(pl.String).cast(kind))
         assert_frame_equal(const.leaves(model, frame, TARGET, tree="all"), table)
+
+
+def test_lightgbm_finds_its_categorical_columns_among_numbers_and_text():
+    frame = FRAME.with_columns(pl.col("city").cast(pl.String), zone=np.arange(400) % 5 * 10)
+    pandas = frame.to_pandas().astype({"city": "category", "zone": "category"})
+    model = lgb(min_data_per_group=5).fit(pandas, TARGET)
+    table = const.leaves(model, pandas, TARGET)
+    for other in (frame, frame.to_pandas()):
+        assert_frame_equal(const.leaves(model, other, TARGET), table)
+    with pytest.raises(ValueError, match="the model's categorical features"):
+        const.leaves(model, frame.with_columns(city=1), TARGET)
+
+
+def test_a_series_a_sparse_matrix_and_an_array_of_objects():
+    column = pl.Series("x0", X[:, 0])
+    model = lgb().fit(X[:, :1], Y)
+    table = const.leaves(model, X[:, :1], Y)
+    for x in (column, column.to_pandas(), sparse.coo_matrix(X[:, :1])):
+        found = const.leaves(model, x, Y.astype(object))
+        assert_frame_equal(found.drop("rule"), table.drop("rule"))
+
+
+def test_what_wraps_a_model_or_its_features_is_named():
+    pipeline = make_pipeline(StandardScaler(), DecisionTreeRegressor(max_depth=2)).fit(X, Y)
+    with pytest.raises(ValueError, match=r"got Pipeline; pass its last step, model\[-1\]"):
+        const.leaves(pipeline, X, Y)
+    with pytest.raises(ValueError, match="the frame or array itself, got a Pool"):
+        const.leaves(cat().fit(X, Y), catboost.Pool(X), Y)
 
 
 def test_xgboost_categories_that_are_numbers_or_not_ascii():
@@ -193,12 +224,15 @@ def test_other_xgboost_boosters_are_named(params, named):
         const.leaves(booster, X, Y)
 
 
-def test_catboost_models_that_were_continued_or_summed():
-    first = cat(learning_rate=0.5, l2_leaf_reg=0).fit(X, Y)
-    continued = cat(learning_rate=0.1, l2_leaf_reg=0).fit(X, Y, init_model=first)
-    assert const.leaves(continued, X, Y, tree=5)["regret"].max() < 1e-6
-    with pytest.raises(ValueError, match="does not keep that tree's learning rate"):
-        const.leaves(continued, X, Y)
+def test_catboost_models_whose_runs_cannot_be_told_apart():
+    first = cat(learning_rate=0.5).fit(X, Y)
+    shrunk = cat(learning_rate=0.1).fit(X[:300], Y[:300], init_model=first)
+    shrunk.shrink(6)
+    from_sum = cat(learning_rate=0.5).fit(X, Y, init_model=catboost.sum_models([first, first]))
+    other_loss = cat(loss_function="MAE").fit(X, Y, init_model=first)
+    for model in (shrunk, from_sum, other_loss):
+        with pytest.raises(ValueError, match="does not keep that tree's learning rate"):
+            const.leaves(model, X, Y)
     with pytest.raises(ValueError, match="sum of models"):
         const.leaves(catboost.sum_models([first, first]), X, Y)
 
@@ -248,6 +282,7 @@ def test_misread_leaves_give_an_error_and_no_table(model, adapter, monkeypatch):
         ({"tree": []}, "tree must be 0 to 3"),
         ({"y": EVENT[:5]}, "y must have 400 rows, got 5"),
         ({"y": "event"}, "not a column name"),
+        ({"y": pl.col("event")}, "not a column name"),
         ({"y": KIND}, r"classes \[0, 1\], got 2"),
         ({"weight": -Y}, "log_loss: weights must be finite and >= 0"),
         ({"loss": "mae"}, "mae: the steps of 'log_loss' need the logit link, got identity"),

@@ -208,9 +208,74 @@ def test_a_schedule_of_learning_rates_is_followed():
     scheduled = xgb(reg_lambda=0, callbacks=[xgboost.callback.LearningRateScheduler(rates)])
     assert const.leaves(scheduled.fit(X, Y), X, Y, tree="all")["regret"].max() < 1e-10
     scheduled = lgb().fit(X, Y, callbacks=[lightgbm.reset_parameter(learning_rate=rates)])
-    assert const.leaves(scheduled, X, Y, tree=[1, 2, 3])["regret"].max() < 1e-10
-    with pytest.raises(ValueError, match="tree 0: the model does not keep that tree's learning"):
-        const.leaves(scheduled, X, Y)
+    assert const.leaves(scheduled, X, Y, tree="all")["regret"].max() < 1e-10
+
+
+def first_steps(rate, y, rows=slice(None), **params):
+    """The steps of LightGBM's first tree, grown with this rate and followed by others at 0.1."""
+    schedule = lightgbm.reset_parameter(learning_rate=[rate, 0.1, 0.1, 0.1])
+    model = lgb(LGBMClassifier if y.dtype == int else lightgbm.LGBMRegressor, **params)
+    return const.leaves(model.fit(X, y, callbacks=[schedule]), X[rows], y[rows])["stored"]
+
+
+@pytest.mark.parametrize(
+    ("y", "params"),
+    [
+        (Y, {}),
+        (Y + 1e5, {"reg_lambda": 9}),
+        (Y, {"reg_alpha": 3}),
+        (Y, {"num_leaves": 2}),
+        (Y, {"objective": "l1"}),
+        (Y, {"monotone_constraints": [1, 1, -1]}),
+        (Y, {"boost_from_average": False}),
+        (EVENT, {}),
+        (KIND, {}),
+    ],
+)
+def test_lightgbm_steps_do_not_depend_on_the_rate_of_the_first_round(y, params):
+    usual, other = first_steps(0.1, y, **params), first_steps(0.5, y, **params)
+    np.testing.assert_allclose(other, usual, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"rows": slice(300)},
+        {"path_smooth": 30},
+        {"objective": "huber"},
+        {"subsample": 0.5, "subsample_freq": 1},
+    ],
+)
+def test_a_first_rate_that_nothing_bears_out_is_refused(params):
+    assert first_steps(0.1, Y, **params).abs().max() > 0.1
+    with pytest.raises(ValueError, match="learning rate"):
+        first_steps(0.5, Y, **params)
+
+
+STOP = {"eval_set": (X[300:], Y[300:]), "early_stopping_rounds": 3}
+STOPS = [{}, {"use_best_model": False}, {"best_model_min_trees": 8}]
+
+
+@pytest.mark.parametrize("params", STOPS)
+def test_each_run_of_a_continued_catboost_model_keeps_its_rate(params):
+    x, y = X[:300], Y[:300]
+    first = cat(learning_rate=0.5, l2_leaf_reg=0).fit(x, y)
+    second = cat(learning_rate=0.9, iterations=50, l2_leaf_reg=0, **params)
+    assert 4 < second.fit(x, y, init_model=first, **STOP).tree_count_ < 50
+    third = cat(learning_rate=0.2, l2_leaf_reg=0).fit(x, y, init_model=second)
+    for model in (second, third):
+        assert const.leaves(model, x, y, tree="all")["regret"].max() < 1e-6
+
+
+@pytest.mark.parametrize("params", STOPS)
+def test_catboost_continued_on_the_same_rows_keeps_the_rate_of_its_last_run_only(params):
+    x, y = X[:300], Y[:300]
+    first = cat(learning_rate=0.2, l2_leaf_reg=0, use_best_model=False).fit(x, y, **STOP)
+    model = cat(learning_rate=0.9, iterations=50, l2_leaf_reg=0, **params)
+    assert 4 < model.fit(x, y, init_model=first, **STOP).tree_count_ < 50
+    assert const.leaves(model, x, y, tree=range(4, model.tree_count_))["regret"].max() < 1e-6
+    with pytest.raises(ValueError, match="tree 3: the model does not keep that tree's learning"):
+        const.leaves(model, x, y, tree=3)
 
 
 def test_another_loss_shows_what_medians_would_gain():

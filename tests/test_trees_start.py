@@ -219,6 +219,11 @@ def test_lightgbm_otherwise_needs_its_own_training_labels(params):
     assert table["value"].item() == pytest.approx(np.average(Y, weights=W), rel=1e-12)
 
 
+def test_lightgbm_knows_its_labels_under_weighted_mape():
+    model = lgb(objective="mape").fit(X, 9 * Y, sample_weight=W)
+    assert const.initial_estimator(model, y=9 * Y, weight=W)["excess"].item() < 1e-3
+
+
 def test_a_refitted_lightgbm_model_does_not_pass_off_its_leaves_as_the_start():
     refitted = lgb().fit(X, Y).booster_.refit(X, Y + 5)
     with pytest.raises(ValueError, match="does not keep its start value"):

@@ -9,35 +9,48 @@ import catboost
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_const.catalogue import loss
-from polars_const.trees.model import Floats, Model, Objective, Split, Tree, unfitted
+from polars_const.trees.model import Floats, Model, Objective, Split, Tree, losses_of, unfitted
 
 # Objective: our loss, and its parameter with CatBoost's name for it.
-LOSSES: dict[str, tuple[str, dict[str, str]]] = {
-    "RMSE": ("rmse", {}),
-    "MultiRMSE": ("rmse", {}),
-    "RMSPE": ("mse", {}),
-    "MAE": ("mae", {}),
-    "MAPE": ("mae", {}),
-    "Quantile": ("pinball", {"q": "alpha"}),
-    "MultiQuantile": ("pinball", {"q": "alpha"}),
-    "Expectile": ("expectile", {"q": "alpha"}),
-    "Huber": ("huber", {"delta": "delta"}),
-    "Lq": ("lp", {"p": "q"}),
-    "LogCosh": ("log_cosh", {}),
-    "Poisson": ("poisson", {}),
-    "Tweedie": ("tweedie", {"power": "variance_power"}),
-    "Logloss": ("log_loss", {}),
-    "CrossEntropy": ("log_loss", {}),
-    "MultiClassOneVsAll": ("log_loss", {}),
-    "MultiClass": ("cross_entropy", {}),
+LOSSES = {
+    "RMSE": "rmse",
+    "MultiRMSE": "rmse",
+    "RMSPE": "mse",
+    "MAE": "mae",
+    "MAPE": "mae",
+    "Quantile": "pinball q=alpha",
+    "MultiQuantile": "pinball q=alpha",
+    "Expectile": "expectile q=alpha",
+    "Huber": "huber delta=delta",
+    "Lq": "lp p=q",
+    "LogCosh": "log_cosh",
+    "Poisson": "poisson",
+    "Tweedie": "tweedie power=variance_power",
+    "Logloss": "log_loss",
+    "CrossEntropy": "log_loss",
+    "MultiClassOneVsAll": "log_loss",
+    "MultiClass": "cross_entropy",
 }
+
+
+def kept(records: dict[str, str], prefix: str) -> int:
+    """The number of trees that one run of training added."""
+    if prefix + "training" not in records:  # often deleted, to make the file smaller
+        return int(json.loads(records[prefix + "params"])["boosting_options"]["iterations"])
+    metrics = json.loads(records[prefix + "training"])["metrics"]
+    options = json.loads(records[prefix + "output_options"])
+    grown = len(metrics["learn_metrics_history"])
+    if not options.get("use_best_model"):
+        return grown
+    return int(min(grown, max(metrics["best_iteration"] + 1, options["best_model_min_trees"])))
 
 
 class CatBoost(Model):
     """CatBoost, CatBoostRegressor or CatBoostClassifier."""
 
     library = "CatBoost"
+    exported: Any = None
+    rate_remedy = ", as training was continued; analyse the model that it was continued from"
 
     def __init__(self, model: Any) -> None:
         if not model.is_fitted():
@@ -58,7 +71,6 @@ class CatBoost(Model):
         self.objective = self.describe()
         if not self.classes and self.objective.name != "MultiQuantile":
             self.targets = self.outputs
-        self.exported: Any = None
 
     def describe(self) -> Objective:
         """The objective, from text like `Quantile:alpha=0.9`. This also sets the classes."""
@@ -66,17 +78,9 @@ class CatBoost(Model):
         params = {"alpha": "0.5"} | dict(part.split("=") for part in rest.split(";") if part)
         if name in ("Logloss", "MultiClass", "MultiClassOneVsAll"):
             self.classes = self.model.classes_.tolist() or [0, 1]
-        if name not in LOSSES:
-            return Objective(name, None)
-        known, renamed = LOSSES[name]
-        losses = [
-            loss(known, **{ours: float(text)})
-            for ours, theirs in renamed.items()
-            for text in params[theirs].split(",")
-        ] or [loss(known)]
         return Objective(
             name,
-            losses if len(losses) > 1 else losses[0],
+            losses_of(LOSSES.get(name), lambda key: map(float, params[key].split(","))),
             relative={"MAPE": 1, "RMSPE": 2}.get(name, 0),
             class_weight=self.params.get("class_weights") or None,
         )
@@ -87,13 +91,27 @@ class CatBoost(Model):
     def trees(self) -> list[Tree]:
         values = self.scale * self.model.get_leaf_values().reshape(-1, self.outputs)
         parts = np.split(values, np.cumsum(self.model.get_tree_leaf_counts(), dtype=int)[:-1])
-        # After continued training, the parameters are those of the last run alone.
-        inherited = len(parts) - self.params["iterations"]
-        rate = self.scale * self.params["learning_rate"]
         return [
-            Tree(i, range(self.outputs), part, None if i < inherited else rate)
-            for i, part in enumerate(parts)
+            Tree(i, range(self.outputs), part, rate and self.scale * rate)
+            for i, (part, rate) in enumerate(zip(parts, self.rates(), strict=True))
         ]
+
+    def rates(self) -> list[float | None]:
+        """Each tree's learning rate, from the records of the runs that it was trained in."""
+        records, prefix, count = dict(self.model.get_metadata()), "", int(self.model.tree_count_)
+        objective = json.loads(records["params"])["loss_function"]
+        runs: list[list[float | None]] = []
+        while prefix + "params" in records:
+            run = json.loads(records[prefix + "params"])
+            same = run["loss_function"] == objective
+            rate = run["boosting_options"]["learning_rate"] if same else None
+            runs.append([rate] * kept(records, prefix))
+            prefix += "initModel:"
+        rates = [rate for run in reversed(runs) for rate in run]
+        if len(rates) < count:  # a run continued on the same rows, or from a sum, has no record
+            return [None] * (count - len(runs[0])) + runs[0]
+        # `shrink` does not record which trees it drops.
+        return rates[:count] if len(rates) == count or len({*rates}) == 1 else [None] * count
 
     def export(self, X: Any) -> tuple[list[Any], list[Split]]:
         """The trees as JSON, and the tests that they refer to by position."""
@@ -162,6 +180,4 @@ class CatBoost(Model):
         return np.asarray(self.model.predict(self.pool(X), prediction_type="RawFormulaVal"))
 
 
-def read(model: Any) -> Model | None:
-    """The adapter, if this is a model."""
-    return CatBoost(model) if isinstance(model, catboost.CatBoost) else None
+READERS = {catboost.CatBoost: CatBoost}

@@ -1,33 +1,41 @@
 """Read a LightGBM model, and recover the start value that it folds into its first trees."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_const.catalogue import loss
-from polars_const.trees.model import Floats, Model, Objective, Split, Tree, class_weights, unfitted
+from polars_const.trees.model import (
+    Floats,
+    Model,
+    Objective,
+    Split,
+    Tree,
+    class_weights,
+    losses_of,
+    unfitted,
+)
 
 Node = dict[str, Any]
 
 # Objective: our loss, and its parameter with LightGBM's name for it.
-LOSSES: dict[str, tuple[str, dict[str, str]]] = {
-    "regression": ("mse", {}),
-    "regression_l1": ("mae", {}),
-    "mape": ("mae", {}),
-    "quantile": ("pinball", {"q": "alpha"}),
-    "huber": ("huber", {"delta": "alpha"}),
-    "fair": ("fair", {"delta": "fair_c"}),
-    "poisson": ("poisson", {}),
-    "gamma": ("gamma", {}),
-    "tweedie": ("tweedie", {"power": "tweedie_variance_power"}),
-    "binary": ("log_loss", {}),
-    "cross_entropy": ("log_loss", {}),
-    "multiclassova": ("log_loss", {}),
-    "multiclass": ("cross_entropy", {}),
+LOSSES = {
+    "regression": "mse",
+    "regression_l1": "mae",
+    "mape": "mae",
+    "quantile": "pinball q=alpha",
+    "huber": "huber delta=alpha",
+    "fair": "fair delta=fair_c",
+    "poisson": "poisson",
+    "gamma": "gamma",
+    "tweedie": "tweedie power=tweedie_variance_power",
+    "binary": "log_loss",
+    "cross_entropy": "log_loss",
+    "multiclassova": "log_loss",
+    "multiclass": "cross_entropy",
 }
 # Objectives whose first leaves are Newton steps from the best constant.
 BALANCED = {"regression", "poisson", "gamma", "tweedie", "binary", "cross_entropy"}
@@ -46,7 +54,9 @@ BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
 ROOT = {"objective", "num_class", "alpha", "fair_c", "sigmoid", "poisson_max_delta_step"}
 ROOT |= {"tweedie_variance_power", "lambda_l2", "bagging_freq", "bagging_seed", *BAGGING, *NEUTRAL}
 ROOT |= {"data_sample_strategy", "top_rate", "other_rate"}
+ROOT |= {"num_grad_quant_bins", "stochastic_rounding", "quant_train_renew_leaf", "seed"}
 PRINTED = 1e-5  # inner nodes are saved to six digits
+SMOOTHED = 0.03  # `path_smooth` goes by row counts that are only estimated
 
 
 def children(node: Node) -> list[Node]:
@@ -62,6 +72,16 @@ def walk(root: Node) -> Iterator[Node]:
         pending += children(node)
 
 
+def ends(root: Node) -> list[tuple[Node, Node]]:
+    """Each leaf with its parent."""
+    return [(leaf, node) for node in walk(root) for leaf in children(node) if "leaf_value" in leaf]
+
+
+def value_of(node: Node) -> float:
+    """What a node would predict as a leaf."""
+    return float(node["leaf_value" if "leaf_value" in node else "internal_value"])
+
+
 def node_id(node: Node) -> int:
     """Leaves and splits are numbered separately, so splits take the negative ids."""
     return int(~node["split_index"] if "split_index" in node else node.get("leaf_index", 0))
@@ -72,6 +92,7 @@ class LightGBM(Model):
 
     library = "LightGBM"
     folds_start = True
+    rate_remedy = "; if it differs from the second round's, the training rows may tell it"
 
     def __init__(self, model: Any) -> None:
         wrapped = isinstance(model, lightgbm.LGBMModel)
@@ -96,24 +117,26 @@ class LightGBM(Model):
         self.labelled = bool(self.booster.pandas_categorical)
         self.missing = 0.0 if self.params["zero_as_missing"] else np.nan
         self.objective = self.describe(model)
+        # Folding a start value into the first round overwrites its rate. This is the likely one.
+        later = (t["shrinkage"] for t in self.dumped[self.outputs :] if t["num_leaves"] > 1)
+        self.likely_rate = float(next(later, self.params["learning_rate"]))
 
     def describe(self, model: Any) -> Objective:
         """The objective. For a classifier, this also sets the classes."""
         name, params = self.params["objective"], self.params
+        by_class = None
         if isinstance(model, lightgbm.LGBMClassifier):
             self.classes = model.classes_.tolist()
+            by_class = class_weights(model.class_weight, self.classes)
         elif name == "binary" or self.outputs > 1:
             self.classes = range(max(2, self.outputs))
-        known, renamed = LOSSES.get(name, (None, {}))
         binary = name in ("binary", "multiclassova")
         return Objective(
             name,
-            loss(known, **{k: params[v] for k, v in renamed.items()}) if known else None,
+            losses_of(LOSSES.get(name), lambda key: [params[key]]),
             scale=params["sigmoid"] if binary else 1.0,
             relative=int(name == "mape"),
-            class_weight=class_weights(model.class_weight, self.classes)
-            if isinstance(model, lightgbm.LGBMClassifier) and self.classes
-            else None,
+            class_weight=by_class,
             positive_weight=params["scale_pos_weight"] if binary else 1.0,
             unbalance=binary and params["is_unbalance"],
         )
@@ -123,10 +146,11 @@ class LightGBM(Model):
         if None not in found:
             return np.array(found, dtype=float)
         if y is None or not self.trained_on(y, weight):
+            differ = " (these differ, or the learning rate changed after the first round)"
             raise ValueError(
                 f"this LightGBM {self.objective.name!r} model does not keep its start value "
                 "exactly: pass the y and weight that it was trained on, in the same order"
-                + ("" if y is None else " (these differ; only the first round's trees need them)")
+                f"{'' if y is None else differ}. Trees after the first round do not need them"
             )
         # With nothing to split on, the first round is the start value alone.
         stumps = self.first_round(np.zeros(len(y)), y, weight)
@@ -138,7 +162,7 @@ class LightGBM(Model):
         if "leaf_value" in root:
             return float(root["leaf_value"])
         # Folding a start value in resets the shrinkage to 1.
-        if tree["shrinkage"] != 1 or not params["boost_from_average"] or not self.objective.loss:
+        if tree["shrinkage"] != 1 or not (params["boost_from_average"] and self.objective.losses):
             return 0.0
         if (
             self.objective.name not in BALANCED
@@ -149,14 +173,7 @@ class LightGBM(Model):
         ):
             return None
         # The gradients sum to zero at the best constant, so the Newton steps average to zero.
-        values, hessians = np.transpose(
-            [
-                (leaf["leaf_value"], leaf["leaf_weight"] + self.penalty_below(node))
-                for node in walk(root)
-                for leaf in children(node)
-                if "leaf_value" in leaf
-            ]
-        )
+        values, hessians = np.transpose([self.statistics(*end) for end in ends(root)])
         mean = float(np.average(values, weights=hessians))
         unchanged = abs(mean - root["internal_value"]) <= PRINTED * np.abs(values).max()
         return mean if unchanged else None  # `refit` changes the leaves and not the root
@@ -166,19 +183,24 @@ class LightGBM(Model):
         many = self.category_counts[split["split_feature"]] > self.params["max_cat_to_onehot"]
         return float(self.params["lambda_l2"] + many * self.params["cat_l2"])
 
-    def first_round(self, feature: Floats, y: Floats, weight: Floats | None) -> list[Node]:
+    def statistics(self, leaf: Node, parent: Node) -> tuple[float, float]:
+        """A leaf's value, and the denominator of its Newton step."""
+        return leaf["leaf_value"], leaf["leaf_weight"] + self.penalty_below(parent)
+
+    def first_round(self, X: Floats, y: Floats, weight: Any, **changes: float) -> list[Node]:
         """The roots of one round trained afresh, which follows the installed version's rules."""
         params = {name: self.params[name] for name in ROOT}
-        params |= {"learning_rate": self.rates[0] or 1, "num_leaves": 2, "verbosity": -1}
+        params |= {"learning_rate": self.likely_rate, "num_leaves": 2, "verbosity": -1} | changes
         params |= {"min_data_in_leaf": 1, "min_data_in_bin": 1, "num_threads": 1}
-        data = lightgbm.Dataset(feature[:, None], y, weight=weight)
+        data = lightgbm.Dataset(X.reshape(len(y), -1), y, weight=weight)
         trees = lightgbm.train(params, data, num_boost_round=1).dump_model()["tree_info"]
         return [tree["tree_structure"] for tree in trees]
 
     def trained_on(self, y: Floats, weight: Floats | None) -> bool:
         """Whether these labels reproduce the roots of the first round."""
         try:
-            roots = self.first_round(y, y, weight)
+            # Weighted MAPE has lopsided Hessians, and may split in one direction only.
+            roots = self.first_round(np.column_stack([y, -y]), y, weight)
         except lightgbm.basic.LightGBMError:  # the objective does not even take them
             return False
         for again, tree in zip(roots, self.dumped, strict=False):
@@ -189,28 +211,76 @@ class LightGBM(Model):
                     return False
         return True
 
-    @cached_property
-    def rates(self) -> list[float | None]:
-        """Each tree's learning rate. The first round's is overwritten, so the next ones tell."""
-        rates = [tree["shrinkage"] for tree in self.dumped]
-        later = [
-            tree["shrinkage"] for tree in self.dumped[self.outputs :] if tree["num_leaves"] > 1
-        ]
-        witnesses = {*[*later, self.params["learning_rate"]][: 2 * self.outputs]}
-        rates[: self.outputs] = [witnesses.pop() if len(witnesses) == 1 else None] * self.outputs
-        return rates
+    def first_rate(self, X: Any, y: Floats, weight: Floats | None, start: Floats) -> float | None:
+        """The likely rate if the first trees bear it out, or else the one that the rows give."""
+        k = max(range(self.outputs), key=lambda k: self.dumped[k]["num_leaves"])
+        root, c = self.dumped[k]["tree_structure"], float(start[k])
+        if self.dumped[k]["shrinkage"] != 1:
+            return float(self.dumped[k]["shrinkage"])
+        moved = [end for end in ends(root) if end[0]["leaf_value"] != c]
+        if not moved or any(self.gain_fits(parent, c) for _, parent in moved):
+            return self.likely_rate
+        if not self.trained_on(y, weight):
+            return None
+        ids = self.leaf_ids(X, range(1))[k]
+
+        def ratio(node: Node, parent: Node) -> float:
+            """A node's step, over the one that its rows get when split from all others."""
+            outside = np.isin(ids, [*map(node_id, walk(node))], invert=True).astype(float)
+            stump = self.first_round(outside, y, weight, lambda_l2=self.penalty_below(parent))[k]
+            step = stump.get("left_child", stump)["leaf_value"] - c
+            return float((value_of(node) - c) / step) if step else np.nan
+
+        moved.sort(key=lambda end: -abs(end[0]["leaf_value"] - c))
+        ratios = [ratio(*end) for end in moved[:4]]
+        if np.isclose(ratios, 1, PRINTED, 0).any():
+            return self.likely_rate
+        if agreed := [a for a, b in combinations(ratios, 2) if abs(a - b) < a * PRINTED / 10]:
+            return self.likely_rate * agreed[0]
+        # Smoothing and constraints change deep leaves, but hardly a child of the root. Its six
+        # digits must show its step.
+        child = max(children(root), key=lambda node: abs(value_of(node) - c))
+        sharp = PRINTED * abs(c) < SMOOTHED * abs(value_of(child) - c)
+        return self.likely_rate if sharp and abs(ratio(child, root) - 1) < SMOOTHED else None
+
+    def gain_fits(self, split: Node, start: float) -> bool:
+        """Whether the likely rate explains the gain of a split into two leaves by Newton steps."""
+        if not all("leaf_value" in child for child in children(split)):
+            return False
+        values, hessians = np.transpose([self.statistics(leaf, split) for leaf in children(split)])
+        gradients = hessians * (values - start) / self.likely_rate
+        whole = hessians.sum() - 2 * self.penalty_below(split) + self.params["lambda_l2"]
+        gain = (gradients**2 / hessians).sum() - gradients.sum() ** 2 / whole
+        return bool(np.isclose(gain, split["split_gain"], PRINTED, 0))
 
     def trees(self) -> list[Tree]:
         if self.params["linear_tree"]:
             raise self.refusal("linear_tree", "its leaves are not constants")
         found = []
-        for i, (tree, rate) in enumerate(zip(self.dumped, self.rates, strict=True)):
+        for i, tree in enumerate(self.dumped):
             values = np.empty((tree["num_leaves"], 1))
             for node in walk(tree["tree_structure"]):
                 if "leaf_value" in node:
                     values[node_id(node)] = node["leaf_value"]
-            found.append(Tree(i // self.outputs, [i % self.outputs], values, rate))
+            found.append(Tree(i // self.outputs, [i % self.outputs], values, tree["shrinkage"]))
         return found
+
+    def convert(self, X: Any) -> Any:
+        X = super().convert(X)
+        if not (self.labelled and hasattr(X, "iloc")):
+            return X
+        # The booster pairs its lists of labels with the categorical columns by order alone.
+        lists = self.booster.pandas_categorical
+        text = {*X.select_dtypes(exclude=["number", "bool"]).columns}
+        for chosen in (text, text | {*X.columns[self.params.get("categorical_feature") or []]}):
+            columns = [name for name in X.columns if name in chosen]
+            if len(columns) == len(lists) and not any(
+                name not in text and str in map(type, labels)
+                for name, labels in zip(columns, lists, strict=True)
+            ):
+                return X.astype(dict.fromkeys(columns, "category"))
+        kept = [labels[:3] for labels in lists]
+        raise ValueError(f"X must have the model's categorical features, with labels like {kept}")
 
     def splits(self, tree: int, X: Any) -> dict[int, Split]:
         # The booster keeps one list of labels for each pandas categorical column, in order.
@@ -240,6 +310,4 @@ class LightGBM(Model):
         return np.asarray(self.booster.predict(X, raw_score=True, num_iteration=-1))
 
 
-def read(model: Any) -> Model | None:
-    """The adapter, if this is a model."""
-    return LightGBM(model) if isinstance(model, lightgbm.Booster | lightgbm.LGBMModel) else None
+READERS = {(lightgbm.Booster, lightgbm.LGBMModel): LightGBM}

@@ -1,7 +1,6 @@
 """Read scikit-learn's trees, forests and two families of boosted models."""
 
 import copy
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -61,15 +60,14 @@ class Estimator(Model):
         if self.boosted:
             known["log_loss"] = "log_loss" if self.outputs == 1 else "cross_entropy"
         if name == "huber":
-            return Objective(name, loss("huber", delta=1), huber_share=quantile)
+            return Objective(name, [loss("huber", delta=1)], huber_share=quantile)
         if name == "quantile":
-            return Objective(name, loss("pinball", q=quantile))
+            return Objective(name, [loss("pinball", q=quantile)])
         weights = class_weights(getattr(self.model, "class_weight", None), self.classes or ())
         if weights == "balanced_subsample":
             raise self.refusal("class_weight='balanced_subsample'", "each tree has its own weights")
-        return Objective(
-            str(name), loss(known[name]) if name in known else None, class_weight=weights
-        )
+        losses = [loss(known[name])] if name in known else []
+        return Objective(str(name), losses, class_weight=weights)
 
     def splits(self, tree: int, X: Any) -> dict[int, Split]:
         nodes = self.grown[tree // len(self.grown[0])][tree % len(self.grown[0])].tree_
@@ -195,15 +193,10 @@ class HistBoosting(Estimator):
         return np.asarray(self.model._raw_predict(X))
 
 
-READERS: dict[tuple[type, type], Callable[[Any], Model]] = {
+READERS = {
     (tree.DecisionTreeRegressor, tree.DecisionTreeClassifier): Forest,
     (ensemble.RandomForestRegressor, ensemble.RandomForestClassifier): Forest,
     (ensemble.ExtraTreesRegressor, ensemble.ExtraTreesClassifier): Forest,
     (ensemble.GradientBoostingRegressor, ensemble.GradientBoostingClassifier): Boosting,
     (ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier): HistBoosting,
 }
-
-
-def read(model: Any) -> Model | None:
-    """The adapter for this kind of estimator, if there is one."""
-    return next((each(model) for kinds, each in READERS.items() if isinstance(model, kinds)), None)

@@ -8,25 +8,24 @@ import numpy as np
 import xgboost
 from numpy.typing import NDArray
 
-from polars_const.catalogue import loss
-from polars_const.trees.model import Floats, Model, Objective, Split, Tree, unfitted
+from polars_const.trees.model import Floats, Model, Objective, Split, Tree, losses_of, unfitted
 
 # Objective: our loss, and its parameter with XGBoost's name for it.
-LOSSES: dict[str, tuple[str, dict[str, str]]] = {
-    "reg:squarederror": ("mse", {}),
-    "reg:absoluteerror": ("mae", {}),
-    "reg:quantileerror": ("pinball", {"q": "quantile_alpha"}),
-    "reg:expectileerror": ("expectile", {"q": "expectile_alpha"}),
-    "reg:pseudohubererror": ("pseudo_huber", {"delta": "huber_slope"}),
-    "reg:squaredlogerror": ("msle", {}),
-    "count:poisson": ("poisson", {}),
-    "reg:gamma": ("gamma", {}),
-    "reg:tweedie": ("tweedie", {"power": "tweedie_variance_power"}),
-    "reg:logistic": ("log_loss", {}),
-    "binary:logistic": ("log_loss", {}),
-    "binary:logitraw": ("log_loss", {}),
-    "multi:softprob": ("cross_entropy", {}),
-    "multi:softmax": ("cross_entropy", {}),
+LOSSES = {
+    "reg:squarederror": "mse",
+    "reg:absoluteerror": "mae",
+    "reg:quantileerror": "pinball q=quantile_alpha",
+    "reg:expectileerror": "expectile q=expectile_alpha",
+    "reg:pseudohubererror": "pseudo_huber delta=huber_slope",
+    "reg:squaredlogerror": "msle",
+    "count:poisson": "poisson",
+    "reg:gamma": "gamma",
+    "reg:tweedie": "tweedie power=tweedie_variance_power",
+    "reg:logistic": "log_loss",
+    "binary:logistic": "log_loss",
+    "binary:logitraw": "log_loss",
+    "multi:softprob": "cross_entropy",
+    "multi:softmax": "cross_entropy",
 }
 # What a booster reports after `load_model`, however it was trained. Poisson sets the step to 0.7.
 RELOADED = {
@@ -36,12 +35,18 @@ RELOADED = {
     "max_delta_step": {"0", "0.699999988"},
     "monotone_constraints": {"()"},
 }
+SIDES = "left_children", "right_children"
 AGREE = 1e-5  # how closely two estimates from float32 statistics match
 
 
 def single(values: Any) -> Floats:
     """The float32 numbers that these decimals stand for."""
     return np.array(values, dtype=np.float32, ndmin=1).astype(np.float64)
+
+
+def decimals(text: str) -> list[float]:
+    """The numbers in a parameter's text, without the digits that float32 added."""
+    return [float(str(np.float32(part))) for part in text.strip("[]()").split(",")]
 
 
 def consensus(estimates: Floats) -> float | None:
@@ -64,8 +69,7 @@ def implied_rates(trees: list[Any], penalty: float) -> tuple[Floats, NDArray[np.
     """
     keys = ("base_weights", "sum_hessian", "loss_changes", "split_conditions")
     w, h, gain, value = (np.concatenate([tree[key] for tree in trees]) for key in keys)
-    sides = ("left_children", "right_children")
-    below = np.array([np.concatenate([tree[side] for tree in trees]) for side in sides])
+    below = np.array([np.concatenate([tree[side] for tree in trees]) for side in SIDES])
     sizes = [len(tree["parents"]) for tree in trees]
     owner, is_leaf = np.repeat(np.arange(len(trees)), sizes), below[0] < 0
     nodes = np.flatnonzero(~is_leaf)
@@ -124,7 +128,7 @@ class XGBoost(Model):
         elif self.config["objective"]["name"] != "reg:quantileerror":
             self.targets = self.outputs
         custom = callable(getattr(model, "objective", None))
-        self.objective = Objective("custom", None) if custom else self.describe()
+        self.objective = Objective("custom", []) if custom else self.describe()
 
     def describe(self) -> Objective:
         """The objective. Quantile and expectile objectives have a parameter for each output."""
@@ -133,16 +137,8 @@ class XGBoost(Model):
         params = {key: text for group in groups for key, text in group.items()}
         if name == "reg:expectileerror" and self.outputs > 1:
             raise self.refusal(f"{name} with several expectiles", "its outputs are gaps")
-        if name not in LOSSES:
-            return Objective(name, None)
-        known, renamed = LOSSES[name]
-        losses = [
-            loss(known, **{ours: float(str(np.float32(text)))})
-            for ours, theirs in renamed.items()
-            for text in params[theirs].strip("[]()").split(",")
-        ] or [loss(known)]
-        positive = float(params.get("scale_pos_weight", 1))
-        return Objective(name, losses if len(losses) > 1 else losses[0], positive_weight=positive)
+        losses = losses_of(LOSSES.get(name), lambda key: decimals(params[key]))
+        return Objective(name, losses, positive_weight=float(params.get("scale_pos_weight", 1)))
 
     def start(self, y: Floats | None, weight: Floats | None) -> Floats:
         text = self.config["learner_model_param"]["base_score"]
@@ -214,13 +210,7 @@ class XGBoost(Model):
 
     def splits(self, tree: int, X: Any) -> dict[int, Split]:
         saved = self.saved["trees"][tree]
-        keys = (
-            "split_indices",
-            "split_conditions",
-            "left_children",
-            "right_children",
-            "default_left",
-        )
+        keys = "split_indices", "split_conditions", *SIDES, "default_left"
         nodes = enumerate(zip(*(saved[key] for key in keys), strict=True))
         found = {i: Split(*node)._replace(strict=True) for i, node in nodes if node[2] >= 0}
         keys_of_sets = "categories_nodes", "categories_segments", "categories_sizes"
@@ -249,6 +239,4 @@ class XGBoost(Model):
         return np.asarray(raw)
 
 
-def read(model: Any) -> Model | None:
-    """The adapter, if this is a model."""
-    return XGBoost(model) if isinstance(model, xgboost.Booster | xgboost.XGBModel) else None
+READERS = {(xgboost.Booster, xgboost.XGBModel): XGBoost}

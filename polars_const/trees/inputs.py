@@ -21,21 +21,32 @@ def read(model: Any) -> Model:
     """The adapter for a model. Only the model's own library is imported."""
     homes = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     for package in filter(homes.__contains__, PACKAGES):
-        adapter: Model | None = importlib.import_module(f"{__package__}.from_{package}").read(model)
-        if adapter is not None:
-            return adapter
+        for kinds, reader in importlib.import_module(
+            f"{__package__}.from_{package}"
+        ).READERS.items():
+            if isinstance(model, kinds):
+                adapter: Model = reader(model)
+                return adapter
+    hint = ""
+    if hasattr(model, "steps"):
+        hint = "; pass its last step, model[-1], and model[:-1].transform(X)"
+    elif hasattr(model, "best_estimator_"):
+        hint = "; pass its best_estimator_"
     raise ValueError(
         "expected a tree, forest or gradient boosting model of scikit-learn, LightGBM, XGBoost "
-        f"or CatBoost, got {type(model).__name__}"
+        f"or CatBoost, got {type(model).__name__}{hint}"
     )
 
 
 def features(model: Model, X: Any) -> tuple[Any, list[str]]:
     """X as the library takes it, in the model's column order, and the names of its columns."""
+    if type(X).__name__ in ("Pool", "DMatrix", "QuantileDMatrix", "Dataset"):
+        raise ValueError(f"X must be the frame or array itself, got a {type(X).__name__}")
+    X = X.to_frame() if hasattr(X, "to_frame") else X
     if isinstance(X, pl.LazyFrame) or (hasattr(X, "__arrow_c_stream__") and not hasattr(X, "iloc")):
         X = frames.lazy(X).collect()
-    elif not hasattr(X, "shape"):
-        X = np.asarray(X)
+    elif not hasattr(X, "columns"):
+        X = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
     if len(X.shape) != 2 or X.shape[1] != model.width or not X.shape[0]:
         raise ValueError(f"X must have rows of the model's {model.width} features, got {X.shape}")
     given = [str(name) for name in getattr(X, "columns", ())]

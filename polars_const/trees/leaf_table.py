@@ -54,7 +54,7 @@ def choose_loss(model: Model, output: int, given: Any) -> Loss:
         return loss
     if definition.link is None:
         raise model.refusal(f"{name!r} leaves under {loss.name}", "that loss has no intercept")
-    if model.objective.loss is not None:
+    if model.objective.losses:
         link = targets.own_loss(model, output).definition.link or "identity"
         if definition.link != link:
             raise loss.error(f"the steps of {name!r} need the {link} link", definition.link)
@@ -113,13 +113,14 @@ def boosted_tasks(
     softmax = losses[0].definition.link == "centred_log"
     for members in inputs.routed(model, trees, X, range(trees[max(chosen)].round + 1)):
         wanted = [(i, ids[labels.used]) for i, ids in members if i in chosen]
-        folded = np.zeros(model.outputs)
+        folded, rates = np.zeros(model.outputs), [trees[i].rate for i, _ in wanted]
         if wanted and model.folds_start and trees[wanted[0][0]].round == 0:
             folded = labels.start(model)
+            rates = [model.first_rate(X, labels.y[:, 0], labels.weight, folded)] * len(wanted)
         before = raw + folded[:, None] if folded.any() else raw
         others = log_sum_of_others(before) if wanted and softmax else None
-        for i, ids in wanted:
-            if not (rate := trees[i].rate):
+        for (i, ids), rate in zip(wanted, rates, strict=True):
+            if not rate:
                 why = "the model does not keep that tree's learning rate"
                 raise model.refusal(f"tree {i}", why + model.rate_remedy)
             for values, k in zip(trees[i].values.T, trees[i].outputs, strict=True):

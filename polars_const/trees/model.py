@@ -1,7 +1,7 @@
 """What an adapter reads from a fitted model, in terms that no longer depend on the library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_const.catalogue import Loss
+from polars_const.catalogue import Loss, loss
 
 Floats = NDArray[np.float64]
 
@@ -19,7 +19,7 @@ class Objective:
     """The loss that a library trains on."""
 
     name: str  # as the library spells it
-    loss: Loss | Sequence[Loss] | None  # for all outputs, or for each; None if not in the catalogue
+    losses: Sequence[Loss]  # one for all outputs, or one for each; none if not in the catalogue
     scale: float = 1.0  # link value = scale * raw prediction
     relative: int = 0  # the row loss is divided by max(1, |y|) to this power
     huber_share: float | None = None  # delta is this quantile of |r|, renewed in every round
@@ -86,6 +86,10 @@ class Model(ABC):
     def predict(self, X: Any) -> NDArray[Any]:
         """The library's own raw prediction, from all trees."""
 
+    def first_rate(self, X: Any, y: Floats, weight: Floats | None, start: Floats) -> float | None:
+        """The first round's learning rate, for a model that overwrites it with `folds_start`."""
+        return None
+
     def origin(self) -> Floats:
         """What the trees' values are added to."""
         separate = self.boosted and not self.folds_start
@@ -105,6 +109,15 @@ class Model(ABC):
     def refusal(self, what: str, why: str) -> ValueError:
         """The error for something that cannot be analysed exactly."""
         return ValueError(f"cannot analyse {self.library}'s {what}: {why}")
+
+
+def losses_of(entry: str | None, values: Callable[[str], Iterable[float]]) -> list[Loss]:
+    """The losses for text like "pinball q=alpha": one for each value of the library's `alpha`."""
+    if entry is None:
+        return []
+    name, _, parameter = entry.partition(" ")
+    ours, _, theirs = parameter.partition("=")
+    return [loss(name, **{ours: value}) for value in values(theirs)] if ours else [loss(name)]
 
 
 def unfitted(model: object) -> ValueError:

@@ -36,8 +36,10 @@ class Labels:
 
 def columns(name: str, data: Any, rows: int | None) -> list[pl.Series]:
     """The columns of a vector, matrix or frame. In pandas, NaN is null."""
-    if isinstance(data, str):
-        raise ValueError(f"{name} must hold the values, not a column name, got {data!r}")
+    if isinstance(data, str | pl.Expr):
+        raise ValueError(f"{name} must hold the values, not a column name, got {str(data)!r}")
+    if isinstance(data, np.ndarray) and data.dtype == object:
+        data = data.ravel().tolist() if data.size == len(data) else data.astype(float)
     if hasattr(data, "iloc"):
         data = pl.from_pandas(data)
     found = (
@@ -91,10 +93,9 @@ def read_labels(model: Model, y: Any, weight: Any, rows: int | None) -> Labels:
 
 def own_loss(model: Model, output: int) -> Loss:
     """The loss that the model trains an output on."""
-    losses = model.objective.loss
-    if losses is None:
+    if not (losses := model.objective.losses):
         raise model.refusal(f"objective {model.objective.name!r}", "no loss here matches it")
-    return losses if isinstance(losses, Loss) else losses[output]
+    return losses[output % len(losses)]
 
 
 def renewed(model: Model, loss: Loss, rows: pl.DataFrame, raw: Floats) -> Loss:
