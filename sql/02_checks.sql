@@ -10,15 +10,22 @@ CREATE OR REPLACE MACRO _const_message(loss, problem) AS CASE
     trim(regexp_replace(_const_catalogue(), '\n\[(\w+).*', '\1, ', 'g'), ', '))
 END;
 
--- The check sits in an aggregate so that it fails on the first row, before any solver runs.
-CREATE OR REPLACE MACRO _const_unless(loss, problem, result) AS
-  CASE WHEN count(error(_const_message(loss, problem))) = 0 THEN result END;
+-- A valid call never binds the message. An invalid one fails in an aggregate, and so on the first
+-- row, before any solver runs.
+CREATE OR REPLACE MACRO _const_passes(call STRUCT(valid TEXT), loss, message) AS true,
+  (call, loss, message) AS count(error(invoke(message, loss))) = 0;
+
+CREATE OR REPLACE MACRO _const_unless(loss, problem, result) AS CASE WHEN _const_passes(
+  _const_on(CASE WHEN _const_solver(loss) IS NOT NULL AND problem IS NULL THEN 'valid' END),
+  loss, lambda _loss: _const_message(_loss, problem)) THEN result END;
+
+-- typeof(x) is no constant for a column of the NULL type, but typeof([x]) is.
+CREATE OR REPLACE MACRO _const_type(x) AS left(typeof([x]), -2);
 
 -- An omitted pred, baseline or offset is '0'::BIT: no data has that type, and it casts to 0.
 -- The default cannot be NULL, which skips the row.
 CREATE OR REPLACE MACRO _const_given(c) AS typeof([c]) <> 'BIT[]';
 
--- typeof(x) is no constant for a column of the NULL type, but typeof([x]) is.
 CREATE OR REPLACE MACRO _const_kind(x) AS CASE
   WHEN typeof([x]) SIMILAR TO '(\w*INT|U?INTEGER|BOOLEAN|FLOAT|DOUBLE|DECIMAL.*\)|BIGNUM|"NULL")..'
     THEN 'number'
@@ -36,18 +43,18 @@ CREATE OR REPLACE MACRO _const_hint(domain) AS
   CASE WHEN domain = 'unit' THEN ' (for other labels, use cross_entropy)' ELSE '' END;
 
 CREATE OR REPLACE MACRO _const_target_problem(domain, y, w) AS invoke(lambda _domain, _kind: CASE
-  WHEN _const_kind(w) <> 'number' THEN 'weights must be numeric, got ' || typeof(w)
+  WHEN _const_kind(w) <> 'number' THEN 'weights must be numeric, got ' || _const_type(w)
   WHEN NOT (_kind = 'number' OR _domain = 'label' OR _domain = 'real' AND _kind <> 'other')
-    THEN 'y must be numeric' || _const_hint(_domain) || ', got ' || typeof(y)
+    THEN 'y must be numeric' || _const_hint(_domain) || ', got ' || _const_type(y)
 END, domain, _const_kind(y));
 
 CREATE OR REPLACE MACRO _const_pred_problem(loss, role, y, c) AS invoke(lambda _solver, _kind: CASE
-  WHEN typeof(c) IN ('BIT', '"NULL"') OR _solver IN ('mode', 'cost') THEN NULL
-  WHEN _solver = 'shares' THEN CASE WHEN typeof(c) NOT LIKE 'MAP%' THEN
+  WHEN _const_type(c) IN ('BIT', '"NULL"') OR _solver IN ('mode', 'cost') THEN NULL
+  WHEN _solver = 'shares' THEN CASE WHEN _const_type(c) NOT LIKE 'MAP%' THEN
     role || ' must be a map from label to probability' END
   WHEN _const_kind(c) <> _kind THEN
     role || ' must be ' || CASE WHEN _kind = 'number' THEN 'numeric' ELSE 'a ' || _kind END
-END, _const_solver(loss), _const_kind(y)) || ', got ' || typeof(c);
+END, _const_solver(loss), _const_kind(y)) || ', got ' || _const_type(c);
 
 CREATE OR REPLACE MACRO _const_costs_problem(type STRUCT("MAP" TEXT), costs) AS list_min(
   list_transform(map_entries(costs), lambda _row: CASE
@@ -59,7 +66,7 @@ CREATE OR REPLACE MACRO _const_costs_problem(type STRUCT("MAP" TEXT), costs) AS 
     ELSE concat('costs must be a complete matrix, costs[actual][predicted], got ', _row)
   END)),
   (type, costs) AS
-    CASE WHEN costs IS NOT NULL THEN 'costs must be a MAP of MAPs, got ' || typeof(costs) END;
+    CASE WHEN costs IS NOT NULL THEN 'costs must be a MAP of MAPs, got ' || _const_type(costs) END;
 
 -- Entries are (name, value, whether it is valid, the rule). NaN sorts above infinity.
 CREATE OR REPLACE MACRO _const_parameter_problem(loss, q, p, delta, trim, power, costs) AS coalesce(

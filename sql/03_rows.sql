@@ -10,9 +10,12 @@ CREATE OR REPLACE MACRO _const_weighted_mean(x, w, total) AS invoke(
   END,
   total, fsum(x * (w * 2 ^ 1000)), fsum(x * w), fsum(x * (w * 2 ^ -1000)));
 
-CREATE OR REPLACE MACRO _const_total(loss, y, w) AS invoke(lambda _total: CASE
+CREATE OR REPLACE MACRO _const_finite_total(loss, total) AS invoke(lambda _total: CASE
   WHEN isinf(_total) THEN _const_fail(loss, 'the total weight must be finite', _total) ELSE _total
-END, fsum(CASE WHEN _const_used(y, w) THEN _const_number(w) END));
+END, total);
+
+CREATE OR REPLACE MACRO _const_total(loss, y, w) AS
+  _const_finite_total(loss, fsum(CASE WHEN _const_used(y, w) THEN _const_number(w) END));
 
 CREATE OR REPLACE MACRO _const_mean_by(how STRUCT("BOOLEAN" TEXT), loss, x, y, w) AS favg(x),
   (how, loss, x, y, w) AS _const_weighted_mean(x, _const_number(w), _const_total(loss, y, w));
@@ -89,7 +92,7 @@ CREATE OR REPLACE MACRO _const_column(x, y, w) AS _const_column_by(_const_on(_co
 -- f(ys, ws, cs) for a group whose rows pass the checks; `otherwise` if a y is not finite.
 CREATE OR REPLACE MACRO _const_with_lists(loss, y, w, c, param, otherwise, f) AS CASE
   WHEN isnan(sum(_const_checked(loss, y, w, param) * 0)) THEN otherwise
-  WHEN bool_or(_const_used(y, w)) THEN invoke(f,
+  WHEN _const_column(y, y, w) IS NOT NULL THEN invoke(f,
     _const_column(y, y, w),
     _const_shares_of_weight(loss, y, w),
     _const_column(c, y, w))

@@ -13,13 +13,11 @@ CREATE OR REPLACE MACRO _const_stream_mean(loss, y, w, param) AS _const_snap(
   any_value(CASE WHEN _const_number(w) > 0 THEN _const_number(y) END),
   5e-16);
 
-CREATE OR REPLACE MACRO _const_rough_mean(ys, ws) AS _const_snap(_const_average(ys, ws), ys[1], 1e-6);
-
 -- The second pass finds what the first one lost to rounding.
 CREATE OR REPLACE MACRO _const_mean_fit(ys, ws) AS invoke(
   lambda _rough: _const_point(_rough,
     _const_average(list_transform(ys, lambda _y: _y - _rough), ws)),
-  _const_rough_mean(ys, ws));
+  _const_snap(_const_average(ys, ws), ys[1], 1e-6));
 
 -- The mean of ln(1 + y), taken relative to the smallest y so that a large offset costs no digits.
 CREATE OR REPLACE MACRO _const_log_mean_fit(ys, ws) AS invoke(

@@ -1,20 +1,19 @@
 -- One bracketed search serves every smooth loss. It finds the root of the "pull": the negative
 -- slope of the loss, scaled to be roughly a step toward the minimum.
 
--- The search once the pull at its `next` point is known. The first step is the pull itself; later
--- ones follow the secant.
-CREATE OR REPLACE MACRO _const_tried(search, x, pull, unit) AS {
+-- The search once the pull at x is known. The first step is the pull; later ones follow the secant.
+CREATE OR REPLACE MACRO _const_tried(search, x, pull, round, unit) AS {
   next: x, x: x, pull: pull,
   step: coalesce((x - search['x']) * (pull / nullif(search['pull'] - pull, 0)), pull),
   low: CASE WHEN pull >= 0 THEN x ELSE search['low'] END,
   high: CASE WHEN pull <= 0 THEN x ELSE search['high'] END,
-  stride: coalesce(abs(x - search['x']), 'inf'),
+  stride: CASE WHEN round > 2 THEN abs(x - search['x']) ELSE 'inf' END,
   slack: 1e-12 * (abs(x) + unit)
 };
 
 -- Takes the step if it stays inside the bracket and is under half the stride before last, keeping
--- clear of the ends so that the bracket closes from both sides. Otherwise halves the bracket, or its
--- order of magnitude where that is far above `unit`: an outlier at 1e150 then costs few rounds.
+-- clear of the ends so that the bracket closes from both sides. Otherwise halves the bracket, or
+-- its order of magnitude where that is far above `unit`: an outlier at 1e150 then costs few rounds.
 CREATE OR REPLACE MACRO _const_next_x(x, step, low, high, slack, stride, unit) AS CASE
   WHEN x + step BETWEEN low AND high AND 2 * (abs(step) + slack) < stride
     THEN least(high - slack, greatest(low + slack, x + step))
@@ -24,7 +23,7 @@ END;
 CREATE OR REPLACE MACRO _const_closed(search) AS
   search['high'] - search['low'] <= 2 * search['slack'];
 
--- The root of pull(problem, x) in the problem's [low, high], which holds 0.
+-- The root of pull(problem, x) in the problem's [low, high], starting from 0.
 CREATE OR REPLACE MACRO _const_root(problem, pull) AS invoke(
   lambda _end: CASE WHEN _const_closed(_end)
     THEN least(_end['high'], greatest(_end['low'], _end['x'] + _end['step']))
@@ -33,19 +32,20 @@ CREATE OR REPLACE MACRO _const_root(problem, pull) AS invoke(
     ELSE invoke(
       lambda _now: struct_update(_now, next := _const_next_x(_now['x'], _now['step'],
         _now['low'], _now['high'], _now['slack'], _last['stride'], problem['unit'])),
-      invoke(lambda _x, _pull: _const_tried(_last, _x, _pull, problem['unit']),
+      invoke(lambda _x, _pull: _const_tried(_last, _x, _pull, _round, problem['unit']),
         _last['next'], invoke(pull, problem, _last['next'])))
   END, {
     next: 0e0, x: NULL::DOUBLE, pull: 0e0, step: 0e0, low: problem['low'], high: problem['high'],
     stride: 'inf'::DOUBLE, slack: 0e0
   }));
 
--- A problem for the search: the residuals from `origin`, their range, and a length that is small
--- beside whatever moves the loss: their mean size, or `cap` if that is less. If the loss is known
--- to be flat around the origin, there is nothing to search.
+-- A problem for the search, in offsets from `origin`. `unit` is a length that is small beside
+-- whatever moves the loss: the mean distance to the origin, or `cap` if that is less. Where the
+-- loss is known to be flat for `flat` either side, there is nothing to search. Equal weights are
+-- spelled out, as a power of two, because a dot product is the fastest sum of a list.
 CREATE OR REPLACE MACRO _const_around(origin, ys, ws, cap, flat) AS {
   origin: origin, flat: flat,
-  rs: list_transform(ys, lambda _y: _y - origin),
+  ws: coalesce(ws, list_resize([]::DOUBLE[], len(ys), 0.5 ^ floor(log2(len(ys))))),
   low: CASE WHEN flat > 0 THEN 0 ELSE list_min(ys) - origin END,
   high: CASE WHEN flat > 0 THEN 0 ELSE list_max(ys) - origin END,
   unit: invoke(lambda _size: greatest(least(cap, _size), 1e-250 * _size, 1e-300),
@@ -53,40 +53,45 @@ CREATE OR REPLACE MACRO _const_around(origin, ys, ws, cap, flat) AS {
 };
 
 CREATE OR REPLACE MACRO _const_around_mean(ys, ws) AS
-  invoke(lambda _mean: _const_around(_mean, ys, ws, NULL, 0), _const_rough_mean(ys, ws));
+  invoke(lambda _mean: _const_around(_mean, ys, ws, NULL, 0), _const_average(ys, ws));
 
 -- Losses with a bounded pull start from the median. Huber alone can be flat: between medians more
 -- than 2 delta apart, every row pulls with its full force and the two sides cancel.
 CREATE OR REPLACE MACRO _const_around_median(loss, ys, ws, delta) AS invoke(
   lambda _start: _const_around(_start[1], ys, ws, delta, _start[2]),
   invoke(lambda _medians: (
-      _const_midpoint(_medians[1], _medians[2]),
-      CASE WHEN lower(loss) = 'huber' THEN greatest(0, (_medians[2] - _medians[1]) / 2 - delta) ELSE 0 END),
-    _const_cuts(ys, ws, _const_below(0.5), _const_above(0.5))));
+    _const_midpoint(_medians[1], _medians[2]),
+    CASE WHEN lower(loss) = 'huber' THEN greatest(0, (_medians[2] - _medians[1]) / 2 - delta)
+      ELSE 0 END
+  ), _const_cuts(ys, ws, _const_below(0.5), _const_above(0.5))));
 
 CREATE OR REPLACE MACRO _const_descend(problem, pull) AS invoke(
   lambda _problem: invoke(
-    lambda _root: {origin: _problem['origin'], lower: _root - _problem['flat'], upper: _root + _problem['flat']},
-    _const_root(_problem, pull)),
+    lambda _origin, _root, _flat: {origin: _origin, lower: _root - _flat, upper: _root + _flat},
+    _problem['origin'], _const_root(_problem, pull), _problem['flat']),
   problem);
 
 CREATE OR REPLACE MACRO _const_pull(name STRUCT(huber TEXT), r, q, delta) AS
-    greatest(-delta, least(delta, r)),
+    _const_clamp(r, -delta, delta),
   (name STRUCT(pseudo_huber TEXT), r, q, delta) AS CASE WHEN abs(r) < 1e9 * delta
     THEN r / sqrt(1 + (r / delta) * (r / delta)) ELSE sign(r) * delta END,
   (name STRUCT(fair TEXT), r, q, delta) AS r * (delta / (delta + abs(r))),
   (name STRUCT(log_cosh TEXT), r, q, delta) AS tanh(r),
-  (name, r, q, delta) AS r * CASE WHEN r >= 0 THEN q ELSE 1 - q END;
+  (name, r, q, delta) AS q * (r + abs(r)) + (1 - q) * (r - abs(r));
 
-CREATE OR REPLACE MACRO _const_smooth_fit(loss, problem, ws, q, delta) AS
-  _const_descend(problem, lambda _rows, _c: _const_average(
-    list_transform(_rows['rs'], lambda _r: _const_pull(_const_on(lower(loss || '')), _r - _c, q, delta)), ws));
+CREATE OR REPLACE MACRO _const_mean_pull(problem, ys, x, row_pull) AS list_dot_product(
+  list_transform(ys, lambda _y: invoke(row_pull, _y - problem['origin'] - x)), problem['ws']);
+
+CREATE OR REPLACE MACRO _const_smooth_fit(loss, problem, ys, q, delta) AS
+  _const_descend(problem, lambda _p, _c: _const_mean_pull(_p, ys, _c,
+    lambda _r: _const_pull(_const_on(lower(loss)), _r, q, delta)));
+
+CREATE OR REPLACE MACRO _const_tilt_slope(r, q) AS
+  CASE WHEN q IS NULL THEN sign(r)::DOUBLE ELSE q - (r < 0)::DOUBLE END;
 
 -- Dividing by the largest tilted residual keeps the powers in range.
-CREATE OR REPLACE MACRO _const_lp_fit(ys, ws, up, down, p) AS
-  _const_descend(_const_around_mean(ys, ws), lambda _rows, _c: invoke(
-    lambda _top: _top * _const_average(list_transform(_rows['rs'], lambda _r: CASE
-      WHEN _r > _c THEN up * pow((_r - _c) * up / _top, p - 1)
-      ELSE -down * pow((_c - _r) * down / _top, p - 1)
-    END), ws),
-    greatest(up * (_rows['high'] - _c), down * (_c - _rows['low']))));
+CREATE OR REPLACE MACRO _const_lp_fit(ys, ws, q, p) AS
+  _const_descend(_const_around_mean(ys, ws), lambda _p, _c: invoke(
+    lambda _top: _top * _const_mean_pull(_p, ys, _c,
+      lambda _r: _const_tilt_slope(_r, q) * pow(_const_tilt(_r, q) / _top, p - 1)),
+    greatest(_const_tilt(_p['high'] - _c, q), _const_tilt(_p['low'] - _c, q))));

@@ -4,27 +4,31 @@
 CREATE OR REPLACE MACRO _const_family(loss, y) AS
   CASE WHEN _const_domain(loss) = 'label' THEN _const_solver(loss) ELSE _const_kind(y) END;
 
+-- At the ends of its range, lp is a quantile or a midrange.
+CREATE OR REPLACE MACRO _const_method(loss, param) AS CASE
+  WHEN lower(loss) = 'lp' AND param = 1 THEN 'quantile'
+  WHEN lower(loss) = 'lp' AND isinf(param) THEN 'range'
+  ELSE _const_solver(loss)
+END;
+
 -- The solvers on lists. Only those that rank or weigh by y need the offsets cs apart from it.
 CREATE OR REPLACE MACRO _const_fit_by(solver STRUCT(quantile TEXT), loss, ys, ws, cs, q, param) AS
     _const_quantile_fit(ys, ws, q),
   (solver STRUCT(relative TEXT), loss, ys, ws, cs, q, param) AS _const_relative_fit(ys, ws, cs),
   (solver STRUCT(range TEXT), loss, ys, ws, cs, q, param) AS
     _const_range_fit(list_min(ys), list_max(ys), q),
-  (solver STRUCT(lp TEXT), loss, ys, ws, cs, q, param) AS CASE
-    WHEN param = 1 THEN _const_quantile_fit(ys, ws, q)
-    WHEN isinf(param) THEN _const_range_fit(list_min(ys), list_max(ys), q)
-    ELSE _const_lp_fit(ys, ws, coalesce(q, 1), coalesce(1 - q, 1), param) END,
+  (solver STRUCT(lp TEXT), loss, ys, ws, cs, q, param) AS _const_lp_fit(ys, ws, q, param),
   (solver STRUCT(expectile TEXT), loss, ys, ws, cs, q, param) AS
-    _const_smooth_fit(loss, _const_around_mean(ys, ws), ws, q, NULL),
+    _const_smooth_fit(loss, _const_around_mean(ys, ws), ys, q, NULL),
   (solver STRUCT(robust TEXT), loss, ys, ws, cs, q, param) AS
-    _const_smooth_fit(loss, _const_around_median(loss, ys, ws, coalesce(param, 1)), ws, NULL, param),
+    _const_smooth_fit(loss, _const_around_median(loss, ys, ws, coalesce(param, 1)), ys, NULL, param),
   (solver STRUCT(trimmed TEXT), loss, ys, ws, cs, q, param) AS
     _const_with_trimmed(loss, ys, ws, cs, param, lambda _rest, _kept: _const_mean_fit(_rest, _kept)),
   (solver STRUCT(log_mean TEXT), loss, ys, ws, cs, q, param) AS _const_log_mean_fit(ys, ws),
   (solver, loss, ys, ws, cs, q, param) AS _const_mean_fit(ys, ws);
 
 CREATE OR REPLACE MACRO _const_fit(loss, ys, ws, cs, q, param) AS
-  _const_fit_by(_const_on(_const_solver(loss)), loss, ys, ws, cs, q, param);
+  _const_fit_by(_const_on(_const_method(loss, param)), loss, ys, ws, cs, q, param);
 
 CREATE OR REPLACE MACRO _const_list_fit(loss, y, w, c, q, param) AS
   _const_with_lists(loss, y, w, c, param, _const_no_fit(),
@@ -44,8 +48,8 @@ CREATE OR REPLACE MACRO _const_number_fit_by(how STRUCT(mean TEXT), loss, y, w, 
   (how, loss, y, w, q, param) AS _const_list_fit(loss, y, w, '0'::BIT, q, param);
 
 CREATE OR REPLACE MACRO _const_number_fit(loss, y, w, q, param) AS _const_number_fit_by(
-  _const_on(CASE WHEN typeof([w]) = 'BOOLEAN[]'
-    THEN replace(_const_solver(loss), 'quantile', 'plain_quantile') ELSE _const_solver(loss) END),
+  _const_on(replace(_const_method(loss, param), 'quantile',
+    CASE WHEN _const_type(w) = 'BOOLEAN' THEN 'plain_quantile' ELSE 'weighted_quantile' END)),
   loss, y, w, q, param);
 
 CREATE OR REPLACE MACRO _const_ends(fit) AS

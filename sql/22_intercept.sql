@@ -23,7 +23,7 @@ CREATE OR REPLACE MACRO _const_logit_step(ys, ws, cs) AS invoke(
       list_transform(ys, lambda _y, _i: _const_logit_pull(_y, cs[_i] + _rows['origin'] + _c)), ws)) END,
   invoke(lambda _odds, _centre: {
     origin: _odds - _centre, low: _centre - list_max(cs), high: _centre - list_min(cs), unit: 1e0
-  }, _const_log_odds(ys, ws, cs, 0), _const_rough_mean(cs, ws)));
+  }, _const_log_odds(ys, ws, cs, 0), _const_average(cs, ws)));
 
 CREATE OR REPLACE MACRO _const_step(link STRUCT(log TEXT), loss, ys, ws, cs, q, param) AS
     _const_log_mean(ys, ws, cs, lambda _count: _count, 1 - _const_power(loss, param))
