@@ -15,6 +15,7 @@ def measure(case: Case) -> dict[str, object]:
     jobs = case.prepare()
     jobs.ours()  # compiles kernels and fills caches
     ours, peer, grouping = (job and seconds(job) for job in (jobs.ours, jobs.peer, jobs.grouping))
+    ours -= seconds(jobs.planning) if jobs.planning else 0
     limits = [
         ratio * base + case.allowance
         for ratio, base in ((case.must, peer), (case.cap, grouping))

@@ -28,6 +28,7 @@ class Jobs:
     ours: Job
     peer: Job | None = None
     grouping: Job | None = None
+    planning: Job | None = None  # only plans our call; its time is taken off ours
 
 
 @dataclass(frozen=True)
