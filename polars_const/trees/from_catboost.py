@@ -35,7 +35,7 @@ LOSSES = {
 
 def kept(records: dict[str, str], prefix: str) -> int:
     """The number of trees that one run of training added."""
-    if prefix + "training" not in records:  # often deleted, to make the file smaller
+    if prefix + "training" not in records:  # a user may delete it, to make the file smaller
         return int(json.loads(records[prefix + "params"])["boosting_options"]["iterations"])
     metrics = json.loads(records[prefix + "training"])["metrics"]
     options = json.loads(records[prefix + "output_options"])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from polars_const import verbs
 from polars_const.catalogue import UNIT, Loss
 from polars_const.trees.model import Floats, Model
-from polars_const.trees.targets import INVERSE_LINKS, weight_of
+from polars_const.trees.targets import response, weight_of
 
 BATCH_ROWS = 1_000_000
 LEAST_LOGIT = -700.0
@@ -127,7 +127,7 @@ def with_pred(rows: pl.DataFrame, loss: Loss, raw: Floats) -> pl.DataFrame:
             rest = rows["rest"].to_numpy(writable=True) if "rest" in rows else np.zeros(len(y))
             rest[far] += y[far] * (LEAST_LOGIT - raw[far])
             rows, raw[far] = rows.with_columns(rest=rest), LEAST_LOGIT
-    return rows.with_columns(pred=INVERSE_LINKS[loss.definition.link](pl.lit(pl.Series(raw))))
+    return rows.hstack([pl.Series("pred", response(loss.definition.link, raw))])
 
 
 def complete(model: Model, batch: list[Task], leaves: pl.DataFrame) -> pl.DataFrame:

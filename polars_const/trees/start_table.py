@@ -23,10 +23,16 @@ def build(model: Model, X: Any, y: Any, weight: Any) -> pl.DataFrame:
     rows = None if X is None else X.shape[0]
     labels = None if y is None else targets.read_labels(model, y, weight, rows)
     raw = labels.start(model) if labels else model.start(None, None)
-    table = pl.DataFrame({"output": targets.output_names(model), "raw": raw})
-    table = table.with_columns(value=response(model, losses[0], pl.col("raw")))
-    names = pl.Series([loss_name(model, loss) for loss in losses])
-    table = table.select(pl.lit(model.library).alias("library"), names.alias("loss"), pl.all())
+    link = losses[0].definition.link if model.boosted else None
+    table = pl.DataFrame(
+        {
+            "library": model.library,
+            "loss": [loss_name(model, loss) for loss in losses],
+            "output": targets.output_names(model),
+            "raw": raw,
+            "value": targets.response(link, raw * model.objective.scale),
+        }
+    )
     if labels is None:
         return table
     if losses[0].definition.target == "shares":
@@ -41,15 +47,6 @@ def loss_name(model: Model, loss: Loss) -> str:
         return f"huber, delta at the {model.objective.huber_share} quantile of |r|"
     divisor = ("", " / max(1, |y|)", " / max(1, |y|)^2")[model.objective.relative]
     return f"{loss}{divisor}"
-
-
-def response(model: Model, loss: Loss, raw: pl.Expr) -> pl.Expr:
-    """The raw values of all outputs on the scale of y."""
-    link = loss.definition.link if model.boosted else "identity"
-    if link == "centred_log":
-        odds = (raw - raw.max()).exp()
-        return odds / odds.sum()
-    return targets.INVERSE_LINKS[link](raw * model.objective.scale)
 
 
 def best_number(

@@ -1,6 +1,6 @@
 """Turn the user's labels into what a model fits each output to: a target, weights and a loss."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,14 +11,6 @@ from numpy.typing import NDArray
 from polars_const import catalogue
 from polars_const.catalogue import Loss
 from polars_const.trees.model import Floats, Model
-
-INVERSE_LINKS: dict[str | None, Callable[[pl.Expr], pl.Expr]] = {
-    None: lambda raw: raw,
-    "identity": lambda raw: raw,
-    "log": lambda raw: raw.exp(),
-    "logit": lambda raw: 1 / (1 + (-raw).exp()),
-    "half_logit": lambda raw: 1 / (1 + (-2 * raw).exp()),
-}
 
 
 @dataclass(frozen=True)
@@ -32,6 +24,17 @@ class Labels:
     def start(self, model: Model) -> Floats:
         """The model's start value, for which it may need these labels."""
         return model.start(self.y[:, 0], self.weight)
+
+
+def response(link: str | None, raw: Floats) -> Floats:
+    """Raw predictions on the scale of y. For a softmax, they are those of all classes."""
+    with np.errstate(over="ignore"):
+        if link == "centred_log":
+            odds = np.exp(raw - raw.max())
+            return np.asarray(odds / odds.sum())
+        if link in ("logit", "half_logit"):
+            return np.asarray(1 / (1 + np.exp(raw * (-1 if link == "logit" else -2))))
+        return np.exp(raw) if link == "log" else raw
 
 
 def columns(name: str, data: Any, rows: int | None) -> list[pl.Series]:
