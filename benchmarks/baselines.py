@@ -1,6 +1,7 @@
 """fit, out_of_fold and report beside the same figures by hand in pandas and scikit-learn.
 
-The peers are vectorised, with no Python call per group, and are checked to give our figures.
+One peer fits scikit-learn's DummyRegressor per group and fold. The other is vectorised, with no
+Python call per group. Both are checked to give our figures.
 """
 
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import polars as pl
+from sklearn.dummy import DummyRegressor
 from sklearn.metrics import mean_absolute_error, mean_squared_error
 
 import polars_const as const
@@ -17,7 +19,7 @@ from polars_const.baselines.priors import search
 
 FOLDS = 5
 METRICS = {"mse": mean_squared_error, "mae": mean_absolute_error}
-PEER = "pandas, scikit-learn"
+PEER = "vectorised pandas, NumPy"
 
 
 def by_hand(frame: pd.DataFrame, loss: str, weight: str | None, folds: int) -> tuple:
@@ -72,8 +74,24 @@ def held_out(frame: pd.DataFrame, loss: str, weight: str | None, prior: float | 
     return blended(prior), lambda: (overall[fold], constants[:, -1][group])
 
 
-def report_by_hand(frame: pd.DataFrame, loss: str, weight: str | None, prior: float | str) -> list:
-    grouped, others = held_out(frame, loss, weight, prior)
+def held_out_by_dummies(frame: pd.DataFrame, loss: str, weight: None, prior: float) -> tuple:
+    """`held_out` without weights or a prior."""
+    y, fold = frame["y"].to_numpy(), frame["fold"].to_numpy()
+    dummy = DummyRegressor(strategy={"mse": "mean", "mae": "median"}[loss])
+
+    def constants(rows: np.ndarray) -> np.ndarray:
+        parts = [y[rows[fold[rows] != k]] for k in range(FOLDS + 1)]
+        return np.array([dummy.fit(part[:, None], part).constant_.item() for part in parts])
+
+    grouped, oracle = np.empty((2, len(y)))
+    for rows in frame.groupby("g").indices.values():
+        found = constants(rows)
+        grouped[rows], oracle[rows] = found[fold[rows]], found[FOLDS]
+    return grouped, lambda: (constants(np.arange(len(y)))[fold], oracle)
+
+
+def report_by_hand(fit, frame: pd.DataFrame, loss: str, weight: str | None, prior) -> list:
+    grouped, others = fit(frame, loss, weight, prior)
     y, pred = frame["y"].to_numpy(), frame["pred"].to_numpy()
     w = frame[weight].to_numpy() if weight else None
     model, base, overall, oracle = (
@@ -92,7 +110,7 @@ def table_by_hand(frame: pd.DataFrame, loss: str, weight: str | None) -> np.ndar
     return np.column_stack([np.bincount(group), weights, constants, score])
 
 
-def prepare(settings: Settings, verb: str, loss: str, weight, prior, groups: int) -> Jobs:
+def prepare(settings: Settings, verb: str, loss: str, weight, prior, groups, fit=held_out) -> Jobs:
     rng = np.random.default_rng(settings.seed + 1)
     data = table(settings, groups).select("g", "y", "w", "pred")
     # Groups differ a little, so that the prior has something to find.
@@ -112,7 +130,7 @@ def prepare(settings: Settings, verb: str, loss: str, weight, prior, groups: int
         ),
         "report": (
             lambda: const.report(data, "y", loss, pred="pred", **options).select(figures).row(0),
-            lambda: report_by_hand(frame, loss, weight, prior),
+            lambda: report_by_hand(fit, frame, loss, weight, prior),
         ),
     }[verb]
     np.testing.assert_allclose(np.asarray(ours()), peer(), rtol=1e-8, atol=1e-12)
@@ -121,6 +139,9 @@ def prepare(settings: Settings, verb: str, loss: str, weight, prior, groups: int
 
 
 def cases(settings: Settings) -> Iterator[Case]:
+    for loss in METRICS:
+        job = partial(prepare, settings, "report", loss, None, 0, 10_000, held_out_by_dummies)
+        yield Case(f"report {loss}, prior 0, 10,000 groups", job, "DummyRegressor", 0.1, 0.02)
     runs = [("fit", 0), ("out_of_fold", "auto"), ("report", "auto"), ("report", 0)]
     for groups in (10_000, *GROUP_COUNTS):
         for verb, prior in runs:
