@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal
 
@@ -229,7 +230,7 @@ def _frozen(loss: Loss, key: str, value: Any) -> Any:
 
 
 def _number(loss: Loss, key: str, value: Any, domain: Domain) -> float:
-    if not isinstance(value, Real) or math.isnan(value) or domain.excludes(value):
+    if not isinstance(value, Real | Decimal) or math.isnan(value) or domain.excludes(value):
         raise loss.error(f"{key} must be {domain}", repr(value))
     return float(value)
 

@@ -132,7 +132,8 @@ def _solve(
 ) -> pl.Series:
     from polars_const.solvers import batch
 
-    columns = dict(zip(roles, lists, strict=True))
+    # Series methods read a name such as ^a$ as a pattern, so the user's names stop here.
+    columns = {role: column.alias(role) for role, column in zip(roles, lists, strict=True)}
     family = _family(loss)
     if verb == "skill":
         higher_is_better = loss.definition.combine == "complement"

@@ -156,3 +156,11 @@ def test_a_loss_is_frozen_and_picklable(loss):
 def test_a_bad_loss_is_refused_when_the_expression_is_built(loss, params):
     with pytest.raises(ValueError, match=loss):
         const.best("y", loss, **params)
+
+
+@pytest.mark.parametrize("name", ["*", "^a.*$"])
+def test_names_that_look_like_patterns_stay_text(name):
+    rows = pl.DataFrame({"a": [0, 0], name: [5, 7], "label": [name, "a"]})
+    assert rows.select(const.best(pl.nth(1), "mae")).to_dicts() == [{name: 6}]
+    shares = pl.Series([{name: 0.5, "a": 0.5}, {name: None, "a": 0.5}])
+    assert rows.with_columns(p=shares).select(const.score("label", "gini", "p")).item() == 0.5

@@ -87,7 +87,8 @@ def _scatter(values: pl.Series, filled: Array) -> pl.Series:
 def present(column: pl.Series) -> pl.Series:
     """Where a column is not null. Class probabilities count only if they are all there."""
     if isinstance(column.dtype, pl.Struct):
-        return reduce(and_, map(present, column.struct.unnest()), column.is_not_null())
+        fields = (field.alias("field").is_not_null() for field in column.struct.unnest())
+        return reduce(and_, fields, column.is_not_null())
     if isinstance(column.dtype, pl.Map):
         return (column.map.values().list.count_matches(None) == 0).fill_null(False)
     return column.is_not_null()
