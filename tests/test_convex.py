@@ -118,3 +118,8 @@ def test_score_and_skill_in_polars(rows):
 def test_the_other_verbs_refuse_it(verb):
     with pytest.raises(ValueError, match="convex"):
         getattr(const, verb)("y", const.convex(SQUARE[0]))
+
+
+def test_a_row_loss_that_reads_other_rows_is_refused():
+    with pytest.raises(ValueError, match="must not depend on other rows"):
+        const.convex(lambda y, c: (y - y.mean() - c) ** 2)
