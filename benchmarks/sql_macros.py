@@ -1,6 +1,6 @@
 """The DuckDB macros, beside the best query that a user could write, and beside `list`.
 
-Queries are prepared before they are timed. Planning has its own cases.
+The time to plan our query is subtracted, and has its own cases.
 """
 
 import itertools
@@ -57,8 +57,6 @@ PULLS = {
     "lp": "sign(y - c) * pow(abs(y - c), 0.5)",
 }
 
-_statements = itertools.count()
-
 
 @lru_cache(maxsize=1)
 def database(settings: Settings, groups: int, rows: str) -> duckdb.DuckDBPyConnection:
@@ -68,11 +66,13 @@ def database(settings: Settings, groups: int, rows: str) -> duckdb.DuckDBPyConne
     return con.execute(f"CREATE TABLE t AS {rows}")
 
 
-def prepared(con: duckdb.DuckDBPyConnection, query: str) -> Job:
+def running(con: duckdb.DuckDBPyConnection, query: str) -> Job:
     """A job that computes every value of a one-column query, and fetches none of them."""
-    name = f"statement_{next(_statements)}"
-    con.execute(f"PREPARE {name} AS SELECT bit_xor(hash(value)) FROM ({query}) result(value)")
-    return lambda: con.execute(f"EXECUTE {name}").fetchall()
+    return lambda: con.execute(f"SELECT bit_xor(hash(v)) FROM ({query}) result(v)").fetchall()
+
+
+def planning(con: duckdb.DuckDBPyConnection, query: str) -> Job:
+    return partial(con.execute, f"PREPARE plan AS {query}")
 
 
 def grouped(aggregate: str) -> str:
@@ -82,7 +82,8 @@ def grouped(aggregate: str) -> str:
 def jobs(data: tuple, ours: str, peer: str | None, columns: list[str]) -> Jobs:
     con = database(*data)
     grouping = grouped(" + ".join(f"len(list({column}))" for column in columns))
-    return Jobs(prepared(con, ours), peer and prepared(con, peer), prepared(con, grouping))
+    others = (query and running(con, query) for query in (peer, grouping))
+    return Jobs(running(con, ours), *others, planning=planning(con, ours))
 
 
 def call(verb: str, target: str, loss: str, **columns: str) -> str:
@@ -133,21 +134,20 @@ def survey() -> Iterator[tuple[str, str, list[str]]]:
     yield "median", grouped("const_median(y)"), ["y"]
 
 
-def planning(query: str) -> Jobs:
+def planning_alone(query: str) -> Jobs:
     con = database(Settings(100, 0), 1, f"SELECT {COLUMNS} FROM source")
-    ours, peer = (f"PREPARE plan AS {sql}" for sql in (query, grouped("avg(y)")))
-    return Jobs(partial(con.execute, ours), partial(con.execute, peer))
+    return Jobs(planning(con, query), planning(con, grouped("avg(y)")))
 
 
 def spilling(settings: Settings, groups: int) -> Jobs:
-    """The weighted median of ten times the usual rows, in a tenth of the memory that they fill."""
+    """The weighted median of ten times the usual rows, in 200 MB."""
     con = const.register(duckdb.connect(config={"memory_limit": "200MB"}))
     con.execute(
         f"""CREATE VIEW t AS SELECT hash(i) % {groups} AS g, hash(i, 1) / 1e19 AS y,
         hash(i, 2) / 1e19 AS w FROM range({10 * settings.rows}) numbers(i)"""
     )
     ours = "SELECT best FROM const_best_by(t, y, 'mae', g, weight := w)"
-    return Jobs(prepared(con, ours), prepared(con, CUMULATIVE_SUM.format(q=0.5)))
+    return Jobs(running(con, ours), running(con, CUMULATIVE_SUM.format(q=0.5)))
 
 
 def cases(settings: Settings) -> Iterator[Case]:
@@ -171,7 +171,7 @@ def cases(settings: Settings) -> Iterator[Case]:
     # The lightest call, a common one and the heaviest.
     usual = ("mse best", "weighted mae score", "weighted trimmed skill of pred")
     for name, ours, _ in survey():
-        prepare = partial(planning, ours)
+        prepare = partial(planning_alone, ours)
         limit = {"must": 1, "allowance": PLANNING_LIMIT}
         yield Case(f"sql planning {name}", prepare, "avg", wide=name not in usual, **limit)
     yield Case("sql register", lambda: Jobs(partial(const.register, duckdb.connect())))

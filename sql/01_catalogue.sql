@@ -46,7 +46,8 @@ CREATE OR REPLACE MACRO _const_field(loss, field) AS
   rtrim(string_split(string_split(_const_catalogue(), lower('[' || loss || ']'))[2], '|')[field]);
 
 CREATE OR REPLACE MACRO _const_name(loss) AS coalesce(regexp_extract_all(
-  regexp_extract(_const_catalogue(), '.*' || regexp_escape(lower('[' || loss || ']'))), '\w+')[1], loss);
+  regexp_extract(_const_catalogue(), '.*' || regexp_escape(lower('[' || loss || ']'))),
+    '\w+')[1], loss);
 CREATE OR REPLACE MACRO _const_parameters(loss) AS _const_field(loss, 2);
 CREATE OR REPLACE MACRO _const_solver(loss) AS _const_field(loss, 3);
 CREATE OR REPLACE MACRO _const_domain(loss) AS _const_field(loss, 4);

@@ -81,12 +81,14 @@ CREATE OR REPLACE MACRO _const_parameter_problem(loss, q, p, delta, trim, power,
       WHEN _entry[2] IS NULL THEN CASE WHEN _entry[1] IN _takes
         THEN concat('needs the parameter ', _entry[1], ', ', _entry[4]) END
       WHEN NOT list_has_any(_takes, [_entry[1], _entry[1] || '?']) THEN concat('has no parameter ',
-        _entry[1], '; it takes ', coalesce(nullif(rtrim(trim(_takes::TEXT, '[]'), '?'), ''), 'none'))
+        _entry[1], '; it takes ',
+          coalesce(nullif(rtrim(trim(_takes::TEXT, '[]'), '?'), ''), 'none'))
       WHEN NOT _entry[3] THEN concat(_entry[1], ' must be ', _entry[4], ', got ', _entry[2])
     END)), regexp_extract_all(_const_parameters(loss), '[^,]+')),
   _const_costs_problem(_const_on_type(costs), costs));
 
-CREATE OR REPLACE MACRO _const_call_problem(loss, y, w, q, p, delta, trim, power, costs) AS coalesce(
+CREATE OR REPLACE MACRO _const_call_problem(loss, y, w, q, p, delta, trim, power, costs) AS
+  coalesce(
   _const_parameter_problem(loss, q, p, delta, trim, power, costs),
   _const_target_problem(_const_domain(loss), y, w));
 
@@ -130,5 +132,6 @@ CREATE OR REPLACE MACRO _const_checked(loss, y, w, param) AS
 
 CREATE OR REPLACE MACRO _const_used(y, w) AS y IS NOT NULL AND _const_number(w) > 0;
 
--- The default weight is TRUE. Any Boolean weight only selects rows, so it takes the same fast paths.
+-- The default weight is TRUE. Any Boolean weight only selects rows, so it takes the same fast
+-- paths.
 CREATE OR REPLACE MACRO _const_weighted(w) AS typeof(first(w)) <> 'BOOLEAN';

@@ -71,7 +71,8 @@ CREATE OR REPLACE MACRO _const_minus(y, w, c) AS
 CREATE OR REPLACE MACRO _const_later_by(type STRUCT("TIMESTAMP_NS" TEXT), t, seconds) AS
     make_timestamp_ns((epoch_ns(t) + round(seconds * 1e9)::HUGEINT)::BIGINT),
   (type STRUCT("TIMESTAMPTZ_NS" TEXT), t, seconds) AS
-    (make_timestamp_ns((epoch_ns(t) + round(seconds * 1e9)::HUGEINT)::BIGINT) || '+00')::TIMESTAMPTZ_NS,
+    (make_timestamp_ns(
+      (epoch_ns(t) + round(seconds * 1e9)::HUGEINT)::BIGINT) || '+00')::TIMESTAMPTZ_NS,
   (type STRUCT("DATE" TEXT), t, seconds) AS t + to_microseconds(round(seconds * 1e6)::BIGINT),
   (type, t, seconds) AS cast_to_type(t + to_microseconds(round(seconds * 1e6)::BIGINT), t);
 
@@ -79,15 +80,18 @@ CREATE OR REPLACE MACRO _const_later(t, seconds) AS _const_later_by(_const_on_ty
 
 CREATE OR REPLACE MACRO _const_earliest(y, w) AS min(y) FILTER (_const_used(y, w));
 
--- A column as a list of doubles, or NULL if it was omitted. Times become seconds since the group's earliest y.
+-- A column as a list of doubles, or NULL if it was omitted. Times become seconds since the group's
+-- earliest y.
 CREATE OR REPLACE MACRO _const_column_by(kind STRUCT(number TEXT), x, y, w) AS
     _const_list(_const_number(x), y, w),
   (kind STRUCT(other TEXT), x, y, w) AS NULL::DOUBLE[],
   (kind, x, y, w) AS invoke(
-    lambda _times, _earliest: list_transform(_times, lambda _time: _const_elapsed(_time, _earliest)),
+    lambda _times, _earliest:
+      list_transform(_times, lambda _time: _const_elapsed(_time, _earliest)),
     _const_list(x, y, w), _const_earliest(y, w));
 
-CREATE OR REPLACE MACRO _const_column(x, y, w) AS _const_column_by(_const_on(_const_kind(x)), x, y, w);
+CREATE OR REPLACE MACRO _const_column(x, y, w) AS
+  _const_column_by(_const_on(_const_kind(x)), x, y, w);
 
 -- f(ys, ws, cs) for a group whose rows pass the checks; `otherwise` if a y is not finite.
 CREATE OR REPLACE MACRO _const_with_lists(loss, y, w, c, param, otherwise, f) AS CASE

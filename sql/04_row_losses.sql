@@ -7,6 +7,8 @@ CREATE OR REPLACE MACRO _const_expm1(x) AS tanh(x / 2) * (exp(x) + 1);
 -- With ieee_floating_point_ops off, ln(0) and x / 0 are errors.
 CREATE OR REPLACE MACRO _const_ln(x) AS CASE WHEN x = 0 THEN '-inf'::DOUBLE ELSE ln(x) END;
 
+CREATE OR REPLACE MACRO _const_square(r) AS r * r;
+
 -- |r|, or with q the pinball tilt.
 CREATE OR REPLACE MACRO _const_tilt(r, q) AS
   CASE WHEN q IS NULL THEN abs(r) WHEN r >= 0 THEN q * r ELSE (q - 1) * r END;
@@ -16,7 +18,8 @@ CREATE OR REPLACE MACRO _const_tweedie_shape(x, power) AS invoke(
   lambda _log, _j, _k: x * _const_expm1(_j * _log) / _j - _const_expm1(_k * _log) / _k,
   ln(x), 1 - power + 1e-200, 2 - power + 1e-200);
 
--- shape(y / c) is half the deviance at c = 1. Near y = c it cancels, so a series in r / c takes over.
+-- shape(y / c) is half the deviance at c = 1. Near y = c it cancels, so a series in r / c takes
+-- over.
 CREATE OR REPLACE MACRO _const_deviance(y, c, r, power, shape) AS CASE
   WHEN c = 0 OR isinf(c) THEN CASE WHEN y = c THEN 0 ELSE 'inf'::DOUBLE END
   ELSE invoke(lambda _c, _u, _ratio, _power: 2 * pow(_c, 2 - _power) * CASE
@@ -76,7 +79,8 @@ CREATE OR REPLACE MACRO _const_formula(name STRUCT(mae TEXT), y, c, r, rest, q, 
 
 -- The loss of predicting origin + shift.
 CREATE OR REPLACE MACRO _const_row_loss(loss, y, origin, shift, q, param) AS _const_formula(
-  _const_on(_const_name(loss)), y, origin + shift, y - origin - shift, 1 - origin - shift, q, param);
+  _const_on(_const_name(loss)), y, origin + shift, y - origin - shift, 1 - origin - shift, q,
+    param);
 
 -- (mean of t^p)^(1/p). Dividing by the largest t keeps the powers in range.
 CREATE OR REPLACE MACRO _const_norm(ts, ws, p) AS invoke(lambda _ts: invoke(lambda _top: CASE

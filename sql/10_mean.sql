@@ -19,15 +19,19 @@ CREATE OR REPLACE MACRO _const_mean_fit(ys, ws) AS invoke(
     _const_average(list_transform(ys, lambda _y: _y - _rough), ws)),
   _const_snap(_const_average(ys, ws), ys[1], 1e-6));
 
--- The mean of ln(1 + y), taken relative to the smallest y so that a large offset costs no digits.
+-- ln(1 + y), taken relative to the least y so that a large offset costs no digits.
+CREATE OR REPLACE MACRO _const_logs_above(ys, least_y) AS
+  list_transform(ys, lambda _y: _const_log1p((_y - least_y) / (1 + least_y)));
+
 CREATE OR REPLACE MACRO _const_log_mean_fit(ys, ws) AS invoke(
   lambda _least: _const_point(_least, (1 + _least) * invoke(lambda _log: _const_expm1(_log),
-    _const_average(list_transform(ys, lambda _y: _const_log1p((_y - _least) / (1 + _least))), ws))),
+    _const_average(_const_logs_above(ys, _least), ws))),
   list_min(ys));
 
 -- q * high + (1 - q) * low. Without q it is the midrange.
 CREATE OR REPLACE MACRO _const_range_fit(low, high, q) AS invoke(lambda _low, _high: CASE
   WHEN q > 0.5 THEN _const_point(_high, (1 - q) * _low - (1 - q) * _high)
-  WHEN isinf(_high - _low) THEN _const_point(_low + coalesce(q, 0.5) * _high, -coalesce(q, 0.5) * _low)
+  WHEN isinf(_high - _low)
+    THEN _const_point(_low + coalesce(q, 0.5) * _high, -coalesce(q, 0.5) * _low)
   ELSE _const_point(_low, coalesce(q, 0.5) * (_high - _low))
 END, low, high);

@@ -1,18 +1,26 @@
 -- Quantiles. The minimisers of the pinball loss run from the first value whose cumulative share of
 -- the weight reaches q to the first whose share passes it. Shares within 1e-14 are equal.
 
-CREATE OR REPLACE MACRO _const_below(q) AS greatest(1e-300, least(1, q - 1e-14));
-CREATE OR REPLACE MACRO _const_above(q) AS greatest(0, least(1, q + 1e-14));
+-- quantile_disc refuses a bad level while it binds, before our own check can explain it.
+CREATE OR REPLACE MACRO _const_level(q, nudge := 0) AS
+  greatest(1e-300, least(1, coalesce(q + nudge, 0.5 + nudge)));
+CREATE OR REPLACE MACRO _const_below(q) AS _const_level(q, -1e-14);
+CREATE OR REPLACE MACRO _const_above(q) AS _const_level(q, 1e-14);
+
+-- The state of a search: the (y, w) pairs still in question, the share of those passed over below
+-- them, and the least (y, cumulative share) that is known to reach the level.
+CREATE OR REPLACE MACRO _const_unsearched(ys, ws) AS
+  {pairs: list_zip(ys, ws), passed: 0e0, found: NULL::TUPLE(DOUBLE, DOUBLE)};
 
 -- The median of about `size` evenly spaced (y, w) pairs.
-CREATE OR REPLACE MACRO _const_keys(pairs) AS list_transform(pairs, lambda _keyed: _keyed[1]);
-
-CREATE OR REPLACE MACRO _const_pivot(pairs, size) AS
-  list_aggregate(_const_keys(list_slice(pairs, 1, -1, 1 + len(pairs) // size)), 'quantile_disc', 0.5);
+CREATE OR REPLACE MACRO _const_pivot(pairs, size) AS list_aggregate(
+  list_transform(range(1, len(pairs) + 1, 1 + len(pairs) // size), lambda _at: pairs[_at][1]),
+  'quantile_disc', 0.5);
 
 -- Keeps the side of the pivot that holds the answer. `share` is the weight up to the pivot.
 CREATE OR REPLACE MACRO _const_narrow(search, split, share, level) AS {
-  pairs: list_filter(search['pairs'], lambda _pair: (_pair[1] < split) = (share >= level) AND _pair[1] <> split),
+  pairs: list_filter(search['pairs'], lambda _pair: (_pair[1] < split) = (share >= level)
+    AND _pair[1] <> split),
   passed: CASE WHEN share < level THEN share ELSE search['passed'] END,
   found: CASE WHEN share >= level THEN (split, share) ELSE search['found'] END
 };
@@ -20,25 +28,27 @@ CREATE OR REPLACE MACRO _const_narrow(search, split, share, level) AS {
 -- Narrows to at most 64 pairs, in linear time. The pivot's sample doubles each round until it is
 -- the whole list, which then halves each round, so no order of the rows needs more rounds.
 CREATE OR REPLACE MACRO _const_select(ys, ws, level) AS list_reduce(
-  range(CASE WHEN len(ys) > 64 THEN 2 * log2(len(ys)) - 9 ELSE 0 END::INT),
+  range((2 * log2(len(ys)))::INT - 9),
   lambda _search, _round: invoke(
     lambda _cut: _const_narrow(_search, _cut[1], _cut[2], level),
     invoke(
       lambda _pivot: (_pivot, _search['passed'] + _const_fsum(list_transform(_search['pairs'],
         lambda _pair: (_pair[1] <= _pivot)::DOUBLE * _pair[2]))),
       _const_pivot(_search['pairs'], 64 << least(_round, 40)))),
-  {pairs: list_zip(ys, ws), passed: 0e0, found: NULL::TUPLE(DOUBLE, DOUBLE)});
+  _const_unsearched(ys, ws));
 
 -- (The first value whose cumulative share reaches `level`, that share). The last few pairs are
 -- quicker to sort and add up than to select from.
 CREATE OR REPLACE MACRO _const_reach(ys, ws, level) AS invoke(
   lambda _rest: invoke(
-    lambda _sum: CASE WHEN _sum[2] >= level THEN _sum ELSE coalesce(_rest['found'], (list_max(ys), 1)) END,
+    lambda _sum: CASE WHEN _sum[2] >= level THEN _sum
+      ELSE coalesce(_rest['found'], (list_max(ys), 1)) END,
     list_reduce(
-      list_select(_rest['pairs'], list_grade_up(_const_keys(_rest['pairs']), 'ASC')),
-      lambda _sum, _pair: CASE WHEN _sum[2] < level THEN (_pair[1], _sum[2] + _pair[2]) ELSE _sum END,
+      list_sort(_rest['pairs'], 'ASC', 'NULLS LAST'),
+      lambda _sum, _pair: CASE WHEN _sum[2] < level THEN (_pair[1], _sum[2] + _pair[2])
+        ELSE _sum END,
       (0e0, _rest['passed']))),
-  _const_select(ys, ws, level));
+  CASE WHEN len(ys) > 64 THEN _const_select(ys, ws, level) ELSE _const_unsearched(ys, ws) END);
 
 -- The first values to reach two cumulative shares, which must be constants. One search often
 -- answers both.
@@ -54,7 +64,7 @@ CREATE OR REPLACE MACRO _const_between(cuts) AS
   invoke(lambda _cuts: {origin: 0e0, lower: _cuts[1], upper: _cuts[2]}, cuts);
 
 CREATE OR REPLACE MACRO _const_quantile_fit(ys, ws, q) AS _const_between(
-  _const_cuts(ys, ws, _const_below(coalesce(q, 0.5)), _const_above(coalesce(q, 0.5))));
+  _const_cuts(ys, ws, _const_below(q), _const_above(q)));
 
 -- |y - c| / |y| is the absolute error with weights w / |y|.
 CREATE OR REPLACE MACRO _const_relative_fit(ys, ws, cs) AS invoke(

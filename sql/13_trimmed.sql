@@ -1,20 +1,16 @@
 -- Trimmed and winsorized losses are the squared error of adjusted rows.
 
-CREATE OR REPLACE MACRO _const_share_where(ys, ws, test) AS
-  _const_average(list_transform(ys, lambda _y: invoke(test, _y)::DOUBLE), ws);
-
 -- The part of an edge value's weight that is left once the rows beyond it have gone.
-CREATE OR REPLACE MACRO _const_kept(ys, ws, edge, beyond, trim) AS greatest(1e-14, 1 -
-  (trim - _const_share_where(ys, ws, beyond))
-  / _const_share_where(ys, ws, lambda _value: _value = edge));
+CREATE OR REPLACE MACRO _const_kept(ys, ws, edge, side, trim) AS greatest(1e-14, 1
+  - (trim - _const_average(list_transform(ys, lambda _y: (side * (_y - edge) > 0)::DOUBLE), ws))
+  / _const_average(list_transform(ys, lambda _y: (_y = edge)::DOUBLE), ws));
 
 CREATE OR REPLACE MACRO _const_trimmed_weights(ys, ws, low, high, trim) AS _const_normalize(invoke(
   lambda _low_kept, _high_kept: list_transform(ys, lambda _y, _i: coalesce(ws[_i], 1) * CASE
     WHEN _y = low THEN _low_kept WHEN _y = high THEN _high_kept
     ELSE (_y > low AND _y < high)::DOUBLE
   END),
-  _const_kept(ys, ws, low, lambda _value: _value < low, trim),
-  _const_kept(ys, ws, high, lambda _value: _value > high, trim)));
+  _const_kept(ys, ws, low, -1, trim), _const_kept(ys, ws, high, 1, trim)));
 
 -- f(residuals, weights) after trimming or capping by y. Trimmed rows are capped too, and lose their
 -- cs, so that no outlier overflows on its way to a weight of 0.

@@ -4,14 +4,16 @@
 CREATE OR REPLACE MACRO _const_sum_runs(pairs) AS invoke(
   lambda _sorted: invoke(
     lambda _ends, _weights: list_transform(_ends, lambda _end, _run: (_sorted[_end][1],
-      _const_fsum(list_select(_weights, range(CASE WHEN _run = 1 THEN 1 ELSE _ends[_run - 1] + 1 END, _end + 1))))),
+      _const_fsum(list_select(_weights,
+        range(CASE WHEN _run = 1 THEN 1 ELSE _ends[_run - 1] + 1 END, _end + 1))))),
     list_filter(range(1, len(_sorted) + 1),
       lambda _at: _sorted[_at][1] IS DISTINCT FROM _sorted[_at + 1][1]),
     list_transform(_sorted, lambda _pair: _pair[2])),
   list_sort(pairs, 'ASC', 'NULLS LAST'));
 
 CREATE OR REPLACE MACRO _const_counts_by(how STRUCT("BOOLEAN" TEXT), label, y, w) AS
-    list_transform(map_entries(histogram(label)), lambda _entry: (_entry['key'], _entry['value']::DOUBLE)),
+    list_transform(map_entries(histogram(label)), lambda _entry:
+      (_entry['key'], _entry['value']::DOUBLE)),
   (how, label, y, w) AS _const_sum_runs(_const_list((label, _const_number(w)), y, w));
 
 CREATE OR REPLACE MACRO _const_tally(loss, y, w) AS invoke(
@@ -28,20 +30,23 @@ CREATE OR REPLACE MACRO _const_mode(tally) AS invoke(lambda _tally: invoke(
   lambda _most: _const_first_label(_tally, lambda _share: _share >= _most - 1e-14),
   list_max(_const_values(_tally))), tally);
 
-CREATE OR REPLACE MACRO _const_map(pairs) AS map_from_entries(list_sort(pairs, 'ASC', 'NULLS LAST'));
+CREATE OR REPLACE MACRO _const_map(pairs) AS
+  map_from_entries(list_sort(pairs, 'ASC', 'NULLS LAST'));
 
 -- f(share, 1 - share), summed over the labels. A share near 1 takes its rest from the others.
 CREATE OR REPLACE MACRO _const_sum_shares(tally, f) AS invoke(lambda _shares: invoke(
   lambda _minor: _const_fsum(list_transform(_shares, lambda _share:
     invoke(f, _share, CASE WHEN _share > 0.75 THEN _minor ELSE 1 - _share END))),
-  _const_fsum(list_transform(_shares, lambda _share: CASE WHEN _share > 0.75 THEN 0 ELSE _share END))),
+  _const_fsum(list_transform(_shares, lambda _share: CASE WHEN _share > 0.75 THEN 0
+    ELSE _share END))),
   _const_values(tally));
 
 CREATE OR REPLACE MACRO _const_minority(tally) AS invoke(
   lambda _shares: CASE WHEN len(_shares) = 1 THEN 0 ELSE _const_fsum(_shares[2:]) END,
   list_sort(_const_values(tally), 'DESC', 'NULLS LAST'));
 
-CREATE OR REPLACE MACRO _const_cost(costs, actual, predicted) AS coalesce(costs[actual][predicted]::DOUBLE,
+CREATE OR REPLACE MACRO _const_cost(costs, actual, predicted) AS
+  coalesce(costs[actual][predicted]::DOUBLE,
   CASE WHEN costs[actual] IS NULL THEN _const_fail('cost', 'y must be a label of costs', actual)
     ELSE _const_fail('cost', 'pred must be a label of costs', predicted) END);
 
@@ -50,7 +55,8 @@ CREATE OR REPLACE MACRO _const_expected_costs(tally, costs) AS invoke(
   lambda _tally, _costs: list_transform(map_keys(_costs), lambda _guess: (
     CASE WHEN cast_to_type(_guess, _tally[1][1]) = _guess THEN cast_to_type(_guess, _tally[1][1])
       ELSE _const_fail('cost', 'the labels of costs must have y''s type', _guess) END,
-    _const_fsum(list_transform(_tally, lambda _pair: _pair[2] * _const_cost(_costs, _pair[1], _guess))))),
+    _const_fsum(list_transform(_tally, lambda _pair:
+      _pair[2] * _const_cost(_costs, _pair[1], _guess))))),
   tally, costs);
 
 CREATE OR REPLACE MACRO _const_cheapest(expected) AS invoke(lambda _expected: invoke(

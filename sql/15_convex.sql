@@ -34,26 +34,30 @@ END;
 CREATE OR REPLACE MACRO _const_golden(least_y, greatest_y, measure) AS list_reduce(range(250),
   lambda _at, _round: CASE
     WHEN _at[1][1] = _at[3][1]
-      OR isfinite(_at[2][2]) AND _const_close(greatest(_at[1][2], _at[3][2]), _at[2][2], 1e-14) THEN _at
+      OR isfinite(_at[2][2]) AND _const_close(greatest(_at[1][2], _at[3][2]), _at[2][2], 1e-14)
+        THEN _at
     ELSE invoke(lambda _tried: _const_section(_at[1], _at[2], _at[3], _tried),
       invoke(measure, _const_next_c(_at[1][1], _at[2][1], _at[3][1], _round, greatest_y)))
   END,
   (('-inf'::DOUBLE, 'nan'::DOUBLE), invoke(measure, least_y), ('inf'::DOUBLE, 'nan'::DOUBLE)))[2];
 
--- How far the loss stays level from `best` toward `edge`. The first try shows most minima are sharp.
+-- How far the loss stays level from `best` toward `edge`. The first try shows most minima are
+-- sharp.
 CREATE OR REPLACE MACRO _const_flat_until(best, edge, measure) AS list_reduce(range(32),
   lambda _span, _round: CASE WHEN abs(_span[2] - _span[1]) <= 1e-9 * abs(edge - best[1]) THEN _span
     ELSE invoke(
       lambda _tried: CASE WHEN _tried[2] <= best[2] + 1e-13 * abs(best[2])
         THEN (_tried[1], _span[2]) ELSE (_span[1], _tried[1]) END,
-      invoke(measure, _span[1] + (_span[2] - _span[1]) * CASE WHEN _round = 0 THEN 1e-6 ELSE 0.5 END))
+      invoke(measure, _span[1] + (_span[2] - _span[1]) * CASE WHEN _round = 0 THEN 1e-6
+        ELSE 0.5 END))
   END, (best[1], edge))[1];
 
 CREATE OR REPLACE MACRO _const_minimum(ys, measure) AS invoke(
   lambda _best: CASE WHEN abs(_best[1]) < 1e300 AND isfinite(_best[2])
     THEN list_avg(list_transform([list_min(ys), list_max(ys)],
       lambda _edge: _const_flat_until(_best, _edge, measure)))
-    ELSE error(concat('convex: the loss must have a finite minimum, got ', _best[2], ' at ', _best[1]))
+    ELSE error(concat('convex: the loss must have a finite minimum, got ', _best[2], ' at ',
+      _best[1]))
   END,
   invoke(lambda _least, _greatest: _const_golden(_least, _greatest, measure),
     list_min(ys), list_max(ys)));

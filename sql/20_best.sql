@@ -21,9 +21,11 @@ CREATE OR REPLACE MACRO _const_fit_by(solver STRUCT(quantile TEXT), loss, ys, ws
   (solver STRUCT(expectile TEXT), loss, ys, ws, cs, q, param) AS
     _const_smooth_fit(loss, _const_around_mean(ys, ws), ys, q, NULL),
   (solver STRUCT(robust TEXT), loss, ys, ws, cs, q, param) AS
-    _const_smooth_fit(loss, _const_around_median(loss, ys, ws, coalesce(param, 1)), ys, NULL, param),
+    _const_smooth_fit(loss, _const_around_median(loss, ys, ws, coalesce(param, 1)), ys, NULL,
+      param),
   (solver STRUCT(trimmed TEXT), loss, ys, ws, cs, q, param) AS
-    _const_with_trimmed(loss, ys, ws, cs, param, lambda _rest, _kept: _const_mean_fit(_rest, _kept)),
+    _const_with_trimmed(loss, ys, ws, cs, param, lambda _rest, _kept:
+      _const_mean_fit(_rest, _kept)),
   (solver STRUCT(log_mean TEXT), loss, ys, ws, cs, q, param) AS _const_log_mean_fit(ys, ws),
   (solver, loss, ys, ws, cs, q, param) AS _const_mean_fit(ys, ws);
 
@@ -44,7 +46,7 @@ CREATE OR REPLACE MACRO _const_number_fit_by(how STRUCT(mean TEXT), loss, y, w, 
   (how STRUCT(plain_quantile TEXT), loss, y, w, q, param) AS
     CASE WHEN isnan(sum(_const_checked(loss, y, w, param) * 0)) THEN _const_no_fit()
     ELSE _const_between(quantile_disc(_const_checked(loss, y, w, param),
-      [_const_below(coalesce(q, 0.5)), _const_above(coalesce(q, 0.5))])) END,
+      [_const_below(q), _const_above(q)])) END,
   (how, loss, y, w, q, param) AS _const_list_fit(loss, y, w, '0'::BIT, q, param);
 
 CREATE OR REPLACE MACRO _const_number_fit(loss, y, w, q, param) AS _const_number_fit_by(
@@ -68,7 +70,8 @@ CREATE OR REPLACE MACRO _const_best(family STRUCT(mode TEXT), loss, y, w, q, par
   (family STRUCT(cost TEXT), loss, y, w, q, param, costs) AS
     _const_cheapest(_const_expected_costs(_const_tally(loss, y, w), costs)),
   (family STRUCT(time TEXT), loss, y, w, q, param, costs) AS _const_best_time(loss, y, w, q, param),
-  (family STRUCT(duration TEXT), loss, y, w, q, param, costs) AS _const_best_time(loss, y, w, q, param),
+  (family STRUCT(duration TEXT), loss, y, w, q, param, costs) AS
+    _const_best_time(loss, y, w, q, param),
   (family, loss, y, w, q, param, costs) AS _const_centre(_const_number_fit(loss, y, w, q, param));
 
 CREATE OR REPLACE MACRO _const_param(p, delta, trim, power) AS

@@ -1,8 +1,14 @@
 -- The verbs const_score and const_skill.
 
 CREATE OR REPLACE MACRO _const_fit_loss(loss, ys, ws, fit, q, param) AS invoke(
-  lambda _fit: _const_average(list_transform(ys, lambda _y:
-    _const_row_loss(loss, _y, _fit['origin'], _fit['lower'], q, param)), ws), fit);
+  lambda _best: _const_average(
+    list_transform(ys, lambda _y: _const_row_loss(loss, _y, _best[1], _best[2], q, param)), ws),
+  invoke(lambda _fit: (_fit['origin'], _const_midpoint(_fit['lower'], _fit['upper'])), fit));
+
+CREATE OR REPLACE MACRO _const_variance(xs, ws) AS invoke(
+  lambda _fit: _const_average(
+    list_transform(xs, lambda _x: _const_square(_x - _fit['origin'] - _fit['lower'])), ws),
+  _const_mean_fit(xs, ws));
 
 CREATE OR REPLACE MACRO _const_fit_norm(ys, ws, fit, q, p) AS _const_norm(invoke(
   lambda _fit: list_transform(ys, lambda _y: _const_tilt(_y - _fit['origin'] - _fit['lower'], q)),
@@ -10,10 +16,17 @@ CREATE OR REPLACE MACRO _const_fit_norm(ys, ws, fit, q, p) AS _const_norm(invoke
 
 CREATE OR REPLACE MACRO _const_least_by(solver STRUCT(lp TEXT), loss, ys, ws, q, param) AS
     _const_fit_norm(ys, ws, _const_fit(loss, ys, ws, NULL, q, param), q, param),
+  (solver STRUCT(quantile TEXT), loss, ys, ws, q, param) AS invoke(
+    lambda _best: _const_average(list_transform(ys, lambda _y: _const_tilt(_y - _best, q)), ws),
+    CASE WHEN ws IS NULL THEN list_aggregate(ys, 'quantile_disc', _const_level(q))
+      ELSE _const_reach(ys, ws, _const_level(q))[1] END),
   (solver STRUCT(range TEXT), loss, ys, ws, q, param) AS list_max(ys) / 2 - list_min(ys) / 2,
   (solver STRUCT(trimmed TEXT), loss, ys, ws, q, param) AS
-    _const_with_trimmed(loss, ys, ws, NULL::DOUBLE[], param, lambda _rest, _kept:
-      _const_fit_loss(loss, _rest, _kept, _const_mean_fit(_rest, _kept), q, param)),
+    _const_with_trimmed(loss, ys, ws, NULL::DOUBLE[], param,
+      lambda _rest, _kept: _const_variance(_rest, _kept)),
+  (solver STRUCT(log_mean TEXT), loss, ys, ws, q, param) AS invoke(
+    lambda _logs: _const_variance(_logs, ws),
+    invoke(lambda _least: _const_logs_above(ys, _least), list_min(ys))),
   (solver, loss, ys, ws, q, param) AS
     _const_fit_loss(loss, ys, ws, _const_fit(loss, ys, ws, NULL::DOUBLE[], q, param), q, param);
 
@@ -54,16 +67,19 @@ CREATE OR REPLACE MACRO _const_pred_by(solver STRUCT(range TEXT), loss, y, w, c,
       _const_with_trimmed(loss, _ys, _ws, _cs, param, lambda _rest, _kept:
         _const_average(list_transform(_rest, lambda _r: _r * _r), _kept))),
   (solver, loss, y, w, c, q, param) AS
-    _const_pred_mean(loss, y, w, _const_pred_row(_const_on(_const_kind(y)), loss, y, w, c, q, param));
+    _const_pred_mean(loss, y, w,
+      _const_pred_row(_const_on(_const_kind(y)), loss, y, w, c, q, param));
 
 -- The loss of the predictions c; w is NULL wherever c is. Once NaN in the input is ruled out, a NaN
 -- can only be what an infinite c makes of a formula.
-CREATE OR REPLACE MACRO _const_pred(solver STRUCT(mode TEXT), loss, role, y, w, c, q, param, costs) AS
+CREATE OR REPLACE MACRO _const_pred(solver STRUCT(mode TEXT), loss, role, y, w, c, q, param,
+  costs) AS
     _const_label_mean(loss, y, w, (y <> _const_label(loss, role, c))::DOUBLE),
   (solver STRUCT(cost TEXT), loss, role, y, w, c, q, param, costs) AS
     _const_label_mean(loss, y, w, _const_cost(costs, y, c)),
   (solver STRUCT(shares TEXT), loss, role, y, w, c, q, param, costs) AS
-    _const_label_mean(loss, y, _const_complete_weight(c, w), _const_shares_loss(_const_on_type(c), loss, role, y, c)),
+    _const_label_mean(loss, y, _const_complete_weight(c, w),
+      _const_shares_loss(_const_on_type(c), loss, role, y, c)),
   (solver, loss, role, y, w, c, q, param, costs) AS CASE
     WHEN isnan(sum(_const_checked(loss, y, w, param) * 0))
       OR isnan(max(_const_if_used(y, w, _const_in_domain(loss, role, c, param)))) THEN 'nan'::DOUBLE
@@ -71,7 +87,8 @@ CREATE OR REPLACE MACRO _const_pred(solver STRUCT(mode TEXT), loss, role, y, w, 
       _const_pred_by(_const_on(_const_solver(loss)), loss, y, w, c, q, param))
   END;
 
-CREATE OR REPLACE MACRO _const_loss_by(type STRUCT("BIT" TEXT), loss, role, y, w, c, q, param, costs) AS
+CREATE OR REPLACE MACRO _const_loss_by(type STRUCT("BIT" TEXT), loss, role, y, w, c, q, param,
+  costs) AS
     _const_least(_const_on(_const_solver(loss)), loss, y, w, q, param, costs),
   (type, loss, role, y, w, c, q, param, costs) AS
     _const_pred(_const_on(_const_solver(loss)), loss, role, y, w, c, q, param, costs);
@@ -100,7 +117,8 @@ CREATE OR REPLACE MACRO _const_compare(loss, y, w, pred, baseline, q, param, cos
   _const_loss(loss, 'pred', y, w, pred, q, param, costs),
   _const_loss(loss, 'baseline', y, w, baseline, q, param, costs));
 
-CREATE OR REPLACE MACRO _const_skill(solver STRUCT(shares TEXT), loss, y, w, pred, baseline, q, param, costs) AS
+CREATE OR REPLACE MACRO _const_skill(solver STRUCT(shares TEXT), loss, y, w, pred, baseline, q,
+  param, costs) AS
     _const_compare(loss, y, _const_complete_weight(pred, _const_complete_weight(baseline, w)),
       pred, baseline, q, param, costs),
   (solver, loss, y, w, pred, baseline, q, param, costs) AS

@@ -20,7 +20,8 @@ CREATE OR REPLACE MACRO _const_logit_pull(y, z) AS invoke(
 CREATE OR REPLACE MACRO _const_logit_step(ys, ws, cs) AS invoke(
   lambda _problem: CASE WHEN isinf(_problem['origin']) THEN _problem['origin']
     ELSE _problem['origin'] + _const_root(_problem, lambda _rows, _c: 4 * _const_average(
-      list_transform(ys, lambda _y, _i: _const_logit_pull(_y, cs[_i] + _rows['origin'] + _c)), ws)) END,
+      list_transform(ys, lambda _y, _i: _const_logit_pull(_y, cs[_i] + _rows['origin'] + _c)),
+        ws)) END,
   invoke(lambda _odds, _centre: {
     origin: _odds - _centre, low: _centre - list_max(cs), high: _centre - list_min(cs), unit: 1e0
   }, _const_log_odds(ys, ws, cs, 0), _const_average(cs, ws)));
@@ -42,9 +43,11 @@ CREATE OR REPLACE MACRO _const_intercept(how STRUCT(residual TEXT), loss, y, w, 
     _const_centre(_const_number_fit(loss, _const_minus(y, w, c), w, q, param)),
   (how STRUCT(centred_log TEXT), loss, y, w, c, q, param) AS
     _const_centred_logs(_const_tally(loss, y, w)),
-  (how STRUCT(plain_log TEXT), loss, y, w, c, q, param) AS _const_log_of(_const_stream_mean(loss, y, w, param)),
+  (how STRUCT(plain_log TEXT), loss, y, w, c, q, param) AS
+    _const_log_of(_const_stream_mean(loss, y, w, param)),
   (how STRUCT(plain_odds TEXT), loss, y, w, c, q, param) AS
-    (_const_log_of(_const_stream_mean(loss, y, w, param)) - _const_log_of(_const_pred_mean(loss, y, w, 1 - _const_number(y))))
+    (_const_log_of(_const_stream_mean(loss, y, w, param)) - _const_log_of(
+      _const_pred_mean(loss, y, w, 1 - _const_number(y))))
     / CASE WHEN lower(loss) = 'exponential' THEN 2 ELSE 1 END,
   (how, loss, y, w, c, q, param) AS
     _const_with_lists(loss, y, w, c, param, 'nan'::DOUBLE, lambda _ys, _ws, _cs: CASE
@@ -52,7 +55,8 @@ CREATE OR REPLACE MACRO _const_intercept(how STRUCT(residual TEXT), loss, y, w, 
       ELSE _const_step(_const_on(_const_link(loss)), loss, _ys, _ws, _cs, q, param) END);
 
 -- Most intercepts are a best constant: of y - offset, or, without an offset, under the link.
-CREATE OR REPLACE MACRO _const_intercept_method(link, solver, c) AS invoke(lambda _link, _solver: CASE
+CREATE OR REPLACE MACRO _const_intercept_method(link, solver, c) AS
+  invoke(lambda _link, _solver: CASE
   WHEN _link = 'centred_log' THEN _link
   WHEN _link = 'identity' AND (_solver NOT IN ('trimmed', 'relative') OR NOT _const_given(c))
     THEN 'residual'
@@ -70,7 +74,8 @@ CREATE OR REPLACE MACRO const_intercept(y, loss, "offset" := '0'::BIT, weight :=
     END, _const_link(loss)),
     _const_call_problem(loss, y, weight, q, p, delta, trim, power, costs),
     _const_pred_problem(loss, 'offset', y, "offset")),
-  _const_intercept(_const_on(_const_intercept_method(_const_link(loss), _const_solver(loss), "offset")),
+  _const_intercept(
+    _const_on(_const_intercept_method(_const_link(loss), _const_solver(loss), "offset")),
     loss, y, CASE WHEN "offset" IS NOT NULL THEN weight END, "offset",
     q::DOUBLE, _const_param(p, delta, trim, power)));
 
