@@ -1,7 +1,11 @@
 """What a benchmark case is, the data that cases share, and how they are timed."""
 
+import multiprocessing
+import resource
+import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -74,3 +78,15 @@ def seconds(job: Job) -> float:
         job()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def in_own_process(function: Callable[..., object], *arguments: object):
+    """The result of a call whose peak memory no earlier call can have raised."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_bytes() -> int:
+    """The most resident memory that this process has held."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -1,13 +1,9 @@
 """Peak memory and time on a scan of a large Parquet file, each job in a process of its own."""
 
 import argparse
-import multiprocessing
 import re
-import resource
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +11,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 import polars_const as const
+from benchmarks.harness import in_own_process, peak_bytes
 
 LIMIT_GB = 1.5
 JOBS = {
@@ -56,9 +53,7 @@ def run(name: str, path: Path) -> tuple[float, float]:
     """Seconds, and the peak resident memory of the whole process in GB."""
     start = time.perf_counter()
     JOBS[name](pl.scan_parquet(path))
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return time.perf_counter() - start, peak / 1e9
+    return time.perf_counter() - start, peak_bytes() / 1e9
 
 
 def main() -> None:
@@ -67,16 +62,12 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=100_000_000)
     parser.add_argument("--groups", type=int, default=50_000)
     options = parser.parse_args()
-    spawn = multiprocessing.get_context("spawn")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool,
-    ):
+    with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "rows.parquet"
-        pool.submit(write, path, options.rows, options.groups).result()
+        in_own_process(write, path, options.rows, options.groups)
         print("| job | seconds | peak GB | must | met |\n| --- | --- | --- | --- | --- |")
         for name in filter(re.compile(options.pattern).search, JOBS):
-            seconds, peak = pool.submit(run, name, path).result()
+            seconds, peak = in_own_process(run, name, path)
             verdict = f"{LIMIT_GB} | {str(peak < LIMIT_GB).lower()}" if name in LIMITED else " | "
             print(f"| {name} | {seconds:.1f} | {peak:.2f} | {verdict} |", flush=True)
 
