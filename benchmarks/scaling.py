@@ -29,6 +29,8 @@ def measure(engine: str, loss: str, size: tuple[int, int, int]) -> tuple[float, 
     """The time of a score, and the peak memory beyond that of the same call on a few rows."""
     (target, params), con = LOSSES[loss], const.register(duckdb.connect())
 
+    con.execute("SET enable_progress_bar = false")
+
     def job(rows: pl.DataFrame):
         if engine == "polars":
             return partial(rows.group_by("g").agg, const.score(target, loss, weight="w", **params))
