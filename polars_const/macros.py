@@ -1,6 +1,7 @@
 """Load the SQL macros into DuckDB."""
 
-from importlib.resources import files
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -13,8 +14,7 @@ def script() -> str:
     >>> "CREATE OR REPLACE MACRO const_best(" in script()
     True
     """
-    paths = [path for path in files("polars_const").joinpath("sql").iterdir()]
-    paths = sorted((path for path in paths if path.name.endswith(".sql")), key=lambda p: p.name)
+    paths = sorted((Path(__file__).parent / "sql").glob("*.sql"))
     return "\n".join(path.read_text(encoding="utf-8") for path in paths)
 
 
@@ -32,7 +32,12 @@ def register(con: "DuckDBPyConnection", persist: bool = False) -> "DuckDBPyConne
     [(2.0,)]
     """
     sql = script()
-    if not persist:
+    if persist:
+        # A bare name would give the comment to a temporary macro of that name, if there is one.
+        [(database, schema)] = con.execute("SELECT current_database(), current_schema()").fetchall()
+        home = "".join('"' + name.replace('"', '""') + '".' for name in (database, schema))
+        sql = re.sub(r"COMMENT ON MACRO (TABLE )?", lambda start: start[0] + home, sql)
+    else:
         sql = sql.replace("CREATE OR REPLACE MACRO", "CREATE OR REPLACE TEMP MACRO")
     con.execute(sql)
     return con

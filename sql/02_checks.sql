@@ -4,6 +4,9 @@
 CREATE OR REPLACE MACRO _const_fail(loss, rule, value) AS
   error(concat(_const_name(loss), ': ', rule, ', got ', value::TEXT));
 
+-- Fails after aggregation, by a cast: error() there would keep HAVING from using a call's alias.
+CREATE OR REPLACE MACRO _const_abort(message) AS message::TEXT::DOUBLE;
+
 CREATE OR REPLACE MACRO _const_message(loss, problem) AS CASE
   WHEN _const_solver(loss) IS NOT NULL THEN _const_name(loss) || ': ' || problem
   ELSE concat('unknown loss ''', loss, '''; choose from ',
@@ -33,6 +36,12 @@ CREATE OR REPLACE MACRO _const_kind(x) AS CASE
   WHEN typeof([x]) = 'INTERVAL[]' THEN 'duration'
   ELSE 'other'
 END;
+
+-- Macros that tell times from numbers have just one typed overload, so that a misspelt column,
+-- which has no type, reaches DuckDB's own message.
+CREATE OR REPLACE MACRO _const_on_kind(x) AS _const_on(CASE
+  WHEN typeof([x]) SIMILAR TO '(DATE|INTERVAL|TIMESTAMP[\w ]*)..' THEN 'time' ELSE 'number'
+END);
 
 CREATE OR REPLACE MACRO _const_on_type(x) AS _const_on(regexp_extract(typeof([x]), '\w+'));
 
@@ -80,17 +89,16 @@ CREATE OR REPLACE MACRO _const_parameter_problem(loss, q, p, delta, trim, power,
     ], lambda _entry: CASE
       WHEN _entry[2] IS NULL THEN CASE WHEN _entry[1] IN _takes
         THEN concat('needs the parameter ', _entry[1], ', ', _entry[4]) END
-      WHEN NOT list_has_any(_takes, [_entry[1], _entry[1] || '?']) THEN concat('has no parameter ',
-        _entry[1], '; it takes ',
+      WHEN NOT list_has_any(_takes, [_entry[1], _entry[1] || '?'])
+        THEN concat('has no parameter ', _entry[1], '; it takes ',
           coalesce(nullif(rtrim(trim(_takes::TEXT, '[]'), '?'), ''), 'none'))
       WHEN NOT _entry[3] THEN concat(_entry[1], ' must be ', _entry[4], ', got ', _entry[2])
     END)), regexp_extract_all(_const_parameters(loss), '[^,]+')),
   _const_costs_problem(_const_on_type(costs), costs));
 
 CREATE OR REPLACE MACRO _const_call_problem(loss, y, w, q, p, delta, trim, power, costs) AS
-  coalesce(
-  _const_parameter_problem(loss, q, p, delta, trim, power, costs),
-  _const_target_problem(_const_domain(loss), y, w));
+  coalesce(_const_parameter_problem(loss, q, p, delta, trim, power, costs),
+    _const_target_problem(_const_domain(loss), y, w));
 
 CREATE OR REPLACE MACRO _const_power(loss, param) AS
   CASE lower(loss) WHEN 'poisson' THEN 1 WHEN 'gamma' THEN 2 ELSE param END;
@@ -132,6 +140,5 @@ CREATE OR REPLACE MACRO _const_checked(loss, y, w, param) AS
 
 CREATE OR REPLACE MACRO _const_used(y, w) AS y IS NOT NULL AND _const_number(w) > 0;
 
--- The default weight is TRUE. Any Boolean weight only selects rows, so it takes the same fast
--- paths.
+-- The default weight is TRUE. Any Boolean weight only selects rows, so it is as fast as none.
 CREATE OR REPLACE MACRO _const_weighted(w) AS typeof(first(w)) <> 'BOOLEAN';

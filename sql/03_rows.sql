@@ -11,7 +11,8 @@ CREATE OR REPLACE MACRO _const_weighted_mean(x, w, total) AS invoke(
   total, fsum(x * (w * 2 ^ 1000)), fsum(x * w), fsum(x * (w * 2 ^ -1000)));
 
 CREATE OR REPLACE MACRO _const_finite_total(loss, total) AS invoke(lambda _total: CASE
-  WHEN isinf(_total) THEN _const_fail(loss, 'the total weight must be finite', _total) ELSE _total
+  WHEN isinf(_total) THEN _const_abort(loss || ': the total weight must be finite, got inf')
+  ELSE _total
 END, total);
 
 CREATE OR REPLACE MACRO _const_total(loss, y, w) AS
@@ -45,7 +46,7 @@ CREATE OR REPLACE MACRO _const_list(x, y, w) AS list(x) FILTER (_const_used(y, w
 CREATE OR REPLACE MACRO _const_shares_of_weight(loss, y, w) AS CASE WHEN _const_weighted(w)
   THEN _const_divide(_const_list(_const_number(w), y, w), _const_total(loss, y, w)) END;
 
--- A time or duration in whole nanoseconds. Anything else is an omitted offset, so 0.
+-- A time or duration in whole nanoseconds; 0 for an omitted offset.
 CREATE OR REPLACE MACRO _const_nanoseconds(x) AS CASE
   WHEN typeof(x) = 'TIMESTAMP_NS' THEN epoch_ns(x::TIMESTAMP_NS)
   WHEN typeof(x) = 'TIMESTAMPTZ_NS' THEN epoch_ns(x::TIMESTAMPTZ_NS)
@@ -58,21 +59,23 @@ END;
 -- a - b, in seconds for times. Subtracting in integers first keeps every tick.
 CREATE OR REPLACE MACRO _const_elapsed(a, b) AS coalesce(
   (_const_nanoseconds(a) - _const_nanoseconds(b))::DOUBLE / 1e9,
-  error('a time must be finite, got infinity'));
+  _const_abort('a time must be finite, got infinity'));
 
 CREATE OR REPLACE MACRO _const_minus_by(kind STRUCT(number TEXT), y, w, c) AS
     _const_number(y) - _const_number(c),
   (kind, y, w, c) AS CASE WHEN _const_used(y, w) THEN _const_elapsed(y, c) END;
 
 CREATE OR REPLACE MACRO _const_minus(y, w, c) AS
-  _const_minus_by(_const_on(_const_kind(y)), y, w, c);
+  _const_minus_by(_const_on_kind(y), y, w, c);
 
 -- A time plus seconds, to the nearest tick of its type. A date becomes a timestamp.
+CREATE OR REPLACE MACRO _const_later_ns(t, seconds) AS
+  make_timestamp_ns((epoch_ns(t) + round(seconds * 1e9)::HUGEINT)::BIGINT);
+
 CREATE OR REPLACE MACRO _const_later_by(type STRUCT("TIMESTAMP_NS" TEXT), t, seconds) AS
-    make_timestamp_ns((epoch_ns(t) + round(seconds * 1e9)::HUGEINT)::BIGINT),
+    _const_later_ns(t, seconds),
   (type STRUCT("TIMESTAMPTZ_NS" TEXT), t, seconds) AS
-    (make_timestamp_ns(
-      (epoch_ns(t) + round(seconds * 1e9)::HUGEINT)::BIGINT) || '+00')::TIMESTAMPTZ_NS,
+    (_const_later_ns(t, seconds) || '+00')::TIMESTAMPTZ_NS,
   (type STRUCT("DATE" TEXT), t, seconds) AS t + to_microseconds(round(seconds * 1e6)::BIGINT),
   (type, t, seconds) AS cast_to_type(t + to_microseconds(round(seconds * 1e6)::BIGINT), t);
 
@@ -80,18 +83,16 @@ CREATE OR REPLACE MACRO _const_later(t, seconds) AS _const_later_by(_const_on_ty
 
 CREATE OR REPLACE MACRO _const_earliest(y, w) AS min(y) FILTER (_const_used(y, w));
 
--- A column as a list of doubles, or NULL if it was omitted. Times become seconds since the group's
--- earliest y.
+-- A column as a list of doubles. Times become seconds since the group's earliest y.
 CREATE OR REPLACE MACRO _const_column_by(kind STRUCT(number TEXT), x, y, w) AS
     _const_list(_const_number(x), y, w),
-  (kind STRUCT(other TEXT), x, y, w) AS NULL::DOUBLE[],
   (kind, x, y, w) AS invoke(
     lambda _times, _earliest:
       list_transform(_times, lambda _time: _const_elapsed(_time, _earliest)),
     _const_list(x, y, w), _const_earliest(y, w));
 
 CREATE OR REPLACE MACRO _const_column(x, y, w) AS
-  _const_column_by(_const_on(_const_kind(x)), x, y, w);
+  _const_column_by(_const_on_kind(x), x, y, w);
 
 -- f(ys, ws, cs) for a group whose rows pass the checks; `otherwise` if a y is not finite.
 CREATE OR REPLACE MACRO _const_with_lists(loss, y, w, c, param, otherwise, f) AS CASE
@@ -99,7 +100,7 @@ CREATE OR REPLACE MACRO _const_with_lists(loss, y, w, c, param, otherwise, f) AS
   WHEN _const_column(y, y, w) IS NOT NULL THEN invoke(f,
     _const_column(y, y, w),
     _const_shares_of_weight(loss, y, w),
-    _const_column(c, y, w))
+    CASE WHEN _const_given(first(c)) THEN _const_column(c, y, w) END)
 END;
 
 CREATE OR REPLACE MACRO _const_subtract(ys, cs) AS CASE WHEN cs IS NULL THEN ys

@@ -18,8 +18,7 @@ CREATE OR REPLACE MACRO _const_tweedie_shape(x, power) AS invoke(
   lambda _log, _j, _k: x * _const_expm1(_j * _log) / _j - _const_expm1(_k * _log) / _k,
   ln(x), 1 - power + 1e-200, 2 - power + 1e-200);
 
--- shape(y / c) is half the deviance at c = 1. Near y = c it cancels, so a series in r / c takes
--- over.
+-- shape(y / c) is half the deviance at c = 1. Near y = c it cancels, and a series takes over.
 CREATE OR REPLACE MACRO _const_deviance(y, c, r, power, shape) AS CASE
   WHEN c = 0 OR isinf(c) THEN CASE WHEN y = c THEN 0 ELSE 'inf'::DOUBLE END
   ELSE invoke(lambda _c, _u, _ratio, _power: 2 * pow(_c, 2 - _power) * CASE

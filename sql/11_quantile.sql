@@ -75,12 +75,12 @@ CREATE OR REPLACE MACRO _const_relative_fit(ys, ws, cs) AS invoke(
 -- OVER needs a body with exactly one aggregate, so the checks go inside it. Whatever is not finite
 -- becomes NaN, which sorts last and so shows in a third level.
 CREATE OR REPLACE MACRO _const_ranked_by(kind STRUCT(number TEXT), loss, y) AS
-    _const_number(y) + 0 * _const_number(y),
-  (kind STRUCT(other TEXT), loss, y) AS _const_fail(loss, 'y must be numeric', typeof(y))::DOUBLE,
+    CASE WHEN _const_kind(y) = 'number' THEN _const_number(y) + 0 * _const_number(y)
+    ELSE _const_fail(loss, 'y must be numeric', typeof(y)) END,
   (kind, loss, y) AS y;
 
 CREATE OR REPLACE MACRO _const_ranked(loss, y, q) AS CASE
-  WHEN q::DOUBLE > 0 AND q::DOUBLE < 1 THEN _const_ranked_by(_const_on(_const_kind(y)), loss, y)
+  WHEN q::DOUBLE > 0 AND q::DOUBLE < 1 THEN _const_ranked_by(_const_on_kind(y), loss, y)
   ELSE _const_fail(loss, 'q must be in (0, 1)', q)
 END;
 
@@ -91,7 +91,7 @@ CREATE OR REPLACE MACRO _const_middle_by(kind STRUCT(number TEXT), a, b, top) AS
   (kind, a, b, top) AS CASE WHEN a IS NOT NULL THEN _const_later(a, _const_elapsed(b, a) / 2) END;
 
 CREATE OR REPLACE MACRO _const_middle(cuts) AS invoke(lambda _cuts:
-  _const_middle_by(_const_on(_const_kind(_cuts[1])), _cuts[1], _cuts[2], _cuts[3]), cuts);
+  _const_middle_by(_const_on_kind(_cuts[1]), _cuts[1], _cuts[2], _cuts[3]), cuts);
 
 CREATE OR REPLACE MACRO const_quantile(y, q) AS
   _const_middle(quantile_disc(_const_ranked('pinball', y, q), _const_levels(q)));

@@ -27,7 +27,7 @@ CREATE OR REPLACE MACRO _const_closed(search) AS
 CREATE OR REPLACE MACRO _const_root(problem, pull) AS invoke(
   lambda _end: CASE WHEN _const_closed(_end)
     THEN least(_end['high'], greatest(_end['low'], _end['x'] + _end['step']))
-    ELSE error('the search for the minimum did not converge') END,
+    ELSE _const_abort('the search for the minimum did not converge') END,
   list_reduce(range(160), lambda _last, _round: CASE WHEN _const_closed(_last) THEN _last
     ELSE invoke(
       lambda _now: struct_update(_now, next := _const_next_x(_now['x'], _now['step'],

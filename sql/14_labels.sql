@@ -1,14 +1,18 @@
 -- Label losses. Each works from a group's "tally": its (label, share) pairs.
 
+CREATE OR REPLACE MACRO _const_values(pairs) AS list_transform(pairs, lambda _pair: _pair[2]);
+
 -- Sums each run of equal labels in a sorted list of (label, weight) pairs.
 CREATE OR REPLACE MACRO _const_sum_runs(pairs) AS invoke(
   lambda _sorted: invoke(
-    lambda _ends, _weights: list_transform(_ends, lambda _end, _run: (_sorted[_end][1],
+    lambda _starts, _weights: list_transform(_starts, lambda _start, _run: (
+      _sorted[_start][1],
       _const_fsum(list_select(_weights,
-        range(CASE WHEN _run = 1 THEN 1 ELSE _ends[_run - 1] + 1 END, _end + 1))))),
+        range(_start, coalesce(_starts[_run + 1], len(_sorted) + 1))))
+    )),
     list_filter(range(1, len(_sorted) + 1),
-      lambda _at: _sorted[_at][1] IS DISTINCT FROM _sorted[_at + 1][1]),
-    list_transform(_sorted, lambda _pair: _pair[2])),
+      lambda _at: _at = 1 OR _sorted[_at][1] IS DISTINCT FROM _sorted[_at - 1][1]),
+    _const_values(_sorted)),
   list_sort(pairs, 'ASC', 'NULLS LAST'));
 
 CREATE OR REPLACE MACRO _const_counts_by(how STRUCT("BOOLEAN" TEXT), label, y, w) AS
@@ -16,12 +20,14 @@ CREATE OR REPLACE MACRO _const_counts_by(how STRUCT("BOOLEAN" TEXT), label, y, w
       (_entry['key'], _entry['value']::DOUBLE)),
   (how, label, y, w) AS _const_sum_runs(_const_list((label, _const_number(w)), y, w));
 
-CREATE OR REPLACE MACRO _const_tally(loss, y, w) AS invoke(
+-- `label` is y, with whatever check the loss needs.
+CREATE OR REPLACE MACRO _const_tally_of(loss, y, w, label) AS invoke(
   lambda _counts, _total: list_transform(_counts, lambda _count: (_count[1], _count[2] / _total)),
-  _const_counts_by(_const_on_type(w), _const_weighed(loss, y, w, _const_label(loss, 'y', y)), y, w),
+  _const_counts_by(_const_on_type(w), _const_weighed(loss, y, w, label), y, w),
   _const_total(loss, y, w));
 
-CREATE OR REPLACE MACRO _const_values(pairs) AS list_transform(pairs, lambda _pair: _pair[2]);
+CREATE OR REPLACE MACRO _const_tally(loss, y, w) AS
+  _const_tally_of(loss, y, w, _const_label(loss, 'y', y));
 
 CREATE OR REPLACE MACRO _const_first_label(pairs, test) AS
   list_min(list_transform(pairs, lambda _pair: CASE WHEN invoke(test, _pair[2]) THEN _pair[1] END));
@@ -45,19 +51,22 @@ CREATE OR REPLACE MACRO _const_minority(tally) AS invoke(
   lambda _shares: CASE WHEN len(_shares) = 1 THEN 0 ELSE _const_fsum(_shares[2:]) END,
   list_sort(_const_values(tally), 'DESC', 'NULLS LAST'));
 
-CREATE OR REPLACE MACRO _const_cost(costs, actual, predicted) AS
-  coalesce(costs[actual][predicted]::DOUBLE,
-  CASE WHEN costs[actual] IS NULL THEN _const_fail('cost', 'y must be a label of costs', actual)
-    ELSE _const_fail('cost', 'pred must be a label of costs', predicted) END);
+CREATE OR REPLACE MACRO _const_listed(role, label, costs) AS CASE
+  WHEN NOT list_contains(map_keys(costs), label)
+  THEN _const_fail('cost', role || ' must be a label of costs', label) ELSE label END;
+
+CREATE OR REPLACE MACRO _const_as_label(key, label) AS CASE
+  WHEN cast_to_type(key, label) = key THEN cast_to_type(key, label)
+  WHEN _const_abort('cost: the labels of costs must have the type of y, got ' || key) = 0 THEN NULL
+END;
 
 -- (label, expected cost) for each label of the matrix, in y's type.
-CREATE OR REPLACE MACRO _const_expected_costs(tally, costs) AS invoke(
+CREATE OR REPLACE MACRO _const_expected_costs(y, w, costs) AS invoke(
   lambda _tally, _costs: list_transform(map_keys(_costs), lambda _guess: (
-    CASE WHEN cast_to_type(_guess, _tally[1][1]) = _guess THEN cast_to_type(_guess, _tally[1][1])
-      ELSE _const_fail('cost', 'the labels of costs must have y''s type', _guess) END,
-    _const_fsum(list_transform(_tally, lambda _pair:
-      _pair[2] * _const_cost(_costs, _pair[1], _guess))))),
-  tally, costs);
+    _const_as_label(_guess, _tally[1][1]),
+    _const_fsum(list_transform(_tally, lambda _pair: _pair[2] * _costs[_pair[1]][_guess]::DOUBLE))
+  )),
+  _const_tally_of('cost', y, w, _const_listed('y', y, costs)), costs);
 
 CREATE OR REPLACE MACRO _const_cheapest(expected) AS invoke(lambda _expected: invoke(
   lambda _least: _const_first_label(_expected, lambda _cost: _cost <= _least * (1 + 1e-14)),

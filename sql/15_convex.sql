@@ -56,8 +56,7 @@ CREATE OR REPLACE MACRO _const_minimum(ys, measure) AS invoke(
   lambda _best: CASE WHEN abs(_best[1]) < 1e300 AND isfinite(_best[2])
     THEN list_avg(list_transform([list_min(ys), list_max(ys)],
       lambda _edge: _const_flat_until(_best, _edge, measure)))
-    ELSE error(concat('convex: the loss must have a finite minimum, got ', _best[2], ' at ',
-      _best[1]))
+    ELSE _const_abort('convex: the loss must have a finite minimum, got ' || _best[2])
   END,
   invoke(lambda _least, _greatest: _const_golden(_least, _greatest, measure),
     list_min(ys), list_max(ys)));
@@ -70,4 +69,4 @@ CREATE OR REPLACE MACRO const_minimize(y, row_loss, weight := true) AS CASE
 END;
 
 COMMENT ON MACRO const_minimize IS
-  'The constant that minimises your own convex loss: const_minimize(y, lambda y, c: abs(y - c) ^ 3).';
+  'The minimiser of your own convex loss: const_minimize(y, lambda y, c: abs(y - c) ^ 3).';

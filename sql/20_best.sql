@@ -1,9 +1,5 @@
 -- The verbs const_best and const_interval.
 
--- How a call is answered: by its label solver, or else by the kind of y.
-CREATE OR REPLACE MACRO _const_family(loss, y) AS
-  CASE WHEN _const_domain(loss) = 'label' THEN _const_solver(loss) ELSE _const_kind(y) END;
-
 -- At the ends of its range, lp is a quantile or a midrange.
 CREATE OR REPLACE MACRO _const_method(loss, param) AS CASE
   WHEN lower(loss) = 'lp' AND param = 1 THEN 'quantile'
@@ -60,19 +56,19 @@ CREATE OR REPLACE MACRO _const_ends(fit) AS
 CREATE OR REPLACE MACRO _const_centre(fit) AS
   invoke(lambda _fit: _fit['origin'] + _const_midpoint(_fit['lower'], _fit['upper']), fit);
 
-CREATE OR REPLACE MACRO _const_best_time(loss, y, w, q, param) AS invoke(
-  lambda _start, _seconds: _const_later(_start, _seconds),
-  _const_earliest(y, w), _const_centre(_const_list_fit(loss, y, w, '0'::BIT, q, param)));
+CREATE OR REPLACE MACRO _const_best_value(kind STRUCT(number TEXT), loss, y, w, q, param) AS
+    _const_centre(_const_number_fit(loss, y, w, q, param)),
+  (kind, loss, y, w, q, param) AS invoke(
+    lambda _start, _seconds: _const_later(_start, _seconds),
+    _const_earliest(y, w), _const_centre(_const_list_fit(loss, y, w, '0'::BIT, q, param)));
 
-CREATE OR REPLACE MACRO _const_best(family STRUCT(mode TEXT), loss, y, w, q, param, costs) AS
+CREATE OR REPLACE MACRO _const_best(solver STRUCT(mode TEXT), loss, y, w, q, param, costs) AS
     _const_mode(_const_tally(loss, y, w)),
-  (family STRUCT(shares TEXT), loss, y, w, q, param, costs) AS _const_map(_const_tally(loss, y, w)),
-  (family STRUCT(cost TEXT), loss, y, w, q, param, costs) AS
-    _const_cheapest(_const_expected_costs(_const_tally(loss, y, w), costs)),
-  (family STRUCT(time TEXT), loss, y, w, q, param, costs) AS _const_best_time(loss, y, w, q, param),
-  (family STRUCT(duration TEXT), loss, y, w, q, param, costs) AS
-    _const_best_time(loss, y, w, q, param),
-  (family, loss, y, w, q, param, costs) AS _const_centre(_const_number_fit(loss, y, w, q, param));
+  (solver STRUCT(shares TEXT), loss, y, w, q, param, costs) AS _const_map(_const_tally(loss, y, w)),
+  (solver STRUCT(cost TEXT), loss, y, w, q, param, costs) AS
+    _const_cheapest(_const_expected_costs(y, w, costs)),
+  (solver, loss, y, w, q, param, costs) AS
+    _const_best_value(_const_on_kind(y), loss, y, w, q, param);
 
 CREATE OR REPLACE MACRO _const_param(p, delta, trim, power) AS
   coalesce(p, delta, trim, power)::DOUBLE;
@@ -80,32 +76,28 @@ CREATE OR REPLACE MACRO _const_param(p, delta, trim, power) AS
 CREATE OR REPLACE MACRO const_best(y, loss, weight := true,
   q := NULL, p := NULL, delta := NULL, trim := NULL, power := NULL, costs := NULL
 ) AS _const_unless(loss, _const_call_problem(loss, y, weight, q, p, delta, trim, power, costs),
-  _const_best(_const_on(_const_family(loss, y)),
+  _const_best(_const_on(_const_solver(loss)),
     loss, y, weight, q::DOUBLE, _const_param(p, delta, trim, power), costs));
 
 COMMENT ON MACRO const_best IS
-  'The constant with the lowest loss, such as const_best(delay, ''pinball'', q := 0.9, weight := seats).';
+  'The constant with the lowest loss: const_best(delay, ''pinball'', q := 0.9, weight := seats).';
 
-CREATE OR REPLACE MACRO _const_interval_time(loss, y, w, q, param) AS invoke(
-  lambda _start, _fit: CASE WHEN _start IS NOT NULL THEN {
-    lower: _const_later(_start, _const_ends(_fit)['lower']),
-    upper: _const_later(_start, _const_ends(_fit)['upper'])
-  } END,
-  _const_earliest(y, w), _const_list_fit(loss, y, w, '0'::BIT, q, param));
-
-CREATE OR REPLACE MACRO _const_interval(kind STRUCT(time TEXT), loss, y, w, q, param) AS
-    _const_interval_time(loss, y, w, q, param),
-  (kind STRUCT(duration TEXT), loss, y, w, q, param) AS _const_interval_time(loss, y, w, q, param),
-  (kind, loss, y, w, q, param) AS invoke(
+CREATE OR REPLACE MACRO _const_interval(kind STRUCT(number TEXT), loss, y, w, q, param) AS invoke(
     lambda _fit: CASE WHEN _fit['lower'] IS NOT NULL THEN _const_ends(_fit) END,
-    _const_number_fit(loss, y, w, q, param));
+    _const_number_fit(loss, y, w, q, param)),
+  (kind, loss, y, w, q, param) AS invoke(
+    lambda _start, _fit: CASE WHEN _start IS NOT NULL THEN {
+      lower: _const_later(_start, _const_ends(_fit)['lower']),
+      upper: _const_later(_start, _const_ends(_fit)['upper'])
+    } END,
+    _const_earliest(y, w), _const_list_fit(loss, y, w, '0'::BIT, q, param));
 
 CREATE OR REPLACE MACRO const_interval(y, loss, weight := true,
   q := NULL, p := NULL, delta := NULL, trim := NULL, power := NULL, costs := NULL
 ) AS _const_unless(loss, CASE
     WHEN _const_domain(loss) = 'label' THEN 'a label loss has no interval; use const_best'
     ELSE _const_call_problem(loss, y, weight, q, p, delta, trim, power, costs) END,
-  _const_interval(_const_on(_const_kind(y)),
+  _const_interval(_const_on_kind(y),
     loss, y, weight, q::DOUBLE, _const_param(p, delta, trim, power)));
 
 COMMENT ON MACRO const_interval IS 'All the constants with the lowest loss, as {lower, upper}.';

@@ -37,7 +37,7 @@ CREATE OR REPLACE MACRO _const_least(solver STRUCT(mode TEXT), loss, y, w, q, pa
     _const_sum_shares(_const_tally(loss, y, w), lambda _c, _rest:
       CASE WHEN lower(loss) = 'gini' THEN _c * _rest ELSE _const_surprise(_c, _c, _rest) END),
   (solver STRUCT(cost TEXT), loss, y, w, q, param, costs) AS
-    list_min(_const_values(_const_expected_costs(_const_tally(loss, y, w), costs))),
+    list_min(_const_values(_const_expected_costs(y, w, costs))),
   (solver, loss, y, w, q, param, costs) AS
     _const_with_lists(loss, y, w, '0'::BIT, param, 'nan'::DOUBLE, lambda _ys, _ws, _cs:
       _const_least_by(_const_on(_const_solver(loss)), loss, _ys, _ws, q, param));
@@ -68,15 +68,16 @@ CREATE OR REPLACE MACRO _const_pred_by(solver STRUCT(range TEXT), loss, y, w, c,
         _const_average(list_transform(_rest, lambda _r: _r * _r), _kept))),
   (solver, loss, y, w, c, q, param) AS
     _const_pred_mean(loss, y, w,
-      _const_pred_row(_const_on(_const_kind(y)), loss, y, w, c, q, param));
+      _const_pred_row(_const_on_kind(y), loss, y, w, c, q, param));
 
 -- The loss of the predictions c; w is NULL wherever c is. Once NaN in the input is ruled out, a NaN
 -- can only be what an infinite c makes of a formula.
-CREATE OR REPLACE MACRO _const_pred(solver STRUCT(mode TEXT), loss, role, y, w, c, q, param,
-  costs) AS
+CREATE OR REPLACE MACRO _const_pred
+  (solver STRUCT(mode TEXT), loss, role, y, w, c, q, param, costs) AS
     _const_label_mean(loss, y, w, (y <> _const_label(loss, role, c))::DOUBLE),
   (solver STRUCT(cost TEXT), loss, role, y, w, c, q, param, costs) AS
-    _const_label_mean(loss, y, w, _const_cost(costs, y, c)),
+    _const_label_mean(loss, y, w,
+      costs[_const_listed('y', y, costs)][_const_listed(role, c, costs)]::DOUBLE),
   (solver STRUCT(shares TEXT), loss, role, y, w, c, q, param, costs) AS
     _const_label_mean(loss, y, _const_complete_weight(c, w),
       _const_shares_loss(_const_on_type(c), loss, role, y, c)),
@@ -87,8 +88,8 @@ CREATE OR REPLACE MACRO _const_pred(solver STRUCT(mode TEXT), loss, role, y, w, 
       _const_pred_by(_const_on(_const_solver(loss)), loss, y, w, c, q, param))
   END;
 
-CREATE OR REPLACE MACRO _const_loss_by(type STRUCT("BIT" TEXT), loss, role, y, w, c, q, param,
-  costs) AS
+CREATE OR REPLACE MACRO _const_loss_by
+  (type STRUCT("BIT" TEXT), loss, role, y, w, c, q, param, costs) AS
     _const_least(_const_on(_const_solver(loss)), loss, y, w, q, param, costs),
   (type, loss, role, y, w, c, q, param, costs) AS
     _const_pred(_const_on(_const_solver(loss)), loss, role, y, w, c, q, param, costs);
@@ -117,8 +118,8 @@ CREATE OR REPLACE MACRO _const_compare(loss, y, w, pred, baseline, q, param, cos
   _const_loss(loss, 'pred', y, w, pred, q, param, costs),
   _const_loss(loss, 'baseline', y, w, baseline, q, param, costs));
 
-CREATE OR REPLACE MACRO _const_skill(solver STRUCT(shares TEXT), loss, y, w, pred, baseline, q,
-  param, costs) AS
+CREATE OR REPLACE MACRO _const_skill
+  (solver STRUCT(shares TEXT), loss, y, w, pred, baseline, q, param, costs) AS
     _const_compare(loss, y, _const_complete_weight(pred, _const_complete_weight(baseline, w)),
       pred, baseline, q, param, costs),
   (solver, loss, y, w, pred, baseline, q, param, costs) AS
@@ -134,4 +135,4 @@ CREATE OR REPLACE MACRO const_skill(y, loss, pred, baseline := '0'::BIT, weight 
     pred, baseline, q::DOUBLE, _const_param(p, delta, trim, power), costs));
 
 COMMENT ON MACRO const_skill IS
-  '1 - score(pred) / score(baseline). The baseline defaults to the best constant, so mse gives R squared.';
+  '1 - score(pred) / score(baseline). The default baseline is the best constant: R squared for mse.';

@@ -19,9 +19,9 @@ CREATE OR REPLACE MACRO _const_logit_pull(y, z) AS invoke(
 -- The logit has no closed form. The root is within the offsets' range of the plain log odds.
 CREATE OR REPLACE MACRO _const_logit_step(ys, ws, cs) AS invoke(
   lambda _problem: CASE WHEN isinf(_problem['origin']) THEN _problem['origin']
-    ELSE _problem['origin'] + _const_root(_problem, lambda _rows, _c: 4 * _const_average(
-      list_transform(ys, lambda _y, _i: _const_logit_pull(_y, cs[_i] + _rows['origin'] + _c)),
-        ws)) END,
+    ELSE _problem['origin'] + _const_root(_problem, lambda _p, _c: 4 * _const_average(
+      list_transform(ys, lambda _y, _i: _const_logit_pull(_y, cs[_i] + _p['origin'] + _c)), ws))
+  END,
   invoke(lambda _odds, _centre: {
     origin: _odds - _centre, low: _centre - list_max(cs), high: _centre - list_min(cs), unit: 1e0
   }, _const_log_odds(ys, ws, cs, 0), _const_average(cs, ws)));
@@ -39,15 +39,15 @@ CREATE OR REPLACE MACRO _const_centred_logs(tally) AS invoke(lambda _tally: invo
 
 CREATE OR REPLACE MACRO _const_log_of(mean) AS invoke(lambda _mean: _const_ln(_mean), mean);
 
-CREATE OR REPLACE MACRO _const_intercept(how STRUCT(residual TEXT), loss, y, w, c, q, param) AS
+CREATE OR REPLACE MACRO _const_intercept(how STRUCT(identity TEXT), loss, y, w, c, q, param) AS
     _const_centre(_const_number_fit(loss, _const_minus(y, w, c), w, q, param)),
   (how STRUCT(centred_log TEXT), loss, y, w, c, q, param) AS
     _const_centred_logs(_const_tally(loss, y, w)),
-  (how STRUCT(plain_log TEXT), loss, y, w, c, q, param) AS
+  (how STRUCT(log TEXT), loss, y, w, c, q, param) AS
     _const_log_of(_const_stream_mean(loss, y, w, param)),
-  (how STRUCT(plain_odds TEXT), loss, y, w, c, q, param) AS
-    (_const_log_of(_const_stream_mean(loss, y, w, param)) - _const_log_of(
-      _const_pred_mean(loss, y, w, 1 - _const_number(y))))
+  (how STRUCT(logit TEXT), loss, y, w, c, q, param) AS
+    (_const_log_of(_const_stream_mean(loss, y, w, param))
+      - _const_log_of(_const_pred_mean(loss, y, w, 1 - _const_number(y))))
     / CASE WHEN lower(loss) = 'exponential' THEN 2 ELSE 1 END,
   (how, loss, y, w, c, q, param) AS
     _const_with_lists(loss, y, w, c, param, 'nan'::DOUBLE, lambda _ys, _ws, _cs: CASE
@@ -55,15 +55,11 @@ CREATE OR REPLACE MACRO _const_intercept(how STRUCT(residual TEXT), loss, y, w, 
       ELSE _const_step(_const_on(_const_link(loss)), loss, _ys, _ws, _cs, q, param) END);
 
 -- Most intercepts are a best constant: of y - offset, or, without an offset, under the link.
-CREATE OR REPLACE MACRO _const_intercept_method(link, solver, c) AS
-  invoke(lambda _link, _solver: CASE
-  WHEN _link = 'centred_log' THEN _link
-  WHEN _link = 'identity' AND (_solver NOT IN ('trimmed', 'relative') OR NOT _const_given(c))
-    THEN 'residual'
-  WHEN _const_given(c) THEN 'lists'
-  WHEN _link = 'log' THEN 'plain_log'
-  ELSE 'plain_odds'
-END, link, solver);
+CREATE OR REPLACE MACRO _const_intercept_method(link, solver, c) AS CASE
+  WHEN link = 'centred_log' THEN 'centred_log'
+  WHEN _const_given(c) AND (link <> 'identity' OR solver IN ('trimmed', 'relative')) THEN 'lists'
+  ELSE replace(link, 'half_', '')
+END;
 
 CREATE OR REPLACE MACRO const_intercept(y, loss, "offset" := '0'::BIT, weight := true,
   q := NULL, p := NULL, delta := NULL, trim := NULL, power := NULL, costs := NULL
@@ -80,4 +76,4 @@ CREATE OR REPLACE MACRO const_intercept(y, loss, "offset" := '0'::BIT, weight :=
     q::DOUBLE, _const_param(p, delta, trim, power)));
 
 COMMENT ON MACRO const_intercept IS
-  'The best additive term on the link scale, given each row''s raw "offset": the ideal start or leaf of a boosted model.';
+  'The best additive term on the link scale, given each row''s raw "offset".';

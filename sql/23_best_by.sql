@@ -13,19 +13,17 @@ CREATE OR REPLACE MACRO _const_read(how STRUCT(expression TEXT), source, y, keys
     FROM query_table(source));
 
 CREATE OR REPLACE MACRO _const_group_best(source, loss, q, param, costs) AS TABLE
-  SELECT * EXCLUDE (_const_y, _const_w), _const_best(_const_on(_const_family(loss, _const_y)),
+  SELECT * EXCLUDE (_const_y, _const_w), _const_best(_const_on(_const_solver(loss)),
     loss, _const_y, _const_w, q, param, costs) AS best
   FROM query_table(source) GROUP BY ALL;
 
 -- The weight of a row that counts, or NULL.
-CREATE OR REPLACE MACRO _const_weight(loss, y, w) AS
-  _const_weighed(loss, y, w, CASE WHEN y IS NOT NULL THEN _const_number(w) END);
+CREATE OR REPLACE MACRO _const_weight(loss, y, w, checked_y) AS
+  _const_weighed(loss, y, w, CASE WHEN checked_y IS NOT NULL THEN _const_number(w) END);
 
 CREATE OR REPLACE MACRO _const_label_totals(source, loss) AS TABLE
-  SELECT * EXCLUDE (_const_w),
-    coalesce(_const_finite_total(loss, fsum(_const_weighed(loss, _const_y, _const_w,
-      CASE WHEN _const_label(loss, 'y', _const_y) IS NOT NULL THEN _const_number(_const_w) END))),
-        0) AS _const_w
+  SELECT * EXCLUDE (_const_w), coalesce(_const_finite_total(loss, fsum(
+    _const_weight(loss, _const_y, _const_w, _const_label(loss, 'y', _const_y)))), 0) AS _const_w
   FROM query_table(source) GROUP BY ALL;
 
 -- The least label whose total ties with the greatest. A join finds it faster than lists do.
@@ -46,12 +44,12 @@ CREATE OR REPLACE MACRO _const_modes(source, loss) AS TABLE
 -- finite. The midrange of those rows is the quantile.
 CREATE OR REPLACE MACRO _const_quantile_rows(source, loss, q) AS TABLE
   WITH _const_clean AS (
-    SELECT * REPLACE (
-      _const_weight(loss, _const_y, _const_w) AS _const_w) FROM query_table(source)),
+    SELECT * REPLACE (_const_weight(loss, _const_y, _const_w, _const_y) AS _const_w)
+    FROM query_table(source)),
   _const_summed AS (
     SELECT *,
-      fsum(_const_w) OVER (_const_group ORDER BY _const_y ASC ROWS UNBOUNDED PRECEDING) AS
-        _const_upto,
+      fsum(_const_w) OVER (_const_group ORDER BY _const_y ASC ROWS UNBOUNDED PRECEDING)
+        AS _const_upto,
       _const_finite_total(loss, fsum(_const_w) OVER _const_group) AS _const_all
     FROM _const_clean
     WINDOW _const_group AS (PARTITION BY row(*COLUMNS(* EXCLUDE (_const_y, _const_w)))))
@@ -60,16 +58,16 @@ CREATE OR REPLACE MACRO _const_quantile_rows(source, loss, q) AS TABLE
     OR NOT isfinite(_const_number(_const_y))) AS _const_w)
   FROM _const_summed;
 
-CREATE OR REPLACE MACRO _const_best_by(how STRUCT(quantile TEXT), source, loss, q, param, costs) AS
-  TABLE (
+CREATE OR REPLACE MACRO _const_best_by
+  (how STRUCT(quantile TEXT), source, loss, q, param, costs) AS TABLE (
     WITH _const_reduced AS (FROM _const_quantile_rows(source, loss, coalesce(q, 0.5)))
     FROM _const_group_best(_const_reduced, 'max_error', NULL, NULL, NULL)),
   (how STRUCT(mode TEXT), source, loss, q, param, costs) AS TABLE (FROM _const_modes(source, loss)),
   (how STRUCT(tally TEXT), source, loss, q, param, costs) AS TABLE (
     WITH _const_reduced AS (FROM _const_label_totals(source, loss))
     FROM _const_group_best(_const_reduced, loss, q, param, costs)),
-  (how, source, loss, q, param, costs) AS
-    TABLE (FROM _const_group_best(source, loss, q, param, costs));
+  (how, source, loss, q, param, costs) AS TABLE (
+    FROM _const_group_best(source, loss, q, param, costs));
 
 CREATE OR REPLACE MACRO const_best_by(source, y, loss, keys, weight := true,
   q := NULL, p := NULL, delta := NULL, trim := NULL, power := NULL, costs := NULL
