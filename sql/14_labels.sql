@@ -72,17 +72,19 @@ CREATE OR REPLACE MACRO _const_cheapest(expected) AS invoke(lambda _expected: in
   lambda _least: _const_first_label(_expected, lambda _cost: _cost <= _least * (1 + 1e-14)),
   list_min(_const_values(_expected))), expected);
 
--- The loss of a row's class probabilities: NULL if one of them is, NaN if one is NaN.
-CREATE OR REPLACE MACRO _const_shares_loss(type STRUCT("MAP" TEXT), loss, role, y, c) AS invoke(
-  lambda _own, _zero: _zero + CASE WHEN lower(loss) = 'gini'
-    THEN pow(1 - _own, 2) + coalesce(_const_fsum(list_transform(map_entries(c),
-      lambda _entry: CASE WHEN _entry['key'] <> y THEN pow(_entry['value'], 2) END)), 0)
-    ELSE _const_surprise(1, _own, 1 - _own)
-  END,
-  coalesce(c[y]::DOUBLE, 0),
-  coalesce(0 * _const_fsum(list_transform(map_values(c), lambda _chance:
-    _const_within({unit: ''}, loss, role, _chance::DOUBLE, NULL))), 0)),
-  (type, loss, role, y, c) AS NULL::DOUBLE;
+-- The loss of a row's class probabilities. The default is for a c that the verb then refuses.
+CREATE OR REPLACE MACRO _const_shares_loss(name STRUCT(gini TEXT), y, c) AS
+    pow(1 - coalesce(c[y]::DOUBLE, 0), 2) + coalesce(_const_fsum(list_transform(map_entries(c),
+      lambda _entry: (_entry['key'] <> y)::DOUBLE * _entry['value'] * _entry['value'])), 0),
+  (name STRUCT(cross_entropy TEXT), y, c) AS
+    invoke(lambda _own: 0 - _const_ln(_own), coalesce(c[y]::DOUBLE, 0)),
+  (name, y, c) AS NULL::DOUBLE;
+
+-- The sum of a row's class probabilities, each of them checked.
+CREATE OR REPLACE MACRO _const_chances(type STRUCT("MAP" TEXT), loss, role, c) AS
+    _const_fsum(list_transform(map_values(c), lambda _chance:
+      _const_within({unit: ''}, loss, role, _chance::DOUBLE, NULL))),
+  (type, loss, role, c) AS 0e0;
 
 -- A null among a row's class probabilities skips the row.
 CREATE OR REPLACE MACRO _const_if_complete(type STRUCT("MAP" TEXT), c, w) AS

@@ -33,22 +33,24 @@ CREATE OR REPLACE MACRO _const_list_fit(loss, y, w, c, q, param) AS
     lambda _ys, _ws, _cs: _const_fit(loss, _ys, _ws, _cs, q, param));
 
 -- Numbers go to a native aggregate where there is one.
+CREATE OR REPLACE MACRO _const_number_quantile(type STRUCT("BOOLEAN" TEXT), loss, y, w, q, param) AS
+    CASE WHEN isnan(sum(_const_checked(loss, y, w, param) * 0)) THEN _const_no_fit()
+    ELSE _const_between(
+      quantile_disc(_const_checked(loss, y, w, param), [_const_below(q), _const_above(q)])) END,
+  (type, loss, y, w, q, param) AS _const_list_fit(loss, y, w, '0'::BIT, q, param);
+
 CREATE OR REPLACE MACRO _const_number_fit_by(how STRUCT(mean TEXT), loss, y, w, q, param) AS
     _const_point(0e0, _const_stream_mean(loss, y, w, param)),
   (how STRUCT(range TEXT), loss, y, w, q, param) AS invoke(
     lambda _min, _max: CASE WHEN isinf(_min) OR NOT isfinite(_max) THEN _const_no_fit()
       ELSE _const_range_fit(_min, _max, q) END,
     min(_const_checked(loss, y, w, param)), max(_const_checked(loss, y, w, param))),
-  (how STRUCT(plain_quantile TEXT), loss, y, w, q, param) AS
-    CASE WHEN isnan(sum(_const_checked(loss, y, w, param) * 0)) THEN _const_no_fit()
-    ELSE _const_between(quantile_disc(_const_checked(loss, y, w, param),
-      [_const_below(q), _const_above(q)])) END,
+  (how STRUCT(quantile TEXT), loss, y, w, q, param) AS
+    _const_number_quantile(_const_on_type(w), loss, y, w, q, param),
   (how, loss, y, w, q, param) AS _const_list_fit(loss, y, w, '0'::BIT, q, param);
 
 CREATE OR REPLACE MACRO _const_number_fit(loss, y, w, q, param) AS _const_number_fit_by(
-  _const_on(replace(_const_method(loss, param), 'quantile',
-    CASE WHEN _const_type(w) = 'BOOLEAN' THEN 'plain_quantile' ELSE 'weighted_quantile' END)),
-  loss, y, w, q, param);
+  _const_on(_const_method(loss, param)), loss, y, w, q, param);
 
 CREATE OR REPLACE MACRO _const_ends(fit) AS
   {lower: fit['origin'] + fit['lower'], upper: fit['origin'] + fit['upper']};

@@ -30,6 +30,16 @@ CREATE OR REPLACE MACRO _const_least_by(solver STRUCT(lp TEXT), loss, ys, ws, q,
   (solver, loss, ys, ws, q, param) AS
     _const_fit_loss(loss, ys, ws, _const_fit(loss, ys, ws, NULL::DOUBLE[], q, param), q, param);
 
+-- An unweighted quantile needs no filter or check: a y that is not finite shows in the mean.
+CREATE OR REPLACE MACRO _const_least_value
+  (how STRUCT(quantile_number_boolean TEXT), loss, y, w, q, param) AS invoke(
+    lambda _mean: _mean + 0 * _mean,
+    invoke(lambda _ys: _const_least_by({quantile: ''}, loss, _ys, NULL::DOUBLE[], q, param),
+      list(_const_checked(loss, y, w, param)))),
+  (how, loss, y, w, q, param) AS
+    _const_with_lists(loss, y, w, '0'::BIT, param, 'nan'::DOUBLE, lambda _ys, _ws, _cs:
+      _const_least_by(_const_on(_const_solver(loss)), loss, _ys, _ws, q, param));
+
 -- The loss of the best constant.
 CREATE OR REPLACE MACRO _const_least(solver STRUCT(mode TEXT), loss, y, w, q, param, costs) AS
     _const_minority(_const_tally(loss, y, w)),
@@ -38,9 +48,9 @@ CREATE OR REPLACE MACRO _const_least(solver STRUCT(mode TEXT), loss, y, w, q, pa
       CASE WHEN lower(loss) = 'gini' THEN _c * _rest ELSE _const_surprise(_c, _c, _rest) END),
   (solver STRUCT(cost TEXT), loss, y, w, q, param, costs) AS
     list_min(_const_values(_const_expected_costs(y, w, costs))),
-  (solver, loss, y, w, q, param, costs) AS
-    _const_with_lists(loss, y, w, '0'::BIT, param, 'nan'::DOUBLE, lambda _ys, _ws, _cs:
-      _const_least_by(_const_on(_const_solver(loss)), loss, _ys, _ws, q, param));
+  (solver, loss, y, w, q, param, costs) AS _const_least_value(
+    _const_on(concat_ws('_', _const_solver(loss), _const_kind(y), _const_type(w))),
+    loss, y, w, q, param);
 
 -- The loss of a row's prediction c. Times have only losses of y - c, so they predict 0 for that.
 CREATE OR REPLACE MACRO _const_pred_row(kind STRUCT(number TEXT), loss, y, w, c, q, param) AS
@@ -56,6 +66,11 @@ CREATE OR REPLACE MACRO _const_pred_mean(loss, y, w, x) AS
 CREATE OR REPLACE MACRO _const_label_mean(loss, y, w, x) AS CASE
   WHEN count(_const_weighed(loss, y, w, _const_label(loss, 'y', y))) > 0
   THEN _const_pred_mean(loss, y, w, x) END;
+
+CREATE OR REPLACE MACRO _const_shares_mean(loss, role, y, w, c) AS
+  0 * sum(_const_if_used(y, w, coalesce(_const_chances(_const_on_type(c), loss, role, c), 0)))
+  + _const_label_mean(loss, y, w,
+    _const_shares_loss(_const_on(CASE WHEN _const_type(c) LIKE 'MAP%' THEN lower(loss) END), y, c));
 
 CREATE OR REPLACE MACRO _const_pred_by(solver STRUCT(range TEXT), loss, y, w, c, q, param) AS
     max(_const_if_used(y, w, abs(_const_minus(y, w, c)))),
@@ -79,8 +94,7 @@ CREATE OR REPLACE MACRO _const_pred
     _const_label_mean(loss, y, w,
       costs[_const_listed('y', y, costs)][_const_listed(role, c, costs)]::DOUBLE),
   (solver STRUCT(shares TEXT), loss, role, y, w, c, q, param, costs) AS
-    _const_label_mean(loss, y, _const_complete_weight(c, w),
-      _const_shares_loss(_const_on_type(c), loss, role, y, c)),
+    _const_shares_mean(loss, role, y, _const_complete_weight(c, w), c),
   (solver, loss, role, y, w, c, q, param, costs) AS CASE
     WHEN isnan(sum(_const_checked(loss, y, w, param) * 0))
       OR isnan(max(_const_if_used(y, w, _const_in_domain(loss, role, c, param)))) THEN 'nan'::DOUBLE
@@ -110,20 +124,22 @@ CREATE OR REPLACE MACRO const_score(y, loss, pred := '0'::BIT, weight := true,
 
 COMMENT ON MACRO const_score IS 'The loss of pred; without pred, the loss of the best constant.';
 
-CREATE OR REPLACE MACRO _const_compare(loss, y, w, pred, baseline, q, param, costs) AS invoke(
+-- Each side's weight is NULL where the other side has no prediction.
+CREATE OR REPLACE MACRO _const_compare
+  (loss, y, pred_w, baseline_w, pred, baseline, q, param, costs) AS invoke(
   lambda _model, _baseline: CASE
     WHEN isnan(_model) OR isnan(_baseline) THEN 'nan'::DOUBLE
     WHEN _baseline > 0 AND isfinite(_baseline) THEN 1 - _model / _baseline
   END,
-  _const_loss(loss, 'pred', y, w, pred, q, param, costs),
-  _const_loss(loss, 'baseline', y, w, baseline, q, param, costs));
+  _const_loss(loss, 'pred', y, pred_w, pred, q, param, costs),
+  _const_loss(loss, 'baseline', y, baseline_w, baseline, q, param, costs));
 
 CREATE OR REPLACE MACRO _const_skill
   (solver STRUCT(shares TEXT), loss, y, w, pred, baseline, q, param, costs) AS
-    _const_compare(loss, y, _const_complete_weight(pred, _const_complete_weight(baseline, w)),
+    _const_compare(loss, y, _const_complete_weight(baseline, w), _const_complete_weight(pred, w),
       pred, baseline, q, param, costs),
   (solver, loss, y, w, pred, baseline, q, param, costs) AS
-    _const_compare(loss, y, w, pred, baseline, q, param, costs);
+    _const_compare(loss, y, w, w, pred, baseline, q, param, costs);
 
 CREATE OR REPLACE MACRO const_skill(y, loss, pred, baseline := '0'::BIT, weight := true,
   q := NULL, p := NULL, delta := NULL, trim := NULL, power := NULL, costs := NULL
@@ -135,4 +151,4 @@ CREATE OR REPLACE MACRO const_skill(y, loss, pred, baseline := '0'::BIT, weight 
     pred, baseline, q::DOUBLE, _const_param(p, delta, trim, power), costs));
 
 COMMENT ON MACRO const_skill IS
-  '1 - score(pred) / score(baseline). The default baseline is the best constant: R squared for mse.';
+  '1 - score(pred) / score(baseline). The default baseline is the best constant.';

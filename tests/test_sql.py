@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 import sysconfig
 from datetime import datetime
@@ -84,7 +85,7 @@ def test_rollup(con):
         "const_best(y, 'huber', delta := 1, weight := w)",
         "const_score(y, 'mae', 3, weight := w)",
         "epoch(const_best(to_seconds(y), 'mae', weight := w))",
-        "const_score(sign(y - 1), 'cost', costs := MAP([0, 1], [MAP {0: 0, 1: 9}, MAP {0: 1, 1: 0}]))",
+        "const_score(y % 2, 'cost', costs := MAP {0: MAP {0: 0, 1: 1}, 1: MAP {0: 9, 1: 0}})",
         "const_minimize(y, lambda y, c: (y - c) ^ 2, weight := w)",
     ],
 )
@@ -138,9 +139,10 @@ def test_bound_parameters(con):
 
 
 @pytest.mark.parametrize("verb", ["best", "interval", "score", "intercept"])
-def test_a_misspelt_column_gets_the_usual_message(con, verb):
+@pytest.mark.parametrize("arguments", ["why, 'mae'", "y, 'mae', weight := why"])
+def test_a_misspelt_column_gets_the_usual_message(con, verb, arguments):
     with pytest.raises(duckdb.BinderException, match='column "why" not found'):
-        rows(con, f"SELECT const_{verb}(why, 'mae') FROM t")
+        rows(con, f"SELECT const_{verb}({arguments}) FROM t")
 
 
 def test_no_name_inside_a_macro_captures_a_column(con):
@@ -188,14 +190,14 @@ def test_settings_change_nothing(con, setting):
         ("const_best(y, 'pinball', q := 0.9)", {"quantile_disc", "sum"}),
         ("const_best(y, 'max_error', weight := w)", {"min", "max"}),
         ("const_score(y, 'huber', w, delta := 1)", {"favg", "sum", "max"}),
-        ("const_score(y, 'mae')", {"list", "sum"}),
+        ("const_score(y, 'mae')", {"list"}),
     ],
 )
 def test_a_call_runs_only_the_aggregates_of_its_own_solver(con, call, expected):
     plan = operators(con, f"SELECT {call} FROM t GROUP BY g")
     assert not any("JOIN" in name for name, _ in plan)
     [aggregates] = [details["Aggregates"] for _, details in plan if "Aggregates" in details]
-    assert {aggregate.split("(")[0].strip('"') for aggregate in aggregates} == expected
+    assert set(re.findall(r"(\w+)\(#", str(aggregates))) == expected
 
 
 @pytest.mark.parametrize("order", ["i", "-i", "abs(i - 2500)", "i % 79", "hash(i)"])
