@@ -106,9 +106,9 @@ def targets(groups: int) -> Iterator[tuple]:
     for loss, pull in PULLS.items():
         peer = BISECTION.format(pull=pull)
         yield f"{loss} best", call("best", "y", loss), ["y"], peer, "50 bisections", 0.25, 0.1
-    ours = "SELECT best FROM const_best_by(t, label, 'accuracy', g, weight := w)"
+    ours = "SELECT best FROM const_best_by('t', label, 'accuracy', g, weight := w)"
     yield "best_by weighted mode", ours, ["label", "w"], TWO_LEVELS, "two GROUP BYs", 1.25, 1
-    ours = "SELECT best FROM const_best_by(t, y, 'mae', g, weight := w)"
+    ours = "SELECT best FROM const_best_by('t', y, 'mae', g, weight := w)"
     peer = CUMULATIVE_SUM.format(q=0.5)
     yield "best_by weighted median", ours, ["y", "w"], peer, "window", None, 1
 
@@ -146,7 +146,7 @@ def spilling(settings: Settings, groups: int) -> Jobs:
         f"""CREATE VIEW t AS SELECT hash(i) % {groups} AS g, hash(i, 1) / 1e19 AS y,
         hash(i, 2) / 1e19 AS w FROM range({10 * settings.rows}) numbers(i)"""
     )
-    ours = "SELECT best FROM const_best_by(t, y, 'mae', g, weight := w)"
+    ours = "SELECT best FROM const_best_by('t', y, 'mae', g, weight := w)"
     return Jobs(running(con, ours), running(con, CUMULATIVE_SUM.format(q=0.5)))
 
 

@@ -61,11 +61,11 @@ CREATE OR REPLACE MACRO _const_quantile_rows(source, loss, q) AS TABLE
 CREATE OR REPLACE MACRO _const_best_by
   (how STRUCT(quantile TEXT), source, loss, q, param, costs) AS TABLE (
     WITH _const_reduced AS (FROM _const_quantile_rows(source, loss, coalesce(q, 0.5)))
-    FROM _const_group_best(_const_reduced, 'max_error', NULL, NULL, NULL)),
+    FROM _const_group_best('_const_reduced', 'max_error', NULL, NULL, NULL)),
   (how STRUCT(mode TEXT), source, loss, q, param, costs) AS TABLE (FROM _const_modes(source, loss)),
   (how STRUCT(tally TEXT), source, loss, q, param, costs) AS TABLE (
     WITH _const_reduced AS (FROM _const_label_totals(source, loss))
-    FROM _const_group_best(_const_reduced, loss, q, param, costs)),
+    FROM _const_group_best('_const_reduced', loss, q, param, costs)),
   (how, source, loss, q, param, costs) AS TABLE (
     FROM _const_group_best(source, loss, q, param, costs));
 
@@ -80,7 +80,7 @@ CREATE OR REPLACE MACRO const_best_by(source, y, loss, keys, weight := true,
       _const_call_problem(loss, _const_y, _const_w, q, p, delta, trim, power, costs))) IS NULL)
   FROM _const_best_by(
     _const_on(regexp_replace(_const_method(loss, p::DOUBLE), 'shares|cost', 'tally')),
-    _const_rows, loss, q::DOUBLE, _const_param(p, delta, trim, power), costs);
+    '_const_rows', loss, q::DOUBLE, _const_param(p, delta, trim, power), costs);
 
 COMMENT ON MACRO TABLE const_best_by IS
   'The keys and `best` for each group of a table. Quantiles and label losses spill to disk.';

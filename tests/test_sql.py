@@ -6,6 +6,7 @@ import re
 import subprocess
 import sysconfig
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -43,7 +44,8 @@ def test_the_shell_runs_the_files_without_python(tmp_path):
     shell = Path(sysconfig.get_path("scripts")) / "duckdb"
     files = "".join(path.read_text() for path in sorted(SQL.glob("*.sql")))
     database = tmp_path / "macros.duckdb"
-    subprocess.run([shell, "-bail", database], input=files, text=True, check=True)
+    load = partial(subprocess.check_output, text=True, stderr=subprocess.STDOUT)
+    assert load([shell, "-bail", database], input=files) == ""  # not even a warning
     command = [shell, "-readonly", "-csv", "-noheader", database, MEDIAN]
     assert subprocess.check_output(command, text=True).strip() == "2.0"
 
@@ -176,7 +178,7 @@ def test_settings_change_nothing(con, setting):
         const_best(y, 'huber', delta := 0.1, weight := w), const_score(y, 'poisson', 0),
         const_intercept(0 * y, 'poisson'), const_score(y > 2, 'log_loss', 1),
         const_best(y, 'max_error'), const_score(y, 'fair', delta := 3) FROM t"""
-    table = "FROM const_best_by(t, y, 'pinball', g, q := 0.3, weight := w) ORDER BY g ASC"
+    table = "FROM const_best_by('t', y, 'pinball', g, q := 0.3, weight := w) ORDER BY g ASC"
     with duckdb.connect() as changed:
         const.register(changed).execute(ROWS).execute(f"SET {setting}")
         assert (rows(changed, query), rows(changed, table)) == (rows(con, query), rows(con, table))
@@ -226,7 +228,7 @@ def test_best_by_equals_the_aggregate(con, loss, keys, columns):
     source = """WITH s AS (SELECT *, y % 2 AS "odd ""*" FROM (FROM t UNION ALL VALUES
         (NULL, 3, 1, 'x'), (NULL, 5, 1, 'x'), ('no weight', 1, 0, 'x'), ('no y', NULL, 1, 'x')))"""
     rest = "weight := w" + ", delta := 1" * (loss == "'huber'")
-    ours = con.sql(f"{source} FROM const_best_by(s, y, {loss}, {keys}, {rest}) ORDER BY ALL")
+    ours = con.sql(f"{source} FROM const_best_by('s', y, {loss}, {keys}, {rest}) ORDER BY ALL")
     aggregate = f"SELECT {columns}, const_best(y, {loss}, {rest}) AS best FROM s GROUP BY ALL"
     expected = con.sql(f"{source} {aggregate} ORDER BY ALL")
     assert (ours.columns, ours.fetchall()) == (expected.columns, expected.fetchall())
@@ -246,7 +248,7 @@ def test_best_by_equals_the_aggregate(con, loss, keys, columns):
 )
 def test_best_by_refuses_bad_input(con, arguments, message):
     with pytest.raises(duckdb.Error, match=message):
-        rows(con, f"FROM const_best_by(t, {arguments})")
+        rows(con, f"FROM const_best_by('t', {arguments})")
 
 
 def test_best_by_spills_where_the_aggregate_runs_out_of_memory(tmp_path):
@@ -258,4 +260,4 @@ def test_best_by_spills_where_the_aggregate_runs_out_of_memory(tmp_path):
         )
         with pytest.raises(duckdb.OutOfMemoryException):
             rows(con, "SELECT const_best(y, 'mae', weight := w) FROM big GROUP BY g")
-        assert rows(con, "FROM const_best_by(big, y, 'mae', g, weight := w)") == [(1, 1499999.5)]
+        assert rows(con, "FROM const_best_by('big', y, 'mae', g, weight := w)") == [(1, 1499999.5)]
