@@ -9,15 +9,19 @@ from scipy.optimize import brentq
 
 import polars_const as const
 from benchmarks.harness import GROUP_COUNTS, Case, Job, Jobs, Settings, table
+from benchmarks.survey import calls, in_catalogue
 
 ALLOWANCE = 0.005
 y, w = pl.col("y"), pl.col("w")
 
-COSTS = {actual: {label: abs(actual - label) for label in range(10)} for actual in range(10)}
-PARAMETERS = {"q": 0.9, "p": 1.5, "delta": 1.0, "trim": 0.1, "power": 1.5, "costs": COSTS}
 TRANSCENDENTAL = {"lp", "fair", "log_cosh", "msle", "poisson", "gamma", "tweedie", "log_loss"}
+TRANSCENDENTAL_VERBS = {
+    ("exponential", "intercept"),
+    ("cross_entropy", "score"),
+    ("cross_entropy", "skill"),
+}
 
-# Minus the derivative of each row loss, at PARAMETERS.
+# Minus the derivative of each row loss, at the survey's parameters.
 PULLS = {
     "huber": lambda r: np.clip(r, -1, 1).sum(),
     "expectile": lambda r: 0.1 * r.sum() + 0.8 * np.maximum(r, 0).sum(),
@@ -37,12 +41,6 @@ SHAPES: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {
     "half null": lambda df: df.with_columns(pl.when(w > 1.05).then(pl.col("y", "label"))),
     "10,000 labels": lambda df: df.with_columns(label=(w.hash() % 10_000).cast(pl.Int64)),
 }
-
-
-def in_catalogue(name: str) -> const.Loss:
-    definition = const.catalogue.DEFINITIONS[name]
-    needed = (key for key in definition.parameters if key not in definition.optional)
-    return const.loss(name, **{key: PARAMETERS[key] for key in needed})
 
 
 def query(df: pl.DataFrame, expression: pl.Expr, context: str) -> Job:
@@ -102,27 +100,10 @@ def targets(groups: int) -> Iterator[tuple]:
 
 def survey() -> Iterator[tuple[str, pl.Expr, list[str], int]]:
     """Every loss and verb, weighted and not, with its columns and its limit as times `implode`."""
-    for name, definition in const.catalogue.DEFINITIONS.items():
-        loss, labels = in_catalogue(name), definition.target in ("label", "shares")
-        binary = definition.y_domain == const.catalogue.UNIT
-        target = "label" if labels else "event" if binary else "y"
-        pred = {"label": "guess", "shares": "shares"}.get(definition.target, "pred")
-        pred = "chance" if binary else pred
-        verbs = {"best": {}, "score": {}, "skill": {"pred": pred}}
-        if not labels:
-            verbs["interval"] = {}
-        if definition.link:
-            verbs["intercept"] = {} if labels else {"offset": pred}
-        for verb, inputs in verbs.items():
-            for weight in ({}, {"weight": "w"}):
-                used = inputs | weight
-                slow = name in TRANSCENDENTAL or (name, verb) in (
-                    ("exponential", "intercept"),
-                    ("cross_entropy", "skill"),
-                )
-                title = f"{'weighted ' * bool(weight)}{name} {verb}"
-                ours = getattr(const, verb)(target, loss, **used)
-                yield title, ours, [target, *used.values()], 6 if slow else 3
+    for title, verb, target, loss, columns in calls():
+        slow = loss in TRANSCENDENTAL or (loss, verb) in TRANSCENDENTAL_VERBS
+        ours = getattr(const, verb)(target, in_catalogue(loss), **columns)
+        yield title, ours, [target, *columns.values()], 6 if slow else 3
 
 
 def with_predictions(settings: Settings, groups: int) -> pl.DataFrame:

@@ -3,7 +3,6 @@
 The time to plan our query is subtracted, and has its own cases.
 """
 
-import itertools
 from collections.abc import Iterator
 from functools import lru_cache, partial
 
@@ -11,9 +10,9 @@ import duckdb
 
 import polars_const as const
 from benchmarks.harness import GROUP_COUNTS, Case, Job, Jobs, Settings, table
+from benchmarks.survey import calls, in_catalogue
 
 COSTS = "MAP(range(10), [MAP(range(10), [abs(a - b) FOR b IN range(10)]) FOR a IN range(10)])"
-PARAMETERS = {"q": 0.9, "p": 1.5, "delta": 1, "trim": 0.1, "power": 1.5, "costs": COSTS}
 PLANNING_LIMIT = 0.025
 
 COLUMNS = """*, pred / (1 + pred) AS chance, (label + event::INT) % 10 AS guess,
@@ -87,9 +86,7 @@ def jobs(data: tuple, ours: str, peer: str | None, columns: list[str]) -> Jobs:
 
 
 def call(verb: str, target: str, loss: str, **columns: str) -> str:
-    definition = const.catalogue.DEFINITIONS[loss]
-    needed = (key for key in definition.parameters if key not in definition.optional)
-    named = columns | {key: PARAMETERS[key] for key in needed}
+    named = columns | in_catalogue(loss).params | ({"costs": COSTS} if loss == "cost" else {})
     tail = "".join(f', "{key}" := {value}' for key, value in named.items())
     return grouped(f"const_{verb}({target}, '{loss}'{tail})")
 
@@ -115,21 +112,8 @@ def targets(groups: int) -> Iterator[tuple]:
 
 def survey() -> Iterator[tuple[str, str, list[str]]]:
     """Every loss and verb, weighted and not, with the columns that it reads."""
-    for loss, definition in const.catalogue.DEFINITIONS.items():
-        labels = definition.target in ("label", "shares")
-        binary = definition.y_domain == const.catalogue.UNIT
-        target = "label" if labels else "event" if binary else "y"
-        pred = {"label": "guess", "shares": "shares"}.get(definition.target, "pred")
-        pred = "chance" if binary else pred
-        verbs = [("best", {}), ("score", {}), ("score", {"pred": pred}), ("skill", {"pred": pred})]
-        if not labels:
-            verbs.append(("interval", {}))
-        if definition.link:
-            verbs.append(("intercept", {} if labels else {"offset": pred}))
-        for (verb, inputs), weight in itertools.product(verbs, ({}, {"weight": "w"})):
-            used = inputs | weight
-            title = f"{'weighted ' * bool(weight)}{loss} {verb}{' of pred' * ('pred' in used)}"
-            yield title, call(verb, target, loss, **used), [target, *used.values()]
+    for title, verb, target, loss, columns in calls():
+        yield title, call(verb, target, loss, **columns), [target, *columns.values()]
     yield "minimize", grouped("const_minimize(y, lambda y, c: (y - c) * (y - c))"), ["y"]
     yield "median", grouped("const_median(y)"), ["y"]
 
