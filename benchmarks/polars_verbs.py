@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 from scipy.optimize import brentq
+from scipy.stats import expectile
 
 import polars_const as const
 from benchmarks.harness import GROUP_COUNTS, Case, Job, Jobs, Settings, table
@@ -60,10 +61,14 @@ def query(df: pl.DataFrame, expression: pl.Expr, context: str) -> Job:
     return run
 
 
-def scipy_per_group(df: pl.DataFrame, pull: Callable[[np.ndarray], float]) -> list[float]:
+def root_of(pull: Callable[[np.ndarray], float], v: np.ndarray) -> float:
+    return brentq(lambda c: pull(v - c), v.min(), v.max())
+
+
+def scipy_per_group(df: pl.DataFrame, solve: Callable[[np.ndarray], float]) -> list[float]:
     lists = df.group_by("g").agg(y)["y"]
     groups = np.split(lists.explode().to_numpy(), lists.list.len().cum_sum().to_numpy()[:-1])
-    return [brentq(lambda c, v=v: pull(v - c), v.min(), v.max()) for v in groups]
+    return [solve(v) for v in groups]
 
 
 def jobs(data: Callable[[], pl.DataFrame], context: str, ours: pl.Expr, peer, columns) -> Jobs:
@@ -95,7 +100,11 @@ def targets(groups: int) -> Iterator[tuple]:
     for name, pull in PULLS.items():
         musts, aims = ((5, 100), None) if name in ("huber", "expectile") else ((3, 50), (10, 100))
         must, aim = (1 / x[many] if x and groups > 1 else None for x in (musts, aims))
-        yield f"{name} best", const.best(y, in_catalogue(name)), "y", pull, "SciPy", must, aim
+        ours = const.best(y, in_catalogue(name))
+        yield f"{name} best", ours, "y", partial(root_of, pull), "brentq", must, aim
+        if name == "expectile":
+            peer = partial(expectile, alpha=0.9)
+            yield f"{name} best", ours, "y", peer, "scipy.stats.expectile", must, aim
 
 
 def survey() -> Iterator[tuple[str, pl.Expr, list[str], int]]:

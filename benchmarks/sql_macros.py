@@ -61,6 +61,7 @@ PULLS = {
 def database(settings: Settings, groups: int, rows: str) -> duckdb.DuckDBPyConnection:
     """A connection with the macros, and with a table `t` made from the shared data."""
     con = const.register(duckdb.connect())
+    con.execute("SET enable_progress_bar = false")
     con.register("source", table(settings, groups).to_arrow())
     return con.execute(f"CREATE TABLE t AS {rows}")
 
