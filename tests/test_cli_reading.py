@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from polars_const.cli import run
+from polars_const.cli.reading import Dialect, scan
 
 CLEAN = "shop,sales\nnorth,1.5\nnorth,2.5\nsouth,1200\n"
 MEANS = [("north", 2, 2.0), ("south", 1, 1200.0)]
@@ -177,3 +178,13 @@ def test_the_temporary_copy_is_removed(best, tmp_path, monkeypatch):
     assert best(CLEAN)[0] == MEANS
     assert best(CLEAN + "south,x\n")[0] is None
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize(("kind", "save"), [("csv", "write_csv"), ("jsonl", "write_ndjson")])
+def test_rows_keep_their_order_so_that_a_seed_fixes_the_folds(tmp_path, kind, save):
+    # Large enough for several threads to share the reading.
+    rows = pl.select(a=pl.int_range(3_000_000), b=pl.lit("xxxxx"))
+    for index, part in enumerate(rows.iter_slices(2_500_000)):
+        getattr(part, save)(tmp_path / f"{index}.{kind}")
+    with scan(str(tmp_path / "*"), ["a"], [], Dialect(list("abcdefgh"), None, False)) as data:
+        assert data.collect().equals(rows.select(pl.col("a").cast(pl.Float64)))

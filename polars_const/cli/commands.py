@@ -48,7 +48,8 @@ def best(
     format = choose_format(format, output)
     o.check_outputs([output], [file])
     numbers, labels = _roles(losses, [target], weight)
-    with scan(file, numbers, [*labels, *keys], Dialect(null, skip, decimal_comma)) as data:
+    dialect = Dialect(null, skip, decimal_comma)
+    with scan(file, numbers, [*labels, *keys], dialect, ordered=False) as data:
         tables = best_by(data, target, losses, by=keys, weight=weight)
     write(_stack(tables, losses, keys), format, output, len(keys))
 

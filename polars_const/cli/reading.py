@@ -23,7 +23,8 @@ _JSON = """read_json($files, records = true, maximum_depth = 1, sample_size = -1
 
 _NOT_A_NUMBER = (
     "which is not a number. Write numbers without units or thousands separators; see also "
-    "--decimal-comma and --null. Labels need a label loss, such as accuracy or cross_entropy"
+    "--decimal-comma and --null. Labels need a label loss, such as accuracy or cross_entropy, "
+    "and times need a Parquet file"
 )
 _ODD_HEADER = (
     ". If these are not the file's columns, check that every row has as many fields as the "
@@ -43,9 +44,16 @@ class Dialect:
 
 @contextmanager
 def scan(
-    pattern: str, numbers: Sequence[str], labels: Sequence[str], dialect: Dialect
+    pattern: str,
+    numbers: Sequence[str],
+    labels: Sequence[str],
+    dialect: Dialect,
+    ordered: bool = True,
 ) -> Iterator[pl.LazyFrame]:
-    """The named columns of a file or glob. A text file is parsed once, into temporary Parquet."""
+    """The named columns of a file or glob. A text file is parsed once, into temporary Parquet.
+
+    Seeded folds and samples need the rows in order; text is parsed faster without that.
+    """
     files = find(pattern)
     is_number = {name: name in numbers for name in (*numbers, *labels)}
     if _is(files, "parquet|pq"):
@@ -56,7 +64,7 @@ def scan(
     with TemporaryDirectory(prefix="polars-const-") as folder:
         try:
             with working(f"Reading {pattern}"):
-                rows = _parse(files, is_number, dialect, folder)
+                rows = _parse(files, is_number, dialect, folder, ordered)
         except duckdb.Error as error:
             raise ValueError(_cause(str(error))) from None
         doubts.about_totals(rows.select(pl.max("total")).collect().item())
@@ -86,7 +94,7 @@ def _is(files: list[Path], extensions: str) -> bool:
 
 
 def _parse(
-    files: list[Path], is_number: dict[str, bool], dialect: Dialect, folder: str
+    files: list[Path], is_number: dict[str, bool], dialect: Dialect, folder: str, ordered: bool
 ) -> pl.LazyFrame:
     """Copy the columns, as Float64 or as text, and then a column that marks rows of totals."""
     import duckdb
@@ -98,6 +106,8 @@ def _parse(
     copy = os.path.join(folder, "rows.parquet")
     with duckdb.connect(config={"temp_directory": folder}) as con:
         con.execute("SET enable_progress_bar = false")
+        # It would turn a search of a list into a join, which loses the order of the rows.
+        con.execute("SET disabled_optimizers = 'in_clause'")
         head = con.execute(f"FROM {source} LIMIT 1000", paths).fetchall()
         found = [column[0] for column in con.description]
         # Columns go by position and values as parameters: no user's text enters the query.
@@ -118,7 +128,8 @@ def _parse(
         columns.append(f"if(list_contains($totals, {cells[0]}), {cells[0]}, NULL) AS total")
         is_filled = " OR ".join(f"{cell} IS NOT NULL" for cell in cells)
         rows = f"SELECT {', '.join(columns)} FROM {source} WHERE {is_filled}"
-        con.execute(f"COPY ({rows}) TO $copy (FORMAT parquet, COMPRESSION lz4)", paths | values)
+        options = f"FORMAT parquet, COMPRESSION lz4, PRESERVE_ORDER {ordered}"
+        con.execute(f"COPY ({rows}) TO $copy ({options})", paths | values)
     return pl.scan_parquet(copy, glob=False)
 
 
