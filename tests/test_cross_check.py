@@ -3,7 +3,7 @@
 import ast
 import inspect
 import sys
-from datetime import datetime
+from datetime import datetime, time
 from pathlib import Path
 
 import numpy as np
@@ -153,13 +153,22 @@ def test_column_names_stay_text():
             "mae",
         ),
         (pl.Series([1, 2**100], dtype=pl.Int128), None, "mse"),
+        (pl.Series([time(9), time(10, 0, 0, 5)]), None, "accuracy"),
         (pl.Series([None, None]), None, "mse"),
     ],
-    ids=["enum", "struct", "nanoseconds", "time zone", "int128", "all null"],
+    ids=["enum", "struct", "nanoseconds", "time zone", "int128", "time of day", "all null"],
 )
 def test_types_that_the_engines_hold_differently(y, pred, loss):
     data = pl.DataFrame({"y": y, "pred": pred})
     assert cross_check(data, "y", loss, pred=pred and "pred")["ok"].all()
+
+
+@pytest.mark.parametrize("loss", ["trimmed", "winsorized"])
+@pytest.mark.parametrize(("y", "best", "score"), [([1, 2, 9], 2, 0), ([1, 2, 2, 4, 6, 9], 3, 1)])
+def test_the_reference_takes_the_median_at_a_trim_of_nearly_half(loss, y, best, score):
+    params = {"trim": 0.5 - 1e-15}
+    assert reference.evaluate("best", loss, params, {"y": y}) == best
+    assert reference.evaluate("score", loss, params, {"y": y}) == score
 
 
 def test_no_rows_give_an_empty_result():

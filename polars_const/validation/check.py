@@ -133,6 +133,7 @@ def _in_shared_types(rows: pl.DataFrame) -> pl.DataFrame:
         (cs.datetime() | cs.duration()).dt.cast_time_unit("us"),
         cs.by_dtype(pl.Int128, pl.UInt128).cast(pl.Decimal(38, 0)),
         cs.by_dtype(pl.Float16).cast(pl.Float32),
+        cs.time().dt.to_string(),  # a label only; DuckDB cannot return one in nanoseconds
     ).with_columns(cs.datetime(time_zone="*").dt.convert_time_zone("UTC"))
     for column in rows.select(cs.struct()):
         # Struct fields match labels by their text.

@@ -50,7 +50,8 @@ def survivors(pairs: Pairs, trim: Fraction) -> dict[Fraction, Fraction]:
         if inside > TIE:
             kept[value] = inside / share
         below += share
-    return kept
+    # A trim of 1/2, to rounding, leaves the medians.
+    return kept or {value: 1 / shares(pairs)[value] for value in quantiles(pairs, HALF)}
 
 
 def bisect(pull: Callable[[Decimal], Decimal], low: Decimal, c: Decimal, high: Decimal) -> Decimal:
