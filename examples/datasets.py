@@ -1,4 +1,4 @@
-"""Public data for the examples. Run this file to see a few rows."""
+"""Public data for the examples. Run this file to write flights.csv, for the command line."""
 
 import importlib.metadata
 import zipfile
@@ -18,4 +18,5 @@ def flights() -> pl.DataFrame:
 
 
 if __name__ == "__main__":
-    print(flights())
+    flights().write_csv("flights.csv")
+    print("Wrote flights.csv")
