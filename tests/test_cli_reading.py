@@ -188,3 +188,8 @@ def test_rows_keep_their_order_so_that_a_seed_fixes_the_folds(tmp_path, kind, sa
         getattr(part, save)(tmp_path / f"{index}.{kind}")
     with scan(str(tmp_path / "*"), ["a"], [], Dialect(list("abcdefgh"), None, False)) as data:
         assert data.collect().equals(rows.select(pl.col("a").cast(pl.Float64)))
+
+
+def test_json_records_with_hundreds_of_fields(best):
+    record = {"shop": "north", "sales": 2} | {f"feature{i}": i for i in range(300)}
+    assert best(json.dumps(record), file="a.jsonl") == ([("north", 1, 2.0)], "")

@@ -19,7 +19,7 @@ from polars_const.frames import pick
 _CSV = """read_csv($files, all_varchar = true, header = true, quote = '"', escape = '"',
     comment = '', hive_partitioning = false {})"""
 _JSON = """read_json($files, records = true, maximum_depth = 1, sample_size = -1,
-    maximum_sample_files = -1, hive_partitioning = false)"""
+    maximum_sample_files = -1, map_inference_threshold = -1, hive_partitioning = false)"""
 
 _NOT_A_NUMBER = (
     "which is not a number. Write numbers without units or thousands separators; see also "
@@ -104,7 +104,10 @@ def _parse(
     source = _JSON if is_json else _CSV.format(skip)
     paths = {"files": [glob.escape(str(file)) for file in files]}
     copy = os.path.join(folder, "rows.parquet")
-    with duckdb.connect(config={"temp_directory": folder}) as con:
+    # While it keeps rows in order, DuckDB buffers as much as its limit allows.
+    threads = pl.thread_pool_size()
+    limits = {"threads": str(threads), "memory_limit": f"{256 * (threads + 1)}MB"}
+    with duckdb.connect(config={"temp_directory": folder, **limits}) as con:
         con.execute("SET enable_progress_bar = false")
         # It would turn a search of a list into a join, which loses the order of the rows.
         con.execute("SET disabled_optimizers = 'in_clause'")
