@@ -65,6 +65,9 @@ CREATE OR REPLACE MACRO _const_pred_problem(loss, role, y, c) AS invoke(lambda _
     role || ' must be ' || CASE WHEN _kind = 'number' THEN 'numeric' ELSE 'a ' || _kind END
 END, _const_solver(loss), _const_kind(y)) || ', got ' || _const_type(c);
 
+CREATE OR REPLACE MACRO _const_on_matrix(costs) AS
+  _const_on(regexp_extract(typeof([costs]), '^(MAP).*MAP\(', 1));
+
 CREATE OR REPLACE MACRO _const_costs_problem(type STRUCT("MAP" TEXT), costs) AS list_min(
   list_transform(map_entries(costs), lambda _row: CASE
     WHEN cardinality(_row['value']) = cardinality(costs)
@@ -94,7 +97,7 @@ CREATE OR REPLACE MACRO _const_parameter_problem(loss, q, p, delta, trim, power,
           coalesce(nullif(rtrim(trim(_takes::TEXT, '[]'), '?'), ''), 'none'))
       WHEN NOT _entry[3] THEN concat(_entry[1], ' must be ', _entry[4], ', got ', _entry[2])
     END)), regexp_extract_all(_const_parameters(loss), '[^,]+')),
-  _const_costs_problem(_const_on_type(costs), costs));
+  _const_costs_problem(_const_on_matrix(costs), costs));
 
 CREATE OR REPLACE MACRO _const_call_problem(loss, y, w, q, p, delta, trim, power, costs) AS
   coalesce(_const_parameter_problem(loss, q, p, delta, trim, power, costs),

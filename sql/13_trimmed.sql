@@ -1,9 +1,10 @@
 -- Trimmed and winsorized losses are the squared error of adjusted rows.
 
 -- The part of an edge value's weight that is left once the rows beyond it have gone.
-CREATE OR REPLACE MACRO _const_kept(ys, ws, edge, side, trim) AS greatest(1e-14, 1
-  - (trim - _const_average(list_transform(ys, lambda _y: (side * (_y - edge) > 0)::DOUBLE), ws))
-  / _const_average(list_transform(ys, lambda _y: (_y = edge)::DOUBLE), ws));
+CREATE OR REPLACE MACRO _const_kept(ys, ws, edge, side, trim) AS invoke(
+  lambda _beyond, _on: least(1, greatest(1e-14, _beyond + _on - trim) / _on),
+  _const_average(list_transform(ys, lambda _y: (side * (_y - edge) > 0)::DOUBLE), ws),
+  _const_average(list_transform(ys, lambda _y: (_y = edge)::DOUBLE), ws));
 
 CREATE OR REPLACE MACRO _const_trimmed_weights(ys, ws, low, high, trim) AS _const_normalize(invoke(
   lambda _low_kept, _high_kept: list_transform(ys, lambda _y, _i: coalesce(ws[_i], 1) * CASE
@@ -23,4 +24,5 @@ CREATE OR REPLACE MACRO _const_with_trimmed(loss, ys, ws, cs, trim, f) AS invoke
     END),
     CASE WHEN lower(loss) = 'winsorized' THEN ws
       ELSE _const_trimmed_weights(ys, ws, _edges[1], _edges[2], trim) END),
-  _const_cuts(ys, ws, _const_above(trim), _const_below(1 - trim)));
+  -- The levels would cross if trim is 1/2 to rounding; the medians then stay.
+  _const_cuts(ys, ws, least(_const_above(trim), 0.5 - 5e-15), greatest(_const_below(1 - trim), 0.5 + 5e-15)));

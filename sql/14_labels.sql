@@ -60,11 +60,17 @@ CREATE OR REPLACE MACRO _const_as_label(key, label) AS CASE
   WHEN _const_abort('cost: the labels of costs must have the type of y, got ' || key) = 0 THEN NULL
 END;
 
+-- The default lets a malformed matrix bind, so that the verb can refuse it in its own words.
+CREATE OR REPLACE MACRO _const_cost(type STRUCT("MAP" TEXT), costs, actual, guess) AS
+    costs[actual][guess]::DOUBLE,
+  (type, costs, actual, guess) AS NULL::DOUBLE;
+
 -- (label, expected cost) for each label of the matrix, in y's type.
 CREATE OR REPLACE MACRO _const_expected_costs(y, w, costs) AS invoke(
   lambda _tally, _costs: list_transform(map_keys(_costs), lambda _guess: (
     _const_as_label(_guess, _tally[1][1]),
-    _const_fsum(list_transform(_tally, lambda _pair: _pair[2] * _costs[_pair[1]][_guess]::DOUBLE))
+    _const_fsum(list_transform(_tally, lambda _pair:
+      _pair[2] * _const_cost(_const_on_matrix(costs), _costs, _pair[1], _guess)))
   )),
   _const_tally_of('cost', y, w, _const_listed('y', y, costs)), costs);
 

@@ -92,7 +92,8 @@ CREATE OR REPLACE MACRO _const_pred
     _const_label_mean(loss, y, w, (y <> _const_label(loss, role, c))::DOUBLE),
   (solver STRUCT(cost TEXT), loss, role, y, w, c, q, param, costs) AS
     _const_label_mean(loss, y, w,
-      costs[_const_listed('y', y, costs)][_const_listed(role, c, costs)]::DOUBLE),
+      _const_cost(_const_on_matrix(costs), costs,
+        _const_listed('y', y, costs), _const_listed(role, c, costs))),
   (solver STRUCT(shares TEXT), loss, role, y, w, c, q, param, costs) AS
     _const_shares_mean(loss, role, y, _const_complete_weight(c, w), c),
   (solver, loss, role, y, w, c, q, param, costs) AS CASE

@@ -378,3 +378,9 @@ def test_many_labels_cost_a_mode_nothing_and_too_many_shares_are_refused():
 def test_unused_pandas_columns_are_left_alone():
     data = pd.DataFrame({"y": [1, np.nan, 3], "mixed": [1, "a", object()]}, index=[7, 7, 2])
     assert const.fit(data, "y", "mse").predict(data).to_list() == [2, 2, 2]
+
+
+def test_a_relation_may_hold_intervals():
+    relation = duckdb.sql("SELECT i AS y, to_hours(i) AS wait FROM range(9) t(i)")
+    assert const.fit(relation, "y", "mae").table["constant"].item() == 4
+    assert const.fit(relation, "wait", "mae").table["constant"].dt.total_hours().item() == 4

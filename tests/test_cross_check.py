@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from support import NAN
+from support import NAN, close
 
 import polars_const as const
 from polars_const.validation import check, check_hard_cases, cross_check, hard_cases, reference
@@ -165,10 +165,10 @@ def test_types_that_the_engines_hold_differently(y, pred, loss):
 
 @pytest.mark.parametrize("loss", ["trimmed", "winsorized"])
 @pytest.mark.parametrize(("y", "best", "score"), [([1, 2, 9], 2, 0), ([1, 2, 2, 4, 6, 9], 3, 1)])
-def test_the_reference_takes_the_median_at_a_trim_of_nearly_half(loss, y, best, score):
-    params = {"trim": 0.5 - 1e-15}
-    assert reference.evaluate("best", loss, params, {"y": y}) == best
-    assert reference.evaluate("score", loss, params, {"y": y}) == score
+def test_a_trim_of_nearly_half_gives_the_median(implementation, loss, y, best, score):
+    for weight in ({}, {"weight": [0.7] * len(y)}):
+        assert implementation("best", loss, y, trim=0.5 - 1e-15, **weight) == close(best)
+        assert implementation("score", loss, y, trim=0.5 - 1e-15, **weight) == close(score)
 
 
 def test_no_rows_give_an_empty_result():

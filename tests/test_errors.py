@@ -47,6 +47,7 @@ def test_an_unknown_loss_lists_the_choices(engine, verb):
         ("winsorized", {"trim": 0.5}, "winsorized: trim must be in [0, 0.5), got 0.5"),
         ("tweedie", {"power": 0.5}, "tweedie: power must be finite and >= 1, got 0.5"),
         ("cost", {"costs": {1: {1: 0, 2: 1}, 2: {1: 1}}}, "cost: costs must be a complete matrix"),
+        ("cost", {"costs": {1: 0, 2: 1}}, "cost: costs must be a"),
         ("cost", {"costs": {1: {1: 0, 2: -1}, 2: {1: 1, 2: 0}}}, "cost: costs must be finite"),
     ],
 )

@@ -9,9 +9,7 @@ import pytest
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
 
 
-@pytest.mark.parametrize(
-    "script", [path for path in EXAMPLES if path.stem != "datasets"], ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.stem)
 def test_example_runs(script, tmp_path):
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()

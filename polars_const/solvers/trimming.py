@@ -43,9 +43,9 @@ def _trim(
         inner, at_high = quantile.weigh(y, w, start, end, high)
         low_share = high_share = 1.0
         if low < high and cut - under > TIE * total[g]:
-            low_share = (under + at_low - cut) / at_low
+            low_share = max(under + at_low - cut, TIE * total[g]) / at_low
         if low < high and inner + at_high - (total[g] - cut) > TIE * total[g]:
-            high_share = (total[g] - cut - inner) / at_high
+            high_share = max(total[g] - cut - inner, TIE * total[g]) / at_high
         for i in range(start, end):
             value = y[i]
             share = low_share if value == low else high_share if value == high else 1.0
