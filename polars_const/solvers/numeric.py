@@ -55,7 +55,7 @@ def check(loss: Loss, y: Array, pred: Array | None = None, role: str = "pred") -
 def _solve(
     loss: Loss, batch: Batch, solver: Callable[[Groups], Sequence[Array]], width: int = 1
 ) -> list[Array]:
-    """Run a solver on the finite groups. The others get NaN, or inf for an infinite prediction."""
+    """Run a solver on the finite groups. The others get NaN."""
     role = batch.role
 
     def on_block(groups: Groups) -> Sequence[Array]:
@@ -81,11 +81,8 @@ def _formula(loss: Loss) -> Callable[[Array, Array], Array]:
 
 
 def _score(loss: Loss, groups: Groups) -> Array:
-    groups, row, combine = (
-        constants.survivors(loss, groups),
-        _formula(loss),
-        loss.definition.combine,
-    )
+    row, combine = _formula(loss), loss.definition.combine
+    groups = constants.survivors(loss, groups)
     c = groups.c
     if c is None:
         groups = _near_zero(loss, groups)
