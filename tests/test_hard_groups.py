@@ -142,3 +142,9 @@ def test_one_very_large_group_equals_its_distinct_rows_weighted(engine, loss):
     for verb, rows in [("best", many.drop("weight")), ("score", many.with_columns(weight=0.1))]:
         got, want = engine.groups(verb, loss, rows), REFERENCE.groups(verb, loss, few)
         assert_agree(few, verb, loss, got, want)
+
+
+def test_the_least_msle_keeps_its_digits_near_minus_one(engine):
+    y, weight = [-0.9997, -1 + 1e-12], [1.8, 491.7]
+    want = REFERENCE("score", "msle", y, weight=weight)
+    assert engine("score", "msle", y, weight=weight) == close(want, rel=1e-9)

@@ -68,11 +68,14 @@ def mean(groups: Groups) -> Array:
     return groups.within_span(origin + near.average(near.y))
 
 
+def log_growth(y: Array, low: Array) -> Array:
+    """ln(1 + y) - ln(1 + low), which a large offset in both does not round away."""
+    return np.asarray(np.log1p((y - low) / (1 + low)))
+
+
 def _log_mean(groups: Groups) -> Array:
     low = groups.span[0]
-    growth = groups.mean(
-        lambda y, low: np.log1p((y - low) / (1 + low)), groups.y, groups.spread(low)
-    )
+    growth = groups.mean(log_growth, groups.y, groups.spread(low))
     return groups.within_span(low + (1 + low) * np.expm1(growth))
 
 

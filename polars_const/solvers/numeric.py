@@ -81,6 +81,10 @@ def _formula(loss: Loss) -> Callable[[Array, Array], Array]:
 
 
 def _score(loss: Loss, groups: Groups) -> Array:
+    if groups.c is None and loss.definition.solver == "log_mean":
+        # The variance of the logs: the constant itself would lose its digits near -1.
+        logs = constants.log_growth(groups.y, groups.spread(groups.span[0]))
+        return _score(Loss("mse"), replace(groups, y=logs))
     row, combine = _formula(loss), loss.definition.combine
     groups = constants.survivors(loss, groups)
     c = groups.c
@@ -110,9 +114,6 @@ def _near_zero(loss: Loss, groups: Groups) -> Groups:
     """Groups with the same least score, whose best constant is near 0 and so is not rounded."""
     if loss.definition.target == "real":
         return constants.centred(groups)[1]
-    if loss.definition.solver == "log_mean" and groups.narrow.any():
-        origin, near = constants.centred(groups)
-        return replace(near, y=near.y / near.spread(1 + origin))
     if loss.definition.y_domain == UNIT and (flip := groups.average(groups.y) > 0.999).any():
         return replace(groups, y=np.where(groups.spread(flip), 1 - groups.y, groups.y))
     return groups
