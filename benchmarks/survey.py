@@ -19,7 +19,7 @@ def in_catalogue(name: str) -> const.Loss:
 def calls() -> Iterator[tuple[str, str, str, str, dict[str, str]]]:
     """A title, the verb, the target column, the loss, and the other columns by their role."""
     for loss, definition in DEFINITIONS.items():
-        labels, binary = definition.target in ("label", "shares"), definition.y_domain == UNIT
+        labels, binary = definition.on_labels, definition.y_domain == UNIT
         target = "label" if labels else "event" if binary else "y"
         pred = {"label": "guess", "shares": "shares"}.get(definition.target, "pred")
         pred = "chance" if binary else pred

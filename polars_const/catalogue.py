@@ -48,6 +48,9 @@ PARAMETERS = {
 # Shares of a group's weight that differ by no more than this are equal.
 TIE = 1e-14
 
+# Labels of these types are compared by their text.
+TEXT = pl.String, pl.Enum, pl.Categorical
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -76,6 +79,11 @@ class Definition:
     y_domain: Domain = ANY
     c_domain: Domain = ANY
     special: Callable[..., dict[str, Any]] | None = None
+
+    @property
+    def on_labels(self) -> bool:
+        """Whether y is a label, and not a number."""
+        return self.target in ("label", "shares")
 
 
 def _lp_ends(p: float, q: float | None = None) -> dict[str, Any]:

@@ -8,13 +8,12 @@ from typing import Any
 import polars as pl
 
 from polars_const import temporal
-from polars_const.catalogue import UNIT, Loss
+from polars_const.catalogue import TEXT, UNIT, Loss
 
 Typed = dict[str, tuple[pl.Expr, pl.DataType]]
 Columns = dict[str, pl.Expr]
 
 _FLOAT = pl.Float64()
-_TEXT = pl.String, pl.Enum, pl.Categorical
 
 
 def aggregate(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
@@ -29,7 +28,7 @@ def aggregate(verb: str, loss: Loss, typed: Typed) -> pl.Expr:
     result: pl.DataType = _FLOAT
     if verb == "interval":
         result = pl.Struct({"lower": _FLOAT, "upper": _FLOAT})
-    elif verb in ("best", "intercept") and loss.definition.target in ("label", "shares"):
+    elif verb in ("best", "intercept") and loss.definition.on_labels:
         result = dtype if loss.definition.target == "label" else pl.Map(dtype, _FLOAT)
     # As lists, all groups reach Python in one elementwise call.
     lists = [column.implode() for column in columns.values()]
@@ -68,10 +67,7 @@ def _checked(loss: Loss, typed: Typed) -> Columns:
 def _comparable(a: pl.DataType, b: pl.DataType) -> bool:
     numbers = all(dtype.is_numeric() or dtype == pl.Boolean for dtype in (a, b))
     return (
-        numbers
-        or (a in _TEXT and b in _TEXT)
-        or a.base_type() == b.base_type()
-        or pl.Null in (a, b)
+        numbers or (a in TEXT and b in TEXT) or a.base_type() == b.base_type() or pl.Null in (a, b)
     )
 
 
@@ -122,8 +118,9 @@ def _in_seconds(y: pl.Expr, **others: pl.Expr) -> Typed:
 
 
 def _family(loss: Loss) -> Any:
-    on_labels = loss.definition.target in ("label", "shares")
-    name = "convex" if loss.name == "convex" else "labels" if on_labels else "numeric"
+    name = (
+        "convex" if loss.name == "convex" else "labels" if loss.definition.on_labels else "numeric"
+    )
     return importlib.import_module(f"polars_const.solvers.{name}")
 
 

@@ -91,7 +91,7 @@ def loss_curve(
     loss = catalogue.loss(loss, **params)
     rows = pick(data, {"y": y} if weight is None else {"y": y, "w": weight}).collect()
     w = None if weight is None else "w"
-    if loss.definition.target in ("label", "shares") or rows["y"].dtype.is_temporal():
+    if loss.definition.on_labels or rows["y"].dtype.is_temporal():
         raise loss.error("a loss curve needs a numeric loss and target", rows["y"].dtype)
     best, least = rows.select(
         verbs.best("y", loss, weight=w), s=verbs.score("y", loss, weight=w)

@@ -37,7 +37,7 @@ def interval(y: Input, loss: str | Loss, *, weight: Input | None = None, **param
     {'lower': 2.0, 'upper': 3.0}
     """
     loss = catalogue.loss(loss, **params)
-    if loss.definition.target in ("label", "shares") or loss.name == "convex":
+    if loss.definition.on_labels or loss.name == "convex":
         raise ValueError(f"{loss.name}: has no interval; only the built-in numeric losses do")
     return _typed(partial(plan.aggregate, "interval", loss), y, weight=weight)
 

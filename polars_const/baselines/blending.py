@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from polars_const.baselines.summaries import has_labels
 from polars_const.catalogue import Loss
 from polars_const.verbs import best
 
@@ -14,7 +13,7 @@ def blend(cells: pl.DataFrame, parents: pl.DataFrame, loss: Loss, prior: float) 
     """Blend cells, whose column `parent` is a row of `parents`."""
     # Neither form overflows or cancels, whatever the scale of the weights.
     z, rest = 1 / (1 + prior / pl.col("weight")), 1 / (1 + pl.col("weight") / prior)
-    if has_labels(loss):
+    if loss.definition.on_labels:
         return _blend_shares(cells.with_columns(z=z, rest=rest), parents, loss)
     own, parent = pl.col("constant"), pl.lit(parents["constant"]).gather("parent")
     # A step from the nearer end is exact at that end, and temporal values can take it.

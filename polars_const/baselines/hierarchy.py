@@ -13,7 +13,7 @@ import polars as pl
 from polars_const.baselines.blending import blend
 from polars_const.baselines.columns import sizes, weight_of
 from polars_const.baselines.rows import Rows, aggregate, join
-from polars_const.baselines.summaries import by_mean, has_labels, summarise
+from polars_const.baselines.summaries import by_mean, summarise
 from polars_const.catalogue import Loss
 from polars_const.verbs import best, score
 
@@ -151,7 +151,7 @@ class Hierarchy:
         wanted = [*sizes(rows), best("y", self.loss, weight=weight).alias("constant")]
         if self.scored:
             wanted.append(score("y", self.loss, weight=weight).alias("score"))
-        if has_labels(self.loss):
+        if self.loss.definition.on_labels:
             share = pl.col("w") / pl.col("w").sum()
             wanted += [pl.col("y").implode().alias("label"), share.implode().alias("share")]
         group = pl.col("group") if grouped else pl.lit(0, pl.UInt32)

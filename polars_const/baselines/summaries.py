@@ -14,10 +14,6 @@ from polars_const.catalogue import Loss
 from polars_const.verbs import best
 
 
-def has_labels(loss: Loss) -> bool:
-    return loss.definition.target in ("label", "shares")
-
-
 def by_mean(loss: Loss) -> bool:
     return loss.definition.solver in ("mean", "log_mean")
 
@@ -28,7 +24,7 @@ def summarise(rows: Rows, loss: Loss, keys: Sequence[str]) -> Rows:
     mean = (
         by_mean(loss) and not rows.schema["y"].is_temporal() and (rows.count > 1 or "fold" in keys)
     )
-    if not (mean or has_labels(loss) or loss.definition.solver == "range"):
+    if not (mean or loss.definition.on_labels or loss.definition.solver == "range"):
         return rows
 
     def shrink(batch: pl.LazyFrame) -> pl.LazyFrame:
@@ -36,7 +32,7 @@ def summarise(rows: Rows, loss: Loss, keys: Sequence[str]) -> Rows:
         if mean:
             centre = best("y", loss, weight=weight_of(batch))
             return aggregate(batch, keys, centre, weight.alias("w"), count)
-        if has_labels(loss):
+        if loss.definition.on_labels:
             return aggregate(batch, [*keys, "y"], _unless_negative(batch, weight), count)
         ends = pl.col("y").min().alias("low"), pl.col("y").nan_max().alias("high")
         both = aggregate(batch, keys, *ends, _unless_negative(batch, weight / 2), count)

@@ -59,7 +59,7 @@ def _roles(
 ) -> tuple[list[str], list[str]]:
     """The columns to read as numbers, and those to read as labels."""
     weights = [] if weight is None else [weight]
-    if all(loss.definition.target in ("label", "shares") for loss in losses):
+    if all(loss.definition.on_labels for loss in losses):
         return weights, outcomes
     return [*outcomes, *weights], []
 

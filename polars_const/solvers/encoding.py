@@ -2,11 +2,11 @@
 
 import polars as pl
 
+from polars_const.catalogue import TEXT
 from polars_const.solvers.groups import Array
 
 DENSE = 1 << 16  # integers nearer than this to 0 are their own codes
 WIDE = pl.Int128, pl.UInt128  # NumPy has neither
-TEXT = pl.String, pl.Enum, pl.Categorical
 
 
 def encode(y: pl.Series) -> tuple[Array, pl.Series]:

@@ -16,7 +16,7 @@ from polars_const.solvers.groups import Array, Groups
 def best(loss: Loss, batch: Batch) -> pl.Series:
     if loss.definition.target == "shares":
         return _as_map(loss, batch, lambda tallies, shares: shares)
-    (codes,), labels = _solve(loss, batch, lambda tallies, costs: [_choose(tallies, costs)[0]])
+    (codes,), labels = _solve(loss, batch, lambda tallies, costs: [_choose(tallies, costs)])
     return labels.gather(codes)
 
 
@@ -41,10 +41,9 @@ def shortfall(loss: Loss, batch: Batch, complement: bool = False) -> pl.Series:
         return pl.Series(groups.solve(lambda block: [block.average(block.y)])[0])
 
     def least(tallies: Groups, costs: Array | None) -> list[Array]:
-        choice, expected = _choose(tallies, costs)
         if costs is not None:
-            return [expected]
-        top = tallies.y == tallies.spread(choice)
+            return [_expected_costs(tallies, costs).min(axis=0)]
+        top = tallies.y == tallies.spread(_choose(tallies, None))
         # 1 - share would lose its digits for a label that has nearly all the weight.
         others = tallies.average(~top)
         if loss.definition.solver == "mode":
@@ -100,17 +99,21 @@ def _shares(tallies: Groups) -> Array:
     return shares
 
 
-def _choose(tallies: Groups, costs: Array | None) -> tuple[Array, Array]:
-    """Each group's smallest best label, with its share or its expected cost."""
+def _expected_costs(tallies: Groups, costs: Array) -> Array:
+    """The cost of each label as the prediction (rows), for each group (columns)."""
+    return np.array([tallies.average(column[tallies.y]) for column in costs.T])
+
+
+def _choose(tallies: Groups, costs: Array | None) -> Array:
+    """Each group's smallest best label."""
     if costs is not None:
-        expected = np.array([tallies.average(column[tallies.y]) for column in costs.T])
-        least = expected.min(axis=0)
-        return (expected <= least * (1 + TIE)).argmax(axis=0), least
+        expected = _expected_costs(tallies, costs)
+        return np.asarray((expected <= expected.min(axis=0) * (1 + TIE)).argmax(axis=0))
     assert tallies.w is not None
     most = tallies.reduce(np.maximum, np.asarray, tallies.w)
     tied = tallies.w >= tallies.spread(most - TIE * tallies.total)
     candidates = np.where(tied, tallies.y, np.iinfo(np.int64).max)
-    return tallies.reduce(np.minimum, np.asarray, candidates), most / tallies.total
+    return tallies.reduce(np.minimum, np.asarray, candidates)
 
 
 def _as_map(loss: Loss, batch: Batch, value: Callable[[Groups, Array], Array]) -> pl.Series:

@@ -47,8 +47,7 @@ def choose_loss(model: Model, output: int, given: Any) -> Loss:
     loss = targets.own_loss(model, output) if given is None else catalogue.loss(given)
     definition, name = loss.definition, model.objective.name
     if not model.boosted:
-        on_labels = definition.target in ("label", "shares")
-        if on_labels != bool(model.classes) and len(model.classes or ()) != 2:
+        if definition.on_labels != bool(model.classes) and len(model.classes or ()) != 2:
             kind = "a loss on labels" if model.classes else "a numeric loss"
             raise loss.error(f"this model's leaves need {kind}", f"{definition.best} as the best")
         return loss
@@ -74,7 +73,7 @@ def plain_tasks(
 ) -> Iterator[Task]:
     """The tasks of trees that each predict y itself."""
     kind = losses[0].definition.target
-    if kind in ("label", "shares"):
+    if losses[0].definition.on_labels:
         rows: dict[int | None, pl.DataFrame] = {None: targets.class_target(model, labels)}
     else:
         outputs = [1] if model.classes else range(model.outputs)
