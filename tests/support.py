@@ -23,6 +23,14 @@ CATALOGUE = [
 ]
 
 
+def of_shares(loss):
+    return isinstance(reference.definition(loss.name, loss.params), reference.OfShares)
+
+
+def admits(loss, y):
+    return not loss.definition.y_domain.excludes(y)
+
+
 def each(losses):
     return pytest.mark.parametrize("loss", losses, ids=lambda loss: str(loss).split(":costs")[0])
 
@@ -83,18 +91,18 @@ REFERENCE = Engine(engines.on_reference, None)
 
 def sample(loss, rng, size):
     """Random rows in the domain of a loss: many ties, and whole weights, some of them zero."""
-    if loss.name in reference.LABEL_LOSSES:
+    if loss.definition.on_labels:
         y, pred = (rng.choice(list(COSTS), size).tolist() for _ in range(2))
-        if loss.name in reference.SHARE_LOSSES:
+        if of_shares(loss):
             shares = rng.dirichlet([2, 2, 2], size).tolist()
             pred = pl.Series([dict(zip(COSTS, row, strict=True)) for row in shares], dtype=SHARES)
-    elif loss.name in ("log_loss", "brier", "exponential"):
+    elif not admits(loss, 2):
         y, pred = rng.choice([0, 0, 1, 1, 0.25], size), rng.uniform(0.05, 0.95, size)
     else:
         y, pred = rng.choice(rng.lognormal(1, 1.5, size), size), rng.lognormal(1, 1, size)
-        if loss.name in ("poisson", "tweedie") and loss.params.get("power", 1) < 2:
-            y *= rng.random(size) < 0.7
-        elif loss.name not in ("msle", "gamma", "tweedie"):
+        if admits(loss, -3):
             y -= 3
+        elif admits(loss, 0):
+            y *= rng.random(size) < 0.7
     weight = [rng.integers(1, 4), *rng.integers(0, 4, size - 1)]
     return pl.DataFrame({"y": y, "weight": weight, "pred": pred, "offset": rng.normal(size=size)})

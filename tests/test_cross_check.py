@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import sys
 from datetime import datetime, time
 from pathlib import Path
@@ -13,6 +14,7 @@ from support import NAN, close
 
 import polars_const as const
 from polars_const.validation import check, check_hard_cases, cross_check, hard_cases, reference
+from polars_const.validation.reference.losses import DECLARATIONS
 
 DATA = pl.DataFrame(
     {
@@ -27,11 +29,36 @@ COLUMNS = ["loss", "verb", "polars", "duckdb", "reference", "checked", "ok"]
 
 def test_the_catalogue_the_sql_and_the_reference_list_the_same_losses(macros):
     assert macros.sql("FROM const_losses()").fetchall() == const.losses().rows()
-    parameters = {
-        name: list(inspect.signature(row_loss).parameters)[2:]
-        for name, row_loss in reference.row_losses.ROW_LOSSES.items()
+    declared = {
+        name: (declaration.__name__, list(inspect.signature(declaration).parameters))
+        for name, declaration in DECLARATIONS.items()
     }
-    assert parameters == dict(const.losses().select("name", "parameters").rows())
+    catalogue = const.losses().select("name", "aliases", "parameters").rows()
+    assert declared == {
+        alias: (name, parameters)
+        for name, aliases, parameters in catalogue
+        for alias in [name, *aliases]
+    }
+
+
+def test_the_losses_page_has_a_row_for_each_loss_with_its_aliases_and_parameters():
+    page = Path(__file__).parents[1].joinpath("docs", "losses.md").read_text("utf-8")
+    first_cells = re.findall(r"^\| (`.*?) \|", page, re.M)
+    rows = [re.findall(r"`(\w+)`", cell) for cell in first_cells]
+    catalogue = const.losses().select("name", "aliases", "parameters").rows()
+    wanted = [[name, *aliases, *parameters] for name, aliases, parameters in catalogue]
+    assert [names for names in wanted if names not in rows] == []
+
+
+def test_the_reference_refuses_what_it_does_not_define():
+    with pytest.raises(ValueError, match="unknown loss 'rmsle'"):
+        reference.evaluate("best", "rmsle", {}, {"y": []})
+    with pytest.raises(TypeError, match="'q'"):
+        reference.evaluate("best", "mae", {"q": 0.9}, {"y": [1]})
+    with pytest.raises(ValueError, match="no link"):
+        reference.evaluate("intercept", "msle", {}, {"y": [1]})
+    with pytest.raises(ValueError, match="no interval"):
+        reference.evaluate("interval", "gini", {}, {"y": [1]})
 
 
 def test_the_reference_imports_the_standard_library_alone():

@@ -6,10 +6,20 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
-from support import CATALOGUE, COSTS, INF, REFERENCE, SHARES, assert_agree, each, sample, stack
+from support import (
+    CATALOGUE,
+    COSTS,
+    INF,
+    REFERENCE,
+    SHARES,
+    assert_agree,
+    each,
+    of_shares,
+    sample,
+    stack,
+)
 
 import polars_const as const
-from polars_const.validation import reference
 from polars_const.validation.check import checks
 
 LOSSES = [*CATALOGUE, const.loss("lp", p=1.3), const.loss("lp", p=INF)]
@@ -57,19 +67,19 @@ def assert_unchanged(engine, loss, variant):
 
 def with_constants(rows, constants, loss):
     """The rows' y and weight, with each group's constant as the prediction."""
-    pred = pl.Series(constants, dtype=SHARES if loss.name in reference.SHARE_LOSSES else None)
+    pred = pl.Series(constants, dtype=SHARES if of_shares(loss) else None)
     return rows.select("group", "y", "weight", pred=pred.gather(rows["group"]))
 
 
 def rivals(loss, best, y):
     """Constants near the best one, and the group's own values."""
-    if loss.name in reference.SHARE_LOSSES:
+    if of_shares(loss):
         return [
             {label: (1 - step) * best.get(label, 0) + step * (label == to) for label in COSTS}
             for to in COSTS
             for step in (1e-3, 0.1, 1)
         ]
-    if loss.name in reference.LABEL_LOSSES:
+    if loss.definition.on_labels:
         return list(COSTS)
     return [*y, *(best + step * (end - best) for end in (min(y), max(y)) for step in (1e-3, 0.1))]
 

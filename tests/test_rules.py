@@ -5,9 +5,7 @@ from decimal import Decimal
 
 import polars as pl
 import pytest
-from support import CATALOGUE, COSTS, INF, NAN, SHARES, close, each, named, stack
-
-from polars_const.validation.reference import LABEL_LOSSES
+from support import CATALOGUE, COSTS, INF, NAN, REFERENCE, SHARES, admits, close, each, named, stack
 
 ONE_PER_SOLVER = named("mse", "pinball", "max_error", "huber", "trimmed", "mape", "msle", "gamma")
 
@@ -119,14 +117,17 @@ def test_accuracy_has_the_skill_of_zero_one(engine):
     assert engine("skill", "accuracy", y, pred=pred) == close(2 / 3)
 
 
-@each([loss for loss in CATALOGUE if loss.name not in (*LABEL_LOSSES, "log_loss", "exponential")])
+@each([loss for loss in CATALOGUE if not loss.definition.on_labels])
 def test_a_constant_target_is_exact(engine, loss):
-    values = [0.1, 1 / 3, 0.7, 1e-150] + ([] if loss.name == "brier" else [1e9 + 0.1, 1e150])
+    values = [0.1, 1 / 3, 0.7, 1e-150, 1e9 + 0.1, 1e150]
+    values = [value for value in [*values, 1.0] if admits(loss, value)]
+    # A soft label keeps an entropy, even under a perfect prediction.
+    least = [REFERENCE("score", loss, [value], pred=[value]) for value in values]
     weight = [0.1, 0.7, 3, 1e-5, 0.3, 1, 1]
     rows = stack(*({"y": [value] * 7, "weight": weight} for value in values))
     for frame in (rows, rows.drop("weight")):
         assert engine.groups("best", loss, frame) == values
-        assert engine.groups("score", loss, frame) == [0] * len(values)
+        assert engine.groups("score", loss, frame) == close(least)
 
 
 def test_flat_minima_give_the_midpoint(engine):
@@ -238,8 +239,8 @@ def test_intercepts_at_the_edge_of_the_domain_are_infinite(engine):
         assert engine.groups("intercept", "exponential", frame) == [-INF, INF]
 
 
-def test_names_ignore_case_and_aliases_are_the_same_loss(engine):
-    y = [1, 2, 9]
+def test_names_ignore_case_and_aliases_are_the_same_loss(implementation):
+    engine, y = implementation, [1, 2, 9]
     assert [engine("best", name, y) for name in ("MSE", "squared_error", "L2")] == [4] * 3
     assert [engine("best", name, y) for name in ("absolute_error", "l1")] == [2] * 2
     assert [engine("best", name, y, q=0.9) for name in ("Quantile", "mwae")] == [9] * 2

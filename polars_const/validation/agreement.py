@@ -14,9 +14,6 @@ ACCURACY = 1e-9
 FLAT = 1e-12
 ULPS = 4 * 2.0**-52
 MICROSECOND = 1e-6
-# These have one minimiser, but can be flat to rounding around it. Losses with ties are left out,
-# as a wrong tie-break has the lowest loss too.
-MAY_BE_FLAT = ("lp", "pseudo_huber", "fair", "log_cosh")
 
 
 def agree(rows: pl.DataFrame, verb: str, loss: Loss, got: list[Any], want: list[Any]) -> list[bool]:
@@ -35,17 +32,18 @@ def agree(rows: pl.DataFrame, verb: str, loss: Loss, got: list[Any], want: list[
 
 def _constant_slack(rows: pl.DataFrame, verb: str, loss: Loss) -> pl.DataFrame:
     """Each group with the error allowed in its constant: a part of its range, and a few ulps."""
-    if loss.name in reference.SHARE_LOSSES or (
-        verb == "intercept" and loss.name in reference.LINKED_LOSSES
-    ):
-        slack = pl.lit(ACCURACY)
-    elif loss.name in reference.LABEL_LOSSES:
-        slack = pl.lit(0.0)
-    else:
-        y, offset = _number(rows, "y", 0), _number(rows, "offset", 0)
-        values = (y - offset).filter(_number(rows, "weight", 1) > 0)
-        size = pl.max_horizontal(y.abs(), offset.abs()).filter(_number(rows, "weight", 1) > 0)
-        slack = ACCURACY * values.max() - ACCURACY * values.min() + ULPS * size.max()
+    match reference.definition(loss.name, loss.params):
+        case reference.OfShares():
+            slack = pl.lit(ACCURACY)
+        case reference.OfLabels():
+            slack = pl.lit(0.0)
+        case reference.OfNumbers(link=reference.Link()) if verb == "intercept":
+            slack = pl.lit(ACCURACY)
+        case reference.OfNumbers():
+            y, offset = _number(rows, "y", 0), _number(rows, "offset", 0)
+            values = (y - offset).filter(_number(rows, "weight", 1) > 0)
+            size = pl.max_horizontal(y.abs(), offset.abs()).filter(_number(rows, "weight", 1) > 0)
+            slack = ACCURACY * values.max() - ACCURACY * values.min() + ULPS * size.max()
     return rows.group_by("group").agg(slack=slack.fill_null(0)).sort("group")
 
 
@@ -77,7 +75,8 @@ def _close(a: Any, b: Any, slack: float) -> bool:
 
 def _equally_good(rows: pl.DataFrame, group: Any, loss: Loss, a: Any, b: Any) -> bool:
     """Whether the loss is flat to rounding between two constants."""
-    if loss.name not in MAY_BE_FLAT or loss.params.get("p") == 1:
+    exact = reference.definition(loss.name, loss.params)
+    if not (isinstance(exact, reference.OfNumbers) and exact.search and exact.search.may_be_flat):
         return False
     if isinstance(a, dict) and isinstance(b, dict):
         return all(_equally_good(rows, group, loss, a[end], b[end]) for end in b)

@@ -16,7 +16,6 @@ from polars_const.validation.agreement import agree
 # The reference takes this many distinct rows per loss. A search reads each row 80 times.
 REFERENCE_ROWS = 10_000
 SEARCHED_ROWS = 500
-SEARCHED = ("lp", "expectile", "huber", "pseudo_huber", "fair", "log_cosh")
 SEED = 0
 RESULT_SCHEMA = {
     **dict.fromkeys(["loss", "verb", "polars", "duckdb", "reference", "checked"], pl.String),
@@ -71,8 +70,9 @@ def checks(rows: pl.DataFrame, loss: Loss) -> Iterator[tuple[str, str, pl.DataFr
     def using(*names: str) -> pl.DataFrame:
         return rows.select(cs.by_name("group", "y", "weight", *names, require_all=False))
 
+    of_numbers = isinstance(reference.definition(loss.name, loss.params), reference.OfNumbers)
     yield "best", "best", using()
-    if loss.name not in reference.LABEL_LOSSES:
+    if of_numbers:
         yield "interval", "interval", using()
     yield "score", "score", using()
     if "pred" in rows.columns:
@@ -80,7 +80,7 @@ def checks(rows: pl.DataFrame, loss: Loss) -> Iterator[tuple[str, str, pl.DataFr
         yield "skill", "skill", using("pred", "baseline")
     if loss.definition.link is not None:
         yield "intercept", "intercept", using()
-        if "offset" in rows.columns and loss.name != "cross_entropy":
+        if "offset" in rows.columns and of_numbers:
             yield "intercept(offset)", "intercept", using("offset")
 
 
@@ -90,7 +90,9 @@ def _check_loss(
     if rows.is_empty():
         yield pl.DataFrame(schema={"group": rows.schema["group"], **RESULT_SCHEMA})
         return
-    limit = SEARCHED_ROWS if loss.name in SEARCHED else REFERENCE_ROWS
+    exact = reference.definition(loss.name, loss.params)
+    searched = isinstance(exact, reference.OfNumbers) and exact.search
+    limit = SEARCHED_ROWS if searched else REFERENCE_ROWS
     sizes = rows.unique().group_by("group").len().sort("group")
     small = sizes.filter(pl.col("len") <= limit).sample(fraction=1, shuffle=True, seed=SEED)
     sampled = small.filter(pl.col("len").cum_sum() <= limit)["group"].to_list()

@@ -4,7 +4,7 @@
 `baseline` and `offset`. Each function returns one Python value per group, in order of `group`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import duckdb
@@ -18,7 +18,14 @@ Params = Mapping[str, Any]
 
 def on_polars(rows: pl.DataFrame, verb: str, loss: str, params: Params) -> list[Any]:
     columns = {name: name for name in _optional_columns(rows)}
-    result = getattr(const, verb)("y", loss, **columns, **params)
+    verbs: dict[str, Callable[..., pl.Expr]] = {
+        "best": const.best,
+        "interval": const.interval,
+        "score": const.score,
+        "skill": const.skill,
+        "intercept": const.intercept,
+    }
+    result = verbs[verb]("y", loss, **columns, **params)
     return rows.lazy().group_by("group").agg(result).sort("group").collect()["y"].to_list()
 
 
@@ -43,8 +50,7 @@ def on_reference(rows: pl.DataFrame, verb: str, loss: str, params: Params) -> li
     y = rows.schema["y"]
     order = y.categories.to_list() if isinstance(y, pl.Enum) else None
     groups = rows.group_by("group").agg(pl.all()).sort("group").drop("group")
-    name = const.loss(loss, **params).name
-    return [reference.evaluate(verb, name, params, g, order) for g in groups.iter_rows(named=True)]
+    return [reference.evaluate(verb, loss, params, g, order) for g in groups.iter_rows(named=True)]
 
 
 def _optional_columns(rows: pl.DataFrame) -> list[str]:

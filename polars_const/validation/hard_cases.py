@@ -2,20 +2,30 @@
 
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import polars as pl
 
 import polars_const as const
-from polars_const.catalogue import Loss
+from polars_const.catalogue import DEFINITIONS, Loss
+from polars_const.validation import reference
 from polars_const.validation.check import cross_check
 
 COSTS = {
     "ash": {"ash": 0, "elm": 1, "oak": 4},
     "elm": {"ash": 2, "elm": 0, "oak": 1},
     "oak": {"ash": 7, "elm": 1, "oak": 0},
+}
+# Hard values of parameters, the mildest first.
+HARD_VALUES: Mapping[str, Sequence[Any]] = {
+    "q": [0.28],
+    "p": [3, 1, 1.01, 150, math.inf],
+    "delta": [1.5],
+    "trim": [0.1],
+    "power": [1.5, 3],
+    "costs": [COSTS],
 }
 Groups = Mapping[str, tuple[Sequence[Any], Sequence[float | None]]]  # name: (y, weights)
 
@@ -44,11 +54,40 @@ def check_hard_cases() -> pl.DataFrame:
 
 
 def suites() -> list[Suite]:
-    """One suite for each kind of target."""
-    return [_reals(), _positives(), _counts(), _probabilities(), *_labels(), *_times()]
+    """One suite for each kind of target. Every loss of the catalogue is in at least one."""
+    losses = [loss for name in DEFINITIONS for loss in _variants(name)]
+    kinds = [_reals(), _counts(), _positives(), _probabilities(), *_labels()]
+    homes = {loss: next(rows for rows in kinds if _suits(loss, rows)) for loss in losses}
+    found = [Suite(rows, [loss for loss in losses if homes[loss] is rows]) for rows in kinds]
+    mildest = [next(_variants(name)) for name in DEFINITIONS]
+    timed = [loss for loss in mildest if loss.definition.target == "real"]
+    return [*found, *(Suite(rows, timed) for rows in _times())]
 
 
-def _reals() -> Suite:
+def _variants(name: str) -> Iterator[Loss]:
+    """A loss with its mildest parameters, and then with each hard value in turn."""
+    definition = DEFINITIONS[name]
+    mildest = {key: HARD_VALUES[key][0] for key in definition.parameters}
+    yield const.loss(name, **mildest)
+    for key in mildest:
+        absent = [None] if key in definition.optional else []
+        for value in [*HARD_VALUES[key][1:], *absent]:
+            yield const.loss(name, **mildest | {key: value})
+
+
+def _suits(loss: Loss, rows: pl.DataFrame) -> bool:
+    """Whether the rows' targets and predictions are of the loss's kind, and in its domain."""
+    match reference.definition(loss.name, loss.params):
+        case reference.OfShares():
+            return rows.schema["pred"] == pl.Map
+        case reference.OfLabels():
+            return rows.schema["pred"] == pl.String
+        case reference.OfNumbers():
+            y = rows["y"].filter(rows["y"].is_finite()).to_numpy()
+            return not loss.definition.y_domain.excludes(y).any()
+
+
+def _reals() -> pl.DataFrame:
     rng = random.Random(1)
     cauchy = [math.tan(math.pi * (rng.random() - 0.5)) for _ in range(15)]
     groups = {
@@ -61,34 +100,23 @@ def _reals() -> Suite:
         "28% of 25 rows": ([float(i * i) for i in range(25)], [1] * 25),
         "one wild value in ten": ([*map(float, range(9)), 1e30], [1] * 10),
     }
-    losses = [
-        *map(const.loss, ["mse", "rmse", "mae", "max_error", "log_cosh"]),
-        const.loss("pinball", q=0.28),
-        const.loss("expectile", q=0.9),
-        *(const.loss("lp", p=p) for p in [1.01, 150]),
-        *(const.loss("lp", p=p, q=0.2) for p in [1, 3, math.inf]),
-        *(const.loss(name, delta=1.5) for name in ["huber", "pseudo_huber", "fair"]),
-        *(const.loss(name, trim=0.1) for name in ["trimmed", "winsorized"]),
-    ]
-    return Suite(_with_pred(groups).with_columns(offset=pl.col("pred") / 2), losses)
+    return _with_pred(groups).with_columns(offset=pl.col("pred") / 2)
 
 
-def _positives() -> Suite:
-    losses = [*map(const.loss, ["mape", "msle", "gamma"]), const.loss("tweedie", power=3)]
-    return Suite(_with_offset(_with_pred(_shapes())), losses)
+def _positives() -> pl.DataFrame:
+    return _with_offset(_with_pred(_shapes()))
 
 
-def _counts() -> Suite:
+def _counts() -> pl.DataFrame:
     groups = {
         **_shapes(),
         "no claims": ([0.0, 0.0, 0.0], [0.5, 1, 2]),
         "one rare claim": ([0.0, 0.0, 0.0, 2.0], [1e6, 1e6, 1e6, 1e-6]),
     }
-    losses = [const.loss("poisson"), const.loss("tweedie", power=1.5)]
-    return Suite(_with_offset(_with_pred(groups)), losses)
+    return _with_offset(_with_pred(groups))
 
 
-def _probabilities() -> Suite:
+def _probabilities() -> pl.DataFrame:
     groups: Groups = {
         "one row": ([1.0], [2]),
         "all negative": ([0.0, 0.0, 0.0], [0.1, 0.2, 0.3]),
@@ -99,11 +127,10 @@ def _probabilities() -> Suite:
         "constant soft label": ([0.1, 0.1, 0.1], [0.7, 0.3, 1.1]),
         **_gaps(0.0, 1.0, 0.5),
     }
-    losses = list(map(const.loss, ["log_loss", "brier", "exponential"]))
-    return Suite(_with_offset(_with_pred(groups)), losses)
+    return _with_offset(_with_pred(groups))
 
 
-def _labels() -> list[Suite]:
+def _labels() -> list[pl.DataFrame]:
     groups: Groups = {
         "one row": (["elm"], [3]),
         "one class": (["oak"] * 3, [0.1, 0.2, 0.3]),
@@ -118,14 +145,10 @@ def _labels() -> list[Suite]:
     guess = pl.col("y").shift().fill_null("elm")
     chances = [{"ash": 0.5, "elm": 0.125, "oak": 0.375}, {"elm": 0.25, "oak": 0.75}]
     pred = pl.Series([chances[i % 4 == 3] for i in range(len(rows))], dtype=pl.Map(str, float))
-    choices = [const.loss("zero_one"), const.loss("accuracy"), const.loss("cost", costs=COSTS)]
-    return [
-        Suite(rows.with_columns(pred=guess), choices),
-        Suite(rows.with_columns(pred=pred), [const.loss("cross_entropy"), const.loss("gini")]),
-    ]
+    return [rows.with_columns(pred=guess), rows.with_columns(pred=pred)]
 
 
-def _times() -> list[Suite]:
+def _times() -> list[pl.DataFrame]:
     micros: Groups = {
         "constant time": ([123_456_789] * 3, [0.1, 0.2, 0.4]),
         "microseconds apart": ([1, 4, 9, 30], [1, 1, 1, 1]),
@@ -133,10 +156,7 @@ def _times() -> list[Suite]:
     }
     durations = _frame(micros).with_columns(y=pl.col("y") * timedelta(microseconds=1))
     moments = durations.with_columns(y=pl.col("y") + datetime(2024, 2, 29, tzinfo=UTC))
-    losses = [const.loss("mse"), const.loss("mae"), const.loss("huber", delta=60)]
-    return [
-        Suite(rows.with_columns(pred=pl.col("y").shift()), losses) for rows in (durations, moments)
-    ]
+    return [rows.with_columns(pred=pl.col("y").shift()) for rows in (durations, moments)]
 
 
 def _shapes() -> Groups:
