@@ -7,8 +7,10 @@ import pyarrow as pa
 from polars.io.plugins import register_io_source
 
 try:
+    from pyspark.errors import PySparkException
     from pyspark.sql import DataFrame, functions
     from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+    from pyspark.sql.types import StructType
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         f'polars_const.spark needs {error.name}: run pip install ".[spark]" in the project folder',
@@ -31,24 +33,53 @@ def agg(
         raise ValueError("agg needs at least one key and one expression")
     if buckets < 1:
         raise ValueError(f"buckets must be at least 1, got {buckets}")
-    no_rows = to_arrow_schema(spark_df.schema, timezone="UTC").empty_table()
-    schema = pl.DataFrame(no_rows).schema
+    schema, unreadable = _polars_schema(spark_df.schema)
     used, no_groups = _dry_run(schema, keys, exprs)
+    for name in used:
+        if name in unreadable:
+            raise ValueError(unreadable[name])
     result_schema = from_arrow_schema(no_groups.to_arrow().schema, prefer_timestamp_ntz=True)
-    arrow_in = no_rows.select(used).schema
-    arrow_out = to_arrow_schema(result_schema, timezone="UTC")
+    large = spark_df.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes")
+    arrow_out = to_arrow_schema(
+        result_schema, timezone="UTC", prefers_large_types=str(large).lower() == "true"
+    )
+    # Spark parses dots and backticks in names and ignores their case, so it is given positions.
+    position = {name: f"c{index}" for index, name in enumerate(schema)}
+    narrow = spark_df.toDF(*position.values()).select(*(position[name] for name in used))
+    arrow_in = to_arrow_schema(narrow.schema, timezone="UTC")
 
     def aggregate_bucket(table: pa.Table) -> pa.Table:
-        rows = pl.LazyFrame(table.rename_columns(used).cast(arrow_in))
+        rows = pl.LazyFrame(table.cast(arrow_in).rename_columns(used))
         # Unread columns return as placeholders, so that pl.nth(3) still means the same column.
         rows = rows.match_to_schema(schema, missing_columns="insert")
         return _aggregate(rows, keys, exprs).to_arrow().cast(arrow_out)
 
-    # Spark parses dots and backticks in names and ignores their case, so it is given positions.
-    position = {name: f"c{index}" for index, name in enumerate(schema)}
-    narrow = spark_df.toDF(*position.values()).select(*(position[name] for name in used))
     bucket = functions.pmod(functions.xxhash64(*(position[key] for key in keys)), buckets)
     return narrow.groupBy(bucket).applyInArrow(aggregate_bucket, result_schema)
+
+
+def _polars_schema(spark_schema: StructType) -> tuple[pl.Schema, dict[str, str]]:
+    """A Polars column for each of Spark's, in order, and why some of them cannot be read."""
+    schema, unreadable = pl.Schema(), {}
+    for field in spark_schema:
+        name = field.name
+        if spark_schema.names.count(name) > 1:
+            while name in schema or (name != field.name and name in spark_schema.names):
+                name += "_"
+            unreadable[name] = f"several columns are named {field.name!r}; rename or drop one"
+        try:
+            arrow = to_arrow_schema(
+                StructType([field]), timezone="UTC", error_on_duplicated_field_names_in_struct=True
+            )
+        except PySparkException:
+            schema[name] = pl.Null
+            unreadable[name] = (
+                f"Polars has no type for the column {field.name!r}, "
+                f"which is {field.dataType.simpleString()}; cast it in Spark"
+            )
+        else:
+            schema[name] = pl.Series(arrow.empty_table().column(0)).dtype
+    return schema, unreadable
 
 
 def _aggregate(rows: pl.LazyFrame, keys: list[str], exprs: Sequence[pl.Expr]) -> pl.DataFrame:

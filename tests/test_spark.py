@@ -115,6 +115,32 @@ def test_only_the_used_columns_are_read_and_nothing_runs_until_asked(spark, tmp_
     assert const.spark.agg(source.limit(0), "g", const.best("y", "mse")).collect() == []
 
 
+def test_columns_that_polars_cannot_hold_matter_only_if_they_are_used(spark):
+    source = spark.sql("""
+        SELECT 1 AS id, 2 AS id, 3 AS id_, INTERVAL 1 YEAR AS age, make_interval(1, 1, 1) AS span,
+               named_struct('a', 1, 'a', 2) AS pair, parse_json('1') AS json, 'k' AS g, 4.0d AS y
+    """)
+    result = const.spark.agg(source, "g", const.best(pl.nth(8), "mse"), pl.sum("id_"))
+    assert [tuple(row) for row in result.collect()] == [("k", 4.0, 3)]
+    for column in (pl.col("id"), pl.nth(1), pl.selectors.integer()):
+        with pytest.raises(ValueError, match="several columns are named 'id'"):
+            const.spark.agg(source, "g", const.best(column, "mse"))
+    with pytest.raises(ValueError, match="no type for the column 'age', which is interval year"):
+        const.spark.agg(source, "g", const.best("age", "mse"))
+    with pytest.raises(ValueError, match="no type for the column 'span'"):
+        const.spark.agg(source, "span", pl.len())
+
+
+def test_text_travels_in_large_arrow_types_too(spark):
+    frame = pl.DataFrame({"g": ["a", "a", None], "label": ["x", "y", "y"]})
+    spark.conf.set(setting := "spark.sql.execution.arrow.useLargeVarTypes", "true")
+    try:
+        exprs = [const.best("label", loss).alias(loss) for loss in ("accuracy", "gini")]
+        assert_matches_polars(spark, frame, "g", *exprs)
+    finally:
+        spark.conf.unset(setting)
+
+
 def test_a_bad_weight_reaches_the_user_in_our_words(spark):
     source = to_spark(spark, pl.DataFrame({"g": [1, 1], "y": [1, 2], "w": [1, -1]}))
     with pytest.raises(Exception, match=r"mae: weights must be finite and >= 0, got -1\.0"):
