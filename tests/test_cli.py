@@ -52,7 +52,7 @@ def models():
 def test_best_prints_a_table_with_a_groups_losses_together(cli):
     assert cli(f"{BEST} --loss pinball:q=0.25 --weight w") == (
         "shop  loss            rows  best    score\n"
-        "----  --------------  ----  ----  -------\n"
+        "─────────────────────────────────────────\n"
         "a     mse                3  5.25  14.1875\n"
         "a     pinball:q=0.25     3   1.5   1.0625\n"
         "b     mse                1     5        0\n"
@@ -61,10 +61,11 @@ def test_best_prints_a_table_with_a_groups_losses_together(cli):
     )
 
 
-@pytest.mark.parametrize("format", ["csv", "json", "parquet"])
+@pytest.mark.parametrize("format", ["csv", "json", "ndjson", "parquet"])
 def test_output_takes_its_format_from_the_extension(cli, format):
-    assert cli(f"{BEST} --output out.{format}") == ("", "")
-    rows = getattr(pl, f"read_{format}")(f"out.{format}").rows()
+    name = "out." + {"ndjson": "jsonl", "parquet": "pq"}.get(format, format)
+    assert cli(f"{BEST} --output {name}") == ("", "")
+    rows = getattr(pl, f"read_{format}")(name).rows()
     assert rows == [("a", "mse", 3, 4, pytest.approx(38 / 3, rel=1e-14)), ("b", "mse", 1, 5, 0)]
 
 
@@ -96,6 +97,20 @@ def test_a_key_may_share_a_result_columns_name(cli):
     assert out == "loss_key,rows_key,loss,rows,best,score\nfire,1,mse,1,2.0,0.0\n"
 
 
+def test_csv_output_holds_no_formula(cli):
+    Path("a.csv").write_text("=k,y\n=1+1,-1\n@a,-1\n-2,-1\n-2+x,-1\n")
+    out = cli("best a.csv --target y --by =k --loss mse --format csv").out
+    table = pl.read_csv(out.encode())
+    assert table["'=k"].to_list() == ["-2", "'-2+x", "'=1+1", "'@a"]
+    assert table["best"].to_list() == [-1] * 4
+
+
+@pytest.mark.parametrize(("yes", "no"), [("true", "false"), ("1", "0")])
+def test_labels_spelt_differently_in_a_prediction_stop_the_run(cli, yes, no):
+    Path("a.csv").write_text("y,p\n" + f"True,{yes}\nFalse,{no}\n" * 5)
+    assert "Spell them alike" in cli("report a.csv --target y --pred p --loss accuracy", 2).err
+
+
 def test_a_file_without_rows_has_no_groups(cli):
     Path("shops.csv").write_text("shop,sales\n")
     assert json.loads(cli(f"{BEST} --format json").out) == []
@@ -105,7 +120,7 @@ def test_a_table_shows_text_and_never_obeys_it(cli):
     Path("shops.csv").write_text('shop,sales\n[red]x[/],1\n\x1b[2Jy,1\n"p\nq",1\nnull,1\n,1\n')
     keys = [line.split()[0] for line in cli(BEST).out.splitlines()[2:]]
     assert keys == [r"'\x1b[2Jy'", "[red]x[/]", "'null'", r"'p\nq'", "null"]
-    assert r'"\x1b[2Jy"' in cli("best shops.csv --target shop --loss mse --null [red]x[/]", 2).err
+    assert r"'\x1b[2Jy'" in cli("best shops.csv --target shop --loss mse --null [red]x[/]", 2).err
 
 
 @pytest.mark.parametrize(
@@ -119,6 +134,10 @@ def test_a_table_shows_text_and_never_obeys_it(cli):
         (f"{BEST} --loss log_loss", "log_loss: y must be"),
         (f"{BEST} --by nope", "the columns are 'shop', 'sales', 'w'"),
         (f"{BEST} --format parquet", "needs --output"),
+        (f"{BEST} --output out.xlsx", "end its name with one of"),
+        (f"{BEST} --output out.csv.gz --format csv", "end its name with one of"),
+        (f"{BEST} --output out.dat", "or give --format"),
+        (f"{BEST} --target w", "--target can be given only once"),
         (f"{BEST} --output no/such.csv", "no folder"),
         (f"{BEST} --output shops.csv", "it is an input file"),
         (f"{REPORT} --pred good --weight y", "weights must be finite and >= 0"),
@@ -208,7 +227,7 @@ def test_labels_and_keys_match_across_columns_and_files(cli):
     out, err = cli(f"{line} --format json")
     [row] = json.loads(out)
     assert (row["score"], row["baseline_score"], row["fallback_rows"]) == (0.75, 0.75, 0)
-    assert "the values of 'g' mix numbers and text" in err
+    assert "The values of column 'g' mix text" in err
 
 
 def test_report_saves_a_chart(cli):

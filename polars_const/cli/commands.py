@@ -13,7 +13,7 @@ from polars_const.baselines import best_by
 from polars_const.cli import options as o
 from polars_const.cli import verdict
 from polars_const.cli.output import as_text, choose_format, replacing, say, working, write
-from polars_const.cli.reading import Dialect, align, scan
+from polars_const.cli.reading import Dialect, Role, align, opened
 
 app = Typer(
     help="The best constant per group, for any loss, and whether a model beats it.",
@@ -26,7 +26,8 @@ app = Typer(
 )
 
 
-@app.command()
+@app.command(cls=o.Command)
+@o.reads_files
 def best(
     file: o.File,
     target: o.Target,
@@ -35,9 +36,8 @@ def best(
     weight: o.Weight = None,
     format: o.OutputFormat = None,
     output: o.Output = None,
-    null: o.Null = None,
-    skip: o.Skip = None,
-    decimal_comma: o.DecimalComma = False,
+    *,
+    dialect: Dialect,
 ) -> None:
     """Print the best constant of each group, and its score.
 
@@ -47,21 +47,10 @@ def best(
     losses, keys = [o.parse_loss(text) for text in loss], [*dict.fromkeys(by or [])]
     format = choose_format(format, output)
     o.check_outputs([output], [file])
-    numbers, labels = _roles(losses, [target], weight)
-    dialect = Dialect(null, skip, decimal_comma)
-    with scan(file, numbers, [*labels, *keys], dialect, ordered=False) as data:
-        tables = best_by(data, target, losses, by=keys, weight=weight)
+    roles = o.roles((o.target_role(losses), [target]), (Role.NUMBER, [weight]), (Role.KEY, keys))
+    with opened(file, roles, dialect) as source:
+        tables = best_by(source.read(roles), target, losses, by=keys, weight=weight)
     write(_stack(tables, losses, keys), format, output, len(keys))
-
-
-def _roles(
-    losses: list[const.Loss], outcomes: list[str], weight: str | None
-) -> tuple[list[str], list[str]]:
-    """The columns to read as numbers, and those to read as labels."""
-    weights = [] if weight is None else [weight]
-    if all(loss.definition.on_labels for loss in losses):
-        return weights, outcomes
-    return [*outcomes, *weights], []
 
 
 def _stack(tables: list[pl.DataFrame], losses: list[const.Loss], keys: list[str]) -> pl.DataFrame:
@@ -86,7 +75,8 @@ def _stack(tables: list[pl.DataFrame], losses: list[const.Loss], keys: list[str]
     return stacked.sort(pl.int_range(pl.len()) % tables[0].height, maintain_order=True)
 
 
-@app.command()
+@app.command(cls=o.Command)
+@o.reads_files
 def report(
     file: o.File,
     target: o.Target,
@@ -119,9 +109,8 @@ def report(
     ] = None,
     format: o.OutputFormat = None,
     output: o.Output = None,
-    null: o.Null = None,
-    skip: o.Skip = None,
-    decimal_comma: o.DecimalComma = False,
+    *,
+    dialect: Dialect,
 ) -> None:
     """Say whether a model beats the best constant, on held-out rows.
 
@@ -132,7 +121,7 @@ def report(
     polars-const report test.csv --target delay --loss mae --pred model --by route --train train.csv
     """
     chosen, models, keys, segments = o.parse_loss(loss), pred or [], by or [], segment or []
-    format, dialect = choose_format(format, output), Dialect(null, skip, decimal_comma)
+    format = choose_format(format, output)
     if not models and not keys:
         raise ValueError("there is nothing to compare with the constant: give --pred or --by")
     o.check_outputs([output, plot], [file, train])
@@ -140,16 +129,16 @@ def report(
     clusters = [] if cluster is None else [cluster]
     splits = clusters if folds.isdecimal() else [folds, *clusters]
     with ExitStack() as stack:
-        numbers, labels = _roles([chosen], [target, *models], weight)
+        role = o.target_role([chosen])
         others = [*keys, *segments, *(splits if train is None else clusters)]
-        frames = [stack.enter_context(scan(file, numbers, labels + others, dialect))]
+        roles = o.roles((role, [target, *models]), (Role.NUMBER, [weight]), (Role.KEY, others))
+        frames = [stack.enter_context(opened(file, roles, dialect)).read(roles)]
         if train is not None:
-            numbers, train_labels = _roles([chosen], [target], weight)
             others = keys + (splits if keys and prior is None else [])
-            frames.append(stack.enter_context(scan(train, numbers, train_labels + others, dialect)))
-        compared = [] if chosen.definition.target == "shares" else models
-        for names in ([target, *compared] if labels else [], *([key] for key in keys)):
-            frames = align(frames, names)
+            roles = o.roles((role, [target]), (Role.NUMBER, [weight]), (Role.KEY, others))
+            frames.append(stack.enter_context(opened(train, roles, dialect)).read(roles))
+        for names in ([target, *models], *([key] for key in keys)):
+            frames = align(frames, names, dialect)
         table = const.report(
             frames[0],
             target,
@@ -189,7 +178,8 @@ def _chart_saver(path: Path) -> Callable[[pl.DataFrame], None]:
     return save
 
 
-@app.command()
+@app.command(cls=o.Command)
+@o.reads_files
 def validate(
     file: Annotated[str | None, Argument(metavar="[FILE]", help=o.FILE_HELP)] = None,
     target: Annotated[str | None, o.column("--target", "The column to predict.")] = None,
@@ -199,9 +189,8 @@ def validate(
     weight: o.Weight = None,
     format: o.OutputFormat = None,
     output: o.Output = None,
-    null: o.Null = None,
-    skip: o.Skip = None,
-    decimal_comma: o.DecimalComma = False,
+    *,
+    dialect: Dialect,
 ) -> None:
     """Check that Polars, DuckDB and an exact reference agree.
 
@@ -221,14 +210,12 @@ def validate(
     elif file is None or target is None or not loss:
         raise ValueError("give FILE, --target and --loss, or nothing for the built-in cases")
     else:
-        losses, outcomes = (
-            [o.parse_loss(text) for text in loss],
-            [target, *([pred] if pred else [])],
+        losses, outcomes = [o.parse_loss(text) for text in loss], [*filter(None, [target, pred])]
+        roles = o.roles(
+            (o.target_role(losses), outcomes), (Role.NUMBER, [weight]), (Role.KEY, by or [])
         )
-        numbers, labels = _roles(losses, outcomes, weight)
-        with scan(file, numbers, labels + (by or []), Dialect(null, skip, decimal_comma)) as data:
-            if any(loss.definition.target == "label" for loss in losses):
-                [data] = align([data], labels)
+        with opened(file, roles, dialect) as source:
+            [data] = align([source.read(roles)], outcomes, dialect)
             with working("Checking"):
                 checks = cross_check(data, target, losses, by=by, weight=weight, pred=pred)
     failed = checks.filter(~pl.col("ok"))
@@ -240,7 +227,7 @@ def validate(
         raise Exit(1)
 
 
-@app.command()
+@app.command(cls=o.Command)
 def sql() -> None:
     """Print the DuckDB macros as one SQL script.
 
@@ -252,7 +239,7 @@ def sql() -> None:
     print(script())
 
 
-@app.command()
+@app.command(cls=o.Command)
 def losses(format: o.OutputFormat = None, output: o.Output = None) -> None:
     """List the losses, with their parameters and best constants."""
     format = choose_format(format, output)

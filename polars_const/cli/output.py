@@ -1,5 +1,6 @@
 """Results to standard output or a file, and messages to standard error."""
 
+import io
 import json
 import math
 import shutil
@@ -12,11 +13,21 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import polars as pl
-from rich.cells import cell_len
 
-Format = Literal["table", "json", "csv", "parquet"]
+Format = Literal["table", "json", "jsonl", "csv", "parquet"]
 
-_BY_EXTENSION: dict[str, Format] = {".json": "json", ".csv": "csv", ".parquet": "parquet"}
+_BY_EXTENSION: dict[str, Format] = {
+    "": "table",
+    ".txt": "table",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".csv": "csv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
+# No format of ours would make a file that opens under these names.
+_NOT_WRITTEN = (".gz", ".zst", ".zip", ".bz2", ".xz", ".xlsx", ".xls", ".arrow", ".feather")
 
 
 def inert(text: str) -> str:
@@ -43,7 +54,12 @@ def choose_format(format: Format | None, output: Path | None) -> Format:
     """The format asked for, or else the one that the output file's extension names."""
     if format == "parquet" and output is None:
         raise ValueError("--format parquet needs --output")
-    return format or _BY_EXTENSION.get(output.suffix.lower() if output else "", "table")
+    extension = output.suffix.lower() if output else ""
+    if extension in _NOT_WRITTEN or (format is None and extension not in _BY_EXTENSION):
+        other = "" if extension in _NOT_WRITTEN else ", or give --format"
+        known = ", ".join(filter(None, _BY_EXTENSION))
+        raise ValueError(f"cannot write {output}: end its name with one of {known}{other}")
+    return format or _BY_EXTENSION[extension]
 
 
 @contextmanager
@@ -77,19 +93,33 @@ def write(frame: pl.DataFrame, format: Format, output: Path | None, keys: int = 
 
 
 def _render(frame: pl.DataFrame, format: Format, keys: int) -> str:
+    if format == "table":
+        return _table(frame, keys)
     if format == "csv":
-        native = (pl.String, pl.Boolean)
-        flat = [c if c.dtype.is_numeric() or c.dtype in native else as_text(c) for c in frame]
-        return pl.DataFrame(flat).write_csv()
-    if format == "json":
-        records = (json.dumps(_plain(row), ensure_ascii=False) for row in frame.to_dicts())
-        return "[\n" + ",\n".join(records) + "\n]\n"
-    columns = [_column(column, rounded=index >= keys) for index, column in enumerate(frame)]
-    return "".join("  ".join(line).rstrip() + "\n" for line in zip(*columns, strict=True))
+        return _csv(frame)
+    records = [json.dumps(_plain(row), ensure_ascii=False) for row in frame.to_dicts()]
+    if format == "jsonl":
+        return "".join(f"{record}\n" for record in records)
+    return "[\n" + ",\n".join(records) + "\n]\n"
+
+
+def _csv(frame: pl.DataFrame) -> str:
+    plain = (c if c.dtype.is_numeric() or c.dtype == pl.Boolean else _no_formula(c) for c in frame)
+    header = pl.DataFrame([[*_no_formula(pl.Series(frame.columns))]], orient="row")
+    return "".join(part.write_csv(include_header=False) for part in (header, pl.DataFrame(plain)))
+
+
+def _no_formula(column: pl.Series) -> pl.Series:
+    """Text with an apostrophe before whatever a spreadsheet would run. It does not run -1.5."""
+    text = as_text(column)
+    runs = text.str.contains(r"^(\s*[=+@-]|[\t\r])") & text.cast(float, strict=False).is_null()
+    return ("'" + text).zip_with(runs.fill_null(False), text).alias(column.name)
 
 
 def as_text(column: pl.Series) -> pl.Series:
     """A column of any type as text, with JSON for maps and lists."""
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return column.cast(pl.String)
     values = map(_plain, column.to_list())
     texts = [v if isinstance(v, str | None) else json.dumps(v, ensure_ascii=False) for v in values]
     return pl.Series(column.name, texts, pl.String)
@@ -110,12 +140,28 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | None) else str(value)
 
 
-def _column(column: pl.Series, rounded: bool) -> list[str]:
-    cells = [_cell(value, rounded) for value in (column.name, *column.to_list())]
-    width = max(map(cell_len, cells))
-    cells.insert(1, "-" * width)
-    pad = str.rjust if column.dtype.is_numeric() else str.ljust
-    return [pad(cell, width + len(cell) - cell_len(cell)) for cell in cells]
+def _table(frame: pl.DataFrame, keys: int) -> str:
+    from rich import box
+    from rich.cells import cell_len
+    from rich.console import Console
+    from rich.segment import Segment, Segments
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    bodies = []
+    for index, column in enumerate(frame):
+        name, *cells = (_cell(value, index >= keys) for value in (column.name, *column.to_list()))
+        width, is_number = max(map(cell_len, [name, *cells])), column.dtype.is_numeric()
+        table.add_column(Text(name), width=width, justify="right" if is_number else "left")
+        # One tall cell for each column: Rich lays out separate rows twenty times more slowly.
+        lines = (Segment(cell.rjust(width) if is_number else cell) for cell in cells)
+        bodies.append(Segments(lines, new_lines=True))
+    if len(frame):
+        table.add_row(*bodies)
+    text = io.StringIO()
+    Console(file=text, width=10**6, height=1, color_system=None, force_jupyter=False).print(table)
+    return "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines())
 
 
 def _cell(value: Any, rounded: bool) -> str:
