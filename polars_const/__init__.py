@@ -3,6 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
+from polars_const import releases as releases  # first: an unsupported Polars fails in the others
 from polars_const.baselines import Baseline, fit, out_of_fold, report
 from polars_const.catalogue import Loss, convex, loss, losses
 from polars_const.macros import register
