@@ -4,21 +4,22 @@ from collections.abc import Iterator
 from itertools import product
 
 import polars_const as const
-from polars_const.catalogue import DEFINITIONS, UNIT
+from polars_const.catalogue import DECLARATIONS, examples
+from polars_const.rules import UNIT
 
 COSTS = {actual: {label: abs(actual - label) for label in range(10)} for actual in range(10)}
 PARAMETERS = {"q": 0.9, "p": 1.5, "delta": 1.0, "trim": 0.1, "power": 1.5, "costs": COSTS}
 
 
 def in_catalogue(name: str) -> const.Loss:
-    definition = DEFINITIONS[name]
-    needed = (key for key in definition.parameters if key not in definition.optional)
-    return const.loss(name, **{key: PARAMETERS[key] for key in needed})
+    needed = {key: x.example for key, x in DECLARATIONS[name].parameters.items() if not x.optional}
+    return const.loss(name, **{key: PARAMETERS.get(key, value) for key, value in needed.items()})
 
 
 def calls() -> Iterator[tuple[str, str, str, str, dict[str, str]]]:
     """A title, the verb, the target column, the loss, and the other columns by their role."""
-    for loss, definition in DEFINITIONS.items():
+    for example in examples():
+        loss, definition = example.name, example.definition
         labels, binary = definition.on_labels, definition.y_domain == UNIT
         target = "label" if labels else "event" if binary else "y"
         pred = {"label": "guess", "shares": "shares"}.get(definition.target, "pred")

@@ -1,15 +1,19 @@
 """The best constant per group, for any loss. Importing it registers the `.const` namespace."""
 
 from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING
 
 from polars_const import releases as releases  # first: an unsupported Polars fails in the others
-from polars_const.baselines import Baseline, fit, out_of_fold, report
-from polars_const.catalogue import Loss, convex, loss, losses
-from polars_const.macros import register
 from polars_const.namespace import ConstNamespace
-from polars_const.trees import initial_estimator, leaves
-from polars_const.verbs import best, intercept, interval, score, skill
+
+if TYPE_CHECKING:
+    from polars_const import plot as plot
+    from polars_const import spark as spark
+    from polars_const.baselines import Baseline, fit, out_of_fold, report
+    from polars_const.catalogue import Loss, convex, loss, losses
+    from polars_const.macros import register
+    from polars_const.trees import initial_estimator, leaves
+    from polars_const.verbs import best, intercept, interval, score, skill
 
 __all__ = [
     "Baseline",
@@ -31,9 +35,24 @@ __all__ = [
     "skill",
 ]
 
+# NumPy takes about as long to import as Polars, so each module loads when it is first used.
+_MODULES = {
+    "baselines": ("Baseline", "fit", "out_of_fold", "report"),
+    "catalogue": ("Loss", "convex", "loss", "losses"),
+    "macros": ("register",),
+    "trees": ("initial_estimator", "leaves"),
+    "verbs": ("best", "intercept", "interval", "score", "skill"),
+}
 
-def __getattr__(name: str) -> ModuleType:
-    """`const.plot` and `const.spark` need extras, so they load on first use."""
-    if name in ("plot", "spark"):
-        return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if not TYPE_CHECKING:  # or type checkers would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name in ("plot", "spark"):
+            return import_module(f"{__name__}.{name}")
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "plot", "spark"]

@@ -1,6 +1,7 @@
 """Take a table from any supported library, and take its columns by their literal names."""
 
-from collections.abc import Mapping
+import difflib
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -20,6 +21,8 @@ def lazy(data: Data) -> pl.LazyFrame:
     """
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return data.lazy()
+    if _is_pandas(data):
+        return pl.LazyFrame([_from_pandas(column) for _, column in data.items()])
     if not hasattr(data, "__arrow_c_stream__"):
         raise ValueError(
             "data must be a Polars frame, a pandas frame, an Arrow table or a DuckDB relation, "
@@ -28,27 +31,36 @@ def lazy(data: Data) -> pl.LazyFrame:
     return pl.LazyFrame(data)
 
 
+def names(data: Data) -> list[str]:
+    """The names of a table's columns."""
+    if _is_pandas(data) or _is_relation(data):
+        return [*map(str, data.columns)]
+    return lazy(data).collect_schema().names()
+
+
 def pick(data: Data, columns: Mapping[str, str]) -> pl.LazyFrame:
     """Only the given columns, as `{new name: the user's name}`. A name is never read as a pattern.
 
     >>> pick(pl.DataFrame({"*": [1], "b": [2]}), {"y": "*"}).collect().to_dicts()
     [{'y': 1}]
     """
-    pandas = hasattr(data, "iloc") and hasattr(data, "columns")
-    relation = type(data).__name__ == "DuckDBPyRelation"
+    pandas, relation = _is_pandas(data), _is_relation(data)
     data = data if pandas or relation else lazy(data)
-    names = [*map(str, data.columns)] if pandas or relation else data.collect_schema().names()
+    known = names(data)
     for name in columns.values():
-        if not isinstance(name, str) or name not in names:
-            raise ValueError(f"no column {name!r}; the columns are {', '.join(map(repr, names))}")
-    places = {new: names.index(name) for new, name in columns.items()}
+        if not isinstance(name, str) or name not in known:
+            listed = ", ".join(map(repr, known))
+            raise ValueError(f"no column {name!r}; the columns are {listed}{nearest(name, known)}")
+        if known.count(name) > 1:
+            raise ValueError(f"there are {known.count(name)} columns named {name!r}")
+    places = {new: known.index(name) for new, name in columns.items()}
     if not places:
         # A frame with no columns would have no rows either.
         height = len(data) if pandas or relation else data.select(pl.len()).collect().item()
         return pl.LazyFrame().select(row=pl.int_range(height))
     if pandas:
         # Its other columns may be costly to convert, or hold objects that cannot be.
-        return lazy(data.iloc[:, [*places.values()]].set_axis([*places], axis=1))
+        return pl.LazyFrame([_from_pandas(data.iloc[:, i]).alias(new) for new, i in places.items()])
     if relation:
         # Polars cannot import an INTERVAL, so it travels as microseconds.
         spans = [new for new, place in places.items() if data.types[place] == "INTERVAL"]
@@ -60,3 +72,75 @@ def pick(data: Data, columns: Mapping[str, str]) -> pl.LazyFrame:
         return taken.cast(dict.fromkeys(spans, pl.Duration("us")))
     frame: pl.LazyFrame = data.select(pl.nth(place).alias(new) for new, place in places.items())
     return frame
+
+
+def _is_pandas(data: Data) -> bool:
+    return hasattr(data, "iloc") and hasattr(data, "columns")
+
+
+def _is_relation(data: Data) -> bool:
+    return type(data).__name__ == "DuckDBPyRelation"
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """A column by its meaning, also where Arrow would give a type's raw numbers or refuse it."""
+    import pandas as pd
+    import pyarrow as pa
+
+    name, dtype = str(column.name), column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        values = dtype.categories
+        ranges = isinstance(values.dtype, pd.IntervalDtype)
+        labels = _from_pandas(pd.Series(values.astype(str) if ranges else values, name=name))
+        if labels.dtype == pl.String:
+            labels = labels.cast(pl.Enum(labels) if dtype.ordered else pl.Categorical)
+        elif dtype.ordered and not labels.is_sorted():
+            raise ValueError(
+                f"the order of the categories of {name!r} is kept only if they are text"
+            )
+        codes = pl.Series(column.cat.codes.to_numpy())
+        return labels.gather(codes.set(codes < 0, None))
+    if isinstance(dtype, pd.IntervalDtype):
+        return _from_pandas(column.astype("category").cat.as_ordered())
+    if isinstance(dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if isinstance(dtype, pd.PeriodDtype):
+        column = column.dt.start_time
+    try:
+        values = pa.array(column, from_pandas=True)
+        if not isinstance(values.type, pa.ExtensionType):
+            return pl.Series(name, values)
+    except (pa.ArrowException, OverflowError, TypeError):
+        pass
+    kinds = ", ".join(sorted({type(value).__name__ for value in column.dropna()}))
+    raise ValueError(
+        f"the column {name!r} must hold numbers, text or times of one type, got {kinds}"
+    )
+
+
+def nearest(name: object, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name, if a known one is like it.
+
+    >>> nearest("Dealy", ["delay", "route"])
+    ". Did you mean 'delay'?"
+    """
+    folded = {choice.casefold(): choice for choice in known}
+    close = difflib.get_close_matches(str(name).casefold(), folded, 1)
+    return f". Did you mean {folded[close[0]]!r}?" if close else ""
+
+
+def with_key_names(table: pl.DataFrame, keys: Mapping[str, str]) -> pl.DataFrame:
+    """Rename keys by `{our name: the user's}`, adding `_key` where a result is in the way.
+
+    >>> with_key_names(pl.DataFrame({"by0": [1], "rows": [2]}), {"by0": "rows"}).columns
+    ['rows_key', 'rows']
+    """
+    ours = set(table.columns) - set(keys)
+    given: dict[str, str] = {}
+    for key, name in keys.items():
+        while (
+            name in ours or name in given.values() or (name != keys[key] and name in keys.values())
+        ):
+            name += "_key"
+        given[key] = name
+    return pl.DataFrame([column.alias(given.get(column.name, column.name)) for column in table])

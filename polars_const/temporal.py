@@ -1,8 +1,11 @@
 """Duration, Datetime and Date targets as seconds, and constants back in their own type."""
 
+import numpy as np
 import polars as pl
 
-_NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "day": 86_400 * 10**9}
+from polars_const.groups.columns import Array
+
+_NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6}
 
 
 def kind(dtype: pl.DataType) -> str | None:
@@ -14,17 +17,40 @@ def kind(dtype: pl.DataType) -> str | None:
     return "a Duration" if dtype == pl.Duration else None
 
 
-def nanoseconds(x: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+def constant_type(dtype: pl.DataType) -> pl.DataType:
+    """A constant can fall between two dates."""
+    return pl.Datetime("us") if dtype == pl.Date else dtype
+
+
+def _tick(dtype: pl.DataType) -> int:
+    if isinstance(dtype, pl.Datetime | pl.Duration):
+        return _NANOSECONDS[dtype.time_unit]
+    return 86_400 * 10**9
+
+
+def nanoseconds(times: pl.Series) -> pl.Series:
     """In integers: a float holds today's date only to about 200 ns."""
-    return x.to_physical().cast(pl.Int128) * _NANOSECONDS[getattr(dtype, "time_unit", "day")]
+    return times.to_physical().cast(pl.Int128) * pl.Series([_tick(times.dtype)], dtype=pl.Int128)
 
 
-def seconds(nanoseconds: pl.Expr) -> pl.Expr:
-    return nanoseconds.cast(pl.Float64) / 1e9
+def gap(later: pl.Series, earlier: pl.Series) -> Array:
+    """The seconds between two columns, in any units."""
+    return ((nanoseconds(later) - nanoseconds(earlier)).cast(pl.Float64) / 1e9).to_numpy()
 
 
-def restore(c: pl.Expr, origin: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """`c` seconds after `origin` nanoseconds, to the nearest tick; a Date becomes a Datetime."""
-    tick = _NANOSECONDS[getattr(dtype, "time_unit", "us")]
-    ticks = (c * (1e9 / tick)).round().cast(pl.Int128) + origin // tick
-    return ticks.cast(pl.Int64).cast(pl.Datetime("us") if dtype == pl.Date else dtype)
+def ticks(times: pl.Series) -> Array:
+    """In the units of the `constant_type`."""
+    return times.cast(constant_type(times.dtype)).to_physical().to_numpy()
+
+
+def seconds(ticks: Array, origin: Array | int, dtype: pl.DataType) -> Array:
+    """From `origin` to `ticks`. Taken in halves, the difference cannot overflow."""
+    high, low = (ticks >> 32) - (origin >> 32), (ticks & 0xFFFFFFFF) - (origin & 0xFFFFFFFF)
+    return np.asarray((high * 2.0**32 + low) / (1e9 / _tick(constant_type(dtype))))
+
+
+def restore(c: Array, origin: Array | int, dtype: pl.DataType) -> pl.Series:
+    """`c` seconds after `origin`, to the nearest tick; null where `c` is NaN."""
+    dtype = constant_type(dtype)
+    after = pl.Series(np.round(c * (1e9 / _tick(dtype))), nan_to_null=True).cast(pl.Int128)
+    return (after + pl.Series(np.atleast_1d(origin)).cast(pl.Int128)).cast(pl.Int64).cast(dtype)

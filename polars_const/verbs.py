@@ -3,76 +3,89 @@
 from collections.abc import Callable
 from datetime import date, timedelta
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias, Unpack
 
 import polars as pl
 
 from polars_const import catalogue, plan
-from polars_const.catalogue import Loss
+from polars_const.catalogue import Convex, Loss, LossLike, Params
+from polars_const.solvers.batch import Verb
 
 # A column name, an expression, or one value for every row.
 Input: TypeAlias = str | pl.Expr | float | date | timedelta
 
 
-def best(y: Input, loss: str | Loss, *, weight: Input | None = None, **params: Any) -> pl.Expr:
+def best(
+    y: Input, loss: LossLike, *, weight: Input | None = None, **params: Unpack[Params]
+) -> pl.Expr:
     """The constant with the lowest loss. Where an interval of them ties, its midpoint.
 
     Args:
         y: The target. Rows where it or the weight is null are skipped.
         loss: A name from `const.losses()`, or a loss from `const.loss` or `const.convex`.
         weight: Row weights. Whole numbers act like repeated rows.
-        params: The loss's parameters, such as `q` or `delta`.
+        params: The loss's parameters, such as `q` or `delta`. A list of `q` gives a list.
 
     >>> df = pl.DataFrame({"y": [25, 4, 10], "w": [3, 2, 1]})
     >>> df.select(best("y", "mae"), weighted=best("y", "mae", weight="w")).row(0)
     (10.0, 17.5)
+    >>> df.select(best("y", "pinball", q=[0, 0.5, 1])).item().to_list()
+    [4.0, 10.0, 25.0]
     """
-    return _typed(partial(plan.aggregate, "best", catalogue.loss(loss, **params)), y, weight=weight)
+    losses = catalogue.levels(loss, params) or catalogue.loss(loss, **params)
+    return _verb(Verb.BEST, losses, y, weight=weight)
 
 
-def interval(y: Input, loss: str | Loss, *, weight: Input | None = None, **params: Any) -> pl.Expr:
+def interval(
+    y: Input, loss: LossLike, *, weight: Input | None = None, **params: Unpack[Params]
+) -> pl.Expr:
     """All the constants with the lowest loss, as a struct of `lower` and `upper`.
 
     >>> pl.DataFrame({"y": [1, 2, 3, 4]}).select(interval("y", "mae")).item()
     {'lower': 2.0, 'upper': 3.0}
     """
     loss = catalogue.loss(loss, **params)
-    if loss.definition.on_labels or loss.name == "convex":
+    if loss.definition.on_labels or isinstance(loss, Convex):
         raise ValueError(f"{loss.name}: has no interval; only the built-in numeric losses do")
-    return _typed(partial(plan.aggregate, "interval", loss), y, weight=weight)
+    return _verb(Verb.INTERVAL, loss, y, weight=weight)
 
 
 def score(
     y: Input,
-    loss: str | Loss,
+    loss: LossLike,
     pred: Input | None = None,
     *,
+    offset: Input | None = None,
     weight: Input | None = None,
-    **params: Any,
+    **params: Unpack[Params],
 ) -> pl.Expr:
     """The loss of `pred`; without it, the loss of the best constant.
+
+    With `offset`, the best constant is the best `intercept` on top of it. `pred` is always a whole
+    prediction.
 
     >>> df = pl.DataFrame({"y": [1, 2, 6], "model": [1, 2, 3]})
     >>> df.select(score("y", "mae"), model=score("y", "mae", pred="model")).row(0)
     (1.6666666666666667, 1.0)
     """
-    build = partial(plan.aggregate, "score", catalogue.loss(loss, **params))
-    return _typed(build, y, pred=pred, weight=weight)
+    loss = catalogue.loss(loss, **params)
+    return _verb(Verb.SCORE, loss, y, pred=pred, offset=offset, weight=weight)
 
 
 def skill(
     y: Input,
-    loss: str | Loss,
+    loss: LossLike,
     pred: Input,
     *,
     baseline: Input | None = None,
+    offset: Input | None = None,
     weight: Input | None = None,
-    **params: Any,
+    **params: Unpack[Params],
 ) -> pl.Expr:
     """1 - score(pred) / score(baseline): 1 is perfect, and 0 is no better than the baseline.
 
-    The baseline defaults to the group's best constant, so "mse" gives R². The result is null where
-    the baseline's score is 0 or infinite.
+    The baseline defaults to the group's best constant, so "mse" gives R²; with `offset`, to the
+    best `intercept` on top of it. The result is null where the baseline's score is 0 or infinite.
 
     >>> df = pl.DataFrame({"y": [1, 2, 5], "model": [1, 2, 3]})
     >>> df.select(skill("y", "mae", pred="model")).item()
@@ -81,18 +94,16 @@ def skill(
     loss = catalogue.loss(loss, **params)
     if pred is None:
         raise loss.error("skill needs pred", None)
-    return _typed(
-        partial(plan.aggregate, "skill", loss), y, pred=pred, baseline=baseline, weight=weight
-    )
+    return _verb(Verb.SKILL, loss, y, pred=pred, baseline=baseline, offset=offset, weight=weight)
 
 
 def intercept(
     y: Input,
-    loss: str | Loss,
+    loss: LossLike,
     *,
     offset: Input | None = None,
     weight: Input | None = None,
-    **params: Any,
+    **params: Unpack[Params],
 ) -> pl.Expr:
     """The best term to add to each row's raw `offset`, on the scale of the loss's link.
 
@@ -103,21 +114,16 @@ def intercept(
     3.0
     """
     loss = catalogue.loss(loss, **params)
-    if loss.definition.link is None:
-        linked = ", ".join(d.name for d in catalogue.DEFINITIONS.values() if d.link)
-        raise ValueError(f"{loss.name}: has no link, so no intercept; choose from {linked}")
-    if loss.definition.target == "shares" and offset is not None:
-        raise ValueError(f"{loss.name}: its intercept takes no offset")
-    return _typed(partial(plan.aggregate, "intercept", loss), y, offset=offset, weight=weight)
+    if offset is None:
+        plan.check_link(loss, "intercept", offset=False)
+    return _verb(Verb.INTERCEPT, loss, y, offset=offset, weight=weight)
 
 
-def row_loss(y: Input, loss: Loss, pred: Input) -> pl.Expr:
-    """The loss of each row, which `loss.definition.combine` turns into a score."""
-    return _typed(partial(plan.row_loss, loss), y, pred=pred)
-
-
-def _typed(build: Callable[[plan.Typed], pl.Expr], y: Input, **others: Input | None) -> pl.Expr:
-    """Put off `build` until Polars knows the columns' types."""
+def _verb(verb: Verb, loss: Loss | list[Loss], y: Input, **others: Input | None) -> pl.Expr:
+    """The expression is built only once Polars knows the columns' types."""
+    if others.get("offset") is not None and isinstance(loss, Loss):
+        plan.check_link(loss, "intercept or offset", offset=True)
+    build = partial(plan.aggregate, verb, loss)
     given = {"y": y} | {role: value for role, value in others.items() if value is not None}
     inputs = [
         pl.col(x) if isinstance(x, str) else x if isinstance(x, pl.Expr) else pl.lit(x)

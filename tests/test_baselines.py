@@ -13,12 +13,12 @@ from polars.testing import assert_frame_equal, assert_series_equal
 
 import polars_const as const
 from polars_const.baselines import blending
-from polars_const.catalogue import DEFINITIONS
+from polars_const.catalogue import DECLARATIONS
 
 COSTS = {a: {b: (a != b) * (1 + 2 * i) for b in "abc"} for i, a in enumerate("abc")}
 VALUES = {"q": 0.7, "p": 3, "delta": 0.1, "trim": 0.2, "power": 1.5, "costs": COSTS}
 LOSSES = [
-    *(const.loss(d.name, **{p: VALUES[p] for p in d.parameters}) for d in DEFINITIONS.values()),
+    *(const.loss(d.name, **{p: VALUES[p] for p in d.parameters}) for d in DECLARATIONS.values()),
     const.loss("lp", p=math.inf, q=0.3),
     const.convex(lambda y, c: (y - c) ** 2 + (y - c) ** 4),
 ]

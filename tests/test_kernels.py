@@ -12,7 +12,8 @@ import polars as pl
 import pytest
 
 import polars_const as const
-from polars_const.solvers import batch, elementary, groups
+from polars_const.groups import runs
+from polars_const.solvers import batch, elementary
 
 
 def python(code, cwd=None, **environment):
@@ -38,7 +39,7 @@ def test_exp_and_log_match_numpy():
 def mixed():
     """A group that the threads share, between many that they take in blocks."""
     rng = np.random.default_rng(1)
-    sizes = [*rng.integers(1, 200, 1000), groups.LARGE + 12_345, *rng.integers(1, 200, 1000)]
+    sizes = [*rng.integers(1, 200, 1000), runs.LARGE + 12_345, *rng.integers(1, 200, 1000)]
     key = np.repeat(np.arange(len(sizes)), sizes)
     y, w = rng.lognormal(size=len(key)), rng.uniform(0.1, 2, len(key))
     return pl.DataFrame({"g": key, "y": y, "w": w, "label": rng.integers(-3, 4, len(key))})
@@ -57,13 +58,13 @@ VERBS = {
 
 def test_a_shared_group_gets_the_result_that_one_thread_gives(mixed, monkeypatch):
     shared = mixed.group_by("g", maintain_order=True).agg(**VERBS)
-    monkeypatch.setattr(groups, "LARGE", len(mixed))
+    monkeypatch.setattr(runs, "LARGE", len(mixed))
     alone = mixed.group_by("g", maintain_order=True).agg(**VERBS)
     np.testing.assert_allclose(shared.to_numpy(), alone.to_numpy(), rtol=1e-12)
 
 
 def test_a_heavy_row_that_the_sample_misses_is_still_the_median():
-    size = 2 * groups.LARGE
+    size = 2 * runs.LARGE
     rows = pl.DataFrame({"y": np.arange(size), "w": np.where(np.arange(size) == 7, 1e9, 1)})
     assert rows.select(const.best("y", "mae", weight="w")).item() == 7
 
@@ -104,6 +105,7 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     source, copy = Path(const.__file__).parent, tmp_path / "polars_const"
     shutil.copytree(source, copy, ignore=shutil.ignore_patterns("__pycache__"))
     # Files in place of the cache directories stop root too, which permissions would not.
+    (copy / "groups" / "__pycache__").touch()
     blocked = copy / "solvers" / "__pycache__"
     blocked.touch()
     code = "print(const.__file__, pl.select(const.best(2, 'mae')).item())"
@@ -126,8 +128,8 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     ],
 )
 def test_python_is_not_called_for_each_group(mixed, verb, engine, monkeypatch):
-    calls, solve = [], batch.solve
-    monkeypatch.setattr(batch, "solve", lambda *given: calls.append(1) or solve(*given))
+    calls, solve = [], batch.run
+    monkeypatch.setattr(batch, "run", lambda *given: calls.append(1) or solve(*given))
     rows = mixed.head(50_000).with_columns(time=pl.duration(seconds="y")).lazy()
     assert rows.group_by("g").agg(verb).collect(engine=engine).height > 400
     assert 0 < len(calls) < 20

@@ -146,11 +146,11 @@ def test_the_best_constant_has_no_skill(engine, loss):
     assert 0 in expected
 
 
-@each([loss for loss in LOSSES if loss.definition.link in INVERSE_LINKS])
+@each([loss for loss in LOSSES if loss.definition.link and not loss.definition.on_labels])
 def test_no_nearby_intercept_scores_better(engine, loss):
     rows = rows_for(loss).filter(group=GROUPS - 1)
     best = results(engine, loss)["plain"]["intercept(offset)"][-1]
-    inverse = INVERSE_LINKS[loss.definition.link]
+    inverse = INVERSE_LINKS[loss.definition.link.name]
     trials = [
         rows.select("y", "weight", pred=inverse(pl.col("offset") + best + step))
         for step in (-0.1, -1e-3, 0, 1e-3, 0.1)

@@ -96,7 +96,7 @@ def test_scores_are_the_verbs_on_the_out_of_fold_constants(loss):
     assert_close(
         found[[*figures]], pl.concat([data.select(**figures), segments]), rel_tol=tolerance
     )
-    no_mean = loss.definition.solver in ("range", "trimmed", "winsorized")
+    no_mean = loss.definition.power == math.inf or "trim" in loss.params
     assert found["skill_se"].is_null().all() if no_mean else (found["skill_se"] > 0).all()
 
 

@@ -26,7 +26,7 @@ def _blend_shares(cells: pl.DataFrame, parents: pl.DataFrame, loss: Loss) -> pl.
     own = _long(cells.select("cell", "label", "share"), "cell")
     above = _long(parents.select("label", "share").with_row_index("parent"), "parent")
     heirs = cells.lazy().select("cell", "parent", "rest")
-    if loss.definition.solver == "mode":
+    if loss.name in ("zero_one", "accuracy"):
         # Of the labels that a cell lacks, only its parent's mode can win.
         modes = cells.select("cell", label=pl.lit(parents["constant"]).gather("parent")).lazy()
         rivals = pl.concat([own.drop("share"), modes]).unique()

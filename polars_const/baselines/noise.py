@@ -10,9 +10,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from polars_const.baselines.rows import Rows, aggregate, join
-from polars_const.baselines.scores import power
+from polars_const.baselines.scores import power, row_loss
 from polars_const.catalogue import Loss
-from polars_const.verbs import row_loss
 
 
 def noise(
@@ -62,7 +61,5 @@ def noise(
 def _relative(pred: str, loss: Loss) -> pl.Expr:
     """A row's loss over the mean loss. Dividing before taking a power avoids overflow."""
     row, total = pl.col(pred), pl.col(f"{pred} total")
-    if loss.definition.combine == "root":
-        total = total**2
     ratio = pl.when(total > 0).then(row / total).otherwise(row * 0)
-    return ratio ** loss.params["p"] if loss.definition.combine == "norm" else ratio
+    return ratio**loss.definition.power

@@ -8,8 +8,7 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from polars_const.baselines.hierarchy import Hierarchy
-from polars_const.baselines.scores import lower_is_better, scores
-from polars_const.verbs import row_loss
+from polars_const.baselines.scores import lower_is_better, row_loss, scores
 
 Prior: TypeAlias = float | Literal["auto"]
 

@@ -1,6 +1,5 @@
 """Score predictions per group, a batch at a time wherever the scores of parts can be merged."""
 
-import math
 from collections.abc import Sequence
 
 import polars as pl
@@ -14,15 +13,18 @@ from polars_const.verbs import score
 
 def lower_is_better(loss: Loss) -> Loss:
     """Accuracy is the one score where higher is better: compare by its complement."""
-    return make_loss("zero_one") if loss.definition.combine == "complement" else loss
+    return make_loss("zero_one") if loss.definition.higher_is_better else loss
 
 
 def power(loss: Loss) -> float | None:
     """The p for which the score of a whole is the p-norm of its parts' scores, if there is one."""
-    if loss.definition.solver in ("trimmed", "winsorized"):
-        return None
-    powers = {"root": 2.0, "max": math.inf, "norm": loss.params.get("p")}
-    return powers.get(loss.definition.combine, 1.0)
+    return None if "trim" in loss.params else loss.definition.power
+
+
+def row_loss(y: str, loss: Loss, pred: str) -> pl.Expr:
+    """The loss of each row."""
+    plain = make_loss("mse") if "trim" in loss.params else loss
+    return score(y, plain, pred).over(pl.int_range(pl.len()))
 
 
 def scores(rows: Rows, loss: Loss, keys: Sequence[str], preds: Sequence[str]) -> pl.DataFrame:

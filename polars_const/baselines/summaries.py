@@ -11,11 +11,12 @@ import polars as pl
 from polars_const.baselines.columns import sizes, weight_of
 from polars_const.baselines.rows import Rows, aggregate
 from polars_const.catalogue import Loss
+from polars_const.solvers.means import Mean, Range
 from polars_const.verbs import best
 
 
 def by_mean(loss: Loss) -> bool:
-    return loss.definition.solver in ("mean", "log_mean")
+    return isinstance(loss.definition.solver, Mean)
 
 
 def summarise(rows: Rows, loss: Loss, keys: Sequence[str]) -> Rows:
@@ -24,7 +25,7 @@ def summarise(rows: Rows, loss: Loss, keys: Sequence[str]) -> Rows:
     mean = (
         by_mean(loss) and not rows.schema["y"].is_temporal() and (rows.count > 1 or "fold" in keys)
     )
-    if not (mean or loss.definition.on_labels or loss.definition.solver == "range"):
+    if not (mean or loss.definition.on_labels or isinstance(loss.definition.solver, Range)):
         return rows
 
     def shrink(batch: pl.LazyFrame) -> pl.LazyFrame:

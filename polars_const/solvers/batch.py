@@ -1,117 +1,195 @@
-"""From Polars' lists to the rows that count, and from a result per group back to Polars."""
+"""Run a verb on columns that hold a list per group."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import reduce
-from operator import and_
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum, auto
+from functools import cached_property
+from typing import assert_never
 
 import numpy as np
 import polars as pl
 
-from polars_const.catalogue import AMOUNT, Loss
-from polars_const.solvers.groups import Array, Groups, offsets_of
+from polars_const import rules, temporal
+from polars_const.catalogue import Loss, Target
+from polars_const.groups.codes import encode
+from polars_const.groups.columns import Array, offsets_of
+from polars_const.groups.runs import Groups
+from polars_const.solvers import labels, numeric
+from polars_const.solvers.labels import Labels
+
+
+class Verb(StrEnum):
+    BEST = auto()
+    INTERVAL = auto()
+    SCORE = auto()
+    SKILL = auto()
+    INTERCEPT = auto()
+
+
+def run(verb: Verb, loss: Loss | list[Loss], lists: Mapping[str, pl.Series]) -> pl.Series:
+    """A value per group, or a list of them for a list of losses; null where no rows are left.
+
+    `lists` holds `y`, and maybe `weight`, `pred`, `baseline` and `offset`.
+    """
+    losses = loss if isinstance(loss, list) else [loss]
+    columns, sizes = _flatten(losses[0], lists)
+    dtype = result_type(verb, losses[0], columns["y"].dtype)
+    if "weight" in columns:
+        columns["weight"] = columns["weight"].cast(pl.Float64)
+    used = rules.counted(losses[0].name, columns.values(), columns.get("weight"))
+    if used is not None:
+        columns = {name: column.filter(used) for name, column in columns.items()}
+        starts = offsets_of(sizes[sizes > 0])[:-1]
+        sizes[sizes > 0] = np.add.reduceat(used.to_numpy(), starts, dtype=np.int64)
+
+    filled = sizes > 0
+    if not filled.any():
+        return pl.Series(dtype=pl.List(dtype) if isinstance(loss, list) else dtype).clear(
+            len(sizes)
+        )
+    kind = _LabelBatch if losses[0].definition.on_labels else _NumberBatch
+    batch = kind(columns, offsets_of(sizes[filled]))
+    with np.errstate(all="ignore"):
+        results = [_apply(verb, each, batch) for each in losses]
+    if not isinstance(loss, list):
+        return with_nulls(results[0], filled)
+    each_level = (pl.lit(result) for result in results)
+    return with_nulls(pl.select(pl.concat_list(each_level)).to_series(), filled)
+
+
+def result_type(verb: Verb, loss: Loss, y: pl.DataType) -> pl.DataType:
+    """The type of a verb's result for one group."""
+    if verb in (Verb.SCORE, Verb.SKILL):
+        return pl.Float64()
+    if loss.definition.target is Target.SHARES:
+        return pl.Map(pl.String if y == pl.Null else y, pl.Float64)  # no map has null keys
+    if loss.definition.on_labels:
+        return y
+    timed = temporal.kind(y) and verb is not Verb.INTERCEPT
+    constant = temporal.constant_type(y) if timed else pl.Float64()
+    return pl.Struct({"lower": constant, "upper": constant}) if verb is Verb.INTERVAL else constant
+
+
+def with_nulls(values: pl.Series, filled: Array) -> pl.Series:
+    """Put the values in the filled places, and null in the others."""
+    if len(values) == len(filled):
+        return values
+    return values.gather(pl.Series(np.cumsum(filled) - 1).set(pl.Series(~filled), None))
+
+
+def _apply(verb: Verb, loss: Loss, batch: "_NumberBatch | _LabelBatch") -> pl.Series:
+    match verb:
+        case Verb.BEST:
+            return batch.best(loss)
+        case Verb.INTERVAL:
+            assert isinstance(batch, _NumberBatch)
+            return batch.interval(loss)
+        case Verb.SCORE:
+            return pl.Series(batch.score(loss, "pred", loss.definition.higher_is_better))
+        case Verb.SKILL:
+            return rules.skill(batch.score(loss, "pred"), batch.score(loss, "baseline"))
+        case Verb.INTERCEPT:
+            return batch.intercept(loss)
+        case _:
+            assert_never(verb)
 
 
 @dataclass(frozen=True)
-class Batch:
+class _Batch:
     """The rows that count, one group after another: no nulls, zero weights or empty groups."""
 
     columns: Mapping[str, pl.Series]
     offsets: Array
 
-    @property
-    def role(self) -> str | None:
-        """The column that y is compared with, if any: `pred` before `baseline`."""
-        return next((role for role in ("pred", "baseline", "offset") if role in self.columns), None)
-
-    def groups(self, y: Array, c: Array | None = None) -> Groups:
+    def _groups(self, y: Array) -> Groups:
         weight = self.columns.get("weight")
-        return Groups(self.offsets, y, None if weight is None else weight.to_numpy(), c)
+        return Groups(self.offsets, y, None if weight is None else weight.to_numpy())
 
 
-def solve(
-    loss: Loss,
-    lists: Mapping[str, pl.Series],
-    solver: Callable[[Loss, Batch], pl.Series],
-    dtype: pl.DataType,
-) -> pl.Series:
-    """Run a solver on columns that hold a list per group. Groups with no rows left give null."""
-    columns, sizes = _flatten(loss, lists)
-    masks = [present(column) for column in columns.values() if _may_lack(column)]
-    masks = [mask for mask in masks if not mask.all()]
-    weight = columns.get("weight")
-    suspect = weight is not None and not _all_positive(weight)
-    if weight is not None and suspect:
-        masks.append(weight != 0)
-    if masks:
-        used = reduce(and_, masks)
-        columns = {name: column.filter(used) for name, column in columns.items()}
-        sizes[sizes > 0] = np.add.reduceat(used.to_numpy(), _runs(sizes)[:-1], dtype=np.int64)
-    if suspect and not _all_positive(kept := columns["weight"]):
-        bad = kept.filter((kept < 0) | ~kept.is_finite())
-        raise loss.error(f"weights must be {AMOUNT}", bad[0])
+class _NumberBatch(_Batch):
+    def best(self, loss: Loss) -> pl.Series:
+        return self._constants(numeric.best(loss, self._beside(loss)))
 
-    filled = sizes > 0
-    if not filled.any():
-        return pl.Series(dtype=dtype).clear(len(sizes))
-    with np.errstate(all="ignore"):
-        result = solver(loss, Batch(columns, _runs(sizes)))
-    return _scatter(result, filled)
+    def interval(self, loss: Loss) -> pl.Series:
+        lower, upper = map(self._constants, numeric.interval(loss, self._beside(loss)))
+        return pl.DataFrame({"lower": lower, "upper": upper}).to_struct()
 
+    def intercept(self, loss: Loss) -> pl.Series:
+        term = numeric.intercept(loss, self._beside(loss, "offset"))
+        if self._origin is not None and "offset" not in self.columns:
+            term += temporal.seconds(self._origin, 0, self.columns["y"].dtype)
+        return pl.Series(term)
 
-def skill(score: Callable[[Loss, Batch], pl.Series], loss: Loss, batch: Batch) -> pl.Series:
-    """1 - score(pred) / score(baseline), on the same rows; null where that ratio says nothing."""
-    others = {role: column for role, column in batch.columns.items() if role != "pred"}
-    model = score(loss, batch).to_numpy()
-    baseline = score(loss, Batch(others, batch.offsets)).to_numpy()
-    undefined = ((baseline == 0) | np.isinf(baseline)) & ~np.isnan(model)
-    return pl.Series(1 - model / baseline).set(pl.Series(undefined), None)
+    def score(self, loss: Loss, role: str, complement: bool = False) -> Array:
+        """Of the column in this role, or of the best constant if there is none."""
+        if role not in self.columns:
+            return numeric.optimum(loss, self._beside(loss, "offset"))[1]
+        groups = self._beside(loss, role)
+        if "offset" in self.columns and self._origin is None:
+            finite = np.isfinite(self._numbers("offset"))
+            groups = replace(groups, y=np.where(finite, groups.y, np.nan))
+        assert groups.c is not None
+        numeric.check(loss, role, groups.c)
+        return numeric.score(loss, groups)
 
+    def _beside(self, loss: Loss, role: str = "") -> Groups:
+        """The groups, with the column in this role as their `c`."""
+        y, other = self.columns["y"], self.columns.get(role)
+        if self._origin is None:
+            numeric.check(loss, "y", self._y.y)
+            return self._y if other is None else replace(self._y, c=self._numbers(role))
+        if other is None:
+            return self._y
+        # Residuals stay exact however far apart the rows are, but trimming needs the ranks of y.
+        residuals = temporal.gap(y, other)
+        shown = self._y.y if numeric.defined(loss).solver.trims else residuals
+        return replace(self._y, y=shown, c=shown - residuals)
 
-def solve_rows(loss: Loss, rows: pl.Series, row_loss: Callable[..., pl.Series]) -> pl.Series:
-    """The loss of each row of a struct of y and pred; null where the row is skipped."""
-    y, pred = rows.struct.unnest()
-    used = present(y) & present(pred)
-    if not used.any():
-        return pl.Series(dtype=pl.Float64).clear(len(y))
-    return _scatter(row_loss(loss, y.filter(used), pred.filter(used)), used.to_numpy())
+    @cached_property
+    def _y(self) -> Groups:
+        """Times are seconds from their group's origin."""
+        if self._origin is None:
+            return self._groups(self._numbers("y"))
+        times, origins = self.columns["y"], np.repeat(self._origin, np.diff(self.offsets))
+        return self._groups(temporal.seconds(temporal.ticks(times), origins, times.dtype))
 
+    @cached_property
+    def _origin(self) -> Array | None:
+        if not temporal.kind(self.columns["y"].dtype):
+            return None
+        return np.asarray(np.minimum.reduceat(temporal.ticks(self.columns["y"]), self.offsets[:-1]))
 
-def _scatter(values: pl.Series, filled: Array) -> pl.Series:
-    """Put the values in the filled places, and null in the others."""
-    if filled.all():
-        return values
-    return values.gather(pl.Series(np.cumsum(filled) - 1).set(pl.Series(~filled), None))
+    def _numbers(self, role: str) -> Array:
+        return self.columns[role].cast(pl.Float64).to_numpy()
 
-
-def present(column: pl.Series) -> pl.Series:
-    """Where a column is not null. Class probabilities count only if they are all there."""
-    if isinstance(column.dtype, pl.Struct):
-        fields = (field.alias("field").is_not_null() for field in column.struct.unnest())
-        return reduce(and_, fields, column.is_not_null())
-    if isinstance(column.dtype, pl.Map):
-        return (column.map.values().list.count_matches(None) == 0).fill_null(False)
-    return column.is_not_null()
+    def _constants(self, c: Array) -> pl.Series:
+        if self._origin is None:
+            return pl.Series(c)
+        return temporal.restore(c, self._origin, self.columns["y"].dtype)
 
 
-def _may_lack(column: pl.Series) -> bool:
-    return column.has_nulls() or column.dtype.is_nested()
+class _LabelBatch(_Batch):
+    def best(self, loss: Loss) -> pl.Series:
+        coded, codes = Labels.of(loss, *encode(self.columns["y"]))
+        return coded.best(self._groups(codes))
 
+    def intercept(self, loss: Loss) -> pl.Series:
+        return labels.centred_logs(self.best(loss))
 
-def _runs(sizes: Array) -> Array:
-    return offsets_of(sizes[sizes > 0])
-
-
-def _all_positive(weight: pl.Series) -> bool:
-    values = weight.to_numpy()  # a null reads as NaN
-    if not len(values):
-        return True
-    low, high = Groups(np.array([0, len(values)]), values).span
-    return bool(low[0] > 0 and high[0] < np.inf)
+    def score(self, loss: Loss, role: str, complement: bool = False) -> Array:
+        """Of the column in this role, or of the best constant if there is none."""
+        y = self.columns["y"]
+        if role not in self.columns:
+            coded, codes = Labels.of(loss, *encode(y))
+            return coded.least(self._groups(codes), complement)
+        losses = labels.defined(loss).solver.row_losses(loss.name, role, y, self.columns[role])
+        return self._groups(losses).solve(lambda block: [labels.mean_loss(block, complement)])[0]
 
 
 def _flatten(loss: Loss, lists: Mapping[str, pl.Series]) -> tuple[dict[str, pl.Series], Array]:
     """Each column's values and the size of each group, with scalars given to every row."""
+    # Series methods read a name such as ^a$ as a pattern, so the user's names stop here.
+    lists = {role: column.alias(role) for role, column in lists.items()}
     lengths = {name: column.list.len().fill_null(0).to_numpy() for name, column in lists.items()}
     # A literal arrives as one list for all groups, and an aggregate as one value in each list.
     count = next((len(length) for length in lengths.values() if len(length) != 1), 1)

@@ -1,14 +1,15 @@
-"""The verbs for a user's own convex loss: a golden-section search on all groups together."""
+"""The solver for a user's own convex loss: a golden-section search on all groups together."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
-from polars_const.catalogue import Convex
-from polars_const.solvers.batch import Batch
-from polars_const.solvers.constants import between
-from polars_const.solvers.groups import Array, Groups
+from polars_const.groups.columns import Array
+from polars_const.groups.grouped import Grouped
+from polars_const.groups.runs import Groups
+from polars_const.rules import broken
+from polars_const.solvers.solver import RowLoss, Solver, between
 
 # The mean loss at one constant for each group of a mask.
 Objective = Callable[[Array, Array], Array]
@@ -18,63 +19,41 @@ LEVEL = 2e-15  # losses this close, in proportion, are equal
 DOUBLINGS = 600  # of the bracket, in search of a minimum outside the data
 
 
-def best(loss: Convex, batch: Batch) -> pl.Series:
-    return pl.Series(_minimise(loss, batch)[0])
+@dataclass(frozen=True)
+class GoldenSection(Solver):
+    row: RowLoss
+    calls_polars = True
+
+    def interval(self, groups: Grouped) -> tuple[Array, Array]:
+        objective = _objective(self.row, groups.in_runs())
+        points, values = _bracket(objective, *groups.span)
+        ends = points[[0, 2]]
+        _narrow(objective, points, values)
+        c = _flat_midpoint(objective, points[1], values[1], ends)
+        return c, c
 
 
-def score(loss: Convex, batch: Batch) -> pl.Series:
-    if (role := batch.role) is None:
-        return pl.Series(_minimise(loss, batch)[1])
-    groups = batch.groups(row_loss(loss, batch.columns["y"], batch.columns[role]).to_numpy())
-    return pl.Series(groups.rescaled().average(groups.y))
-
-
-def row_loss(loss: Convex, y: pl.Series, pred: pl.Series, role: str = "pred") -> pl.Series:
-    """The loss of each row; neither column holds a null."""
-    defined = pl.col("y").is_finite() & pl.col("c").is_not_nan()
-    row = pl.when(defined).then(loss.row.cast(pl.Float64)).fill_null(np.nan)
-    return pl.LazyFrame({"y": y, "c": pred}).select(row).collect().to_series()
-
-
-def _minimise(loss: Convex, batch: Batch) -> Array:
-    """Each group's best constant and its score; NaN where y is not finite."""
-    groups = batch.groups(batch.columns["y"].to_numpy()).rescaled()
-    finite = groups.finite
-    result = np.full((2, len(groups)), np.nan)
-    if not finite.any():
-        return result
-    groups = groups.keep(groups.spread(finite))
-    objective, everywhere = _objective(loss, groups), np.ones(len(groups), bool)
-
-    points, values = _bracket(loss, objective, *groups.span)
-    ends = points[[0, 2]]
-    _narrow(objective, points, values)
-    c = _flat_midpoint(objective, points[1], values[1], ends)
-    result[:, finite] = c, objective(c, everywhere)
-    return result
-
-
-def _objective(loss: Convex, groups: Groups) -> Objective:
+def _objective(row: RowLoss, groups: Groups) -> Objective:
     def objective(c: Array, wanted: Array) -> Array:
         # Leaving groups out costs a copy, so it waits until most have finished.
         most = 2 * groups.sizes[wanted].sum() > len(groups.y)
-        some = groups if most else groups.keep(groups.spread(wanted))
-        constant = pl.Series(np.ascontiguousarray(some.spread(c if most else c[wanted])))
+        some = groups if most else groups.only(wanted)
         values = np.full(len(groups), np.nan)
-        values[wanted | most] = some.average(row_loss(loss, pl.Series(some.y), constant).to_numpy())
+        if len(some):
+            values[wanted | most] = some.mean(row, some.y, some.spread(c if most else c[wanted]))
         return np.where(np.isnan(values), np.inf, values)  # outside the loss's domain
 
     return objective
 
 
-def _bracket(loss: Convex, objective: Objective, low: Array, high: Array) -> tuple[Array, Array]:
+def _bracket(objective: Objective, low: Array, high: Array) -> tuple[Array, Array]:
     """Three points for each group, the middle one lowest, and the loss at them."""
     pad = np.where(low < high, 0, np.where(low == 0, 1, np.abs(low) / 2))
     points = np.array([low - pad, between(low, high), high + pad])
     values = np.array([objective(c, np.ones(len(low), bool)) for c in points])
     if (undefined := np.isinf(values).all(axis=0)).any():
         rule = "the loss must be finite somewhere between the least and greatest y"
-        raise loss.error(rule, f"none in [{low[undefined][0]}, {high[undefined][0]}]")
+        raise broken("convex", rule, f"none in [{low[undefined][0]}, {high[undefined][0]}]")
     for _ in range(DOUBLINGS):
         left = values[0] < values[1]
         right = ~left & (values[2] < values[1])
@@ -84,7 +63,7 @@ def _bracket(loss: Convex, objective: Objective, low: Array, high: Array) -> tup
         new = np.where(left, points[0] - width, points[2] + width)
         for old, added in ((points, new), (values, objective(new, moving | ~moving.any()))):
             old[:] = np.where(left, [added, *old[:2]], np.where(right, [*old[1:], added], old))
-    raise loss.error("the loss must have a minimum", "one that falls without end")
+    raise broken("convex", "the loss must have a minimum", "one that falls without end")
 
 
 def _narrow(objective: Objective, points: Array, values: Array) -> None:
@@ -118,7 +97,7 @@ def _flat_midpoint(objective: Objective, c: Array, least: Array, ends: Array) ->
     for outside in ends:
         inside = c
         for _ in range(52):
-            trial = between(inside, outside)
+            trial = inside / 2 + outside / 2
             level = objective(trial, flat) <= ceiling
             inside, outside = np.where(level, trial, inside), np.where(level, outside, trial)
         edges.append(inside)

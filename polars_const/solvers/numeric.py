@@ -1,119 +1,171 @@
-"""The verbs for numeric losses: domains, NaN groups, and scores."""
+"""The verbs for losses of numbers, on arrays: domains, NaN groups, and scores.
 
+`groups.c` is each row's prediction for `score`, and its offset, if there is one, for the others.
+A group with no rows, or with a y or an offset that is not finite, gives NaN.
+"""
+
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import polars as pl
 
-from polars_const.catalogue import ANY, UNIT, Loss
-from polars_const.solvers import constants, formulas
-from polars_const.solvers.batch import Batch
-from polars_const.solvers.groups import Array, Groups
+from polars_const.catalogue import Loss, OfNumbers, Target
+from polars_const.groups import threads
+from polars_const.groups.columns import Array, Column, Lazy, expanded, pieces
+from polars_const.groups.grouped import Grouped
+from polars_const.rules import ANY, UNIT
+from polars_const.solvers.links import NumberLink
+from polars_const.solvers.solver import Summarising
 
-
-def best(loss: Loss, batch: Batch) -> pl.Series:
-    (c,) = _solve(loss, batch, lambda g: [constants.best(loss, constants.survivors(loss, g))])
-    return pl.Series(c)
-
-
-def interval(loss: Loss, batch: Batch) -> pl.Series:
-    ends = _solve(loss, batch, lambda g: constants.interval(loss, constants.survivors(loss, g)), 2)
-    return pl.DataFrame(dict(zip(("lower", "upper"), ends, strict=True))).to_struct()
+OTHER_LABELS = " (for other labels, use cross_entropy)"
 
 
-def intercept(loss: Loss, batch: Batch) -> pl.Series:
-    return pl.Series(_solve(loss, batch, lambda g: [constants.intercept(loss, g)])[0])
-
-
-def score(loss: Loss, batch: Batch) -> pl.Series:
-    return pl.Series(_solve(loss, batch, lambda g: [_score(loss, g)])[0])
-
-
-def row_loss(loss: Loss, y: pl.Series, pred: pl.Series) -> pl.Series:
-    """The loss of each row; neither column holds a null."""
-    target, c = y.to_numpy(), pred.to_numpy()
-    check(loss, target, c)
-    with np.errstate(all="ignore"):
-        losses = np.where(np.isinf(c), np.inf, _formula(loss)(target, c))
-    return pl.Series(np.where(np.isfinite(target) & ~np.isnan(c), losses, np.nan))
-
-
-def check(loss: Loss, y: Array, pred: Array | None = None, role: str = "pred") -> None:
-    """Refuse values outside the loss's domain. An infinite y is not refused: it gives NaN."""
+def defined(loss: Loss) -> OfNumbers:
     definition = loss.definition
-    for name, values, domain in (("y", y, definition.y_domain), (role, pred, definition.c_domain)):
-        if values is None or domain == ANY or not (outside := domain.excludes(values)).any():
-            continue
-        bad = values[outside & np.isfinite(values) if name == "y" else outside]
-        if len(bad):
-            hint = " (for other labels, use cross_entropy)" if (name, domain) == ("y", UNIT) else ""
-            raise loss.error(f"{name} must be {domain}", f"{bad[0]}{hint}")
+    assert isinstance(definition, OfNumbers)
+    return definition
+
+
+def link_of(loss: Loss) -> NumberLink:
+    link = defined(loss).link
+    assert link is not None
+    return link
+
+
+def best(loss: Loss, groups: Grouped) -> Array:
+    solver = defined(loss).solver
+    return _solve(loss, groups, lambda rows: [solver.best(rows)])[0]
+
+
+def interval(loss: Loss, groups: Grouped) -> list[Array]:
+    """The least and the greatest minimiser."""
+    return _solve(loss, groups, defined(loss).solver.interval, 2)
+
+
+def intercept(loss: Loss, groups: Grouped) -> Array:
+    solve = partial(link_of(loss).intercept, defined(loss).solver)
+    return _solve(loss, groups, lambda rows: [solve(rows)])[0]
+
+
+def optimum(loss: Loss, groups: Grouped) -> list[Array]:
+    """The best constant, or with an offset the best intercept, and its score."""
+    work = _optimum if groups.c is None else _optimum_beyond_offset
+    return _solve(loss, groups, partial(work, defined(loss)), 2)
+
+
+def score(loss: Loss, groups: Grouped) -> Array:
+    """The score of the predictions `groups.c`."""
+    definition = defined(loss)
+
+    def work(rows: Grouped) -> list[Array]:
+        assert rows.c is not None
+        scores = combine(definition, rows, rows.c)
+        if np.isfinite(scores).all():
+            return [scores]
+        return [np.where(np.isnan(rows.extent(rows.c)[0]), np.nan, scores)]
+
+    return _solve(loss, groups, work, predicted=True)[0]
+
+
+def check(loss: Loss, role: str, values: Column) -> None:
+    """Refuse a y or a prediction outside the domain. An infinite y gives NaN instead."""
+    domain = loss.definition.y_domain if role == "y" else loss.definition.c_domain
+
+    def check_piece(rows: slice) -> None:
+        piece = values[rows]
+        bad = piece[domain.excludes(piece)]
+        if len(bad := bad[np.isfinite(bad)] if role == "y" else bad):
+            hint = OTHER_LABELS if (role, domain) == ("y", UNIT) else ""
+            raise loss.error(f"{role} must be {domain}", f"{bad[0]}{hint}")
+
+    if domain != ANY:
+        threads.in_threads(check_piece, pieces(0, len(values)))
 
 
 def _solve(
-    loss: Loss, batch: Batch, solver: Callable[[Groups], Sequence[Array]], width: int = 1
+    loss: Loss,
+    groups: Grouped,
+    work: Callable[[Grouped], Sequence[Array]],
+    width: int = 1,
+    predicted: bool = False,
 ) -> list[Array]:
-    """Run a solver on the finite groups. The others get NaN."""
-    role = batch.role
+    """Do some work on the finite groups, as the solver sees them."""
+    solver = defined(loss).solver
 
-    def on_block(groups: Groups) -> Sequence[Array]:
-        predicted = None if role == "offset" else groups.c
-        groups.in_pieces(lambda _, y, c: check(loss, y, c, role or ""), groups.y, predicted)
-        finite = groups.finite
-        if groups.c is not None:
-            ends = groups.extent(groups.c)
-            finite &= (np.isfinite(ends) if role == "offset" else ~np.isnan(ends)).all(axis=0)
-        if finite.all():
-            return solver(groups)
-        results = np.full((width, len(groups)), np.nan)
-        if finite.any():
-            results[:, finite] = solver(groups.keep(groups.spread(finite)))
-        return list(results)
+    def on_block(block: Grouped) -> Sequence[Array]:
+        finite = block.finite
+        if block.c is not None and not predicted:
+            finite &= np.isfinite(block.extent(block.c)).all(axis=0)
+        elif block.c is not None and solver.trims:  # a NaN counts, even in a row that is trimmed
+            finite &= ~np.isnan(block.extent(block.c)[0])
+        return block.solve_some(finite, lambda rows: work(solver.seen(rows)), width)
 
-    c = batch.columns[role].to_numpy() if role else None
-    return batch.groups(batch.columns["y"].to_numpy(), c).solve(on_block)
-
-
-def _formula(loss: Loss) -> Callable[[Array, Array], Array]:
-    return partial(getattr(formulas, loss.definition.row), k=formulas.Parameters(**loss.params))
-
-
-def _score(loss: Loss, groups: Groups) -> Array:
-    if groups.c is None and loss.definition.solver == "log_mean":
-        # The variance of the logs: the constant itself would lose its digits near -1.
-        logs = constants.log_growth(groups.y, groups.spread(groups.span[0]))
-        return _score(Loss("mse"), replace(groups, y=logs))
-    row, combine = _formula(loss), loss.definition.combine
-    groups = constants.survivors(loss, groups)
-    c = groups.c
-    if c is None:
-        groups = _near_zero(loss, groups)
-        c = groups.spread(constants.best(loss, groups))
-
-    if combine in ("max", "norm"):
-        score = top = groups.reduce(np.maximum, row, groups.y, c)
-        if combine == "norm":
-            p, unit = loss.params["p"], groups.spread(np.where(top > 0, top, 1))
-            power = groups.mean(lambda y, c, unit: (row(y, c) / unit) ** p, groups.y, c, unit)
-            score = top * power ** (1 / p)
-    else:
-        score = groups.mean(row, groups.y, c)
-    if groups.c is None and loss.definition.link == "log" and (narrow := groups.narrow).any():
-        # A deviance cannot be moved to 0, but rounding the mean adds a known parabola to it.
-        mean = c[groups.offsets[:-1]]
-        ulps = groups.mean(np.subtract, groups.y, c) / np.spacing(mean)
-        score -= np.where(narrow, row(mean + np.spacing(mean), mean) * ulps**2, 0)
-    # The inputs hold no NaN, so one here is inf - inf or inf / inf from an infinite loss.
-    score = np.where(np.isnan(score), np.inf, score)
-    return np.sqrt(score) if combine == "root" else score
+    by_sums = (
+        not solver.trims if predicted else isinstance(solver, Summarising) and groups.c is None
+    )
+    laid_out = groups if by_sums else groups.in_runs()
+    if not len(laid_out):
+        return [np.full(len(groups), np.nan)] * width
+    with threads.alone(solver.calls_polars):
+        results = laid_out.solve(on_block)
+    return (
+        results
+        if len(laid_out) == len(groups)
+        else [expanded(x, groups.sizes > 0) for x in results]
+    )
 
 
-def _near_zero(loss: Loss, groups: Groups) -> Groups:
-    """Groups with the same least score, whose best constant is near 0 and so is not rounded."""
-    if loss.definition.target == "real":
-        return constants.centred(groups)[1]
-    if loss.definition.y_domain == UNIT and (flip := groups.average(groups.y) > 0.999).any():
-        return replace(groups, y=np.where(groups.spread(flip), 1 - groups.y, groups.y))
-    return groups
+def _optimum(definition: OfNumbers, groups: Grouped) -> tuple[Array, Array]:
+    # Moved to 0, a narrow group has the same least score, and a constant that is not rounded.
+    origin, near = groups.centred() if definition.target is Target.REAL else (0.0, groups)
+    c = definition.solver.best(near)
+    least = definition.solver.least(partial(combine, definition), near, c)
+    return c if near is groups else groups.within_span(origin + c), least
+
+
+def _optimum_beyond_offset(definition: OfNumbers, groups: Grouped) -> tuple[Array, Array]:
+    link, offset = definition.link, groups.c
+    assert link is not None
+    assert offset is not None
+    if definition.target is Target.REAL:
+        return _optimum(definition, groups.having(y=Lazy(np.subtract, groups.y, offset), c=None))
+    term = link.intercept(definition.solver, groups)
+    raw = Lazy(np.add, offset, groups.spread(term))
+    least = groups.mean(partial(link.losses, definition.row), groups.y, raw)
+    if (level := np.equal(*groups.extent(offset))).any():
+        # Equal offsets change no score, and the way through the link would round a perfect fit.
+        least = np.where(level, _optimum(definition, groups.having(c=None))[1], least)
+    return term, least
+
+
+def combine(definition: OfNumbers, groups: Grouped, c: Column) -> Array:
+    """Each group's score, from rows that hold no NaN."""
+    scores = _norm(definition, groups, c)
+    tiny = (scores < 1e-140) & (groups.span[0] < groups.span[1] if groups.c is None else True)
+    if definition.degree and (suspect := tiny | ~np.isfinite(scores) & groups.finite).any():
+        # A residual or its square left the range of a double, though the score may be within it.
+        halves = Lazy(lambda y, c: y / 2 - c / 2, groups.y, c)
+        top = groups.extent(Lazy(np.abs, halves))[1]
+        if (suspect := suspect & (top > 0) & (top < np.inf)).any():
+            exponent = np.frexp(top)[1]
+            scaled = groups.having(y=Lazy(np.ldexp, halves, groups.spread(-exponent)))
+            small = _norm(definition, scaled, groups.spread(np.zeros(len(groups))))
+            scores = np.where(suspect, np.ldexp(small, definition.degree * (exponent + 1)), scores)
+    # So a NaN here is inf - inf or inf / inf, from an infinite loss.
+    return np.where(np.isnan(scores), np.inf, scores)
+
+
+def _norm(definition: OfNumbers, groups: Grouped, c: Column) -> Array:
+    row, p = definition.row, definition.power
+    if p == 1:
+        return groups.mean(row, groups.y, c)
+    if p == 2:
+        return np.asarray(np.sqrt(groups.mean(lambda y, c: np.square(row(y, c)), groups.y, c)))
+    top = groups.extent(Lazy(row, groups.y, c))[1]
+    if p == math.inf:
+        return top
+    unit = groups.spread(np.where(top > 0, top, 1))
+    return top * groups.mean(lambda y, c, unit: (row(y, c) / unit) ** p, groups.y, c, unit) ** (
+        1 / p
+    )

@@ -1,56 +1,93 @@
 """Weighted quantiles by selection."""
 
-from typing import Any
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from polars_const.catalogue import TIE
-from polars_const.solvers.groups import Array, Groups
-from polars_const.solvers.jit import compensated_add, frozen, kernel
+from polars_const.groups.columns import Array, Column, Lazy, scratch
+from polars_const.groups.grouped import Grouped
+from polars_const.groups.runs import Groups
+from polars_const.jit import compensated_add, frozen, inner, kernel
+from polars_const.rules import TIE
+from polars_const.solvers.solver import Solver
 
 FEW = 32  # rows. The kernel takes it as an argument: as a constant, it is unrolled, not vectorised
+
+
+@dataclass(frozen=True)
+class Quantile(Solver):
+    q: float = 0.5
+
+    def interval(self, groups: Grouped) -> tuple[Array, Array]:
+        return interval(groups.in_runs(), self.q)
+
+
+@dataclass(frozen=True)
+class RelativeMedian(Solver):
+    """The median under weights of w / |y|."""
+
+    def interval(self, groups: Grouped) -> tuple[Array, Array]:
+        return Quantile().interval(self._weighted(groups))
+
+    def beyond(self, groups: Grouped, offset: Column) -> Array:
+        return Quantile().beyond(self._weighted(groups), offset)
+
+    def _weighted(self, groups: Grouped) -> Grouped:
+        size = Lazy(np.abs, groups.y)
+        least = groups.spread(groups.extent(size)[0])
+        return groups.times(Lazy(np.divide, least, size)).rescaled()
 
 
 def interval(groups: Groups, q: float) -> tuple[Array, Array]:
     """The least and greatest q-quantile of each group."""
     if groups.large:
-        lower, upper = interval_of_rows(_shortlist(groups, q), q)
+        lower, upper = _by_selection(_shortlist(groups, q), q)
         if np.isfinite([lower, upper]).all():
             return lower, upper
-    return interval_of_rows(groups, q)
+    return _by_selection(groups, q)
 
 
-def interval_of_rows(groups: Groups, q: float) -> tuple[Array, Array]:
-    """`interval`, by selection among all the rows."""
+def _by_selection(groups: Groups, q: float) -> tuple[Array, Array]:
     lower, upper = np.empty((2, len(groups)))
-    spare_y = np.empty(max(groups.sizes.max(), FEW))
-    spare_w = np.empty(0 if groups.w is None else len(spare_y))
+    spare_y = scratch(max(groups.sizes.max(), FEW))
+    spare_w = scratch(0 if groups.w is None else len(spare_y))
     rows = frozen(groups.offsets), frozen(groups.y), frozen(groups.w)
-    _select(*rows, groups.total, q, FEW, spare_y, spare_w, lower, upper)
+    _select(*rows, frozen(groups.total), q, FEW, spare_y, spare_w, lower, upper)
     return lower, upper
 
 
 def _shortlist(group: Groups, q: float) -> Groups:
-    """The rows that a sample puts near the quantile, with the others merged into rows at ±inf."""
+    """The rows that a sample puts near the quantile, with the others merged into four rows.
+
+    Those beyond the bracket go to ±inf, and those on its ends, which may be most, stay there.
+    """
     count = int(len(group.y) ** (2 / 3))
     picks = np.random.default_rng(0).integers(len(group.y), size=count)
-    sample = Groups(
-        np.array([0, count]), group.y[picks], None if group.w is None else group.w[picks]
-    )
+    weights = None if group.w is None else group.w[picks]
+    sample = Groups(np.array([0, count]), group.y[picks], weights)
     margin = 2.5 / np.sqrt(count)  # five standard errors or more, for equal weights
-    low = interval_of_rows(sample, q - margin)[0][0] if q > margin else -np.inf
-    high = interval_of_rows(sample, q + margin)[1][0] if q + margin < 1 else np.inf
+    low = _by_selection(sample, q - margin)[0][0] if q > margin else -np.inf
+    high = _by_selection(sample, q + margin)[1][0] if q + margin < 1 else np.inf
 
-    def split(_: Array, y: Array, w: Array | None) -> tuple[Array, Array, list[Any]]:
-        below, above = y < low, y > high
-        inside = np.flatnonzero(below == above)
-        ends = [np.count_nonzero(end) if w is None else (w * end).sum() for end in (below, above)]
+    def split(_: Array, y: Array, w: Array | None) -> tuple[Array, Array, Array]:
+        inside, ends = np.flatnonzero((y > low) & (y < high)), np.empty(4)
+        _weigh_ends(frozen(y), frozen(w), low, high, ends)
         return y[inside], np.ones(len(inside)) if w is None else w[inside], ends
 
     ys, ws, ends = zip(*group.in_pieces(split, group.y, group.w), strict=True)
-    y = np.concatenate((*ys, [-np.inf, np.inf]))
-    w = np.concatenate((*ws, [np.sum(end) for end in zip(*ends, strict=True)]))
-    return Groups(np.array([0, len(y)]), y, w)
+    y = np.concatenate((*ys, [-np.inf, low, high, np.inf]))
+    w = np.concatenate((*ws, [math.fsum(end) for end in zip(*ends, strict=True)]))
+    return Groups(np.array([0, np.count_nonzero(w)]), y[w > 0], w[w > 0])
+
+
+@kernel
+def _weigh_ends(y: Array, w: Array, low: float, high: float, ends: Array) -> None:
+    """The weight under `low`, at it, at `high` if that is another value, and over `high`."""
+    start, end = np.uint64(0), np.uint64(len(y))
+    ends[0], ends[1] = weigh(y, w, start, end, low, 1.0)
+    ends[3], ends[2] = weigh(y, w, start, end, high, -1.0)
+    ends[2] *= low < high
 
 
 @kernel
@@ -86,7 +123,7 @@ def _select(
             c = ys[(state << np.uint64(32) >> np.uint64(32)) * n >> np.uint64(32)]
             pivot = max(min(a, b), min(max(a, b), c))
 
-            under, at = weigh(ys, ws, np.uint64(0), n, pivot)
+            under, at = weigh(ys, ws, np.uint64(0), n, pivot, 1.0)
             under += before
             side = -1.0 if under > high_aim else 1.0 if under + at < low_aim else 0.0
             if side:
@@ -102,7 +139,7 @@ def _select(
             low_aim = high_aim = first if need_lower else last
 
 
-@kernel
+@inner
 def _by_rank(
     y: Array, start: np.uint64, size: np.uint64, first: float, last: float, ys: Array, few: int
 ) -> tuple[float, float]:
@@ -119,15 +156,18 @@ def _by_rank(
     return lower, upper
 
 
-@kernel
+@inner
 def weigh(
-    y: Array, w: Array, start: np.uint64, end: np.uint64, pivot: float
+    y: Array, w: Array, start: np.uint64, end: np.uint64, pivot: float, sign: float
 ) -> tuple[float, float]:
-    """The weight under the pivot and at it: vectorised in short runs, compensated across them."""
+    """The weight under the pivot (over it, if `sign` is -1) and at it.
+
+    The sums are vectorised in short runs, and compensated across them.
+    """
     if not len(w):
         less = same = 0
         for i in range(start, end):
-            less += y[i] < pivot
+            less += sign * y[i] < sign * pivot
             same += y[i] == pivot
         return float(less), float(same)
     under = at = under_lost = at_lost = 0.0
@@ -135,14 +175,14 @@ def weigh(
         run_under = run_at = 0.0
         for i in range(run, min(run + np.uint64(256), end)):
             weight = w[i]
-            run_under += weight if y[i] < pivot else 0.0
+            run_under += weight if sign * y[i] < sign * pivot else 0.0
             run_at += weight if y[i] == pivot else 0.0
         under, under_lost = compensated_add(under, under_lost, run_under)
         at, at_lost = compensated_add(at, at_lost, run_at)
     return under, at
 
 
-@kernel
+@inner
 def _keep(y: Array, w: Array, n: np.uint64, pivot: float, side: float, weighted: bool) -> np.uint64:
     """Move the rows on one side of the pivot to the front, without branches, and count them."""
     kept = np.uint64(0)

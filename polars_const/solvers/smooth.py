@@ -1,78 +1,53 @@
 """One bracketed Newton search for every smooth loss, run on all groups together."""
 
 import math
+import zlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from polars_const.solvers.elementary import exp, log
-from polars_const.solvers.formulas import Parameters
-from polars_const.solvers.groups import Array, Groups
-from polars_const.solvers.jit import frozen, kernel, strict
+from polars_const.groups.columns import Array, Column
+from polars_const.groups.grouped import Grouped
+from polars_const.groups.runs import Groups
+from polars_const.jit import frozen, kernel, strict
+from polars_const.solvers.solver import Solver, between
 
-# A slope takes r = x - c, the row's y, the parameters, and the group's largest tilted residual.
+# A slope takes r = x - c, the row's y, the group's least and greatest r, and then its parameters.
 # It gives the row's pull on c (minus the loss's derivative), the size of the terms in that pull,
 # and the loss's second derivative; all three may share any positive factor.
-Slope = Callable[[float, float, Parameters, float], tuple[float, float, float]]
+Ends = tuple[float, float]
+Pull = tuple[float, float, float]
+Slope = Callable[..., Pull]
 
 BALANCED = 1e-13  # net pull, as a share of all pulls, at which the search has converged
 STEP_LIMIT = 500
 
 
-@strict
-def _tilt(r: float, q: float) -> float:
-    return 1.0 if q == 0 else q if r > 0 else 1 - q
+@dataclass(frozen=True)
+class Smooth(Solver):
+    """The constant at which the pulls of a convex loss of y - c balance.
 
+    Attributes:
+        start: The solver of the loss that this one most resembles.
+        linear_from: The residual beyond which the loss is exactly that of `start`, the median.
+    """
 
-@strict
-def expectile(r: float, y: float, k: Parameters, reach: float) -> tuple[float, float, float]:
-    tilt = _tilt(r, k.q)
-    return tilt * r, tilt * abs(r), tilt
+    slope: Slope
+    parameters: tuple[float, ...]
+    start: Solver
+    linear_from: float = math.inf
 
-
-@strict
-def huber(r: float, y: float, k: Parameters, reach: float) -> tuple[float, float, float]:
-    size = min(abs(r), k.delta)
-    return math.copysign(size, r), size, 1.0 if abs(r) <= k.delta else 0.0
-
-
-@strict
-def pseudo_huber(r: float, y: float, k: Parameters, reach: float) -> tuple[float, float, float]:
-    size = min(abs(r), 1e100 * k.delta)  # keeps the square finite
-    damping = 1 / math.sqrt(1 + (size / k.delta) ** 2)
-    return math.copysign(size * damping, r), size * damping, damping**3
-
-
-@strict
-def fair(r: float, y: float, k: Parameters, reach: float) -> tuple[float, float, float]:
-    damping = k.delta / (k.delta + abs(r))
-    return r * damping, abs(r) * damping, damping**2
-
-
-@strict
-def log_cosh(r: float, y: float, k: Parameters, reach: float) -> tuple[float, float, float]:
-    fall = exp(-2 * abs(r))[1]
-    size = -fall / (2 + fall)  # tanh |r|
-    return math.copysign(size, r), size, 1 - size**2
-
-
-@strict
-def lp(r: float, y: float, k: Parameters, reach: float) -> tuple[float, float, float]:
-    tilt = _tilt(r, k.q)
-    share = min(tilt * abs(r) / reach, 1.0)  # so no power overflows
-    size = tilt * exp((k.p - 1) * log(share))[0]
-    return (math.copysign(size, r), size, (k.p - 1) * size / abs(r)) if r else (0.0, 0.0, 0.0)
-
-
-@strict
-def logistic(r: float, y: float, k: Parameters, reach: float) -> tuple[float, float, float]:
-    """Log loss, where x is minus the offset and so -r is the raw prediction."""
-    odds = exp(-abs(r))[0]
-    likely, unlikely = 1 / (1 + odds), odds / (1 + odds)
-    up = y * (likely if r > 0 else unlikely)
-    down = (1 - y) * (unlikely if r > 0 else likely)
-    return up - down, up + down, likely * unlikely
+    def interval(self, groups: Grouped) -> tuple[Array, Array]:
+        runs = groups.in_runs()
+        lower, upper = self.start.interval(runs)
+        c = search(runs, self.slope, self.parameters, runs.y, between(lower, upper), *runs.span)
+        flat = upper - lower > 2 * self.linear_from  # no row is near, and the two sides balance
+        if not flat.any():
+            return c, c
+        lower, upper = lower + self.linear_from, upper - self.linear_from
+        return np.where(flat, lower, c), np.where(flat, upper, c)
 
 
 @cache
@@ -80,46 +55,51 @@ def _summer(slope: Slope) -> Callable[..., None]:
     """The kernel that adds up one slope over each open group."""
 
     def add_up(
-        offsets: Array, x: Array, y: Array, w: Array, k: Parameters,
-        open_groups: Array, c: Array, reach: Array, sums: Array,
+        offsets: Array, x: Array, y: Array, w: Array, parameters: tuple[float, ...],
+        open_groups: Array, c: Array, low: Array, high: Array, sums: Array,
     ) -> None:  # fmt: skip
         weighted = len(w) > 0
         for j, g in enumerate(open_groups):
             pull = size = curve = 0.0
-            centre, largest = c[j], reach[j]
+            centre = c[g]
+            ends = low[g] - centre, high[g] - centre
             for i in range(np.uint64(offsets[g]), np.uint64(offsets[g + 1])):
-                row_pull, row_size, row_curve = slope(x[i] - centre, y[i], k, largest)
+                row_pull, row_size, row_curve = slope(x[i] - centre, y[i], ends, *parameters)
                 weight = w[i] if weighted else 1.0
                 pull += weight * row_pull
                 size += weight * row_size
                 curve += weight * row_curve
             sums[0, j], sums[1, j], sums[2, j] = pull, size, curve
 
-    add_up.__qualname__ = f"add_up_{slope.__name__}"  # a cache file for each slope
+    # A cache file for each slope, and a new one when the slope is edited.
+    edition = zlib.crc32(slope.__code__.co_code + repr(slope.__code__.co_consts).encode())
+    add_up.__qualname__ = f"add_up{slope.__name__}_{edition}"
     return kernel(add_up)
 
 
 def search(
-    groups: Groups, slope: Slope, k: Parameters, x: Array, start: Array, low: Array, high: Array
+    groups: Groups,
+    slope: Slope,
+    parameters: tuple[float, ...],
+    x: Column,
+    start: Array,
+    low: Array,
+    high: Array,
 ) -> Array:
     """The c in [low, high] at which each group's pulls balance."""
-    add_up, count = _summer(slope), len(groups)
+    add_up, bracket = _summer(slope), (frozen(low), frozen(high))
     c, open_groups = np.clip(start, low, high), np.flatnonzero(low < high)
-    state = np.full((count, 6), np.inf)
+    state = np.full((len(groups), 6), np.inf)
     state[:, 0], state[:, 1] = np.nextafter(low, -np.inf), np.nextafter(high, np.inf)
-    up, down = (k.q, 1 - k.q) if k.q else (1, 1)
 
     def add_piece(offsets: Array, *columns: Array | None) -> Array:
         sums = np.empty((3, len(open_groups)))
-        add_up(frozen(offsets), *map(frozen, columns), k, open_groups, trial, reach, sums)
+        add_up(frozen(offsets), *map(frozen, columns), parameters, open_groups, c, *bracket, sums)
         return sums
 
     for step in range(STEP_LIMIT):
         if not len(open_groups):
             return c
-        trial = reach = c[open_groups]
-        if slope is lp:
-            reach = np.maximum(up * (high[open_groups] - trial), down * (trial - low[open_groups]))
         first, *others = groups.in_pieces(add_piece, x, groups.y, groups.w)
         sums = sum(others, first)
         if not np.isfinite(sums[:2]).all():

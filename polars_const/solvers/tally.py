@@ -1,19 +1,21 @@
 """The weight of each label in each group."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from polars_const.solvers.groups import BLOCK, Array, Groups, offsets_of
-from polars_const.solvers.jit import compensated_add, frozen, kernel
+from polars_const.groups.columns import Array, offsets_of
+from polars_const.groups.runs import BLOCK, Groups
+from polars_const.jit import compensated_add, frozen, kernel
 
 
 def tally(groups: Groups, count: int) -> Groups:
     """The same groups with one row per label; y holds codes under `count`."""
 
     def merge(offsets: Array, codes: Array, w: Array | None) -> Groups:
-        sizes, found = np.empty(len(offsets) - 1, np.int64), np.empty(len(codes) + 1, np.int64)
+        sizes, found = np.empty(len(offsets) - 1, np.int64), np.empty(len(codes) + 1, np.uint32)
         weights, table = np.empty(len(codes)), np.zeros((count, 2))
-        rows = frozen(offsets), frozen(codes.astype(np.int64, copy=False)), frozen(w)
-        n = _merge(*rows, table, sizes, found, weights)
+        n = _merge(frozen(offsets), frozen(codes), frozen(w), table, sizes, found, weights)
         return Groups(offsets_of(sizes), found[:n].copy(), weights[:n].copy())
 
     # Each piece clears a table of all the labels, which pays only where they are few.
@@ -21,8 +23,44 @@ def tally(groups: Groups, count: int) -> Groups:
         return merge(groups.offsets, groups.y, groups.w)
     pieces = groups.in_pieces(merge, groups.y, groups.w)
     codes = np.concatenate([piece.y for piece in pieces])
-    weights = np.concatenate([piece.w for piece in pieces if piece.w is not None])
+    weights = np.concatenate([weights_of(piece) for piece in pieces])
     return merge(np.array([0, len(codes)]), codes, weights)
+
+
+def weights_of(tallies: Groups) -> Array:
+    assert tallies.w is not None
+    return tallies.w
+
+
+def shares_of(tallies: Groups) -> Array:
+    shares: Array = weights_of(tallies) / tallies.spread(tallies.total)
+    return shares
+
+
+def in_order(tallies: Groups) -> Groups:
+    """With each group's labels in order."""
+    places = tallies.spread(np.arange(len(tallies)) << 32) + tallies.y
+    order = np.argsort(places)
+    return replace(tallies, y=tallies.y[order], w=weights_of(tallies)[order])
+
+
+def places_in(tallies: Groups, groups: Array, labels: Array) -> Array:
+    """The row of each label in its group's tally, which is `in_order`; -1 where it has none."""
+    places = np.empty(len(groups), np.int64)
+    groups, labels = (frozen(x.astype(np.uint32, copy=False)) for x in (groups, labels))
+    _bisect(frozen(tallies.offsets), frozen(tallies.y), groups, labels, places)
+    return places
+
+
+@kernel
+def _bisect(offsets: Array, codes: Array, groups: Array, labels: Array, places: Array) -> None:
+    for i in range(len(groups)):
+        low, size = offsets[groups[i]], offsets[groups[i] + 1] - offsets[groups[i]]
+        while size > 1:
+            half = size >> 1
+            low += half * (codes[np.uint64(low + half)] <= labels[i])
+            size -= half
+        places[i] = low if size and codes[np.uint64(low)] == labels[i] else -1
 
 
 @kernel
@@ -33,16 +71,16 @@ def _merge(
     for g in range(len(sizes)):
         first = n
         for i in range(np.uint64(offsets[g]), np.uint64(offsets[g + 1])):
-            code = np.uint64(codes[i])
+            code = codes[i]
             total = table[code, 0]
-            found[n] = code  # kept only if the label is new, which avoids a branch
+            found[np.uint64(n)] = code  # kept only if the label is new, which avoids a branch
             if not len(w):
                 table[code, 0] = total + 1
             else:
                 table[code, 0], table[code, 1] = compensated_add(total, table[code, 1], w[i])
             n += (total == 0) & (table[code, 0] > 0)
-        for j in range(first, n):
-            code = np.uint64(found[j])
+        for j in range(np.uint64(first), np.uint64(n)):
+            code = found[j]
             weights[j] = table[code, 0]
             table[code, 0] = table[code, 1] = 0.0
         sizes[g] = n - first

@@ -1,28 +1,44 @@
 """The rows as the trimmed and winsorized losses see them."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from polars_const.catalogue import TIE
+from polars_const.groups.columns import Array, Lazy, looked_up, scratch
+from polars_const.groups.grouped import Grouped
+from polars_const.groups.runs import Groups
+from polars_const.jit import frozen, kernel
+from polars_const.rules import TIE
 from polars_const.solvers import quantile
-from polars_const.solvers.groups import Array, Groups
-from polars_const.solvers.jit import frozen, kernel
+from polars_const.solvers.solver import Solver
 
 
-def winsorized(groups: Groups, trim: float) -> Groups:
-    """With y capped at the least and greatest values that survive trimming."""
-    low, high = map(groups.spread, _edges(groups, trim))
-    return replace(groups, y=np.clip(groups.y, low, high))
+@dataclass(frozen=True)
+class _MeanOfMiddle(Solver):
+    trim: float
+    trims = True
+
+    def interval(self, groups: Grouped) -> tuple[Array, Array]:
+        return groups.centre, groups.centre
 
 
-def trimmed(groups: Groups, trim: float) -> Groups:
-    """Without the share `trim` of the weight at each end. An edge value keeps its remainder."""
-    offsets, rows = np.zeros(len(groups) + 1, np.int64), np.empty(len(groups.y), np.int64)
-    y, w = np.empty((2, len(groups.y)))
-    given = frozen(groups.offsets), frozen(groups.y), frozen(groups.w)
-    n = _trim(*given, groups.total, trim, *_edges(groups, trim), offsets, rows, y, w)
-    return Groups(offsets, y[:n], w[:n], None if groups.c is None else groups.c[rows[:n]])
+class Winsorized(_MeanOfMiddle):
+    def seen(self, groups: Grouped) -> Grouped:
+        """With y capped at the least and greatest values that survive trimming."""
+        low, high = map(groups.spread, _edges(groups.in_runs(), self.trim))
+        return groups.having(y=Lazy(np.clip, groups.y, low, high))
+
+
+class Trimmed(_MeanOfMiddle):
+    def seen(self, groups: Grouped) -> Grouped:
+        """Without the share `trim` of the weight at each end. An edge value keeps its remainder."""
+        runs, size = groups.in_runs(), len(groups.y)
+        offsets, rows = np.zeros(len(runs) + 1, np.int64), scratch(size, np.int64)
+        y, w = scratch(size), scratch(size)
+        given = frozen(runs.offsets), frozen(runs.y), frozen(runs.w), frozen(runs.total)
+        n = _trim(*given, self.trim, *_edges(runs, self.trim), offsets, rows, y, w)
+        c = None if runs.c is None else looked_up(runs.c, rows[:n])
+        return Groups(offsets, y[:n], w[:n]).having(c=c)
 
 
 def _edges(groups: Groups, trim: float) -> tuple[Array, Array]:
@@ -39,8 +55,8 @@ def _trim(
     for g in range(len(total)):
         start, end = np.uint64(offsets[g]), np.uint64(offsets[g + 1])
         low, high, cut = lows[g], highs[g], trim * total[g]
-        under, at_low = quantile.weigh(y, w, start, end, low)
-        inner, at_high = quantile.weigh(y, w, start, end, high)
+        under, at_low = quantile.weigh(y, w, start, end, low, 1.0)
+        inner, at_high = quantile.weigh(y, w, start, end, high, 1.0)
         low_share = high_share = 1.0
         if low < high and cut - under > TIE * total[g]:
             low_share = max(under + at_low - cut, TIE * total[g]) / at_low

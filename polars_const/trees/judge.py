@@ -10,7 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_const import verbs
-from polars_const.catalogue import UNIT, Loss
+from polars_const.catalogue import Loss
+from polars_const.rules import UNIT
 from polars_const.trees.model import Floats, Model
 from polars_const.trees.targets import response, weight_of
 
@@ -127,7 +128,8 @@ def with_pred(rows: pl.DataFrame, loss: Loss, raw: Floats) -> pl.DataFrame:
             rest = rows["rest"].to_numpy(writable=True) if "rest" in rows else np.zeros(len(y))
             rest[far] += y[far] * (LEAST_LOGIT - raw[far])
             rows, raw[far] = rows.with_columns(rest=rest), LEAST_LOGIT
-    return rows.hstack([pl.Series("pred", response(loss.definition.link, raw))])
+    link = loss.definition.link
+    return rows.hstack([pl.Series("pred", response(link.name if link else None, raw))])
 
 
 def complete(model: Model, batch: list[Task], leaves: pl.DataFrame) -> pl.DataFrame:
@@ -137,7 +139,7 @@ def complete(model: Model, batch: list[Task], leaves: pl.DataFrame) -> pl.DataFr
         found = score_steps(rows, loss, stored, model.objective.scale)
     else:
         found = score_values(rows, loss, stored)
-    worse, better = SCORES[::-1] if loss.definition.combine == "complement" else SCORES
+    worse, better = SCORES[::-1] if loss.definition.higher_is_better else SCORES
     return leaves.join(found, on="slot", how="left", maintain_order="left").select(
         *leaves.columns[1:],
         pl.col("rows").fill_null(0).cast(pl.Int64),

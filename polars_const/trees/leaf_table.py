@@ -49,15 +49,18 @@ def choose_loss(model: Model, output: int, given: Any) -> Loss:
     if not model.boosted:
         if definition.on_labels != bool(model.classes) and len(model.classes or ()) != 2:
             kind = "a loss on labels" if model.classes else "a numeric loss"
-            raise loss.error(f"this model's leaves need {kind}", f"{definition.best} as the best")
+            raise loss.error(
+                f"this model's leaves need {kind}",
+                f"{catalogue.DECLARATIONS[loss.name].best} as the best",
+            )
         return loss
     if definition.link is None:
         raise model.refusal(f"{name!r} leaves under {loss.name}", "that loss has no intercept")
     if model.objective.losses:
-        link = targets.own_loss(model, output).definition.link or "identity"
-        if definition.link != link:
-            raise loss.error(f"the steps of {name!r} need the {link} link", definition.link)
-    elif definition.link == "centred_log" and not model.classes:
+        own = targets.own_loss(model, output).definition.link
+        if definition.link.name != (link := own.name if own else "identity"):
+            raise loss.error(f"the steps of {name!r} need the {link} link", definition.link.name)
+    elif definition.link.name == "centred_log" and not model.classes:
         raise model.refusal(f"{name!r} leaves under {loss.name}", "it has no classes")
     return loss
 
@@ -109,7 +112,7 @@ def boosted_tasks(
     """The tasks of boosted trees, from one pass that keeps each row's raw prediction."""
     frames = [targets.target(model, labels, k, own) for k in range(model.outputs)]
     raw = np.repeat(model.origin()[:, None], frames[0].height, axis=1)
-    softmax = losses[0].definition.link == "centred_log"
+    softmax = losses[0].definition.target == "shares"
     for members in inputs.routed(model, trees, X, range(trees[max(chosen)].round + 1)):
         wanted = [(i, ids[labels.used]) for i, ids in members if i in chosen]
         folded, rates = np.zeros(model.outputs), [trees[i].rate for i, _ in wanted]

@@ -117,7 +117,8 @@ def losses_of(entry: str | None, values: Callable[[str], Iterable[float]]) -> li
         return []
     name, _, parameter = entry.partition(" ")
     ours, _, theirs = parameter.partition("=")
-    return [loss(name, **{ours: value}) for value in values(theirs)] if ours else [loss(name)]
+    each: Any = [{ours: value} for value in values(theirs)] if ours else [{}]
+    return [loss(name, **params) for params in each]
 
 
 def unfitted(model: object) -> ValueError:

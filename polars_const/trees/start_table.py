@@ -30,7 +30,7 @@ def build(model: Model, X: Any, y: Any, weight: Any) -> pl.DataFrame:
             "loss": [loss_name(model, loss) for loss in losses],
             "output": targets.output_names(model),
             "raw": raw,
-            "value": targets.response(link, raw * model.objective.scale),
+            "value": targets.response(link.name if link else None, raw * model.objective.scale),
         }
     )
     if labels is None:

@@ -8,7 +8,7 @@ import polars as pl
 import polars.selectors as cs
 
 import polars_const as const
-from polars_const.catalogue import DEFINITIONS, Loss
+from polars_const.catalogue import DECLARATIONS, Loss
 from polars_const.frames import Data, pick
 from polars_const.validation import engines, reference
 from polars_const.validation.agreement import agree
@@ -47,7 +47,7 @@ def cross_check(
     ('mae', 'best', '2.5', '2.5', '2.5', 'reference', True)
     """
     chosen = [const.loss(x) for x in ([losses] if isinstance(losses, str | Loss) else losses)]
-    if not chosen or any(loss.name not in DEFINITIONS for loss in chosen):
+    if not chosen or any(loss.name not in DECLARATIONS for loss in chosen):
         raise ValueError("cross_check needs at least one loss, and only losses of the catalogue")
     names = [by] if isinstance(by, str) else list(dict.fromkeys(by or []))
     keys = {f"key{i}": name for i, name in enumerate(names)}

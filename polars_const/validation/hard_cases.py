@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 import polars_const as const
-from polars_const.catalogue import DEFINITIONS, Loss
+from polars_const.catalogue import DECLARATIONS, Loss
 from polars_const.validation import reference
 from polars_const.validation.check import cross_check
 
@@ -55,22 +55,22 @@ def check_hard_cases() -> pl.DataFrame:
 
 def suites() -> list[Suite]:
     """One suite for each kind of target. Every loss of the catalogue is in at least one."""
-    losses = [loss for name in DEFINITIONS for loss in _variants(name)]
+    losses = [loss for name in DECLARATIONS for loss in _variants(name)]
     kinds = [_reals(), _counts(), _positives(), _probabilities(), *_labels()]
     homes = {loss: next(rows for rows in kinds if _suits(loss, rows)) for loss in losses}
     found = [Suite(rows, [loss for loss in losses if homes[loss] is rows]) for rows in kinds]
-    mildest = [next(_variants(name)) for name in DEFINITIONS]
+    mildest = [next(_variants(name)) for name in DECLARATIONS]
     timed = [loss for loss in mildest if loss.definition.target == "real"]
     return [*found, *(Suite(rows, timed) for rows in _times())]
 
 
 def _variants(name: str) -> Iterator[Loss]:
     """A loss with its mildest parameters, and then with each hard value in turn."""
-    definition = DEFINITIONS[name]
+    definition = DECLARATIONS[name]
     mildest = {key: HARD_VALUES[key][0] for key in definition.parameters}
     yield const.loss(name, **mildest)
     for key in mildest:
-        absent = [None] if key in definition.optional else []
+        absent = [None] if definition.parameters[key].optional else []
         for value in [*HARD_VALUES[key][1:], *absent]:
             yield const.loss(name, **mildest | {key: value})
 

@@ -1,0 +1,190 @@
+"""Losses as users name them: looked up, checked and frozen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, TypeAlias, Unpack
+
+import numpy as np
+import polars as pl
+
+from polars_const.catalogue.builtin import DECLARATIONS, LossName, Params
+from polars_const.catalogue.definition import Definition, OfLabels, OfNumbers, Target
+from polars_const.frames import nearest
+from polars_const.groups.columns import Array
+from polars_const.rules import broken
+from polars_const.solvers.convex import GoldenSection
+
+__all__ = [
+    "DECLARATIONS",
+    "Convex",
+    "Definition",
+    "Loss",
+    "LossLike",
+    "LossName",
+    "OfLabels",
+    "OfNumbers",
+    "Params",
+    "Target",
+    "convex",
+    "examples",
+    "levels",
+    "loss",
+    "losses",
+]
+
+_BY_NAME = {name: d for d in DECLARATIONS.values() for name in (d.name, *d.aliases)}
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss with its parameters: frozen, hashable and picklable. `const.loss` makes one."""
+
+    name: str
+    items: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The parameters, as `const.loss` takes them."""
+        return {
+            name: DECLARATIONS[self.name].parameters[name].thaw(value) for name, value in self.items
+        }
+
+    @property
+    def definition(self) -> Definition:
+        """Its row loss, solver, link and domains."""
+        return _defined(self)
+
+    def error(self, rule: str, value: object) -> ValueError:
+        """The error for a value that breaks a rule of this loss."""
+        return broken(self.name, rule, value)
+
+    def __str__(self) -> str:
+        shown = ",".join(
+            f"{name}={value}".removesuffix(".0") for name, value in self.params.items()
+        )
+        return f"{self.name}:{shown}" if shown else self.name
+
+
+# Any text is allowed, since names have aliases and ignore letter case.
+LossLike: TypeAlias = LossName | str | Loss
+
+
+@lru_cache(maxsize=256)
+def _defined(loss: Loss) -> Definition:
+    return DECLARATIONS[loss.name].define(**loss.params)
+
+
+@dataclass(frozen=True, eq=False)
+class Convex(Loss):
+    """A user's own row loss, as an expression of the columns `y` and `c`.
+
+    That of a loaded `Baseline` has no expression, since it is saved by name only.
+    """
+
+    row: pl.Expr | None = field(kw_only=True)
+
+    # Expressions have no equality, so two of these are the same loss only if they are one object.
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    @property
+    def definition(self) -> Definition:
+        solver = GoldenSection(self._row_loss)
+        return OfNumbers(self._row_loss, solver, target=Target.NUMBER, link=None)
+
+    def _row_loss(self, y: Array, c: Array) -> Array:
+        if self.row is None:
+            raise ValueError("convex: a saved baseline does not hold your loss; pass it again")
+        rows = pl.LazyFrame({"y": np.ascontiguousarray(y), "c": np.ascontiguousarray(c)})
+        losses = rows.select(self.row.cast(pl.Float64)).collect(engine="in-memory")
+        return losses.to_series().to_numpy()
+
+
+def loss(name: LossLike, /, **params: Unpack[Params]) -> Loss:
+    """Check a loss's name and parameters, and freeze them for use wherever a name is accepted.
+
+    >>> print(loss("Quantile", q=0.9))
+    pinball:q=0.9
+    >>> loss("mae", q=0.9)
+    Traceback (most recent call last):
+    ValueError: mae: has no parameter q; it takes none
+    """
+    given = {key: value for key, value in params.items() if value is not None}
+    if isinstance(name, Loss):
+        if given:
+            raise name.error("a loss object already holds its parameters", ", ".join(given))
+        return name
+    if not isinstance(name, str) or name.lower() not in _BY_NAME:
+        hint = nearest(name, _BY_NAME)
+        raise ValueError(f"unknown loss {name!r}; choose from {', '.join(DECLARATIONS)}{hint}")
+    entry = _BY_NAME[name.lower()]
+    for key in given:
+        if key not in entry.parameters:
+            takes = ", ".join(entry.parameters) or "none"
+            raise ValueError(f"{entry.name}: has no parameter {key}; it takes {takes}")
+    items = []
+    for key, parameter in entry.parameters.items():
+        if key in given:
+            items.append((key, parameter.freeze(entry.name, key, given[key])))
+        elif not parameter.optional:
+            raise ValueError(f"{entry.name}: needs the parameter {key}, {parameter}")
+    return Loss(entry.name, tuple(items))
+
+
+def levels(name: LossLike, params: Params) -> list[Loss] | None:
+    """A loss for each level of q, or None if q is not a list."""
+    q: Any = params.get("q")
+    if not isinstance(q, list | tuple | pl.Series) and not np.ndim(q):
+        return None
+    if not len(q):
+        raise ValueError(f"{name}: a list of q must hold at least one level, got []")
+    if any(level is None for level in q):
+        raise ValueError(f"{name}: q must be in [0, 1], got None")
+    return [loss(name, **(params | {"q": level})) for level in q]
+
+
+def convex(row_loss: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Loss:
+    """Your own loss, for `best`, `score`, `skill` and the baselines.
+
+    Args:
+        row_loss: Builds the loss of one row from the target `y` and the prediction `c`.
+            It must be convex in `c`.
+
+    >>> import polars_const as const
+    >>> quartic = convex(lambda y, c: (y - c) ** 4)
+    >>> pl.DataFrame({"y": [0, 4]}).select(const.score("y", quartic)).item()
+    16.0
+    """
+    row = row_loss(pl.col("y"), pl.col("c"))
+    if not isinstance(row, pl.Expr) or set(row.meta.root_names()) - {"y"} != {"c"}:
+        raise ValueError(f"convex: the row loss must be an expression of y and c, got {row}")
+    if not row.meta.is_row_separable():
+        raise ValueError(f"convex: the loss of a row must not depend on other rows, got {row}")
+    return Convex("convex", row=row)
+
+
+def examples() -> list[Loss]:
+    """Each loss of the catalogue, with the example value of each of its parameters."""
+    values: dict[str, Any] = {
+        name: {key: parameter.example for key, parameter in entry.parameters.items()}
+        for name, entry in DECLARATIONS.items()
+    }
+    return [loss(name, **params) for name, params in values.items()]
+
+
+def losses() -> pl.DataFrame:
+    """The catalogue: a row per loss, with its aliases, parameters, best constant and link.
+
+    >>> losses().row(3)
+    ('pinball', ['quantile', 'mwae'], ['q'], 'quantile', 'identity')
+    """
+    text, texts = pl.String(), pl.List(pl.String)
+    links = (example.definition.link for example in examples())
+    return pl.DataFrame(
+        [
+            (d.name, [*d.aliases], [*d.parameters], d.best, link and link.name)
+            for d, link in zip(DECLARATIONS.values(), links, strict=True)
+        ],
+        schema={"name": text, "aliases": texts, "parameters": texts, "best": text, "link": text},
+        orient="row",
+    )

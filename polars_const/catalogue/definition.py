@@ -1,0 +1,127 @@
+"""What a declaration says of a loss."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import StrEnum, auto
+from numbers import Real
+from typing import Any, TypeAlias
+
+from polars_const.rules import AMOUNT, ANY, Domain, broken
+from polars_const.solvers.label_solvers import LabelSolver
+from polars_const.solvers.links import CentredLog, Identity, NumberLink
+from polars_const.solvers.solver import RowLoss, Solver
+
+
+class Target(StrEnum):
+    """What y and the best constant are."""
+
+    REAL = auto()  # numbers or times, under a loss of y - c alone
+    NUMBER = auto()
+    LABEL = auto()
+    SHARES = auto()  # y is a label, and the constant holds a share for each label
+
+
+@dataclass(frozen=True)
+class OfNumbers:
+    """A loss of numbers, with its parameters filled in.
+
+    Attributes:
+        power: The score is this norm of the row losses: 1 for their mean, inf for the largest.
+        degree: If given, scaling y and c by s scales the score by s to this power.
+    """
+
+    row: RowLoss
+    solver: Solver
+    power: float = 1
+    degree: int | None = None
+    target: Target = Target.REAL
+    link: NumberLink | None = Identity()  # noqa: RUF009
+    y_domain: Domain = ANY
+    c_domain: Domain = ANY
+
+    on_labels = higher_is_better = False
+
+
+@dataclass(frozen=True)
+class OfLabels:
+    """A loss of labels. Where `higher_is_better`, the score is 1 minus the mean row loss."""
+
+    solver: LabelSolver
+    target: Target = Target.LABEL
+    link: CentredLog | None = None
+    higher_is_better: bool = False
+
+    on_labels, power, y_domain, c_domain = True, 1, ANY, ANY
+
+
+Definition: TypeAlias = OfNumbers | OfLabels
+
+
+@dataclass(frozen=True)
+class Number:
+    """A parameter that is a number."""
+
+    domain: Domain
+    example: float
+    optional: bool = False
+
+    def __str__(self) -> str:
+        return str(self.domain)
+
+    def freeze(self, loss: str, name: str, value: Any) -> float:
+        if (
+            not isinstance(value, Real | Decimal)
+            or math.isnan(value)
+            or self.domain.excludes(value)
+        ):
+            raise broken(loss, f"{name} must be {self.domain}", repr(value))
+        return float(value)
+
+    def thaw(self, value: float) -> float:
+        return value
+
+
+FrozenMatrix: TypeAlias = tuple[tuple[Any, tuple[tuple[Any, float], ...]], ...]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A parameter that gives an amount for each actual and predicted label."""
+
+    example: Mapping[str, Mapping[str, float]]
+    optional: bool = False
+
+    def __str__(self) -> str:
+        return "as costs[actual][predicted]"
+
+    def freeze(self, loss: str, name: str, value: Any) -> FrozenMatrix:
+        rule = f"{name} must be a complete matrix, {name}[actual][predicted]"
+        if not isinstance(value, Mapping) or not value:
+            raise broken(loss, rule, repr(value))
+        for actual, row in value.items():
+            if not isinstance(row, Mapping) or row.keys() != value.keys():
+                raise broken(loss, rule, f"{row!r} for {actual!r}")
+        amount = Number(AMOUNT, 1)
+        return tuple(
+            (actual, tuple((label, amount.freeze(loss, name, row[label])) for label in value))
+            for actual, row in value.items()
+        )
+
+    def thaw(self, value: FrozenMatrix) -> dict[Any, dict[Any, float]]:
+        return {actual: dict(row) for actual, row in value}
+
+
+Parameter: TypeAlias = Number | Matrix
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """An entry of the catalogue. `best` is its constant in words; `define` takes its parameters."""
+
+    name: str
+    best: str
+    aliases: tuple[str, ...]
+    parameters: Mapping[str, Parameter]
+    define: Callable[..., Definition]

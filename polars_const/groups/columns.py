@@ -1,0 +1,143 @@
+"""Columns of any length: worked on in pieces that fit the cache, and kept on disk if long."""
+
+import mmap
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import pairwise
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from polars_const.groups import threads
+from polars_const.groups.threads import in_threads
+
+Array = NDArray[Any]
+Term = Callable[..., Any]  # from pieces of columns to a value for each of their rows
+
+PIECE = 1 << 17  # rows; enough to hide Python's overhead, and few enough to stay in cache
+HELD = 12_000_000  # rows; the longest column of a scan that stays in memory
+
+_spilling = ContextVar("spilling", default=False)
+
+
+class Lazy:
+    """`term(*columns)`, computed for one slice of rows at a time."""
+
+    def __init__(self, term: Term, *columns: "Column") -> None:
+        self._term, self._columns = term, columns
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
+
+    def __getitem__(self, rows: slice) -> Array:
+        return np.asarray(self._term(*(column[rows] for column in self._columns)))
+
+
+Column: TypeAlias = Array | Lazy
+
+
+def same(x: Array) -> Array:
+    return x
+
+
+def looked_up(values: Array, codes: Column) -> Lazy:
+    """The value of each row's code."""
+    return Lazy(values.take, codes)
+
+
+def pieces(start: int, stop: int, size: int = 0) -> list[slice]:
+    size = size or PIECE
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+def stretches(rows: int, table: int) -> list[list[slice]]:
+    """The pieces for each thread, if each needs a table of this length to itself."""
+    count = max(1, min(threads.COUNT, rows // max(PIECE, 2 * table)))
+    return [pieces(*ends) for ends in pairwise(rows * i // count for i in range(count + 1))]
+
+
+def stored(column: Column) -> Array:
+    """The whole column as an array."""
+    if not isinstance(column, Lazy):
+        return column
+    with np.errstate(all="ignore"):
+        if len(column) <= 4 * PIECE:
+            return column[:]
+        result = scratch(len(column), column[:1].dtype)
+    in_threads(lambda rows: np.copyto(result[rows], column[rows]), pieces(0, len(column)))
+    return result
+
+
+def kept(mask: Column, *columns: Column | None) -> list[Any]:
+    """The rows of a mask, from each column that there is."""
+    parts = pieces(0, len(mask))
+    starts = offsets_of(np.array(in_threads(lambda rows: np.count_nonzero(mask[rows]), parts)))
+    results = [x if x is None else scratch(starts[-1], x[:0].dtype) for x in columns]
+
+    def copy(index: int) -> None:
+        rows, place = np.flatnonzero(mask[parts[index]]), slice(*starts[index : index + 2])
+        for column, result in zip(columns, results, strict=True):
+            if column is not None and result is not None:
+                column[parts[index]].take(rows, out=result[place], mode="clip")
+
+    in_threads(copy, range(len(parts)))
+    return results
+
+
+def offsets_of(sizes: Array) -> Array:
+    """Where each run starts, and then where the last one ends."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def expanded(values: Array, filled: Array, blank: float = np.nan) -> Array:
+    """The values in the filled places, and `blank` in the others."""
+    if len(values) == len(filled):
+        return values
+    result = np.full(len(filled), blank, values.dtype)
+    result[filled] = values
+    return result
+
+
+@contextmanager
+def spilling(wanted: bool) -> Iterator[None]:
+    """Within this, long scratch arrays are mapped files."""
+    token = _spilling.set(wanted)
+    try:
+        yield
+    finally:
+        _spilling.reset(token)
+
+
+def scratch(rows: int, dtype: DTypeLike = np.float64) -> Array:
+    """An array to fill."""
+    if rows <= HELD or not _spilling.get():
+        return np.empty(rows, dtype)
+    # Written out now, a full disk is an error. Met later through the map, it would be a crash.
+    spill, zeros = Spill(), np.zeros(min(rows, 8 * PIECE), dtype)
+    for part in pieces(0, rows, len(zeros)):
+        spill.append(zeros[: part.stop - part.start])
+    return spill.mapped()
+
+
+class Spill:
+    """A column that grows in a nameless file, which vanishes even if the process is killed."""
+
+    def __init__(self) -> None:
+        self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        self._dtype: np.dtype[Any] = np.dtype(np.float64)
+
+    def __del__(self) -> None:
+        self._file.close()
+
+    def append(self, values: Array) -> None:
+        self._dtype = values.dtype
+        self._file.write(np.ascontiguousarray(values).data)
+
+    def mapped(self) -> Array:
+        self._file.flush()
+        return np.frombuffer(mmap.mmap(self._file.fileno(), 0), self._dtype)

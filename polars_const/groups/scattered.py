@@ -1,0 +1,230 @@
+"""Groups whose rows lie anywhere, each marked with its group's code.
+
+Sums and extremes need no more than that. Other solvers first have the rows moved into runs.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from polars_const.groups.columns import (
+    Array,
+    Column,
+    Lazy,
+    Term,
+    looked_up,
+    offsets_of,
+    same,
+    scratch,
+    stored,
+    stretches,
+)
+from polars_const.groups.grouped import Grouped
+from polars_const.groups.runs import Groups
+from polars_const.groups.threads import in_threads
+from polars_const.jit import compensated_add, frozen, kernel, strict
+
+# The columns of a table of moments. Each sum is followed by what rounding took from it.
+ROWS, WEIGHT, SUM, LOW, HIGH, WIDTH = 0, 1, 3, 5, 6, 7
+
+
+def grouped(
+    codes: Column, count: int, y: Column, w: Column | None = None, c: Column | None = None
+) -> Grouped:
+    """The groups of rows with these codes, which are under `count`."""
+    if count == 1 and len(y):
+        return Groups(np.array([0, len(y)]), stored(y)).having(w=w, c=c)
+    return Scattered(codes, count, y, w, c)
+
+
+@dataclass(frozen=True)
+class Scattered(Grouped):
+    """Row i is in group codes[i], a UInt32. A group may be empty, and its results are then NaN."""
+
+    codes: Column
+    count: int
+    y: Column
+    w: Column | None = None
+    c: Column | None = None
+
+    def __len__(self) -> int:
+        return self.count
+
+    @cached_property
+    def sizes(self) -> Array:
+        return self._moments[ROWS].astype(np.int64)
+
+    @cached_property
+    def total(self) -> Array:
+        return np.asarray(self._moments[WEIGHT])
+
+    @cached_property
+    def span(self) -> tuple[Array, Array]:
+        return self._moments[LOW], self._moments[HIGH]
+
+    @cached_property
+    def centre(self) -> Array:
+        return self.within_span(self._from_sums(self._moments[SUM], same, self.y))
+
+    @cached_property
+    def _moments(self) -> dict[int, Array]:
+        """All that one pass over the rows can tell."""
+
+        def add(parts: list[slice]) -> Array:
+            table = _blank_moments(self.count)
+            for rows in parts:
+                y = self.y[rows].astype(np.float64, copy=False)
+                w = None if self.w is None else self.w[rows]
+                _add_moments(frozen(self.codes[rows]), frozen(y), frozen(w), table)
+            return table
+
+        first, *others = in_threads(add, stretches(len(self.codes), self.count))
+        for table in others:
+            _merge_moments(first, table)
+        return {column: first[:, column].copy() for column in (ROWS, WEIGHT, SUM, LOW, HIGH)}
+
+    def sum(self, term: Term, *columns: Column) -> Array:
+        terms = Lazy(term, *columns)
+
+        def add(parts: list[slice]) -> Array:
+            table = np.zeros((self.count, 2))
+            for rows in parts:
+                values = terms[rows].astype(np.float64, copy=False)
+                _add(frozen(self.codes[rows]), frozen(values), table)
+            return table[:, 0]
+
+        first, *others = in_threads(add, stretches(len(self.codes), self.count))
+        return sum(others, first)
+
+    def extent(self, x: Column) -> tuple[Array, Array]:
+        return Scattered(self.codes, self.count, x).span
+
+    def spread(self, values: Array) -> Lazy:
+        return looked_up(values, self.codes)
+
+    def having(self, **columns: Column | None) -> Self:
+        given: dict[str, Any] = columns
+        return replace(self, **given)
+
+    @cached_property
+    def runs(self) -> "Runs":
+        return Runs(self.codes, self.count)
+
+    def in_runs(self) -> Groups:
+        return self._in_runs
+
+    @cached_property
+    def _in_runs(self) -> Groups:
+        sizes = np.diff(self.runs.offsets)
+        return Groups(offsets_of(sizes[sizes > 0]), *self.runs.arranged(self.y, self.w, self.c))
+
+    def solve(self, solver: Callable[[Self], Sequence[Array]]) -> list[Array]:
+        with np.errstate(all="ignore"):
+            return [*solver(self.rescaled())]
+
+    def solve_some(
+        self, wanted: Array, solver: Callable[[Self], Sequence[Array]], width: int
+    ) -> Sequence[Array]:
+        results = solver(self)
+        return results if wanted.all() else [np.where(wanted, x, np.nan) for x in results]
+
+
+class Runs:
+    """A counting sort: the rows of code g go to offsets[g]:offsets[g + 1], in their order."""
+
+    def __init__(self, codes: Column, count: int) -> None:
+        self._codes, self._stretches = codes, stretches(len(codes), count)
+        sizes = in_threads(lambda parts: _sizes(codes, count, parts), self._stretches)
+        self.offsets = offsets_of(sum(sizes[1:], sizes[0]))
+        self._starts = [self.offsets[:-1]]
+        for size in sizes[:-1]:
+            self._starts.append(self._starts[-1] + size)
+
+    def arranged(self, *columns: Column | None) -> list[Any]:
+        """Each column that there is, in runs."""
+        return [None if column is None else self._arranged(column) for column in columns]
+
+    def _arranged(self, column: Column) -> Array:
+        result = scratch(len(self._codes), column[:0].dtype)
+
+        def move(index: int) -> None:
+            places = self._starts[index].copy()
+            for rows in self._stretches[index]:
+                _move(frozen(self._codes[rows]), frozen(column[rows]), places, result)
+
+        in_threads(move, range(len(self._stretches)))
+        return result
+
+
+def sizes_of(codes: Column, count: int) -> Array:
+    """How many rows have each code."""
+    first, *others = in_threads(lambda x: _sizes(codes, count, x), stretches(len(codes), count))
+    return sum(others, first)
+
+
+def _sizes(codes: Column, count: int, parts: list[slice]) -> Array:
+    sizes = np.zeros(count, np.int64)
+    for rows in parts:
+        _count(frozen(codes[rows]), sizes)
+    return sizes
+
+
+@kernel
+def _count(codes: Array, sizes: Array) -> None:
+    for i in range(len(codes)):
+        sizes[codes[i]] += 1
+
+
+@kernel
+def _move(codes: Array, values: Array, places: Array, result: Array) -> None:
+    for i in range(len(codes)):
+        place = places[codes[i]]
+        result[np.uint64(place)], places[codes[i]] = values[i], place + 1
+
+
+@strict
+def _add_to(table: Array, row: int, column: int, term: float) -> None:
+    total, lost = compensated_add(table[row, column], table[row, column + 1], term)
+    # Once a sum is infinite, what it lost is NaN, which must not spread to the sum.
+    table[row, column], table[row, column + 1] = total, lost if abs(total) < np.inf else 0.0
+
+
+@strict
+def _widen(table: Array, row: int, low: float, high: float) -> None:
+    least, most = table[row, LOW], table[row, HIGH]
+    table[row, LOW] = low if (low < least) | (low != low) else least
+    table[row, HIGH] = high if (high > most) | (high != high) else most
+
+
+@kernel
+def _add(codes: Array, terms: Array, table: Array) -> None:
+    for i in range(len(codes)):
+        _add_to(table, codes[i], 0, terms[i])
+
+
+def _blank_moments(count: int) -> Array:
+    table = np.zeros((count, WIDTH))
+    table[:, LOW], table[:, HIGH] = np.inf, -np.inf
+    return table
+
+
+@kernel
+def _add_moments(codes: Array, y: Array, w: Array, table: Array) -> None:
+    for i in range(len(codes)):
+        code, value, weight = codes[i], y[i], w[i] if len(w) else 1.0
+        table[code, ROWS] += 1
+        _add_to(table, code, WEIGHT, weight)
+        _add_to(table, code, SUM, weight * value)
+        _widen(table, code, value, value)
+
+
+@kernel
+def _merge_moments(table: Array, other: Array) -> None:
+    for code in range(len(table)):
+        table[code, ROWS] += other[code, ROWS]
+        _add_to(table, code, WEIGHT, other[code, WEIGHT])
+        _add_to(table, code, SUM, other[code, SUM])
+        _widen(table, code, other[code, LOW], other[code, HIGH])

@@ -1,0 +1,58 @@
+"""What a solver of numbers is. Each works on arrays, for all groups at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from polars_const.groups.columns import Array, Column, Lazy
+from polars_const.groups.grouped import Grouped
+
+RowLoss = Callable[[Array, Array], Array]  # of y and c
+Scorer = Callable[[Grouped, Column], Array]  # each group's score, for a prediction of each row
+
+
+class Solver(ABC):
+    """Finds the best constants of one kind of loss. It holds the parameters that it needs."""
+
+    trims: ClassVar[bool] = False  # whether `seen` depends on the ranks of y
+    calls_polars: ClassVar[bool] = False
+
+    @abstractmethod
+    def interval(self, groups: Grouped) -> tuple[Array, Array]:
+        """The least and greatest minimiser for each group of `seen` rows, whose y are finite."""
+
+    def best(self, groups: Grouped) -> Array:
+        return between(*self.interval(groups))
+
+    def seen(self, groups: Grouped) -> Grouped:
+        """The rows as the loss sees them."""
+        return groups
+
+    def beyond(self, groups: Grouped, offset: Column) -> Array:
+        """The best term to add to each row's offset."""
+        return self.best(groups.having(y=Lazy(np.subtract, groups.y, offset), c=None))
+
+    def least(self, score: Scorer, groups: Grouped, best: Array) -> Array:
+        """The score of the true minimiser, of which `best` is the nearest float."""
+        return score(groups, groups.spread(best))
+
+
+class Summarising(Solver):
+    """A solver for which a few rows can stand in for a group, and so which needs no runs."""
+
+    @abstractmethod
+    def summary(self, groups: Grouped) -> list[Array]:
+        """The y of those rows, which share the group's weight equally.
+
+        Merged with any other rows, they have the best constant that the group's rows would have.
+        They also rank any constants as those rows do.
+        """
+
+
+def between(low: Array, high: Array, share: float = 0.5) -> Array:
+    """The point at this share of the way from low to high."""
+    if low is high:
+        return low
+    return np.asarray(np.minimum(np.maximum((1 - share) * low + share * high, low), high))
