@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from polars_const import plot as plot
     from polars_const import spark as spark
     from polars_const.baselines import Baseline, fit, out_of_fold, report
+    from polars_const.baselines.verdict import Verdict, verdict
     from polars_const.catalogue import Loss, convex, loss, losses
     from polars_const.macros import register
     from polars_const.trees import initial_estimator, leaves
@@ -19,6 +20,7 @@ __all__ = [
     "Baseline",
     "ConstNamespace",
     "Loss",
+    "Verdict",
     "best",
     "convex",
     "fit",
@@ -33,11 +35,13 @@ __all__ = [
     "report",
     "score",
     "skill",
+    "verdict",
 ]
 
 # NumPy takes about as long to import as Polars, so each module loads when it is first used.
 _MODULES = {
     "baselines": ("Baseline", "fit", "out_of_fold", "report"),
+    "baselines.verdict": ("Verdict", "verdict"),
     "catalogue": ("Loss", "convex", "loss", "losses"),
     "macros": ("register",),
     "trees": ("initial_estimator", "leaves"),

@@ -14,6 +14,8 @@ from typing import Any, Literal
 
 import polars as pl
 
+from polars_const.printable import inert
+
 Format = Literal["table", "json", "jsonl", "csv", "parquet"]
 
 _BY_EXTENSION: dict[str, Format] = {
@@ -28,11 +30,6 @@ _BY_EXTENSION: dict[str, Format] = {
 }
 # No format of ours would make a file that opens under these names.
 _NOT_WRITTEN = (".gz", ".zst", ".zip", ".bz2", ".xz", ".xlsx", ".xls", ".arrow", ".feather")
-
-
-def inert(text: str) -> str:
-    """Text with its control characters spelt out, so that a terminal shows and never obeys them."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def say(message: str) -> None:

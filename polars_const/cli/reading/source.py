@@ -5,7 +5,6 @@ import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
@@ -18,6 +17,7 @@ from polars_const.cli.reading.dialect import Dialect, Role
 from polars_const.cli.reading.files import find, format_of, partition
 from polars_const.cli.reading.parsing import Parser
 from polars_const.cli.reading.text import TextFile
+from polars_const.frames import nearest
 
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
 
@@ -136,13 +136,10 @@ def _check_names(wanted: Collection[str], found: Sequence[str], path: Path, is_t
         if found.count(name) > 1:
             raise ValueError(f"{path} has {found.count(name)} columns named {name!r}")
         if name not in found:
-            folded = {column.lower(): column for column in found}
-            nearest = get_close_matches(name.lower(), folded, 1)
-            hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
-            if is_text and not nearest:
-                hint = " If that is not the header, --skip the lines above it."
+            advice = ". If that is not the header, --skip the lines above it" if is_text else ""
+            hint = nearest(name, found) or advice
             listed = ", ".join(repr(column[:80]) for column in found)
-            raise ValueError(f"no column {name!r} in {path}; the columns are {listed}.{hint}")
+            raise ValueError(f"no column {name!r} in {path}; the columns are {listed}{hint}")
 
 
 def _check_types(name: str, kinds: Mapping[pl.DataType, Path | str]) -> None:
