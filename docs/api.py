@@ -6,7 +6,7 @@ from pathlib import Path
 import griffe
 import griffe2md
 
-MODULES = ["", ".plot", ".spark", ".validation"]
+MODULES = ["", ".plot", ".sklearn", ".spark", ".validation"]
 CONFIG: griffe2md.ConfigDict = {
     "heading_level": 3,
     "show_root_members_full_path": False,

@@ -1,0 +1,330 @@
+"""Baselines and a target encoder for scikit-learn, over `const.fit` and `const.out_of_fold`."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
+
+import polars_const as const
+from polars_const import frames
+from polars_const.catalogue import Loss, Target
+from polars_const.frames import Data
+from polars_const.rules import UNIT
+
+try:
+    from sklearn.base import (
+        BaseEstimator,
+        ClassifierMixin,
+        OneToOneFeatureMixin,
+        RegressorMixin,
+        TransformerMixin,
+    )
+    from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f'{__name__} needs scikit-learn: run pip install ".[sklearn]" in the project folder',
+        name=error.name,
+    ) from None
+
+__all__ = ["BaselineClassifier", "BaselineRegressor", "TargetEncoder"]
+
+Array: TypeAlias = NDArray[Any]
+Key: TypeAlias = str | int
+Folds: TypeAlias = int | str
+
+
+class _Constants(BaseEstimator):  # type: ignore[misc]
+    """Turns scikit-learn's X, y and weights into the table and keywords of `const.fit`."""
+
+    def __init__(
+        self,
+        loss: str | Loss = "mse",
+        by: Key | Sequence[Key] | None = None,
+        prior: float | str = "auto",
+        folds: Folds = 5,
+        seed: int = 0,
+    ) -> None:
+        self.loss, self.by, self.prior, self.folds, self.seed = loss, by, prior, folds, seed
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    def _names(self) -> list[str]:
+        positions = [f"x{i}" for i in range(self.n_features_in_)]
+        return [*getattr(self, "feature_names_in_", positions)]
+
+    def _keys(self) -> list[str]:
+        """`by`, with a name for each position."""
+        keys: Any = [] if self.by is None else [self.by] if np.ndim(self.by) == 0 else self.by
+        names = self._names()
+        for key in keys:
+            if isinstance(key, Integral) and not -len(names) <= int(key) < len(names):
+                raise ValueError(f"by has the position {key}, but X has {len(names)} columns")
+        return [names[key] if isinstance(key, Integral) else key for key in keys]
+
+    def _checked(self, X: Data, reset: bool) -> Data:
+        """X as a frame or an array, after noting or checking its columns."""
+        if not hasattr(X, "columns"):
+            # NumPy would turn the numbers in a list of mixed rows into text.
+            dtype = object if isinstance(X, list) else None
+            X = check_array(X, dtype=dtype, ensure_all_finite=False, accept_sparse=self._blind())
+        return validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _blind(self) -> bool:
+        """Whether no value of X is read."""
+        return False
+
+    def _table(self, X: Data, columns: list[str]) -> pl.DataFrame:
+        """These columns of a checked X, under the names that it had in `fit`."""
+        names = self._names()
+        for name in columns:
+            if name not in names:
+                listed, hint = ", ".join(map(repr, names)), frames.nearest(name, names)
+                raise ValueError(f"no column {name!r}; the columns are {listed}{hint}")
+        places = {name: names.index(name) for name in columns}
+        if not places:
+            return pl.DataFrame(height=X.shape[0])
+        if hasattr(X, "columns"):
+            return frames.pick(
+                X, {name: frames.names(X)[i] for name, i in places.items()}
+            ).collect()
+        return pl.DataFrame([_series(name, X[:, i]) for name, i in places.items()])
+
+    def _training(
+        self, X: Data, keys: list[str], y: Array, sample_weight: Any
+    ) -> tuple[pl.DataFrame, dict[str, Any]]:
+        """The rows to fit on, and all the keywords to fit them with but `loss` and `by`."""
+        table = self._table(X, [*keys, *self._fold_columns()])
+        check_consistent_length(X, y, sample_weight)
+        if keys and self.prior == "auto" and len(y) == 1:
+            raise ValueError('the prior "auto" is chosen on held-out rows, and X has one sample')
+        columns = {"y": _series(_free("y", table), y)}
+        if sample_weight is not None:
+            weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+            if weights.ndim != 1 or not weights.any():
+                raise ValueError("sample_weight must have one weight per row, and not all zero")
+            columns["weight"] = _series(_free("sample_weight", table), weights)
+        roles = {role: column.name for role, column in columns.items()}
+        options = {"prior": self.prior, "folds": self.folds, "seed": self.seed}
+        return table.with_columns(*columns.values()), roles | options
+
+    def _fold_columns(self) -> list[str]:
+        return [self.folds] if isinstance(self.folds, str) else []
+
+    def _target(self, y: Any) -> Array:
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None")
+        y = check_array(y, dtype=None, ensure_2d=False, input_name="y")
+        target: Array = column_or_1d(y, warn=True)
+        return target
+
+
+class _Predictor(_Constants):
+    baseline_: const.Baseline
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._blind()
+        return tags
+
+    def _blind(self) -> bool:
+        return self.by is None
+
+    def _new_rows(self, X: Data) -> pl.DataFrame:
+        check_is_fitted(self)
+        return self._table(self._checked(X, reset=False), self._keys())
+
+
+class BaselineRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
+    """Predict each group's best constant, for any loss of numbers.
+
+    Args:
+        loss: A loss's name, or a `const.loss` with its parameters.
+        by: The key columns of X, broadest first: names or positions. None is the global constant.
+        prior: The weight at which a group and its parent count equally, or "auto" to choose it.
+        folds: For "auto": a count, a column of X, or `const.forward` of a column of X.
+        seed: Shuffles counted folds.
+
+    Attributes:
+        baseline_ (Baseline): The fitted constants.
+
+    >>> model = BaselineRegressor("mae", by=0, prior=0).fit([[1], [1], [1], [2]], [1, 2, 9, 5])
+    >>> model.predict([[1], [2], [3]])
+    array([2. , 5. , 3.5])
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True
+        return tags
+
+    def fit(self, X: Data, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the constants."""
+        loss = const.loss(self.loss)
+        if loss.definition.on_labels:
+            raise ValueError(f"{loss.name}: is a loss of labels; use BaselineClassifier")
+        X = self._checked(X, reset=True)
+        table, options = self._training(X, self._keys(), self._target(y), sample_weight)
+        self.baseline_ = const.fit(table, loss=loss, by=self._keys(), **options)
+        return self
+
+    def predict(self, X: Data) -> Array:
+        """Each row's constant. An unseen group takes its nearest known parent's."""
+        rows = self._new_rows(X)
+        return self.baseline_.predict(rows).to_numpy(writable=True)
+
+
+class BaselineClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
+    """Predict each group's class shares, and its best label.
+
+    The arguments are those of `BaselineRegressor`. The loss is one of labels or, for two classes,
+    of a probability. It chooses the prior and, if it is `cost`, the label.
+
+    Attributes:
+        baseline_ (Baseline): The fitted constants of the loss.
+        classes_ (Array): The labels, in the order of `predict_proba`.
+
+    >>> model = BaselineClassifier().fit([[0]] * 4, ["no", "no", "no", "yes"])
+    >>> model.predict_proba([[0]])
+    array([[0.75, 0.25]])
+    """
+
+    def __init__(
+        self,
+        loss: str | Loss = "cross_entropy",
+        by: Key | Sequence[Key] | None = None,
+        prior: float | str = "auto",
+        folds: Folds = 5,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(loss, by, prior, folds, seed)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        return tags
+
+    def fit(self, X: Data, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the constants."""
+        loss, X, y = const.loss(self.loss), self._checked(X, reset=True), self._target(y)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        definition, keys = loss.definition, self._keys()
+        if not definition.on_labels and definition.y_domain != UNIT:
+            raise ValueError(f"{loss.name}: is a loss of numbers; use BaselineRegressor")
+        table, options = self._training(X, keys, y, sample_weight)
+        coded = table.with_columns(pl.Series(options["y"], codes))
+        self.baseline_ = const.fit(
+            table if definition.on_labels else coded, loss=loss, by=keys, **options
+        )
+        # Every such loss blends the same shares, so its prior is all that they need of it.
+        options["prior"] = self.baseline_.prior
+        self._shares = self.baseline_
+        if definition.target is not Target.SHARES:
+            self._shares = const.fit(table, loss="cross_entropy", by=keys, **options)
+        return self
+
+    def predict_proba(self, X: Data) -> Array:
+        """Each row's class shares, with a column for each of `classes_`."""
+        rows = self._new_rows(X)
+        return _matrix(self._shares.predict(rows), self.classes_)
+
+    def predict(self, X: Data) -> Array:
+        """Each row's best label under the loss."""
+        rows = self._new_rows(X)
+        if self.baseline_.loss.definition.target is Target.LABEL:
+            return np.array(self.baseline_.predict(rows).to_list(), ndmin=1)
+        likeliest = _matrix(self._shares.predict(rows), self.classes_).argmax(axis=1)
+        labels: Array = self.classes_[likeliest]
+        return labels
+
+
+class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
+    """Replace keys by their group's best constant, for any loss.
+
+    The arguments are those of `BaselineRegressor`. With no `by`, each column is encoded on its
+    own, but for the one that `folds` names. With `by`, its nested keys make one encoding. A loss
+    of class shares gives a column for each class.
+
+    Attributes:
+        baselines_ (list[Baseline]): The fitted constants of each encoding.
+
+    >>> X, y = pl.DataFrame({"shop": ["a"] * 4, "year": [1, 1, 2, 2]}), [1, 3, 10, 20]
+    >>> encoder = TargetEncoder("mae", folds="year", prior=0)
+    >>> encoder.fit_transform(X, y).ravel(), encoder.transform(X).ravel()
+    (array([15., 15.,  2.,  2.]), array([6.5, 6.5, 6.5, 6.5]))
+    """
+
+    def fit(self, X: Data, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the constants on all rows. To encode these same rows, use `fit_transform`."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def fit_transform(self, X: Data, y: Any, sample_weight: Any = None) -> Array:
+        """Fit, and encode each row out of fold, so that its own target never reaches it."""
+        table, options = self._fit(X, y, sample_weight)
+        return self._joined(
+            [const.out_of_fold(table, by=by, **options) for by in self._encodings()]
+        )
+
+    def transform(self, X: Data) -> Array:
+        """Encode new rows. An unseen group takes its nearest known parent's constant."""
+        check_is_fitted(self)
+        table = self._table(self._checked(X, reset=False), self._keys())
+        return self._joined([baseline.predict(table) for baseline in self.baselines_])
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Each encoding's keys, joined by `_`, and then the class if there is a column for each."""
+        check_is_fitted(self)
+        given = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        shown = dict(zip(self._names(), given, strict=True))
+        names = ["_".join(shown[key] for key in by) for by in self._encodings()]
+        if self.classes_ is not None:
+            names = [f"{name}_{label}" for name in names for label in self.classes_]
+        return np.array(names, dtype=object)
+
+    def _keys(self) -> list[str]:
+        others = [name for name in self._names() if name not in self._fold_columns()]
+        return others if self.by is None else super()._keys()
+
+    def _encodings(self) -> list[list[str]]:
+        return [[key] for key in self._keys()] if self.by is None else [self._keys()]
+
+    def _fit(self, X: Data, y: Any, sample_weight: Any) -> tuple[pl.DataFrame, dict[str, Any]]:
+        loss, X, y = const.loss(self.loss), self._checked(X, reset=True), self._target(y)
+        if not self._keys():
+            raise ValueError("there is no column to encode")
+        table, options = self._training(X, self._keys(), y, sample_weight)
+        options["loss"] = loss
+        self.baselines_ = [const.fit(table, by=by, **options) for by in self._encodings()]
+        self.classes_ = np.unique(y) if loss.definition.target is Target.SHARES else None
+        return table, options
+
+    def _joined(self, encodings: list[pl.Series]) -> Array:
+        if self.classes_ is None:
+            return np.column_stack([constants.to_numpy() for constants in encodings])
+        return np.hstack([_matrix(shares, self.classes_) for shares in encodings])
+
+
+def _series(name: str, values: Array) -> pl.Series:
+    """NaN becomes null, as it does in a pandas frame."""
+    return pl.Series(name, pa.array(values, from_pandas=True))
+
+
+def _free(name: str, table: pl.DataFrame) -> str:
+    return _free(f"{name}_", table) if name in table.columns else name
+
+
+def _matrix(shares: pl.Series, classes: Array) -> Array:
+    """A column for each class. A row with no shares at all is NaN."""
+    columns = [shares.map.get(label).fill_null(0).to_numpy() for label in classes.tolist()]
+    return np.where(shares.is_null().to_numpy()[:, None], np.nan, np.column_stack(columns))
