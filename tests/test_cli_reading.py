@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 
 from polars_const.cli import run
-from polars_const.cli.reading import Dialect, Role, opened, parsing
+from polars_const.cli.reading import Dialect, Role, delimited, opened, parsing
 
 CLEAN = "shop,sales\nnorth,1.5\nnorth,2.5\nsouth,1200\n"
 MEANS = [("north", 2, 2.0), ("south", 1, 1200.0)]
@@ -94,6 +94,15 @@ def test_a_stray_quote_cannot_swallow_rows(best, separator, closing):
 def test_fields_of_several_lines_are_read_and_counted(best):
     text = 'shop,sales,note\na,1,"Dear Sir,\nno"\na,3,"one,\ntwo, three"\n'
     assert best(text) == ([("a", 2, 2)], "Quoted fields of several lines in a.csv: 2.\n")
+
+
+@pytest.mark.parametrize("size", range(20, 40))
+def test_the_result_is_the_same_wherever_the_text_is_cut(best, monkeypatch, size):
+    monkeypatch.setattr(delimited, "PIECE_BYTES", size)
+    text = 'A 5" title\nshop,sales,note\n' + 'é,1,"x\r\n""y"""\r\n\né,3,\n' * 10
+    assert best(text)[0] == [("é", 20, 2)]
+    assert "line 83: the header on line 2" in best(text + "é,1,\n" * 40 + "é,1\n")[1]
+    assert "line 83: column 'sales' holds 'x'" in best(text + "é,1,\n" * 40 + "é,x,\n")[1]
 
 
 def test_a_workbook(best):

@@ -9,7 +9,6 @@ import polars as pl
 from typer import Argument, Exit, Option, Typer
 
 import polars_const as const
-from polars_const.baselines import best_by
 from polars_const.cli import options as o
 from polars_const.cli import verdict
 from polars_const.cli.output import as_text, choose_format, replacing, say, working, write
@@ -44,6 +43,8 @@ def best(
     \b
     polars-const best flights.csv --target delay --by origin --loss mae --loss pinball:q=0.9
     """
+    from polars_const.baselines import best_by
+
     losses, keys = [o.parse_loss(text) for text in loss], [*dict.fromkeys(by or [])]
     format = choose_format(format, output)
     o.check_outputs([output], [file])
@@ -53,7 +54,7 @@ def best(
     write(_stack(tables, losses, keys), format, output, len(keys))
 
 
-def _stack(tables: list[pl.DataFrame], losses: list[const.Loss], keys: list[str]) -> pl.DataFrame:
+def _stack(tables: list[pl.DataFrame], losses: list["const.Loss"], keys: list[str]) -> pl.DataFrame:
     """One table from one per loss, with the losses of a group on adjacent rows."""
     if len({table["constant"].dtype for table in tables}) > 1:
         tables = [table.with_columns(as_text(table["constant"])) for table in tables]

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from polars_const import catalogue
+import polars_const as const
 from polars_const.cli.output import Format
 from polars_const.cli.reading import Dialect, InputFormat, Role, find
 
@@ -106,11 +106,11 @@ def roles(*groups: tuple[Role, Iterable[str | None]]) -> dict[str, Role]:
     return found
 
 
-def target_role(losses: Iterable[catalogue.Loss]) -> Role:
+def target_role(losses: Iterable["const.Loss"]) -> Role:
     return Role.LABEL if all(loss.definition.on_labels for loss in losses) else Role.NUMBER
 
 
-def parse_loss(text: str) -> catalogue.Loss:
+def parse_loss(text: str) -> "const.Loss":
     """A loss from its printed form.
 
     >>> parse_loss("lp:p=inf,q=0.9").params
@@ -126,7 +126,7 @@ def parse_loss(text: str) -> catalogue.Loss:
             raise SyntaxError
     except (SyntaxError, ValueError, TypeError):
         raise ValueError(f"cannot read the loss {text!r}; write it like pinball:q=0.9") from None
-    return catalogue.loss(name.strip(), **params)
+    return const.loss(name.strip(), **params)
 
 
 def _literal(node: ast.expr) -> Any:

@@ -3,22 +3,33 @@
 import csv
 import io
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
 from polars_const.cli.output import say
 from polars_const.cli.reading.dialect import Dialect
-from polars_const.cli.reading.text import Batch
+from polars_const.cli.reading.text import Batch, in_order
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 50
-BLOCK_BYTES = 4 << 20
+PIECE_BYTES = 4 << 20
+
+
+@dataclass
+class _Block:
+    """What a piece of the text holds."""
+
+    rows: pa.Table
+    lines: int
+    ragged: pyarrow.csv.InvalidRow | None
+    long_fields: int = 0
+    suspects: list[tuple[int, int]] = field(default_factory=list)  # the row, and its line breaks
 
 
 class Delimited:
@@ -27,7 +38,6 @@ class Delimited:
     def __init__(self, path: Path, name: str, known: Collection[str], dialect: Dialect) -> None:
         self.path, self.name, self.dialect = path, name, dialect
         self.titles, self.separator, self.columns = self._header(known)
-        self.blank_lines = 0
 
     def _header(self, known: Collection[str]) -> tuple[int, str, list[str]]:
         skip = self.dialect.skip or 0
@@ -58,105 +68,121 @@ class Delimited:
             fields = next(csv.reader(lines, delimiter=separator, quotechar=quote))
         except csv.Error:  # one vast field, under the wrong separator
             return []
-        return [field.strip() for field in fields]
+        return [name.strip() for name in fields]
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         if self.titles and self.dialect.skip is None:
             say(f"Lines skipped above the header of {self.name}: {self.titles}.")
-        with ThreadPoolExecutor(1) as pool:
-            lines, rows = pool.submit(self._count_lines), 0
-            for frame in self._frames([self.columns.index(name) for name in names], pa.string()):
-                body = frame if rows else frame[1:]
-                start = self.titles + max(rows, 1) + 1
-                yield Batch(dict(zip(names, body, strict=True)), f"{self.name}, line", start)
-                rows += len(frame)
-        if self.titles + rows + self.blank_lines != lines.result():
-            self._check_long_fields()
-
-    def _frames(self, places: Sequence[int], kind: pa.DataType) -> Iterator[pl.DataFrame]:
-        """The rows from the header on, empty ones included, so that they count as lines do."""
-        names = [str(place) for place in range(len(self.columns))]
-        ragged: list[pyarrow.csv.InvalidRow] = []
-
-        def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-            if row.text.replace(self.separator, "").strip():
-                ragged.append(row)
-                return "error"
-            self.blank_lines += 1
-            return "skip"
-
-        reading = pyarrow.csv.ReadOptions(
-            use_threads=False,  # or it cannot number the rows
-            block_size=BLOCK_BYTES,
-            skip_rows=self.titles,
-            column_names=names,
-            encoding=self.dialect.encoding,
-        )
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=self.separator,
-            quote_char=False if self.dialect.no_quotes else '"',
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=on_ragged,
-        )
-        converting = pyarrow.csv.ConvertOptions(
-            include_columns=[names[place] for place in places],
-            column_types=dict.fromkeys(names, kind),
-            null_values=[""],
-            strings_can_be_null=True,
-        )
+        places = [self.columns.index(name) for name in names]
+        start, long_fields, suspects = 1, 0, []
         try:
-            with pyarrow.csv.open_csv(self.path, reading, parsing, converting) as reader:
-                yield from map(pl.DataFrame, reader)
-        except (pa.ArrowInvalid, UnicodeError) as error:
-            if ragged:
-                raise self._wrong_length(ragged[0]) from None
-            if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
-                raise self._wrong_encoding() from None
-            cause = "a row does not end; look for an unclosed quote"
-            raise ValueError(
-                f"{self.name}: {cause if 'straddl' in str(error) else error}"
-            ) from None
-
-    def _count_lines(self) -> int:
-        block, count, last = np.empty(1 << 18, np.uint8), 0, ord("\n")
-        with pa.input_stream(self.path) as stream:
-            while size := stream.readinto(block):
-                count += int(np.count_nonzero(block[:size] == ord("\n")))
-                last = int(block[size - 1])
-        return count + (last != ord("\n"))
-
-    def _check_long_fields(self) -> None:
-        """Account for the lines that began no row: a stray quote takes rows into one field."""
-        width, start = len(self.columns), self.titles + 1
-        fields, suspects = 0, []
-        for frame in self._frames(range(width), pa.binary()):
-            for column in frame:
-                for row in column.bin.contains(b"\n").arg_true():
-                    field = column[row].rstrip()
-                    breaks, fields = field.count(b"\n"), fields + 1
-                    if breaks and field.count(self.separator.encode()) == breaks * (width - 1):
-                        suspects.append((start + row, breaks))
-            start += len(frame)
+            for block in in_order(partial(self._parse, places), enumerate(self._pieces())):
+                place = f"{self.name}, {'at or below line' if block.long_fields else 'line'}"
+                if block.ragged:
+                    raise self._wrong_length(block.ragged, place, start - 1)
+                header = int(start == 1)
+                top = start + header * self.titles
+                yield Batch(names, block.rows[header:], place, top + header)
+                suspects += [(top + row, breaks) for row, breaks in block.suspects]
+                start, long_fields = start + block.lines, long_fields + block.long_fields
+        except UnicodeError:
+            raise self._wrong_encoding() from None
         # Prose has commas, so one of many such fields may look like rows by chance. It has no tabs.
-        if suspects and (self.separator == "\t" or len(suspects) == fields):
+        if suspects and (self.separator == "\t" or len(suspects) == long_fields):
             line, breaks = min(suspects)
             self.dialect.doubt(
                 f"{self.name}, line {line}: a quoted field runs on to line {line + breaks}, "
                 "over what look like rows",
                 "Close the quote, pass --no-quotes if quotation marks are plain text",
             )
-        if fields:
-            say(f"Quoted fields of several lines in {self.name}: {fields:,}.")
+        if long_fields:
+            say(f"Quoted fields of several lines in {self.name}: {long_fields:,}.")
 
-    def _wrong_length(self, row: pyarrow.csv.InvalidRow) -> ValueError:
+    def _pieces(self) -> Iterator[bytearray]:
+        """The text as UTF-8, cut between rows. Arrow alone would use one thread, or hold it all."""
+        stream = pa.transcoding_input_stream(
+            pa.input_stream(self.path), self.dialect.encoding, "utf-8"
+        )
+        with io.BufferedReader(stream) as file:
+            titles = b"".join(islice(file, self.titles))
+            while titles or file.peek(1):
+                piece = bytearray(PIECE_BYTES)
+                del piece[file.readinto(piece) :]
+                piece += file.readline()
+                is_open = self._is_quoted(piece) and piece.count(b'"') % 2
+                while is_open and len(piece) < 2 * PIECE_BYTES and (line := file.readline()):
+                    piece += line
+                    is_open ^= line.count(b'"') % 2
+                piece[:0] = titles
+                yield piece
+                titles = b""
+
+    def _is_quoted(self, text: bytearray) -> bool:
+        return not self.dialect.no_quotes and b'"' in text
+
+    def _parse(self, places: Sequence[int], numbered: tuple[int, bytearray]) -> _Block:
+        index, piece = numbered
+        skip, width = 0 if index else self.titles, len(self.columns)
+        table, odd = self._read(piece, skip, places, pa.string())
+        ragged = next((row for row in odd if row.text.replace(self.separator, "").strip()), None)
+        block = _Block(table, skip + len(table) + len(odd), ragged)
+        if not self._is_quoted(piece):
+            return block
+        lines = piece.count(b"\n") + (not piece.endswith(b"\n"))
+        if lines != block.lines:  # a stray quote may have taken rows into one field
+            for column in pl.DataFrame(self._read(piece, skip, range(width), pa.binary())[0]):
+                for row in column.bin.contains(b"\n").arg_true():
+                    text = column[row].rstrip()
+                    breaks, separators = text.count(b"\n"), text.count(self.separator.encode())
+                    block.long_fields += 1
+                    if breaks and separators == breaks * (width - 1):
+                        block.suspects.append((row, breaks))
+            block.lines = max(lines, block.lines)
+        return block
+
+    def _read(
+        self, piece: bytearray, skip: int, places: Sequence[int], kind: pa.DataType
+    ) -> tuple[pa.Table, list[pyarrow.csv.InvalidRow]]:
+        """The rows of the header's length, empty lines among them, and then the other rows."""
+        names = [str(place) for place in range(len(self.columns))]
+        is_quoted = self._is_quoted(piece)
+        odd: list[pyarrow.csv.InvalidRow] = []
+
+        def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+            odd.append(row)
+            return "skip"
+
+        reading = pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=len(piece) + 1, skip_rows=skip, column_names=names
+        )
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.separator,
+            quote_char='"' if is_quoted else False,
+            newlines_in_values=is_quoted,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        )
+        converting = pyarrow.csv.ConvertOptions(
+            include_columns=[names[place] for place in places],
+            column_types=dict.fromkeys(names, kind),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        )
+        if not piece.isascii():
+            piece.decode()  # raises UnicodeError, for unused columns too
+        return pyarrow.csv.read_csv(pa.py_buffer(piece), reading, parsing, converting), odd
+
+    def _wrong_length(
+        self, row: pyarrow.csv.InvalidRow, place: str, lines_before: int
+    ) -> ValueError:
         advice = "Mend or remove the line"
         if row.actual_columns > row.expected_columns:
             advice = f"Put quotes around a value that holds {self.separator!r}"
         elif '"' in row.text:
             advice = "Look for an unclosed quote, or pass --no-quotes if quotes are plain text"
         return ValueError(
-            f"{self.name}, line {row.number}: the header on line {self.titles + 1} has "
+            f"{place} {lines_before + row.number}: the header on line {self.titles + 1} has "
             f"{row.expected_columns} fields, but {row.text[:80]!r} has {row.actual_columns}. "
             f"{advice}; --skip N reads the header from line N + 1"
         )

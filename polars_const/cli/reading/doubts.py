@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from polars_const.cli.reading.dialect import Dialect
+from polars_const.cli.reading.text import Batch
 
 _TOTAL = r"(?i)^\s*(grand |sub-? ?)?(totals?|sum):?\s*$"
 _GROUPED = r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$"
@@ -53,20 +54,24 @@ class Numbers:
     grouped: str | None = None  # the place and text of the first cell like 1.200
     has_whole: bool = False
     total: float = 0.0
-    filled: int = 0
+    nonzero: int = 0
     last: float | None = None
 
-    def add(self, values: pl.Series) -> None:
+    def add(self, values: pl.Series, text: pl.Series, batch: Batch) -> None:
         self.total += float(values.sum())
-        self.filled += int((values != 0).sum()) if self.filled < 100 else 0
+        self.nonzero += int((values != 0).sum()) if self.nonzero < 100 else 0
         self.last = values[-1]
-
-    def find_grouped(self, text: pl.Series) -> int | None:
-        """The place of a cell like 1.200, while every cell is like that or like 980."""
-        grouped, whole = text.str.contains(_GROUPED), text.str.contains(r"^\s*-?\d{1,3}\s*$")
-        self.may_be_grouped = (grouped | whole).all()
-        self.has_whole |= whole.any()
-        return next(iter(grouped.arg_true()), None)
+        if self.may_be_grouped and not text.str.contains(".", literal=True).any():
+            self.has_whole |= values.count() > 0
+            self.may_be_grouped = not (values.abs() >= 1000).any()
+        elif self.may_be_grouped:
+            text = text.set(values.is_null(), None)
+            grouped, whole = text.str.contains(_GROUPED), text.str.contains(r"^\s*-?\d{1,3}\s*$")
+            self.may_be_grouped = (grouped | whole).all()
+            self.has_whole |= whole.any()
+            if self.grouped is None and grouped.any():
+                row = grouped.arg_true()[0]
+                self.grouped = f"{batch.where(row)}: {text[row]!r}"
 
     def conclude(self, last_row: str, is_labelled: bool, dialect: Dialect) -> None:
         if self.may_be_grouped and self.grouped and self.has_whole:
@@ -75,7 +80,7 @@ class Numbers:
                 "Remove the points if they group thousands",
             )
         # A few small numbers, such as 1, 2, 3, add up by chance.
-        telling = self.filled >= (10 if is_labelled else 3)
+        telling = self.nonzero >= (10 if is_labelled else 3)
         if telling and self.last and math.isclose(2 * self.last, self.total, rel_tol=1e-9):
             finding = f"{last_row}: column {self.name!r} holds the sum of the rows above"
             dialect.doubt(finding, _REMOVE_SUM)

@@ -1,18 +1,15 @@
 """Batches of text to one typed frame, which moves to disk if it grows large."""
 
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import polars as pl
 
 from polars_const.cli.reading import doubts, values
 from polars_const.cli.reading.dialect import Dialect, InputFormat, Role
-from polars_const.cli.reading.text import Batch, TextFile
-
-T = TypeVar("T")
+from polars_const.cli.reading.text import Batch, TextFile, in_order
 
 MAX_HELD_BYTES = 512 << 20
 
@@ -36,56 +33,48 @@ class Parser:
     def add(self, file: TextFile, partition: Mapping[str, str | None]) -> None:
         """Take in a file. A column that it lacks comes from the Hive keys of its path."""
         own = [name for name in self.roles if name in file.columns]
-        first = own[0] if self.format == "json" and own else file.columns[0]
-        is_unused = first not in self.roles  # but it is where a row of totals says so
+        # A row of totals says so in the first column, even if that is not otherwise used.
+        names = own if self.format == "json" and own else [*dict.fromkeys([file.columns[0], *own])]
+        may_be_grouped = self.format == "csv" and not self.dialect.decimal_comma
+        seen = {n: doubts.Numbers(n, may_be_grouped) for n in own if n not in self.spellings}
         last_row, is_labelled = "", True
-        seen = {
-            name: doubts.Numbers(name, self.format == "csv" and not self.dialect.decimal_comma)
-            for name in own
-            if name not in self.spellings
-        }
-        for batch in _ahead(file.batches([*dict.fromkeys([first, *own])])):
-            leading = batch.cells[first]
-            if is_unused and (row := doubts.find_total(leading)) is not None:
-                doubts.about_total(batch.where(row), leading[row], self.dialect)
-            for name in self.roles.keys() - own:
-                batch.cells[name] = pl.repeat(
-                    partition[name], len(leading), dtype=pl.String, eager=True
-                )
-            frame = pl.DataFrame(
-                self._column(batch, name, seen.get(name)).alias(str(i))
-                for i, name in enumerate(self.roles)
-            )
-            last = len(frame) - 1
+        for batch, cells, frame in in_order(partial(self._convert, partition), file.batches(names)):
+            leading, end = cells[names[0]], len(frame)
+            columns = dict(zip(self.roles, frame, strict=True))
             if leading.has_nulls():
-                cells = [batch.cells[name].alias(str(i)) for i, name in enumerate([first, *own])]
-                filled = pl.DataFrame(cells).select(pl.any_horizontal(pl.all().is_not_null()))
-                rows = filled.to_series().arg_true()
-                frame, last = frame[rows], rows[-1] if len(rows) else -1
-            if len(frame):
-                last_row, is_labelled = batch.where(last), leading[last] is not None
-                for name, column in zip(self.roles, frame, strict=True):
-                    if name in seen:
-                        seen[name].add(column)
-                self._hold(frame)
+                is_filled = pl.any_horizontal(cells[name].is_not_null() for name in names)
+                places = pl.select(is_filled).to_series().arg_true()
+                frame, end = frame[places], places[-1] + 1 if len(places) else 0
+            if not end:
+                continue
+            last_row, is_labelled = batch.where(end - 1), leading[end - 1] is not None
+            for name, numbers in seen.items():
+                numbers.add(columns[name][:end], cells[name][:end], batch)
+            self._hold(frame)
         if self.format != "json":
-            for column_seen in seen.values():
-                column_seen.conclude(last_row, is_labelled, self.dialect)
+            for numbers in seen.values():
+                numbers.conclude(last_row, is_labelled, self.dialect)
 
-    def _column(self, batch: Batch, name: str, seen: doubts.Numbers | None) -> pl.Series:
-        text = batch.cells[name]
+    def _convert(
+        self, partition: Mapping[str, str | None], batch: Batch
+    ) -> tuple[Batch, dict[str, pl.Series], pl.DataFrame]:
+        cells, first = batch.cells(), batch.names[0]
+        if first not in self.roles and (row := doubts.find_total(cells[first])) is not None:
+            doubts.about_total(batch.where(row), cells[first][row], self.dialect)
+        for name in self.roles.keys() - cells.keys():
+            cells[name] = pl.repeat(partition[name], len(batch.rows), dtype=pl.String, eager=True)
+        columns = {str(i): self._column(n, cells[n], batch) for i, n in enumerate(self.roles)}
+        return batch, cells, pl.DataFrame(columns)
+
+    def _column(self, name: str, text: pl.Series, batch: Batch) -> pl.Series:
         if name in self.spellings:
             return text.cast(pl.Categorical(self.spellings[name])).to_physical()
         dialect = self.dialect
         if self.format == "json" and not dialect.null:  # it has a null of its own
-            dialect = Dialect(null=[""], decimal_comma=dialect.decimal_comma)
+            dialect = replace(dialect, null=[""])
         numbers, wrong = values.numbers(text, dialect)
         if wrong is not None:
             raise ValueError(f"{batch.where(wrong)}: {values.not_a_number(name, text[wrong])}")
-        if seen and seen.may_be_grouped:
-            row = seen.find_grouped(text.set(numbers.is_null(), None))
-            if row is not None and seen.grouped is None:
-                seen.grouped = f"{batch.where(row)}: {text[row]!r}"
         return numbers
 
     def _hold(self, frame: pl.DataFrame) -> None:
@@ -121,12 +110,3 @@ class Parser:
             if role == Role.LABEL:
                 doubts.about_na(name, text, self.dialect)
         return values.meanings(name, role, text, self.dialect)
-
-
-def _ahead(items: Iterator[T]) -> Iterator[T]:
-    """The items, each made on another thread while the one before it is in use."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item

@@ -26,9 +26,9 @@ class Records:
         cells = ", ".join(f"nullif(#{place} ->> '$', '') AS c{place}" for place in places)
         with self._records() as records:
             start = 1
-            for frame in map(pl.DataFrame, records.project(cells).to_arrow_reader(100_000)):
-                yield Batch(dict(zip(names, frame, strict=True)), f"{self.name}, record", start)
-                start += len(frame)
+            for rows in records.project(cells).to_arrow_reader(100_000):
+                yield Batch(names, rows, f"{self.name}, record", start)
+                start += len(rows)
 
     @contextmanager
     def _records(self) -> Iterator[duckdb.DuckDBPyRelation]:
