@@ -9,7 +9,17 @@ from polars_const.namespace import ConstNamespace
 if TYPE_CHECKING:
     from polars_const import plot as plot
     from polars_const import spark as spark
-    from polars_const.baselines import Baseline, fit, out_of_fold, report
+    from polars_const.baselines import (
+        Baseline,
+        best_by,
+        bins,
+        fit,
+        forward,
+        load,
+        out_of_fold,
+        rank_keys,
+        report,
+    )
     from polars_const.baselines.verdict import Verdict, verdict
     from polars_const.catalogue import Loss, convex, loss, losses
     from polars_const.macros import register
@@ -22,15 +32,20 @@ __all__ = [
     "Loss",
     "Verdict",
     "best",
+    "best_by",
+    "bins",
     "convex",
     "fit",
+    "forward",
     "initial_estimator",
     "intercept",
     "interval",
     "leaves",
+    "load",
     "loss",
     "losses",
     "out_of_fold",
+    "rank_keys",
     "register",
     "report",
     "score",
@@ -40,7 +55,17 @@ __all__ = [
 
 # NumPy takes about as long to import as Polars, so each module loads when it is first used.
 _MODULES = {
-    "baselines": ("Baseline", "fit", "out_of_fold", "report"),
+    "baselines": (
+        "Baseline",
+        "best_by",
+        "bins",
+        "fit",
+        "forward",
+        "load",
+        "out_of_fold",
+        "rank_keys",
+        "report",
+    ),
     "baselines.verdict": ("Verdict", "verdict"),
     "catalogue": ("Loss", "convex", "loss", "losses"),
     "macros": ("register",),

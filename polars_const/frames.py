@@ -74,6 +74,14 @@ def pick(data: Data, columns: Mapping[str, str]) -> pl.LazyFrame:
     return frame
 
 
+def series(values: Any) -> pl.Series:
+    """A list, an array, or a series of Polars, pandas or Arrow."""
+    if hasattr(values, "iloc"):
+        return _from_pandas(values)
+    objects = not isinstance(values, pl.Series) and str(getattr(values, "dtype", "")) == "object"
+    return pl.Series([*values] if objects else values, strict=not isinstance(values, list | tuple))
+
+
 def _is_pandas(data: Data) -> bool:
     return hasattr(data, "iloc") and hasattr(data, "columns")
 

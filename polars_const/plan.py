@@ -70,7 +70,7 @@ def check_link(loss: Loss, wanted: str, offset: bool) -> None:
 def _comparable(a: pl.DataType, b: pl.DataType) -> bool:
     numbers = all(dtype.is_numeric() or dtype == pl.Boolean for dtype in (a, b))
     alike = a.base_type() == b.base_type() and temporal.kind(a) == temporal.kind(b)
-    return numbers or (a in TEXT and b in TEXT) or alike or b == pl.Null
+    return numbers or (isinstance(a, TEXT) and isinstance(b, TEXT)) or alike or b == pl.Null
 
 
 def _holds_probabilities(dtype: pl.DataType) -> bool:

@@ -39,8 +39,14 @@ def gap(later: pl.Series, earlier: pl.Series) -> Array:
 
 
 def ticks(times: pl.Series) -> Array:
-    """In the units of the `constant_type`."""
-    return times.cast(constant_type(times.dtype)).to_physical().to_numpy()
+    """In the units of the `constant_type`. Null is 0."""
+    return times.cast(constant_type(times.dtype)).to_physical().fill_null(0).to_numpy()
+
+
+def ticks_as(ticks: Array, dtype: pl.DataType, wanted: pl.DataType) -> Array:
+    """The `ticks` of one type, in the units of another."""
+    ours, theirs = _tick(constant_type(dtype)), _tick(constant_type(wanted))
+    return ticks * (ours // theirs) if ours > theirs else ticks // (theirs // ours)
 
 
 def seconds(ticks: Array, origin: Array | int, dtype: pl.DataType) -> Array:

@@ -12,13 +12,16 @@ import pytest
 from polars.testing import assert_frame_equal, assert_series_equal
 
 import polars_const as const
-from polars_const.baselines import blending
+from polars_const.baselines import shares
 from polars_const.catalogue import DECLARATIONS
 
 COSTS = {a: {b: (a != b) * (1 + 2 * i) for b in "abc"} for i, a in enumerate("abc")}
 VALUES = {"q": 0.7, "p": 3, "delta": 0.1, "trim": 0.2, "power": 1.5, "costs": COSTS}
 LOSSES = [
-    *(const.loss(d.name, **{p: VALUES[p] for p in d.parameters}) for d in DECLARATIONS.values()),
+    *(
+        const.loss(d.name, **{p: VALUES.get(p, x.example) for p, x in d.parameters.items()})
+        for d in DECLARATIONS.values()
+    ),
     const.loss("lp", p=math.inf, q=0.3),
     const.convex(lambda y, c: (y - c) ** 2 + (y - c) ** 4),
 ]
@@ -122,7 +125,7 @@ def test_a_blended_table_scores_the_blended_constant():
 
 
 @pytest.mark.parametrize("name", ["mse", "mae", "max_error", "zero_one", "cross_entropy"])
-@pytest.mark.parametrize("prior", [0, 4])
+@pytest.mark.parametrize("prior", [0, 4, "auto"])
 def test_a_target_never_reaches_its_own_constant(name, prior):
     data = sample(const.loss(name))
     options = {"by": ["a", "b"], "weight": "w", "prior": prior}
@@ -134,6 +137,31 @@ def test_a_target_never_reaches_its_own_constant(name, prior):
         after = const.out_of_fold(changed, "y", name, **options)
         assert_close(after[[row]], before[[row]], rel_tol=1e-14)
         assert value is None or name == "zero_one" or after.to_list() != before.to_list()
+
+
+@pytest.mark.parametrize("folds", [2, 3, 5, 12, "fold"])
+@pytest.mark.parametrize("name", ["mse", "mae", "poisson"])
+def test_no_target_moves_its_own_value_through_the_choice_of_prior(name, folds):
+    moved = 0
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        g = rng.integers(6, size=40)
+        columns = {"g": g, "y": rng.poisson(1 + g % 3) * 1.0, "w": rng.uniform(1, 3, 40)}
+        data = pl.DataFrame({**columns, "fold": np.arange(40) % 4})
+        options = {"by": "g", "weight": "w", "folds": folds, "seed": seed}
+        before = const.out_of_fold(data, "y", name, **options)
+        for row, value in ((3, 500.0), (20, 0.5), (39, None)):
+            changed = data.with_columns(data["y"].clone().scatter(row, value))
+            after = const.out_of_fold(changed, "y", name, **options)
+            assert after[row] == before[row]
+            moved += not after.equals(before)
+    assert moved > 12
+
+
+def test_counted_folds_are_the_same_in_every_release():
+    data = pl.DataFrame({"y": 2.0 ** np.arange(12)})
+    fold = const.out_of_fold(data, "y", "mse", folds=3, seed=7).rank("dense")
+    assert fold.to_list() == [1, 3, 2, 1, 3, 2, 1, 3, 2, 3, 2, 1]
 
 
 @pytest.mark.parametrize("name", ["mse", "msle", "mae", "max_error", "accuracy", "cross_entropy"])
@@ -365,7 +393,7 @@ def test_bad_input(options, message):
 
 
 def test_many_labels_cost_a_mode_nothing_and_too_many_shares_are_refused():
-    rows = math.isqrt(blending.MAX_SHARES) + 1
+    rows = math.isqrt(shares.MAX_SHARES) + 1
     data = pl.DataFrame({"g": range(rows), "y": range(rows)})
     table = const.fit(data, "y", "zero_one", by="g", prior=1).table
     assert table["constant"].to_list() == [*range(rows)]

@@ -27,7 +27,7 @@ def test_flights_figures_equal_a_hand_computation(name):
     train = data.filter(pl.col("month") <= 6, pl.col("carrier") != "HA")
     test = data.filter(pl.col("month") > 6)
     options = {"pred": "model", "by": ["carrier", "plane"], "segments": "origin", "cluster": "day"}
-    found = const.report(test, "y", name, train=train, prior=0, **options)
+    found = const.report(test, "y", name, train=train, prior=0, missing="skip", **options)
 
     centre, row = ("median", np.abs) if name == "mae" else ("mean", np.square)
     past, rows = (frame.to_pandas().fillna({"plane": "none"}) for frame in (train, test))
@@ -51,6 +51,7 @@ def test_flights_figures_equal_a_hand_computation(name):
     for line in found.to_dicts():
         inside = rows.origin == (line.pop("origin") or rows.origin)
         assert (line.pop("pooled"), line.pop("model")) == (inside.all(), "model")
+        assert (line.pop("loss"), line.pop("baseline")) == (name, "the constant per carrier, plane")
         part = losses[inside[~skipped]]
         mean = part.mean()
         days = (part.model - mean.model / mean.base * part.base).groupby(used.day).sum()
@@ -68,6 +69,9 @@ def test_flights_figures_equal_a_hand_computation(name):
                 "skipped_rows": (skipped & inside).sum(),
                 "fallback_rows": own[part.index].isna().sum(),
                 "infinite_rows": 0,
+                "missing_rows": (rows.y.notna() & rows.model.isna() & inside).sum(),
+                "clusters": len(days),
+                "excess": part.model.sum() - part.base.sum(),
             },
             rel=1e-10,
         )
@@ -174,7 +178,13 @@ def test_all_models_are_scored_on_the_same_rows():
         {"s": ["a", "a", None, "b"], "y": 4, "one": [3, 1, 3, None], "two": [4, None, 2, 0]}
     )
     found = const.report(
-        data, "y", "mae", pred=["one", "two"], segments="s", train=data.with_columns(y=0)
+        data,
+        "y",
+        "mae",
+        pred=["one", "two"],
+        segments="s",
+        train=data.with_columns(y=0),
+        missing="skip",
     )
     assert found.select("s", "pooled", "model", "rows", "skipped_rows", "skill").rows() == [
         (None, True, "one", 2, 2, 0.75),
@@ -212,5 +222,5 @@ def test_class_probabilities_with_a_gap_skip_the_row(kind):
     dtype = pl.Map(pl.String, pl.Float64) if kind == "map" else None
     shares = [{"b": 0.25, "a": 0.75}, {"b": 0.5, "a": 0.5}, {"b": None, "a": 0.5}, None]
     data = pl.DataFrame({"y": [*"abab"], "p": pl.Series(shares, dtype=dtype)})
-    found = const.report(data, "y", "gini", pred="p", train=data)
+    found = const.report(data, "y", "gini", pred="p", train=data, missing="skip")
     assert found.select("rows", "score", "baseline_score").row(0) == (2, 0.3125, 0.5)

@@ -1,23 +1,29 @@
-"""A scan taken in batches and buckets gives what the same rows give in memory."""
+"""A scan taken in batches, and from disk, gives what the same rows give in memory."""
 
-import io
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import polars as pl
 import pytest
 from test_baselines import assert_close, every_loss, sample
 
 import polars_const as const
-from polars_const.baselines import rows
+from polars_const.catalogue import examples
+from polars_const.groups import columns, reading, runs
 
 BATCH = 50
 
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(rows, "BATCH_ROWS", BATCH)
+    """A scan of a hundred rows goes to disk, and takes every path that a huge one does."""
+    monkeypatch.setattr(reading, "BATCH_ROWS", BATCH)
+    monkeypatch.setattr(columns, "HELD", BATCH)
+    monkeypatch.setattr(columns, "PIECE", 16)
+    monkeypatch.setattr(runs, "BLOCK", 32)
+    monkeypatch.setattr(runs, "LARGE", 64)
 
 
 @pytest.fixture
@@ -75,60 +81,48 @@ def test_training_rows_may_be_a_scan_of_temporal_targets(scan):
         assert_close(found, expected)
 
 
-@pytest.fixture
-def pieces(monkeypatch):
-    """The size and columns of every bucket that is loaded."""
-    seen, buckets = [], rows.Rows.buckets
+@pytest.mark.parametrize("name", ["mse", "mae", "zero_one"])
+def test_time_bins_and_training_rows_work_on_scans(name, scan):
+    data = sample(const.loss(name)).with_columns(
+        x=pl.int_range(pl.len()) % 13, p=pl.col("y").shift()
+    )
+    options = {"by": ["a", const.bins("x", 3)], "weight": "w", "folds": const.forward("fold")}
 
-    def watched(self, *args):
-        for bucket in buckets(self, *args):
-            seen.append(bucket.collect())
-            yield bucket
+    def results(frame):
+        yield const.best_by(frame, "y", name, by=options["by"], weight="w")
+        yield const.report(frame, "y", name, pred="p", train=frame, segments="b", **options)
+        yield const.rank_keys(frame, "y", name, ["a", "b"], folds=options["folds"]).sort("key")
+        yield const.fit(frame, "y", name, prior="auto", **options).predict(frame)
 
-    monkeypatch.setattr(rows.Rows, "buckets", watched)
-    return seen
-
-
-@pytest.mark.parametrize("name", ["mse", "max_error", "zero_one"])
-def test_streaming_losses_hold_only_summaries(name, scan, pieces):
-    data = pl.select(g=pl.int_range(10 * BATCH) % 2, y=pl.int_range(10 * BATCH) % 4)
-    const.report(scan(data), "y", name, by="g")
-    assert 0 < max(map(len, pieces)) <= 2 * 5 * 2
+    for found, expected in zip(results(scan(data)), results(data), strict=True):
+        assert_close(found, expected, abs_tol=1e-14)
 
 
-def test_a_parent_is_fitted_only_when_needed_and_on_its_own_columns(scan, pieces):
-    index = pl.int_range(10 * BATCH)
-    data = pl.select(g=index // 2, y=pl.when(index > 1).then(index), w=1.0, other=0)
-    base = const.fit(scan(data), "y", "mae", by="g", weight="w")
-    assert base.table.height == 5 * BATCH
-    assert base.predict(pl.DataFrame({"g": [1]})).item() == 2.5
-    assert max(map(len, pieces)) < 2 * BATCH
-    assert base.predict(pl.DataFrame({"g": [-1]})).item() == data["y"].median()
-    assert (pieces[-1].height, pieces[-1].columns) == (data.height, ["y", "w"])
+@pytest.mark.parametrize("name", ["mse", "mae", "huber", "trimmed", "mape"])
+def test_no_array_of_a_long_scan_is_held_in_memory(name, monkeypatch):
+    rows, piece = 400_000, 4096
+    for module, constant, value in [
+        (reading, "BATCH_ROWS", 5 * piece), (columns, "HELD", 5 * piece), (columns, "PIECE", piece),
+        (runs, "BLOCK", piece), (runs, "LARGE", 2 * piece),
+    ]:  # fmt: skip
+        monkeypatch.setattr(module, constant, value)
+    row = pl.int_range(rows)
+    data = pl.select(g=row % 97, y=row.sin() + 2, w=row % 3 + 1, p=2.0).lazy()
+    loss = next(loss for loss in examples() if loss.name == name)
+    const.report(data.head(6 * piece), "y", loss, pred="p", by="g", weight="w")  # compiles
+    tracemalloc.start()
+    const.report(data, "y", loss, pred="p", by="g", weight="w")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * rows
 
 
-def test_a_bucket_reads_only_its_own_part_of_the_temporary_file(monkeypatch, tmp_path):
-    class Metered(io.FileIO):
-        taken = 0
-
-        def read(self, size=-1):
-            data = super().read(size)
-            self.taken += len(data)
-            return data
-
-    file = Metered(tmp_path / "spill", "w+")
-    monkeypatch.setattr(rows.tempfile, "TemporaryFile", lambda: file)
-    data = pl.select(g=pl.int_range(10 * BATCH), y=1)
-    assert const.fit(data.lazy(), "y", "mae", by="g").table.height == data.height
-    assert file.taken == (tmp_path / "spill").stat().st_size
-
-
-def test_class_shares_are_scored_a_few_rows_at_a_time(monkeypatch):
-    data = sample(const.loss("gini"), rows=BATCH)
-    found = const.report(data, "y", "gini", by="a", segments="fold")
-    assert [len(part.collect()) for part in rows.Rows.held(data).sliced(3).read()] == [17, 17, 16]
-    monkeypatch.undo()
-    assert_close(found, const.report(data, "y", "gini", by="a", segments="fold"), abs_tol=1e-14)
+def test_a_scan_is_run_once():
+    calls = []
+    data = pl.select(g=pl.int_range(4 * BATCH) % 7, y=pl.int_range(4 * BATCH))
+    scan = data.lazy().map_batches(lambda frame: calls.append(len(frame)) or frame)
+    const.report(scan, "y", ["mae", "mse"], by="g")
+    assert sum(calls) == len(data)
 
 
 def test_a_query_that_changes_its_order_cannot_leak_a_target():
@@ -144,8 +138,9 @@ def test_a_query_that_changes_its_order_cannot_leak_a_target():
 def test_progress_shows_for_long_work_on_a_terminal(terminal, quiet):
     script = f"""
 import polars as pl, polars_const as const
-from polars_const import baselines, progress
-baselines.rows.BATCH_ROWS, progress.QUIET_SECONDS = 2, {quiet}
+from polars_const import groups, progress
+import polars_const.groups.reading
+groups.reading.BATCH_ROWS, progress.QUIET_SECONDS = 2, {quiet}
 const.fit(pl.LazyFrame({{"y": range(6)}}), "y", "mse")
 import sys; print("end", file=sys.stderr)
 """
@@ -158,4 +153,4 @@ import sys; print("end", file=sys.stderr)
     os.close(screen)
     os.close(stderr)
     assert stdout == b""
-    assert (b"Summarising" in shown) == (terminal and not quiet)
+    assert (b"Reading" in shown) == (terminal and not quiet)

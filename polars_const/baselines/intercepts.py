@@ -1,12 +1,14 @@
-"""Intercepts per group, pulled toward the intercept of all rows."""
+"""Intercepts per group of arrays, pulled toward the intercept of all rows."""
 
 import numpy as np
+import polars as pl
 
+from polars_const.baselines.fitters import fitter
+from polars_const.baselines.hierarchy import Hierarchy
+from polars_const.baselines.rows import Outcomes
 from polars_const.catalogue import Loss
 from polars_const.groups.columns import Array
-from polars_const.groups.scattered import grouped
-from polars_const.solvers import numeric
-from polars_const.solvers.links import Log
+from polars_const.groups.keys import Keys
 
 
 def blended_intercepts(
@@ -16,15 +18,6 @@ def blended_intercepts(
 
     A code with no rows takes the intercept of all rows.
     """
-    link, codes = numeric.link_of(loss), codes.astype(np.uint32, copy=False)
-    groups = grouped(codes, count, y, w, offset)
-    own = numeric.intercept(loss, groups)
-    parent = numeric.intercept(loss, grouped(codes, 1, y, w, offset))
-    with np.errstate(all="ignore"):
-        weight, anchor = groups.total, groups.average(offset)
-        if isinstance(link, Log):
-            weight = weight * groups.mean(lambda o: np.exp((2 - link.power) * o), offset)
-        if prior:
-            z, rest = 1 / (1 + prior / weight), 1 / (1 + weight / prior)
-            own = link.mix(own + anchor, parent + anchor, z, rest) - anchor
-    return np.where(groups.sizes > 0, own, parent)
+    fitted = fitter(loss, Outcomes(pl.Float64(), y, None, w, offset))
+    hierarchy = Hierarchy(fitted, Keys.flat(codes.astype(np.uint32, copy=False), count), None)
+    return fitted.constants(hierarchy.fitted(prior)[-1]).to_numpy(writable=True)

@@ -1,87 +1,159 @@
-"""Choose how hard to pull groups toward their parents, by out-of-fold loss."""
+"""Choose how hard to pull groups toward their parents, by held-out loss."""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from numbers import Real
-from typing import Literal, TypeAlias
+from typing import Generic, Literal, TypeAlias
 
-import polars as pl
+import numpy as np
 
+from polars_const import catalogue
+from polars_const.baselines.fitters import Estimates, Values
+from polars_const.baselines.folds import Splits, Trial
 from polars_const.baselines.hierarchy import Hierarchy
-from polars_const.baselines.scores import lower_is_better, row_loss, scores
+from polars_const.catalogue import Loss, Target
+from polars_const.groups.columns import Array, Lazy, kept, looked_up, stored
+from polars_const.groups.scattered import Scattered
+from polars_const.solvers import numeric
 
 Prior: TypeAlias = float | Literal["auto"]
 
+# The candidates, in average rows: none, the powers of two that `search` can reach, and infinity.
+EXPONENTS = np.arange(-24, 17)
+SIZES = np.array([0, *2.0 ** EXPONENTS[1:-1], math.inf])
+ONE = 24
 
-def given(prior: Prior, keys: Sequence[str]) -> float | None:
+
+def given(prior: Prior, has_keys: bool) -> float | None:
     """The prior as a number, or None if it has to be chosen."""
     if isinstance(prior, str) and prior == "auto":
-        return None if keys else 0.0
+        return None if has_keys else 0.0
     if not isinstance(prior, Real) or not prior >= 0:
         raise ValueError(f'prior must be "auto" or a number >= 0, got {prior!r}')
     return float(prior)
 
 
-def choose(fitted: Hierarchy) -> float:
-    """The prior with the least out-of-fold loss, on a grid that scales with the weights."""
-    loss, cells = lower_is_better(fitted.loss), fitted.level(0).cells
-    if cells.is_empty():
-        return 0.0
-    whole = cells.filter(pl.col("fold") == fitted.folds)
-    unit: float = whole.select(pl.col("weight").sum() / pl.col("rows").sum()).item()
-    edge = _on_edge(fitted)
+def choose(
+    hierarchy: Hierarchy[Values],
+    splits: Splits,
+    found: Sequence[Estimates[Values]],
+    above: Array | None,
+) -> Array:
+    """Each part's prior, from the trials that vote for it alone.
 
-    def located(batch: pl.LazyFrame) -> pl.LazyFrame:
-        batch = fitted.attach(batch, {"global": math.inf}, held_out=True)
-        # A row that even the global constant rules out, such as the only one of its class, is
-        # infinite under every prior, and must not drown the other rows.
-        return batch.filter(row_loss("y", loss, "global") != math.inf) if edge else batch
-
-    rows = fitted.summary.sliced(fitted.width).map(located)
-
-    def losses(sizes: Sequence[float]) -> Sequence[float | None]:
-        priors = {f"prior {size}": unit * size for size in sizes}
-        found = scores(
-            rows.map(lambda batch: fitted.attach_more(batch, priors)), loss, [], [*priors]
-        )
-        fitted.forget_blends()
-        return found.select(*priors).row(0)
-
-    return unit * search(losses, allow_zero=not edge)
-
-
-def search(losses: Callable[[Sequence[float]], Sequence[float | None]], allow_zero: bool) -> float:
-    """The best of 0, infinity and the powers of two, narrowed down from a coarse grid.
-
-    Each candidate costs a pass over the rows, and a step of 4 could miss the least loss by 2%.
+    Args:
+        found: The estimates under the plan of the splits.
+        above: Each part's prior for all levels but the last, if only the last is to be chosen.
     """
-    found: dict[float, float] = {}
+    loss, unit = hierarchy.fitter.loss, _average_weights(hierarchy, splits)
+    trials = [
+        _Losses(hierarchy, trial, found if trial.plan is splits.plan else None)
+        for trial in splits.trials
+    ]
+    weight = np.concatenate([trial.weight for trial in trials])
+    chooser, voter = np.nonzero(np.hstack([trial.votes for trial in splits.trials]) & (weight > 0))
+    ballots = Scattered(
+        chooser.astype(np.uint32), splits.count, np.zeros(len(voter)), weight[voter]
+    )
+    norm = catalogue.loss("lp", p=loss.definition.power)
 
-    def try_out(*sizes: float) -> None:
-        for size, value in zip(sizes, losses(sizes), strict=True):
-            found[size] = math.inf if value is None or math.isnan(value) else value
+    @cache
+    def losses(candidate: int) -> Array:
+        prior = unit * SIZES[candidate]
+        priors = [prior if above is None else above] * (len(hierarchy.parents) - 1) + [prior]
+        scores = np.concatenate([trial.scores(priors) for trial in trials])
+        return numeric.score(norm, ballots.having(c=scores[voter]))
 
-    def least(sizes: Sequence[float]) -> list[float]:
-        lowest = min(found[size] for size in sizes)
-        return [size for size in sizes if math.isclose(found[size], lowest, rel_tol=1e-12)]
+    chosen = search(losses, allow_zero=not _has_edge(loss))
+    return np.asarray(unit * SIZES[np.where(ballots.sizes > 0, chosen, ONE)])
 
-    try_out(*([0] if allow_zero else [2**-16, 2**-8]), 1, 2**8, math.inf)
-    if min(found.values()) == math.inf:
-        # A NaN target spoils the global constant. Without blending it stays in its own group.
-        return 0.0
-    for step in (16, 4, 2):
+
+def _has_edge(loss: Loss) -> bool:
+    """Whether an unblended constant can call something impossible, which any prior cures."""
+    return loss.definition.target is Target.SHARES or loss.definition.y_domain.has_edge
+
+
+def _average_weights(hierarchy: Hierarchy[Values], splits: Splits) -> Array:
+    """Of the rows that each part is fitted on, so that the unit of the weights changes nothing."""
+    if hierarchy.fitter.w is None:
+        return np.ones(splits.count)
+    own, part = hierarchy.own, np.arange(splits.count)[:, None]
+    inside = ((splits.plan[:, None, :, 0] <= part) & (part < splits.plan[:, None, :, 1])).any(
+        axis=2
+    )
+    if not hierarchy.fitter.by_sums:  # or else the cells have been summed already
+        own = own.having(y=hierarchy.fitter.w)
+    weight, rows = (
+        np.bincount(hierarchy.levels[-1].part, x, splits.count) for x in (own.total, own.sizes)
+    )
+    with np.errstate(all="ignore"):
+        average: Array = (inside * weight).sum(axis=1) / (inside * rows).sum(axis=1)
+    return np.where(np.isnan(average), 1, average)
+
+
+class _Losses(Generic[Values]):
+    """The score of each part in one trial, for any priors."""
+
+    def __init__(
+        self,
+        hierarchy: Hierarchy[Values],
+        trial: Trial,
+        found: Sequence[Estimates[Values]] | None,
+    ) -> None:
+        self._hierarchy, self._serves = hierarchy, trial.serves
+        self._found = found or hierarchy.held_out(trial.plan)
+        last, count = hierarchy.levels[-1], len(trial.plan)
+        self._rows = self._possible(last.rows) if _has_edge(hierarchy.fitter.loss) else last.rows
+        _, y, _ = hierarchy.fitter.trial(self._found[-1].values, self._rows)
+        part = stored(looked_up(last.part, self._rows.codes))
+        self._by_part = Scattered(part, count, y, self._rows.w)
+        fitted = np.bincount(hierarchy.levels[0].part, self._found[0].weight, count) > 0
+        self.weight = np.where(fitted, self._by_part.total, 0)
+
+    def _possible(self, rows: Scattered) -> Scattered:
+        """Without the rows that even the global constant rules out, such as a class's only one.
+
+        They are infinite under every prior, and must not drown the others.
+        """
+        top = Scattered(looked_up(self._hierarchy.top, rows.codes), 0, rows.y, rows.w, rows.c)
+        loss, y, c = self._hierarchy.fitter.trial(self._found[0].values, top)
+        possible = stored(Lazy(lambda y, c: numeric.defined(loss).row(y, c) != math.inf, y, c))
+        if possible.all():
+            return rows
+        codes, *columns = kept(possible, rows.codes, rows.y, rows.w, rows.c)
+        return Scattered(codes, rows.count, *columns)
+
+    def scores(self, priors: Sequence[Array]) -> Array:
+        values = self._hierarchy.blended(self._found, [prior[self._serves] for prior in priors])
+        loss, _, c = self._hierarchy.fitter.trial(values[-1], self._rows)
+        return numeric.score(loss, self._by_part.having(c=c))
+
+
+def search(losses: Callable[[int], Array], allow_zero: bool) -> Array:
+    """For each chooser, the best of `SIZES`, narrowed down from a coarse grid.
+
+    `losses` gives every chooser's loss under one candidate. Each costs a pass over the rows, and a
+    step of 4 could miss the least loss by 2%. A chooser sees only the candidates that its own
+    losses led to.
+    """
+    first = [*([0] if allow_zero else [ONE - 16, ONE - 8]), ONE, ONE + 8, len(SIZES) - 1]
+    found = np.full((len(SIZES), len(losses(ONE))), np.nan)
+    found[first] = [losses(candidate) for candidate in first]
+    # A NaN target spoils the global constant. Without blending it stays in its own group.
+    spoilt = np.isnan(found[first]).any(axis=0) | np.isinf(found[first]).all(axis=0)
+
+    def least(table: Array) -> Array:
+        return np.asarray(
+            table <= np.fmin.reduce(table, axis=0) + 1e-12 * np.abs(np.fmin.reduce(table, axis=0))
+        )
+
+    for step in (4, 2, 1):
         # A mode's loss is flat toward both ends, so a dip lies on the inner side of a tie.
-        finite = [size for size in found if 0 < size < math.inf]
-        centre = min(least(finite), key=lambda size: abs(math.log(size)))
-        try_out(centre / step, centre * step)
-    return max(least([*found]))
-
-
-def _on_edge(fitted: Hierarchy) -> bool:
-    """Whether an unblended constant calls something impossible. Any positive prior cures that."""
-    constants, definition = fitted.level(0).cells["constant"], fitted.loss.definition
-    if definition.target == "shares":
-        return bool((constants.map.len() < fitted.width).any())
-    domain = definition.c_domain
-    ends = [float(end) for end in (domain.low, domain.high) if math.isfinite(end)]
-    return bool(ends) and bool(constants.is_in(ends).any())
+        centre = 1 + np.where(least(found[1:-1]), np.abs(EXPONENTS[1:-1, None]), 99).argmin(axis=0)
+        for candidates in (centre - step, centre + step):
+            for candidate in np.unique(candidates[~spoilt]).tolist():
+                found[candidate] = np.where(
+                    candidates == candidate, losses(candidate), found[candidate]
+                )
+    return np.where(spoilt, 0, len(SIZES) - 1 - least(found)[::-1].argmax(axis=0))

@@ -1,50 +1,67 @@
 """Compare models with held-out constants: scores, skills and their standard errors."""
 
-import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, Literal, TypeAlias, Unpack, get_args
 
 import polars as pl
 
-from polars_const.baselines import priors
-from polars_const.baselines.columns import Names, named, read, restored
-from polars_const.baselines.fitting import cross_fit
-from polars_const.baselines.hierarchy import Hierarchy
-from polars_const.baselines.noise import noise
+from polars_const.baselines import priors, rivals
+from polars_const.baselines.baseline import Baseline
+from polars_const.baselines.fitters import fitter
+from polars_const.baselines.folds import Folds
+from polars_const.baselines.holdout import HeldOut, Holding, Source, held_out_keys
+from polars_const.baselines.lines import GLOBAL, Contest, Scope, lines
+from polars_const.baselines.models import Pred, Predictions, listed_models, paired
+from polars_const.baselines.optima import Losses
 from polars_const.baselines.priors import Prior
-from polars_const.baselines.scores import lower_is_better, scores
-from polars_const.catalogue import Loss
-from polars_const.catalogue import loss as make_loss
-from polars_const.frames import Data
+from polars_const.baselines.rivals import Constants
+from polars_const.baselines.rows import By, Key, Names, all_of, listed_keys, listed_names, read
+from polars_const.catalogue import Loss, Params
+from polars_const.frames import Data, with_key_names
+from polars_const.groups.columns import Array, spilling
+from polars_const.groups.keys import Keys, key_name
+
+Missing: TypeAlias = Literal["baseline", "skip"]
 
 
 def report(
     data: Data,
     y: str,
-    loss: str | Loss,
+    loss: Losses,
     *,
-    pred: Names = None,
-    by: Names = None,
+    pred: Pred = None,
+    by: By = None,
     weight: str | None = None,
-    train: Data = None,
-    folds: int | str = 5,
+    offset: str | None = None,
+    train: Data | Baseline = None,
+    baseline: str | None = None,
+    folds: Folds = 5,
     prior: Prior = "auto",
-    segments: Names = None,
-    cluster: str | None = None,
+    segments: By = None,
+    cluster: Names = None,
+    missing: Missing = "baseline",
+    classes: Sequence[Any] | None = None,
     seed: int = 0,
-    **params: Any,
+    **params: Unpack[Params],
 ) -> pl.DataFrame:
     """Does each model beat the best constant that never saw the rows it is scored on?
 
-    Gives a pooled row per model, and a row per model and segment. Besides those of `fit`:
+    Gives, for each loss and model, a pooled row and then a row per segment. `const.verdict` puts
+    it in words. The arguments are those of `fit`, and:
 
     Args:
-        pred: The columns of predictions. Without any, the model is the constant per `by`, and its
-            baseline the global constant.
-        train: The rows to fit the constants on. Without them, they are fitted out of fold.
-        segments: The columns to split the report by.
-        cluster: A column whose rows move together, such as the day. Standard errors allow for it,
-            and counted folds keep a cluster whole.
+        loss: A loss, or a list of them. A list of `q` pairs with `pred`.
+        pred: The columns of predictions, or a mapping from each model's name to its values.
+            Without any, the model is the constant per `by`, against the global constant.
+        train: The rows to fit the constants on, or a `Baseline`. Without it they are fitted out of
+            fold. For a forecast, give `folds=const.forward(time)`.
+        baseline: A column that holds a rival forecast. Where it is null, the constant stands in.
+        segments: The columns, or `const.bins`, to split the report by.
+        cluster: The columns whose rows move together, such as the day, for the standard errors.
+        missing: A row with no prediction is scored with the "baseline", or is a row to "skip".
+        classes: The label of each column, where a model's values are a matrix of probabilities or
+            a list of columns.
 
     >>> train = pl.DataFrame({"y": [1, 2, 3]})
     >>> test = pl.DataFrame({"y": [0, 4], "guess": [1, 4]})
@@ -52,72 +69,73 @@ def report(
     >>> table.select("model", "score", "baseline_score", "skill", "skill_se").row(0)
     ('guess', 0.5, 2.0, 0.75, 0.25)
     """
-    asked = make_loss(loss, **params)
-    keys, parts, models = named("by", by), named("segments", segments), named("pred", pred)
-    fixed = priors.given(prior, [*keys])
-    columns = {"y": y, "w": weight, **keys}
-    split = {"split": folds if isinstance(folds, str) else None, "cluster": cluster}
-    judged = {**columns, **parts, **models, "cluster": cluster}
-    if train is None:
-        rows = read(data, asked, {**judged, **split}, preds=models)
-        rows, fitted, prior = cross_fit(rows, asked, [*keys], prior, folds, seed)
-        oracle = fitted
-    else:
-        rows = read(data, asked, judged, preds=models)
-        if fixed is None:
-            training = read(train, asked, {**columns, **split})
-            _, fitted, prior = cross_fit(training, asked, [*keys], prior, folds, seed)
+    if missing not in get_args(Missing):
+        raise ValueError(f'missing must be "baseline" or "skip", got {missing!r}')
+    if not isinstance(baseline, str | None):
+        raise ValueError(
+            f"baseline must be a column name, got {baseline!r}; a Baseline goes in train"
+        )
+    values = listed_models(pred)
+    judged, predictions = paired(loss, params, [*values]), Predictions(classes)
+    contests = [
+        Contest(
+            each,
+            [predictions.add(each, "pred", name, values[name]) for name in names],
+            None if baseline is None else predictions.add(each, "baseline", baseline, baseline),
+        )
+        for each, names in judged.items()
+    ]
+    losses, asked, parts = [*judged], held_out_keys("by", by, y), listed_keys("segments", segments)
+    keys, holding = asked, Holding(folds, listed_names("cluster", cluster), seed)
+    if isinstance(train, Baseline):
+        rivals.check_saved(train, losses, asked, offset, priors.given(prior, True), folds)
+        keys, offset = [*train.by], offset or train.offset
+    fixed = priors.given(prior, bool(keys))
+
+    with spilling(isinstance(data, pl.LazyFrame) or isinstance(train, pl.LazyFrame)):
+        needed = [*keys, *parts, *holding.of_test(trained=train is not None)]
+        rows = read(data, y, losses, needed, weight, offset, predictions)
+        predictions.check_named()
+        present = [x.mask(rows) for contest in contests for x in contest.models]
+        wanted, recent = all_of(rows.used, *(present if missing == "skip" else [])), None
+        constants: Iterable[Constants]
+        if isinstance(train, Baseline):
+            edges = train.by
+            constants = (rivals.Saved(each, train, rows, wanted) for each in losses)
         else:
-            fitted, prior = Hierarchy(read(train, asked, columns), asked, [*keys]), fixed
-        oracle = Hierarchy(rows, asked, [*keys])
+            needed = [*keys, *holding.of_train(choosing=fixed is None)]
+            training = None if train is None else read(train, y, losses, needed, weight, offset)
+            source = Source(y, training, rows, holding)
+            edges = tuple(map(source.first.fitted, keys))
+            recent, constants = _fitted(source, losses, keys, fixed, wanted, present)
 
-    def with_constants(batch: pl.LazyFrame) -> pl.LazyFrame:
-        batch = oracle.attach(batch, {"oracle": 0}, fall_back=False)
-        batch = fitted.attach(batch, {"global": 0}, held_out=train is None, up=fitted.top)
-        return fitted.attach(batch, {"grouped": prior}, held_out=train is None)
-
-    loss = lower_is_better(asked)
-    baseline, models = ("grouped", models) if models else ("global", {"grouped": "baseline"})
-    preds = [*dict.fromkeys([*models, baseline, "global", "oracle"])]
-    rows = rows.sliced(max(fitted.width, oracle.width)).map(with_constants)
-    tables = []
-    for split_by in ([], [*parts]) if parts else ([],):
-        found = scores(rows, loss, split_by, preds)
-        found = noise(rows, loss, split_by, found, [*models], baseline)
-        found = found.sort(split_by, nulls_last=True) if split_by else found
-        tables.append(found.with_columns(pooled=not split_by))
-    table = pl.concat(tables, how="diagonal").with_columns(prior=prior)
-    lines = [_lines(table, [*parts], *model, baseline, loss != asked) for model in models.items()]
-    return restored(pl.concat(lines), parts)
+        shared = dict(zip(asked, edges, strict=False))
+        scope = Scope(
+            rows,
+            recent,
+            all_of(wanted, recent),
+            Keys.of([rows.coded(key, shared.get(key)) for key in parts], rows.height),
+            Keys.of([*map(rows.coded, holding.clusters)], rows.height),
+        )
+        name = f"the constant per {', '.join(map(str, keys))}" if keys else GLOBAL
+        tables = [lines(*pair, scope, name) for pair in zip(contests, constants, strict=True)]
+    names = {key_name(index): str(key) for index, key in enumerate(parts)}
+    return with_key_names(pl.concat(tables), names)
 
 
-def _lines(
-    table: pl.DataFrame, parts: Sequence[str], model: str, name: str, baseline: str, flipped: bool
-) -> pl.DataFrame:
-    def shown(pred: str) -> pl.Expr:
-        return 1 - pl.col(pred) if flipped else pl.col(pred)
-
-    skill = _skill(model, baseline)
-    return table.select(
-        *parts,
-        "pooled",
-        pl.lit(name).alias("model"),
-        "rows",
-        "weight",
-        score=shown(model),
-        baseline_score=shown(baseline),
-        skill=skill,
-        skill_se=pl.when(skill.is_finite()).then((1 - skill) * pl.col(f"{model} noise")),
-        global_skill=_skill(model, "global"),
-        oracle_score=shown("oracle"),
-        prior="prior",
-        skipped_rows=pl.col("all_rows") - pl.col("rows"),
-        fallback_rows="fallback_rows",
-        infinite_rows=f"{model} infinite",
-    )
-
-
-def _skill(model: str, baseline: str) -> pl.Expr:
-    ours, theirs = pl.col(model), pl.col(baseline)
-    undefined = theirs.is_in([0.0, math.inf]) & ours.is_not_nan()
-    return pl.when(~undefined).then(1 - ours / theirs)
+def _fitted(
+    source: Source,
+    losses: Sequence[Loss],
+    by: Sequence[Key],
+    prior: float | None,
+    wanted: Array | None,
+    present: Sequence[Array | None],
+) -> tuple[Array | None, Iterator[Constants]]:
+    """The rows that are not history, and each loss's constants for the wanted ones among them."""
+    keys = source.keys(by)
+    splits, (outcomes, used) = source.splits(keys, choosing=prior is None), source.counted
+    each = (HeldOut(fitter(loss, outcomes), keys, used, splits, prior) for loss in losses)
+    first = next(each)
+    recent = source.recent(first, present)
+    scored = all_of(wanted, recent)
+    return recent, (rivals.Fitted(source, by, held, scored) for held in chain([first], each))

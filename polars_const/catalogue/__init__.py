@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack, cast
 
 import numpy as np
 import polars as pl
@@ -15,24 +15,9 @@ from polars_const.groups.columns import Array
 from polars_const.rules import broken
 from polars_const.solvers.convex import GoldenSection
 
-__all__ = [
-    "DECLARATIONS",
-    "Convex",
-    "Definition",
-    "Loss",
-    "LossLike",
-    "LossName",
-    "OfLabels",
-    "OfNumbers",
-    "Params",
-    "Target",
-    "convex",
-    "examples",
-    "levels",
-    "loss",
-    "losses",
-]
+__all__ = ["DECLARATIONS", "Definition", "LossName", "OfLabels", "OfNumbers", "Params", "Target"]
 
+CONVEX = "convex"  # the name of every loss of a user's own
 _BY_NAME = {name: d for d in DECLARATIONS.values() for name in (d.name, *d.aliases)}
 
 
@@ -143,6 +128,12 @@ def levels(name: LossLike, params: Params) -> list[Loss] | None:
     return [loss(name, **(params | {"q": level})) for level in q]
 
 
+def taken_by(name: LossLike, params: Params) -> Params:
+    """Those of some parameters that a named loss has."""
+    entry = _BY_NAME.get(name.lower()) if isinstance(name, str) else None
+    return cast(Params, {k: v for k, v in params.items() if entry and k in entry.parameters})
+
+
 def convex(row_loss: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Loss:
     """Your own loss, for `best`, `score`, `skill` and the baselines.
 
@@ -160,7 +151,7 @@ def convex(row_loss: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Loss:
         raise ValueError(f"convex: the row loss must be an expression of y and c, got {row}")
     if not row.meta.is_row_separable():
         raise ValueError(f"convex: the loss of a row must not depend on other rows, got {row}")
-    return Convex("convex", row=row)
+    return Convex(CONVEX, row=row)
 
 
 def examples() -> list[Loss]:

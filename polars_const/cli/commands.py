@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option, Typer
 import polars_const as const
 from polars_const.cli import options as o
 from polars_const.cli import verdict
-from polars_const.cli.output import as_text, choose_format, replacing, say, working, write
+from polars_const.cli.output import choose_format, replacing, say, working, write
 from polars_const.cli.reading import Dialect, Role, align, opened
 
 app = Typer(
@@ -50,30 +50,8 @@ def best(
     o.check_outputs([output], [file])
     roles = o.roles((o.target_role(losses), [target]), (Role.NUMBER, [weight]), (Role.KEY, keys))
     with opened(file, roles, dialect) as source:
-        tables = best_by(source.read(roles), target, losses, by=keys, weight=weight)
-    write(_stack(tables, losses, keys), format, output, len(keys))
-
-
-def _stack(tables: list[pl.DataFrame], losses: list["const.Loss"], keys: list[str]) -> pl.DataFrame:
-    """One table from one per loss, with the losses of a group on adjacent rows."""
-    if len({table["constant"].dtype for table in tables}) > 1:
-        tables = [table.with_columns(as_text(table["constant"])) for table in tables]
-    names: list[str] = []
-    for name in keys:
-        while name in ("loss", "rows", "best", "score", *names):
-            name += "_key"
-        names.append(name)
-    stacked = pl.concat(
-        table.select(
-            *(pl.nth(index).alias(name) for index, name in enumerate(names)),
-            loss=pl.lit(str(loss)),
-            rows="rows",
-            best="constant",
-            score="score",
-        )
-        for table, loss in zip(tables, losses, strict=True)
-    )
-    return stacked.sort(pl.int_range(pl.len()) % tables[0].height, maintain_order=True)
+        table = best_by(source.read(roles), target, losses, by=keys, weight=weight)
+    write(table.drop("weight"), format, output, len(keys))
 
 
 @app.command(cls=o.Command)

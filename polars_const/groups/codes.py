@@ -73,6 +73,8 @@ def _float_codes(x: Array) -> tuple[Array, Array]:
 def rank(numbers: Column, bounds: tuple[int, int] | None = None) -> tuple[Array, Array]:
     """The code of each integer, and the distinct integers in order; `bounds` hold them all."""
     rows, dtype = len(numbers), numbers[:0].dtype
+    if not rows:
+        return np.empty(0, np.uint32), numbers[:0]
     if bounds is None:
         ends = in_threads(lambda x: (numbers[x].min(), numbers[x].max()), pieces(0, rows))
         bounds = int(min(low for low, _ in ends)), int(max(high for _, high in ends))

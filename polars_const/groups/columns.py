@@ -63,12 +63,23 @@ def stored(column: Column) -> Array:
     """The whole column as an array."""
     if not isinstance(column, Lazy):
         return column
+    if len(column) > 4 * PIECE:
+        return chained(column)
     with np.errstate(all="ignore"):
-        if len(column) <= 4 * PIECE:
-            return column[:]
-        result = scratch(len(column), column[:1].dtype)
-    in_threads(lambda rows: np.copyto(result[rows], column[rows]), pieces(0, len(column)))
+        return column[:]
+
+
+def chained(*columns: Column) -> Array:
+    """One column after another."""
+    starts = offsets_of(np.array([*map(len, columns)]))
+    result = scratch(starts[-1], columns[0][:0].dtype)
+    for column, start in zip(columns, starts, strict=False):
+        _fill(result[start:], column)
     return result
+
+
+def _fill(result: Array, column: Column) -> None:
+    in_threads(lambda rows: np.copyto(result[rows], column[rows]), pieces(0, len(column)))
 
 
 def kept(mask: Column, *columns: Column | None) -> list[Any]:

@@ -1,9 +1,9 @@
 """What solvers can ask of groups of rows, however those rows are laid out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -19,6 +19,8 @@ class Grouped(ABC):
     y: Column
     w: Column | None
     c: Column | None
+
+    _DEPENDS: ClassVar[Mapping[str, set[str]]] = {"sizes": set(), "total": {"w"}, "span": {"y"}}
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -72,6 +74,13 @@ class Grouped(ABC):
         self, wanted: Array, solver: Callable[[Self], Sequence[Array]], width: int
     ) -> Sequence[Array]:
         """The solver's `width` results for the wanted groups, and NaN for the others."""
+
+    def _knowing(self, other: Self, changed: Collection[str]) -> Self:
+        """Hand on to a copy what is known of these groups, and that the changes leave true."""
+        for name, inputs in self._DEPENDS.items():
+            if name in vars(self) and inputs.isdisjoint(changed):
+                vars(other)[name] = vars(self)[name]
+        return other
 
     @property
     def finite(self) -> Array:

@@ -95,7 +95,8 @@ class Groups(Grouped):
     def in_pieces(self, function: Callable[..., T], *columns: Column | None) -> list[T]:
         """`function(offsets, *columns)` for all the rows, or for each piece of a large group."""
         if not self.large:
-            return [function(self.offsets, *_rows(columns, slice(None)))]
+            with np.errstate(all="ignore"):
+                return [function(self.offsets, *_rows(columns, slice(None)))]
 
         def run(rows: slice) -> T:
             return function(np.array([0, rows.stop - rows.start]), *_rows(columns, rows))
@@ -105,7 +106,8 @@ class Groups(Grouped):
     def reduce(self, ufunc: np.ufunc, term: Term, *columns: Column) -> Array:
         """Reduce `term(*columns)` over each group."""
         parts = self.in_pieces(lambda at, *rows: ufunc.reduceat(term(*rows), at[:-1]), *columns)
-        return parts[0] if len(parts) == 1 else ufunc.reduce(np.concatenate(parts), keepdims=True)
+        with np.errstate(all="ignore"):
+            return parts[0] if len(parts) == 1 else ufunc.reduce(np.hstack(parts), keepdims=True)
 
     def sum(self, term: Term, *columns: Column) -> Array:
         return self.reduce(np.add, term, *columns)  # NumPy sums pairwise
@@ -124,7 +126,7 @@ class Groups(Grouped):
 
     def having(self, **columns: Column | None) -> Self:
         whole: dict[str, Any] = {k: x if x is None else stored(x) for k, x in columns.items()}
-        return replace(self, **whole)
+        return self._knowing(replace(self, **whole), columns)
 
     def in_runs(self) -> Self:
         return self

@@ -3,10 +3,10 @@
 Sums and extremes need no more than that. Other solvers first have the rows moved into runs.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -49,6 +49,12 @@ class Scattered(Grouped):
     y: Column
     w: Column | None = None
     c: Column | None = None
+
+    _DEPENDS: ClassVar[Mapping[str, set[str]]] = {
+        **Grouped._DEPENDS,
+        "runs": set(),
+        "_moments": {"y", "w"},
+    }
 
     def __len__(self) -> int:
         return self.count
@@ -107,7 +113,7 @@ class Scattered(Grouped):
 
     def having(self, **columns: Column | None) -> Self:
         given: dict[str, Any] = columns
-        return replace(self, **given)
+        return self._knowing(replace(self, **given), columns)
 
     @cached_property
     def runs(self) -> "Runs":
@@ -148,6 +154,8 @@ class Runs:
         return [None if column is None else self._arranged(column) for column in columns]
 
     def _arranged(self, column: Column) -> Array:
+        if len(self.offsets) == 2:
+            return stored(column)
         result = scratch(len(self._codes), column[:0].dtype)
 
         def move(index: int) -> None:

@@ -29,8 +29,8 @@ def find(values: pl.Series, labels: pl.Series) -> Array:
 
 
 def _alike(a: pl.Series, b: pl.Series) -> tuple[pl.Series, pl.Series]:
-    if a.dtype not in TEXT:
-        return (a, b) if b.dtype not in TEXT else _alike(b, a)[::-1]
+    if not isinstance(a.dtype, TEXT):
+        return (a, b) if not isinstance(b.dtype, TEXT) else _alike(b, a)[::-1]
     text = a.cast(pl.String)
     if b.dtype.is_float():
         return text.cast(b.dtype, strict=False), b

@@ -83,6 +83,12 @@ def check(loss: Loss, role: str, values: Column) -> None:
         threads.in_threads(check_piece, pieces(0, len(values)))
 
 
+def laid_out(loss: Loss, groups: Grouped) -> Grouped:
+    """The groups as the loss's solver needs them. Runs leave out the empty ones."""
+    by_sums = isinstance(defined(loss).solver, Summarising) and groups.c is None
+    return groups if by_sums else groups.in_runs()
+
+
 def _solve(
     loss: Loss,
     groups: Grouped,
@@ -101,19 +107,12 @@ def _solve(
             finite &= ~np.isnan(block.extent(block.c)[0])
         return block.solve_some(finite, lambda rows: work(solver.seen(rows)), width)
 
-    by_sums = (
-        not solver.trims if predicted else isinstance(solver, Summarising) and groups.c is None
-    )
-    laid_out = groups if by_sums else groups.in_runs()
-    if not len(laid_out):
+    rows = groups if predicted and not solver.trims else laid_out(loss, groups)
+    if not len(rows):
         return [np.full(len(groups), np.nan)] * width
     with threads.alone(solver.calls_polars):
-        results = laid_out.solve(on_block)
-    return (
-        results
-        if len(laid_out) == len(groups)
-        else [expanded(x, groups.sizes > 0) for x in results]
-    )
+        results = rows.solve(on_block)
+    return results if len(rows) == len(groups) else [expanded(x, groups.sizes > 0) for x in results]
 
 
 def _optimum(definition: OfNumbers, groups: Grouped) -> tuple[Array, Array]:

@@ -1,0 +1,162 @@
+"""A fitted baseline: the constants of every level, and nothing else."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+
+import numpy as np
+import polars as pl
+
+from polars_const import plan
+from polars_const.baselines import saving
+from polars_const.baselines.binning import as_numbers
+from polars_const.baselines.key_types import common_type
+from polars_const.baselines.rows import FittedKey, check_finite
+from polars_const.catalogue import Loss
+from polars_const.frames import Data, pick, with_key_names
+from polars_const.groups.columns import Array
+from polars_const.groups.keys import key_name
+from polars_const.groups.reading import batches
+from polars_const.solvers import labels, numeric
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """Constants per group, from `fit` or `load`. It holds no rows, and never reads its source.
+
+    Attributes:
+        loss: The loss that the constants are best for.
+        prior: The prior in use, also where it was chosen.
+        by: The keys: column names, or fitted bins.
+        offset: The column of offsets, if the constants are intercepts.
+    """
+
+    loss: Loss
+    prior: float
+    by: tuple[FittedKey, ...]
+    offset: str | None
+    # Level d has the first d keys, `rows`, `weight`, `constant` and `score`.
+    _levels: tuple[pl.DataFrame, ...] = field(repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Baseline)
+            and self._settings == other._settings
+            and all(map(pl.DataFrame.equals, self._levels, other._levels))
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._settings)
+
+    @property
+    def _settings(self) -> saving.Settings:
+        return saving.Settings(self.loss, self.prior, self.by, self.offset)
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row per group, in key order: the keys, `rows`, `weight`, `constant` and its `score`."""
+        names = {key_name(index): str(key) for index, key in enumerate(self.by)}
+        return with_key_names(self._levels[-1], names)
+
+    def predict(self, data: Data, *, raw: bool = False) -> pl.Series:
+        """Each row's constant, in row order. An unseen group takes its nearest known parent's.
+
+        With an offset, it is the inverse link of the row's offset plus its intercept.
+
+        Args:
+            data: A table with the key columns, and the offset if there is one.
+            raw: Give the link scale, offset included, as `init_score` and `base_margin` take it.
+        """
+        if raw:
+            plan.check_link(self.loss, "raw prediction", offset=False)
+        columns = {key_name(index): str(key) for index, key in enumerate(self.by)}
+        frame = pick(data, columns | ({} if self.offset is None else {"offset": self.offset}))
+        parts = batches(frame, isinstance(data, pl.LazyFrame))
+        return pl.concat(self._predict(batch, raw) for batch in parts).alias("constant")
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one Parquet file, which `const.load` reads and Polars and DuckDB can query."""
+        saving.write(path, self._settings, self._levels)
+
+    @cached_property
+    def constants(self) -> pl.Series:
+        """The constants of all levels, from the global one down, as `locate` numbers them."""
+        return pl.concat([level["constant"] for level in self._levels], rechunk=True)
+
+    def locate(self, keys: Sequence[pl.Series], height: int) -> tuple[Array, Array]:
+        """For each row of keys, the place of its constant, and how many of its keys were known."""
+        if height and not self._levels[0]["rows"].item():
+            raise ValueError(f"{self.loss.name}: no rows to fit a constant on")
+        casts = [
+            common_type(str(key), self._levels[-1][key_name(index)], keys[index])
+            for index, key in enumerate(self.by)
+        ]
+        names = [key_name(index) for index in range(len(keys))]
+        given = (cast(key).alias(name) for cast, key, name in zip(casts, keys, names, strict=True))
+        strays = pl.DataFrame([*given]).with_row_index("row")
+        place, known = np.zeros(height, np.uint32), np.zeros(height, np.uint16)
+        for depth in range(len(keys), 0, -1):
+            if strays.is_empty():
+                break
+            level, on = self._levels[depth], names[:depth]
+            groups = level.with_columns(
+                cast(level[name]) for cast, name in zip(casts, on, strict=False)
+            )
+            start = sum(map(len, self._levels[:depth]))
+            groups = groups.select(*on, "rows").with_row_index("place", start)
+            found = strays.select("row", *on).join(groups, on, nulls_equal=True)
+            row, at = found.filter(found["rows"] > 0).select("row", "place")
+            place[row.to_numpy()], known[row.to_numpy()] = at.to_numpy(), depth
+            strays = (
+                strays.clear()
+                if len(row) == len(strays)
+                else strays.filter(known[strays["row"].to_numpy()] == 0)
+            )
+        return place, known
+
+    def example_key(self) -> object:
+        """A value of the broadest key that has a constant."""
+        return self._levels[1].filter(pl.col("rows") > 0)[key_name(0)][0]
+
+    def _predict(self, batch: pl.DataFrame, raw: bool) -> pl.Series:
+        keys = [_as_key(key, batch[key_name(index)]) for index, key in enumerate(self.by)]
+        constants = self.constants.gather(self.locate(keys, len(batch))[0])
+        if self.offset is not None:
+            total = constants.to_numpy() + self._offsets(batch["offset"])
+            return pl.Series(total if raw else numeric.link_of(self.loss).inverse(total))
+        if not raw or constants.dtype.is_temporal():
+            return constants
+        if self.loss.definition.on_labels:
+            return labels.centred_logs(constants)
+        return pl.Series(numeric.link_of(self.loss).apply(constants.to_numpy()))
+
+    def _offsets(self, column: pl.Series) -> Array:
+        plan.check_types(self.loss, {"y": pl.Float64(), "offset": column.dtype})
+        if column.has_nulls():
+            raise self.loss.error(f"every row to predict needs an offset, {self.offset!r}", "null")
+        offsets = column.cast(pl.Float64).to_numpy()
+        check_finite(self.loss, offsets)
+        return offsets
+
+
+def _as_key(key: FittedKey, column: pl.Series) -> pl.Series:
+    if isinstance(key, str):
+        return column
+    codes, ranges = key.coded(column.dtype, as_numbers(key.column, column))
+    return ranges.gather(codes)
+
+
+def load(path: str | PathLike[str]) -> Baseline:
+    """Read a `Baseline` that `save` wrote. No code runs, and an unknown format is refused.
+
+    >>> import pathlib, tempfile
+    >>> import polars_const as const
+    >>> base = const.fit(pl.DataFrame({"y": [1, 2, 9]}), "y", "mae")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     base.save(path := pathlib.Path(folder, "base.parquet"))
+    ...     load(path) == base
+    True
+    """
+    settings, levels = saving.read(path)
+    return Baseline(*settings, levels)

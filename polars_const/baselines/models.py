@@ -1,0 +1,197 @@
+"""The predictions that a report judges: columns, arrays, or class probabilities."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from polars_const import frames, plan, rules, temporal
+from polars_const.baselines.optima import Losses, listed_losses
+from polars_const.baselines.rows import Names, Rows, listed_names, partial_mask
+from polars_const.catalogue import Loss, Params, Target
+from polars_const.frames import Data
+from polars_const.groups.codes import encode
+from polars_const.groups.columns import Array, expanded
+from polars_const.solvers import labels, matching
+from polars_const.solvers.label_solvers import Mode
+
+# A column or several, or a model's name and its values: a column, an array, or with `classes` a
+# matrix or a list of columns.
+Pred: TypeAlias = Names | Mapping[str, Any]
+
+
+class Entry(NamedTuple):
+    """One prediction under one loss. `slot` names its array."""
+
+    loss: Loss
+    name: str
+    slot: str
+
+    @property
+    def present(self) -> str:
+        return f"{self.slot} present"
+
+    def mask(self, rows: Rows) -> Array | None:
+        """The rows that have this prediction, or None if all do."""
+        return partial_mask(rows.table.arrays.get(self.present))
+
+
+def listed_models(pred: Pred) -> dict[str, Any]:
+    if not isinstance(pred, Mapping):
+        if np.ndim(pred) and not isinstance(pred, list | tuple):  # type: ignore[arg-type]
+            raise ValueError('pred must be column names; give an array as {"my model": values}')
+        return {name: name for name in listed_names("pred", pred)}
+    if not all(isinstance(name, str) for name in pred):
+        raise ValueError(f"pred must map each model's name to its values, got {[*pred]!r}")
+    return dict(pred)
+
+
+def paired(loss: Losses, params: Params, models: Sequence[str]) -> dict[Loss, list[str]]:
+    """The models to judge under each loss: all of them, unless a list of q pairs them off."""
+    if not models or not np.ndim(q := params.get("q")):  # type: ignore[arg-type]
+        return {each: [*models] for each in listed_losses(loss, params)}
+    assert isinstance(q, Iterable)
+    if len(levels := [*q]) != len(models):
+        raise ValueError(
+            f"a list of q pairs with pred, but there are {len(levels)} and {len(models)}"
+        )
+    judged: dict[Loss, list[str]] = {}
+    for level, model in zip(levels, models, strict=True):
+        for each in listed_losses(loss, params | {"q": level}):
+            judged.setdefault(each, []).append(model)
+    return judged
+
+
+@dataclass
+class Predictions:
+    """Reads predictions beside the rows. A label loss keeps each row's loss in their place."""
+
+    classes: Sequence[Any] | None
+    columns: dict[str, str] = field(default_factory=dict)
+    _given: dict[str, pl.Series] = field(default_factory=dict)
+    _indexes: dict[str, Any] = field(default_factory=dict)
+    _entries: dict[Entry, tuple[str, pl.Expr]] = field(default_factory=dict)
+    _unnamed: dict[Entry, list[Any] | None] = field(default_factory=dict)
+    _by_class: bool = False
+
+    def add(self, loss: Loss, role: str, name: str, values: Any) -> Entry:
+        """Note a prediction that is to be read."""
+        listed = isinstance(values, list | tuple) and all(isinstance(x, str) for x in values)
+        if isinstance(values, str):
+            expression = self._column(values)
+        elif listed and self.classes is not None and len(values) == len(self.classes):
+            expression = self._of_classes(loss, name, [*map(self._column, values)])
+        elif np.ndim(values) == 2 or isinstance(values, pl.DataFrame):
+            each = [self._array(name, column, values) for column in np.asarray(values).T]
+            expression = self._of_classes(loss, name, each)
+        else:
+            expression = self._array(name, values, values)
+        entry = Entry(loss, name, f"prediction {len(self._entries)}")
+        self._entries[entry] = role, expression
+        return entry
+
+    def _column(self, name: str) -> pl.Expr:
+        slot = next(
+            (k for k, v in self.columns.items() if v == name), f"column {len(self.columns)}"
+        )
+        self.columns[slot] = name
+        return pl.col(slot)
+
+    def _array(self, name: str, values: Any, whole: Any) -> pl.Expr:
+        if not isinstance(values, pl.Series) and np.ndim(values) != 1:
+            raise ValueError(
+                f"pred {name!r} must be a column, an array or a matrix, got {values!r}"
+            )
+        slot = f"given {len(self._given)}"
+        self._given[slot] = frames.series(values).alias(name)
+        if hasattr(whole, "iloc"):
+            self._indexes[name] = whole.index
+        return pl.col(slot)
+
+    def _of_classes(self, loss: Loss, name: str, chances: Sequence[pl.Expr]) -> pl.Expr:
+        """What the loss takes of a probability for each class."""
+        self._by_class = True
+        if self.classes is None or len(self.classes) != len(chances):
+            raise ValueError(
+                f"pred {name!r} has {len(chances)} columns, so classes must name each, "
+                "as a model's classes_ does"
+            )
+        classes = frames.series(self.classes)
+        if classes.n_unique() < len(classes) or classes.has_nulls():
+            raise ValueError(f"classes must be distinct labels, got {classes.to_list()}")
+        if loss.definition.y_domain == rules.UNIT:
+            if set(classes) != {0, 1}:
+                rule = "classes must be 0 and 1 (for other labels, use cross_entropy)"
+                raise loss.error(rule, classes.to_list())
+            return chances[classes.to_list().index(1)]
+        if isinstance(loss.definition.solver, Mode):
+            likeliest = pl.lit(classes).gather(pl.concat_list(chances).list.arg_max())
+            complete = pl.all_horizontal(x.fill_nan(None).is_not_null() for x in chances)
+            return pl.when(complete).then(likeliest)
+        return pl.struct(
+            x.alias(text) for x, text in zip(chances, classes.cast(pl.String), strict=True)
+        )
+
+    def attach(self, data: Data, frame: pl.LazyFrame) -> pl.LazyFrame:
+        if self.classes is not None and not self._by_class:
+            raise ValueError(
+                'classes goes with a matrix or a column per class: pred={"my model": values}'
+            )
+        height = frame.select(pl.len()).collect().item() if self._given else 0
+        for values in self._given.values():
+            if len(values) != height:
+                raise ValueError(
+                    f"pred {values.name!r} has {len(values):,} values for {height:,} rows"
+                )
+        for name, index in self._indexes.items():
+            ours = data.index if hasattr(data, "iloc") else index
+            if not (index.equals(ours) or index.equals(type(index)(range(height)))):
+                raise ValueError(f"pred {name!r} and the data have different indexes; align them")
+        frame = frame.with_columns(values.alias(slot) for slot, values in self._given.items())
+        frame = frame.with_columns(x.alias(entry.slot) for entry, (_, x) in self._entries.items())
+        schema = frame.collect_schema()
+        for entry, (role, _) in self._entries.items():
+            plan.check_types(entry.loss, {"y": schema["y"], role: schema[entry.slot]})
+        return frame
+
+    def convert(self, batch: pl.DataFrame, used: pl.Series | None) -> dict[str, Array | None]:
+        found: dict[str, Array | None] = {}
+        for entry, (role, _) in self._entries.items():
+            y, pred = batch["y"], batch[entry.slot]
+            present = rules.counted(entry.loss.name, [pred], None)
+            found[entry.present] = None if present is None else present.to_numpy()
+            if entry.loss.definition.on_labels:
+                both = [mask for mask in (used, present) if mask is not None]
+                rows = both[0] & both[-1] if both else pl.repeat(True, len(y), eager=True)
+                losses = self._row_losses(entry, role, y.filter(rows), pred.filter(rows))
+                found[entry.slot] = expanded(losses, rows.to_numpy())
+            elif temporal.kind(y.dtype):
+                found[entry.slot] = temporal.gap(y, pred)
+            else:
+                found[entry.slot] = pred.cast(pl.Float64).to_numpy()
+        return found
+
+    def _row_losses(self, entry: Entry, role: str, y: pl.Series, pred: pl.Series) -> Array:
+        if not len(y):
+            return np.empty(0)
+        if entry.loss.definition.target is Target.SHARES and self._unnamed.get(entry, True):
+            struct = isinstance(pred.dtype, pl.Struct)
+            names = (
+                pl.Series(pred.struct.fields)
+                if struct
+                else pred.map.keys().explode(empty_as_null=False).unique()
+            )
+            named = (matching.find(encode(y)[1], names) < len(names)).any()
+            self._unnamed[entry] = None if named else [names.head(3).to_list(), y[0]]
+        return labels.defined(entry.loss).solver.row_losses(entry.loss.name, role, y, pred)
+
+    def check_named(self) -> None:
+        """Once all rows are read: refuse probabilities that name none of their labels."""
+        for entry, shown in self._unnamed.items():
+            if shown:
+                rule = f"the probabilities of {entry.name!r} must name the labels; give classes"
+                raise entry.loss.error(
+                    rule, f"names such as {shown[0]} for labels such as {shown[1]!r}"
+                )
