@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from polars_const.baselines.verdict import Verdict, verdict
     from polars_const.catalogue import Loss, convex, loss, losses
     from polars_const.macros import register
-    from polars_const.trees import initial_estimator, leaves
+    from polars_const.trees import initial_estimator, leaves, refit
     from polars_const.verbs import best, intercept, interval, score, skill
 
 __all__ = [
@@ -46,6 +46,7 @@ __all__ = [
     "losses",
     "out_of_fold",
     "rank_keys",
+    "refit",
     "register",
     "report",
     "score",
@@ -69,7 +70,7 @@ _MODULES = {
     "baselines.verdict": ("Verdict", "verdict"),
     "catalogue": ("Loss", "convex", "loss", "losses"),
     "macros": ("register",),
-    "trees": ("initial_estimator", "leaves"),
+    "trees": ("initial_estimator", "leaves", "refit"),
     "verbs": ("best", "intercept", "interval", "score", "skill"),
 }
 

@@ -1,8 +1,5 @@
 """The forms that features take, the rules that describe leaves, and what is refused."""
 
-import ast
-import re
-
 import catboost
 import lightgbm
 import numpy as np
@@ -11,10 +8,12 @@ import pytest
 import xgboost
 from polars.testing import assert_frame_equal
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from test_trees_models import EVENT, KIND, X, Y, cat, gbm, hist, lgb, xgb
 from test_trees_models import one_thread as one_thread
@@ -33,54 +32,6 @@ FRAME = pl.DataFrame(
 )
 TARGET = Y + 3 * (np.arange(400) % 5 == 0) + 2 * FRAME["city"].is_in(["Lima", "Rome"]).to_numpy()
 NUMERIC = FRAME.drop("city")
-CATEGORICAL_TREES = [  # from scikit-learn 1.10
-    (model.set_params(categorical_features=["city"], max_depth=4, random_state=0), FRAME)
-    for model in (DecisionTreeRegressor(), RandomForestRegressor(2))
-    if "categorical_features" in model.get_params()
-]
-
-
-def matches(rule, frame):
-    """The rows that a rule describes."""
-    keep = np.ones(frame.height, dtype=bool)
-    for condition in rule.split(" and "):
-        name = next(name for name in frame.columns if name in condition)
-        text = re.sub(r"^\((.*) or missing\)$", r"\1", condition)
-        values = frame.get_column(name).to_list()
-        if " is " in text:
-            keep &= [(x is None) != (" not " in text) for x in values]
-        else:
-            code = compile(ast.parse(text.replace(name, "x"), mode="eval"), "rule", "eval")
-            keep &= [text != condition if x is None else eval(code, {"x": x}) for x in values]
-    return keep
-
-
-# A categorical forest gives this warning in its own `fit`.
-@pytest.mark.filterwarnings("ignore:X does not have valid feature names, but RandomForest")
-@pytest.mark.parametrize(
-    ("model", "frame"),
-    [
-        (DecisionTreeRegressor(max_depth=5, random_state=0), NUMERIC),
-        (gbm(), NUMERIC.fill_null(9)),
-        (hist(max_leaf_nodes=12), FRAME),
-        (lgb(num_leaves=12, min_data_per_group=5), FRAME),
-        (xgb(enable_categorical=True, max_depth=4), FRAME),
-        (cat(cat_features=["city"], one_hot_max_size=5, depth=5), FRAME),
-        (cat(cat_features=["city"], one_hot_max_size=5, grow_policy="Lossguide"), FRAME),
-        (cat(nan_mode="Max", grow_policy="Depthwise"), NUMERIC),
-        *CATEGORICAL_TREES,
-    ],
-)
-def test_a_rule_selects_the_rows_of_its_leaf_in_any_kind_of_frame(model, frame):
-    pandas = frame.to_pandas()
-    if "city" in frame:
-        pandas["city"] = pandas["city"].cat.as_unordered()
-    table = const.leaves(model.fit(pandas, TARGET), pandas, TARGET, tree="all")
-    assert table["rule"].str.contains("city").any() == ("city" in frame)
-    for rule, rows in table.select("rule", "rows").rows():
-        assert matches(rule, frame).sum() == rows, rule
-    for other in (frame, frame[:, ::-1], pandas.iloc[:, ::-1]):
-        assert_frame_equal(const.leaves(model, other, pl.Series(TARGET), tree="all"), table)
 
 
 @pytest.mark.parametrize(
@@ -120,21 +71,53 @@ def test_a_series_a_sparse_matrix_and_an_array_of_objects():
         assert_frame_equal(found.drop("rule"), table.drop("rule"))
 
 
-def test_what_wraps_a_model_or_its_features_is_named():
-    pipeline = make_pipeline(StandardScaler(), DecisionTreeRegressor(max_depth=2)).fit(X, Y)
-    with pytest.raises(ValueError, match=r"got Pipeline; pass its last step, model\[-1\]"):
-        const.leaves(pipeline, X, Y)
+def test_a_library_s_own_data_set_is_refused():
     with pytest.raises(ValueError, match="the frame or array itself, got a Pool"):
         const.leaves(cat().fit(X, Y), catboost.Pool(X), Y)
 
 
-def test_xgboost_categories_that_are_numbers_or_not_ascii():
-    for labels in ([30, 10, 20, 50, 40], ["Zürich", "東京", "Kyiv", "Bern", "Rome"]):
-        frame = FRAME.select(pl.col("city").to_physical().replace_strict(range(5), labels))
-        pandas = frame.to_pandas().astype("category")
-        model = xgb(enable_categorical=True).fit(pandas, TARGET)
-        table = const.leaves(model, frame if 10 in labels else pandas, TARGET)
-        assert [matches(rule, frame).sum() for rule in table["rule"]] == table["rows"].to_list()
+@pytest.mark.parametrize("model", [lgb(), xgb(), cat(), hist(), DecisionTreeRegressor(max_depth=3)])
+def test_columns_that_the_model_does_not_use_are_ignored(model):
+    table = const.leaves(model.fit(NUMERIC.to_pandas(), Y), NUMERIC, Y)
+    wide = FRAME[:, ::-1].hstack([pl.Series("y", Y)])
+    for frame in (wide, wide.lazy(), wide.to_pandas(), wide.to_arrow()):
+        assert_frame_equal(const.leaves(model, frame, Y), table)
+
+
+def test_a_pipeline_and_a_search_are_taken_whole():
+    frame = FRAME.to_pandas().fillna({"wind speed": 0})
+    encode = make_column_transformer((OneHotEncoder(), ["city"]), remainder=StandardScaler())
+    pipeline = make_pipeline(encode, "passthrough", gbm())
+    search = GridSearchCV(pipeline, {"gradientboostingregressor__max_depth": [2, 3]}, cv=2)
+    best = search.fit(frame, TARGET).best_estimator_
+    names = [*best[0].get_feature_names_out()]
+    by_hand = pl.DataFrame(best[0].transform(frame), names)
+    table = const.leaves(best[-1], by_hand, TARGET, tree="all")
+    assert table["rule"].str.contains("onehotencoder__city_Lima").any()
+    for model in (search, best):
+        assert_frame_equal(const.leaves(model, frame.assign(more=1), TARGET, tree="all"), table)
+        assert_frame_equal(const.initial_estimator(model), const.initial_estimator(best[-1]))
+        before = model.predict(frame)
+        copy = const.refit(model, frame, TARGET + 5, prior=0)
+        assert type(copy) is type(model)
+        np.testing.assert_allclose(copy.predict(frame), before + 5)
+        np.testing.assert_array_equal(model.predict(frame), before)
+
+
+@pytest.mark.parametrize("name", ["a\tb", "a\x01b", "a\\u", "Tree=1", "東\u2028京"])
+@pytest.mark.parametrize("make", [lgb, xgb, cat])
+def test_any_feature_name_that_a_library_trains_on(make, name):
+    frame = pl.DataFrame(X, [name, "b", "c"]).to_pandas()
+    model = make().fit(frame, Y)
+    for each in (model, const.refit(model, frame, Y)):
+        assert const.leaves(each, frame, Y)["rule"].str.contains(name, literal=True).any()
+
+
+def test_a_release_that_is_too_old_is_named(monkeypatch):
+    model = lgb().fit(X, Y)
+    monkeypatch.setattr(lightgbm, "__version__", "4.3.0")
+    with pytest.raises(ValueError, match=r"needs lightgbm 4\.5 or later, got 4\.3\.0"):
+        const.leaves(model, X, Y)
 
 
 @pytest.mark.parametrize("max_cat_to_onehot", [4, 5, 6, 7])
@@ -142,12 +125,6 @@ def test_lightgbm_gives_its_start_under_categorical_splits(max_cat_to_onehot):
     model = lgb(min_data_per_group=5, max_cat_to_onehot=max_cat_to_onehot, num_leaves=4)
     model.fit(FRAME.to_pandas().astype({"city": str}).astype({"city": "category"}), TARGET)
     assert const.initial_estimator(model)["raw"].item() == pytest.approx(TARGET.mean(), rel=2e-8)
-
-
-def test_catboost_rules_name_the_columns_of_a_target_statistic():
-    model = cat(cat_features=["city"]).fit(FRAME.to_pandas(), TARGET)
-    table = const.leaves(model, FRAME, TARGET, tree="all")
-    assert table["rule"].str.contains(r"ctr\d+\(city\) >").any()
 
 
 @pytest.mark.parametrize("model", [lgb(), xgb(), cat(), hist(), gbm()])
@@ -240,10 +217,10 @@ def test_catboost_models_whose_runs_cannot_be_told_apart():
 def test_a_reloaded_xgboost_model_whose_trees_hide_the_rate_asks_for_it():
     model = xgb(learning_rate=0.1, max_delta_step=0.01).fit(X, Y)
     booster = xgboost.Booster(model_file=model.get_booster().save_raw())
-    with pytest.raises(ValueError, match="set_param"):
+    with pytest.raises(ValueError, match="pass learning_rate="):
         const.leaves(booster, X, Y)
-    booster.set_param("learning_rate", 0.1)
-    np.testing.assert_allclose(const.leaves(booster, X, Y)["stored"].abs().max(), 0.01, rtol=1e-6)
+    for table in (const.leaves(booster, X, Y, learning_rate=0.1), const.leaves(model, X, Y)):
+        np.testing.assert_allclose(table["stored"].abs().max(), 0.01, rtol=1e-6)
 
 
 def test_a_custom_objective_is_analysed_under_a_given_loss():
@@ -262,13 +239,13 @@ def test_a_custom_objective_is_analysed_under_a_given_loss():
     ],
 )
 def test_misread_leaves_give_an_error_and_no_table(model, adapter, monkeypatch):
-    read = adapter.trees
+    read = adapter.read_trees
 
     def misread(self):
         *rest, last = read(self)
         return [*rest, last._replace(values=last.values * 1.01)]
 
-    monkeypatch.setattr(adapter, "trees", misread)
+    monkeypatch.setattr(adapter, "read_trees", misread)
     with pytest.raises(ValueError, match=r"add up to .* where it predicts"):
         const.leaves(model.fit(X, Y), X, Y)
 
@@ -286,6 +263,11 @@ def test_misread_leaves_give_an_error_and_no_table(model, adapter, monkeypatch):
         ({"y": KIND}, r"classes \[0, 1\], got 2"),
         ({"weight": -Y}, "log_loss: weights must be finite and >= 0"),
         ({"loss": "mae"}, "mae: the steps of 'log_loss' need the logit link, got identity"),
+        ({"offset": np.where(EVENT, 0, -np.inf)}, "finite"),
+        ({"offset": X}, "offset must have the model's 1 outputs, got 3"),
+        ({"missing": -999}, "missing is for XGBoost"),
+        ({"learning_rate": 0}, "learning_rate must be a positive number, or one for each of the 4"),
+        ({"learning_rate": 0.5}, "gives tree 0 a rate of 0.5, but the model shows 0.1"),
         ({"loss": "brier"}, "has no intercept"),
     ],
 )

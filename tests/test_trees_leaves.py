@@ -228,6 +228,7 @@ def first_steps(rate, y, rows=slice(None), **params):
         (Y, {"objective": "l1"}),
         (Y, {"monotone_constraints": [1, 1, -1]}),
         (Y, {"boost_from_average": False}),
+        (Y, {"path_smooth": 30}),
         (EVENT, {}),
         (KIND, {}),
     ],
@@ -241,7 +242,6 @@ def test_lightgbm_steps_do_not_depend_on_the_rate_of_the_first_round(y, params):
     "params",
     [
         {"rows": slice(300)},
-        {"path_smooth": 30},
         {"objective": "huber"},
         {"subsample": 0.5, "subsample_freq": 1},
     ],
@@ -305,11 +305,11 @@ def test_the_columns_and_a_leaf_with_no_rows():
     table = const.leaves(model, [[0], [0], [1], [1]], [3, 5, None, 7], weight=[1, 1, 1, 0])
     assert table.columns == [
         *("tree", "leaf", "rule", "rows", "weight", "stored", "best"),
-        *("score_stored", "score_best", "regret"),
+        *("score_stored", "score_best", "regret", "matches_training"),
     ]
     assert table.rows() == [
-        (0, 1, "x0 <= 0.5", 2, 2, 2, 4, 5, 1, 4),
-        (0, 2, "x0 > 0.5", 0, 0, 10, None, None, None, None),
+        (0, 1, "x0 <= 0.5", 2, 2, 2, 4, 5, 1, 4, False),
+        (0, 2, "x0 > 0.5", 0, 0, 10, None, None, None, None, False),
     ]
 
 
@@ -331,7 +331,8 @@ def test_a_pure_leaf_has_an_infinite_best_step():
 @pytest.mark.parametrize("model", [lgb(), xgb(), cat(), hist(), ExtraTreesRegressor(4, **SMALL)])
 def test_the_choice_of_trees_and_the_size_of_blocks_change_nothing(model, monkeypatch):
     whole = const.leaves(model.fit(X, Y), X, Y, tree="all")
-    monkeypatch.setattr("polars_const.trees.inputs.BLOCK_IDS", 1)
+    monkeypatch.setattr("polars_const.trees.inputs.HELD_IDS", 1)
+    monkeypatch.setattr("polars_const.trees.inputs.CALL_IDS", 150)
     assert_frame_equal(
         const.leaves(model, X, Y, tree=[3, 1]), whole.filter(pl.col("tree") % 2 == 1)
     )

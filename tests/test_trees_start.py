@@ -157,7 +157,7 @@ def test_the_best_start_is_that_of_the_loss_the_library_uses(model, labels, best
 def test_the_whole_row():
     model = cat(CatBoostClassifier).fit(x, b)
     entropy = -0.3 * np.log(0.3) - 0.7 * np.log(0.7)
-    alone = {"library": "CatBoost", "loss": "log_loss", "output": "0", "raw": 0, "value": 0.5}
+    alone = {"library": "CatBoost", "loss": "log_loss", "output": "1", "raw": 0, "value": 0.5}
     compared = {"best_raw": logit(0.3), "best": 0.3, "excess": np.log(2) / entropy - 1}
     assert const.initial_estimator(model).to_dicts() == [alone]
     assert const.initial_estimator(model, y=b).to_dicts() == [pytest.approx(alone | compared)]
@@ -213,7 +213,7 @@ def test_lightgbm_gives_its_start_without_labels(params):
 def test_lightgbm_otherwise_needs_its_own_training_labels(params):
     model = lgb(**params).fit(X, Y, sample_weight=W)
     for labels, weight in ((None, None), (Y[:300], W[:300]), (Y, None), (Y * 1.01, W), (-Y, W)):
-        with pytest.raises(ValueError, match="pass the y and weight that it was trained on"):
+        with pytest.raises(ValueError, match=r"pass the (y and )?weight|y must be >= 0"):
             const.initial_estimator(model, y=labels, weight=weight)
     table = const.initial_estimator(model, y=Y, weight=W)
     assert table["value"].item() == pytest.approx(np.average(Y, weights=W), rel=1e-12)

@@ -1,21 +1,41 @@
 """The constants inside tree models: the start value and the leaves, beside the best ones."""
 
-from typing import Any
+import copy
+from typing import TypeVar
 
 import polars as pl
 
-from polars_const.catalogue import Loss
+from polars_const.catalogue import LossLike
+from polars_const.trees import inputs, leaf_table, refitting, start_table
+from polars_const.trees.labels import Values
+from polars_const.trees.leaf_table import Trees
+from polars_const.trees.model import Fitted, Matrix
+from polars_const.trees.rates import Rates
+from polars_const.trees.targets import Goal
+
+Kind = TypeVar("Kind")
 
 
-def initial_estimator(model: Any, X: Any = None, y: Any = None, weight: Any = None) -> pl.DataFrame:
+def initial_estimator(
+    model: Fitted,
+    X: Matrix | None = None,
+    y: Values | None = None,
+    weight: Values | None = None,
+    *,
+    offset: Values | None = None,
+    missing: float | None = None,
+) -> pl.DataFrame:
     """The constant that a model starts from: a row for each output.
 
     Args:
-        model: A fitted tree model of scikit-learn, LightGBM, XGBoost or CatBoost. A plain tree
-            starts from its root, and a forest from the mean of its roots.
+        model: A fitted tree model of scikit-learn, LightGBM, XGBoost or CatBoost, or a pipeline or
+            search that ends in one. A plain tree starts from its root, and a forest from the mean
+            of its roots.
         X: Features. If given, the start value and the leaves must rebuild the model's predictions.
         y: Labels. Some LightGBM models need those that they were trained on.
         weight: Row weights.
+        offset: Each row's `init_score`, `base_margin` or `baseline`.
+        missing: The number that stands for a missing value, for a native XGBoost booster.
 
     Returns:
         `library`, `loss`, `output`, `raw` (on the link scale) and `value`. With `y`, also
@@ -27,34 +47,45 @@ def initial_estimator(model: Any, X: Any = None, y: Any = None, weight: Any = No
     >>> initial_estimator(model, y=y).select("value", "best", "excess").cast(pl.Float32).row(0)
     (6.0, 10.0, 0.5)
     """
-    from polars_const.trees import inputs, start_table  # these load NumPy
-
-    return start_table.build(inputs.read(model), X, y, weight)
+    if y is None and not (weight is None and offset is None):
+        raise ValueError(f"{'offset' if weight is None else 'weight'} needs y")
+    last, steps = inputs.inside(model)
+    read = inputs.read(last, missing)
+    taken = None if X is None else inputs.features(read, steps, X).taken
+    goal = None if y is None else Goal(read, taken, y, None, weight, offset)
+    return start_table.build(read, goal, offset is not None)
 
 
 def leaves(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: Fitted,
+    X: Matrix,
+    y: Values,
     *,
-    tree: int | list[int] | str = 0,
-    loss: str | Loss | None = None,
-    weight: Any = None,
+    tree: Trees = 0,
+    loss: LossLike | None = None,
+    weight: Values | None = None,
+    offset: Values | None = None,
+    missing: float | None = None,
+    learning_rate: Rates | None = None,
 ) -> pl.DataFrame:
     """Each leaf's stored value beside the best constant for the rows that reach it.
 
     Args:
-        model: A fitted tree model of scikit-learn, LightGBM, XGBoost or CatBoost.
-        X: Features, as a Polars frame, a pandas frame or a NumPy array.
+        model: A fitted tree model of scikit-learn, LightGBM, XGBoost or CatBoost, or a pipeline or
+            search that ends in one.
+        X: Features, as a Polars frame, a pandas frame, a NumPy array or a sparse matrix.
         y: Labels.
         tree: The number of a tree, a list of them, or "all".
         loss: The loss to judge the leaves by, in place of the model's own.
         weight: Row weights.
+        offset: Each row's `init_score`, `base_margin` or `baseline`.
+        missing: The number that stands for a missing value, for a native XGBoost booster.
+        learning_rate: Where the model does not keep it: a number, or one for each round.
 
     Returns:
         `tree`, `output` (if there are several), `leaf`, `rule`, `rows`, `weight`, `stored`, `best`,
-        `score_stored`, `score_best` and `regret`. In a boosted model, `stored` and `best` are
-        steps from the earlier rounds' raw prediction, before the learning rate.
+        `score_stored`, `score_best`, `regret` and `matches_training`. In a boosted model, `stored`
+        and `best` are steps from the earlier rounds' raw prediction, before the learning rate.
 
     >>> from sklearn.tree import DecisionTreeRegressor
     >>> X, y = [[0], [0], [0], [1]], [1, 2, 9, 50]
@@ -62,6 +93,49 @@ def leaves(
     >>> leaves(model, X, y, loss="mae").select("rule", "rows", "stored", "best").rows()
     [('x0 <= 0.5', 3, 4.0, 2.0), ('x0 > 0.5', 1, 50.0, 50.0)]
     """
-    from polars_const.trees import inputs, leaf_table  # these load NumPy
+    last, steps = inputs.inside(model)
+    read = inputs.read(last, missing)
+    features = inputs.features(read, steps, X)
+    goal = Goal(read, features.taken, y, loss, weight, offset)
+    return leaf_table.build(goal, features, tree, learning_rate)
 
-    return leaf_table.build(inputs.read(model), X, y, tree, loss, weight)
+
+def refit(
+    model: Kind,
+    X: Matrix,
+    y: Values,
+    *,
+    loss: LossLike | None = None,
+    weight: Values | None = None,
+    offset: Values | None = None,
+    missing: float | None = None,
+    learning_rate: Rates | None = None,
+    prior: float | None = None,
+) -> Kind:
+    """A copy of a model with the same splits, and the best constants for these rows in its leaves.
+
+    A boosted model starts from the best constant. Round by round, each leaf is then the learning
+    rate times its best step, blended toward the best step of the whole tree.
+
+    Args:
+        model: As for `leaves`. It is not changed.
+        X: Features.
+        y: Labels.
+        loss: The loss to fit the leaves to, in place of the model's own. It needs the same link.
+        weight: Row weights.
+        offset: Each row's `init_score`, `base_margin` or `baseline`. The copy adds to it too.
+        missing: The number that stands for a missing value, for a native XGBoost booster.
+        learning_rate: In place of the model's own: a number, or one for each round.
+        prior: A leaf of weight W keeps W / (W + prior) of its own step, as in `fit`. The default
+            is the weight of a few average rows.
+
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> X, y = [[0], [0], [0], [1]], [1, 2, 9, 50]
+    >>> model = DecisionTreeRegressor().fit(X, y)
+    >>> refit(model, X, y, loss="mae", prior=0).predict([[0], [1]]).tolist()
+    [2.0, 50.0]
+    """
+    last, steps = inputs.inside(model)
+    read = inputs.read(last, missing)
+    goal = Goal(read, inputs.features(read, steps, X).taken, y, loss, weight, offset)
+    return copy.deepcopy(model, {id(last): refitting.build(goal, learning_rate, prior)})

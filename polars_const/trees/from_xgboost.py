@@ -1,14 +1,33 @@
-"""Read an XGBoost model, and recover the learning rate that its saved files leave out."""
+"""Read an XGBoost model."""
 
 import json
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import polars as pl
 import xgboost
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from polars_const.trees.model import Floats, Model, Objective, Split, Tree, losses_of, unfitted
+from polars_const.trees import hessians, xgboost_rates
+from polars_const.trees.model import (
+    Fitted,
+    Floats,
+    Ids,
+    Label,
+    Labels,
+    Matrix,
+    Model,
+    Objective,
+    Reading,
+    Sample,
+    Split,
+    Tree,
+    losses_of,
+    unfitted,
+)
+from polars_const.trees.note import KEY, Note
 
 # Objective: our loss, and its parameter with XGBoost's name for it.
 LOSSES = {
@@ -27,162 +46,159 @@ LOSSES = {
     "multi:softprob": "cross_entropy",
     "multi:softmax": "cross_entropy",
 }
-# What a booster reports after `load_model`, however it was trained. Poisson sets the step to 0.7.
-RELOADED = {
-    "eta": {"0.300000012"},
-    "lambda": {"1"},
-    "alpha": {"0"},
-    "max_delta_step": {"0", "0.699999988"},
-    "monotone_constraints": {"()"},
-}
-SIDES = "left_children", "right_children"
-AGREE = 1e-5  # how closely two estimates from float32 statistics match
+# Objectives whose `base_score` is a probability, and those for which it is a mean.
+LOGIT, LOG = ("reg:logistic", "binary:logistic"), ("count:poisson", "reg:gamma", "reg:tweedie")
+DEFAULT = "reg:squarederror"  # also what a booster with a custom objective reports
+PRUNED = 2**31 - 1  # the feature of a node that is no longer in its tree
 
 
-def single(values: Any) -> Floats:
+def single(values: ArrayLike) -> Floats:
     """The float32 numbers that these decimals stand for."""
     return np.array(values, dtype=np.float32, ndmin=1).astype(np.float64)
 
 
 def decimals(text: str) -> list[float]:
     """The numbers in a parameter's text, without the digits that float32 added."""
-    return [float(str(np.float32(part))) for part in text.strip("[]()").split(",")]
+    return [float(str(np.float32(part))) for part in text.strip("[]()").split(",") if part]
 
 
-def consensus(estimates: Floats) -> float | None:
-    """The commonest estimate, if it is no accident. Clipped weights give stray ones."""
-    ordered = np.sort(estimates[estimates > 0])
-    support = np.searchsorted(ordered, ordered * (1 + AGREE)) - np.arange(len(ordered))
-    most = support.max(initial=0)
-    if most < max(2 if len(estimates) <= 2 else 3, len(estimates) / 4):
-        return None
-    return float(ordered[support.argmax() + most // 2])
-
-
-def implied_rates(trees: list[Any], penalty: float) -> tuple[Floats, NDArray[np.intp], bool]:
-    """The learning rate that each split above a leaf implies, and the tree that it is in.
-
-    A split's gain is the children's sum of w² (H + λ) less its own. The weight w is stored as
-    it is for inner nodes, and times the rate for leaves. So splits between inner nodes give
-    λ, which is not saved either, and the others then give the rate. The flag says whether there
-    were any of the former; if not, the rates hold only if the given penalty is right.
-    """
-    keys = ("base_weights", "sum_hessian", "loss_changes", "split_conditions")
-    w, h, gain, value = (np.concatenate([tree[key] for tree in trees]) for key in keys)
-    below = np.array([np.concatenate([tree[side] for tree in trees]) for side in SIDES])
-    sizes = [len(tree["parents"]) for tree in trees]
-    owner, is_leaf = np.repeat(np.arange(len(trees)), sizes), below[0] < 0
-    nodes = np.flatnonzero(~is_leaf)
-    children = below[:, nodes] + (np.cumsum(sizes) - sizes)[owner[nodes]]
-    scaled = is_leaf[children]
-    lowest = scaled.any(axis=0)
-
-    def unexplained(penalty: float) -> Floats:
-        part = w**2 * (h + penalty)
-        return np.asarray(gain[nodes] + part[nodes] - (part[children] * ~scaled).sum(axis=0))
-
-    def rates(penalty: float) -> Floats:
-        part = ((w**2 * (h + penalty))[children] * scaled).sum(axis=0)
-        found = np.sqrt(part / unexplained(penalty))
-        # The exact tree method leaves w unscaled in leaves too.
-        ratio = (value / w)[np.where(scaled[0], *children)]
-        return np.asarray(np.where(np.abs(found - 1) <= AGREE, ratio, found)[lowest])
-
-    def agreement(estimates: Floats) -> int:
-        return int(np.isclose(estimates[1:], estimates[:-1], AGREE / 10, 0).sum())
-
-    with np.errstate(all="ignore"):
-        implied = (unexplained(0) / (unexplained(0) - unexplained(1)))[~lowest]
-        implied = np.sort(implied[np.isfinite(implied)])
-        candidates = [penalty, *implied[len(implied) // 2 :][:1]]
-        return max(map(rates, candidates), key=agreement), owner[nodes[lowest]], len(implied) > 0
+def document(booster: xgboost.Booster) -> Any:
+    """The saved model, without the feature names, which XGBoost does not always escape."""
+    bare = booster.copy()
+    bare.feature_names = None
+    return json.loads(bare.save_raw("json"))
 
 
 class XGBoost(Model):
     """A Booster, or a scikit-learn wrapper of one."""
 
     library = "XGBoost"
-    rate_remedy = "; give the booster its training parameters again with set_param"
-    categories: dict[int, list[Any]]  # by column, where X has labels and not codes
-    epsilon = float(np.finfo(np.float32).eps)
+    precision = np.float32
+    missing: float
+    offset_replaces_origin = True
+    categories: dict[int, list[Label]]  # by column, where X has labels and not codes
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Fitted) -> None:
         try:
             self.booster = model.get_booster() if isinstance(model, xgboost.XGBModel) else model
             self.width = self.booster.num_features()
             self.config = json.loads(self.booster.save_config())["learner"]
-            saved = json.loads(self.booster.save_raw("json"))["learner"]["gradient_booster"]
         except ValueError:
             raise unfitted(model) from None
+        self.fitted, self.document = model, document(self.booster)
+        saved = self.document["learner"]["gradient_booster"]
         if saved["name"] == "gblinear":
             raise self.refusal("booster='gblinear'", "it has no trees")
         self.saved = saved.get("gbtree", saved)["model"]
-        self.dropout = saved.get("weight_drop", self.saved.get("weight_drop"))
+        if saved.get("weight_drop", self.saved.get("weight_drop")):
+            self.obstacle = self.refusal("dart", "the predictions that it was fitted to are lost")
+        if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in self.saved["trees"]):
+            self.obstacle = self.refusal("multi_output_tree", "only trees of one output are read")
+        booster = self.config["gradient_booster"]
+        self.params = booster.get("gbtree", booster)["tree_train_param"]
+        self.parallel = int(self.saved["gbtree_model_param"]["num_parallel_tree"])
         self.names = self.booster.feature_names
         self.labelled = "c" in (self.booster.feature_types or ())
+        self.monotone = any(decimals(self.params["monotone_constraints"]))
         self.missing = getattr(model, "missing", np.nan)
-        shape = self.config["learner_model_param"]
+        self.note = Note.parse(self.booster.attr(KEY))
+        self.name, shape = self.config["objective"]["name"], self.config["learner_model_param"]
         self.outputs = max(int(shape["num_class"]), int(shape["num_target"]))
+        self.estimated = shape["boost_from_average"] == "1"
+        self.origin = self.raw_of(shape["base_score"])
         if int(shape["num_class"]):
             self.classes = range(self.outputs)
-        elif self.config["objective"]["name"] != "reg:quantileerror":
+        elif self.name != "reg:quantileerror":
             self.targets = self.outputs
-        custom = callable(getattr(model, "objective", None))
-        self.objective = Objective("custom", []) if custom else self.describe()
+        if self.name.startswith("binary:") and self.outputs == 1:
+            self.positive = 1
+        groups = [group for group in self.config["objective"].values() if isinstance(group, dict)]
+        self.settings = {key: text for group in groups for key, text in group.items()}
+        self.trained = self.describe()
+
+    def raw_of(self, base_score: str) -> Floats:
+        """The start value that a `base_score` stands for."""
+        score = np.full(self.outputs, json.loads(base_score), dtype=np.float32)
+        if self.name in LOGIT:
+            return single(-np.log(1 / score.clip(1e-6, 1 - 1e-6) - 1))
+        with np.errstate(divide="ignore"):
+            return single(np.log(score) if self.name in LOG else score)
+
+    def root_moves(self) -> bool:
+        """Whether the first root takes a step, which under squared error the mean would not."""
+        steps = np.abs(self.saved["trees"][0]["base_weights"] if self.saved["trees"] else [0])
+        return bool(steps[0] > 1e-5 * (steps.max() + abs(self.origin[0])))
 
     def describe(self) -> Objective:
         """The objective. Quantile and expectile objectives have a parameter for each output."""
-        name = self.config["objective"]["name"]
-        groups = [group for group in self.config["objective"].values() if isinstance(group, dict)]
-        params = {key: text for group in groups for key, text in group.items()}
+        name = self.name
+        # Under a custom objective the start is never estimated, and stays at 0.5.
+        unnamed = name == DEFAULT and not isinstance(self.fitted, xgboost.XGBModel)
+        untouched = self.estimated and (self.origin == 0.5).all() and self.root_moves()
+        if callable(getattr(self.fitted, "objective", None)) or (unnamed and untouched):
+            return Objective("custom", [])
         if name == "reg:expectileerror" and self.outputs > 1:
             raise self.refusal(f"{name} with several expectiles", "its outputs are gaps")
-        losses = losses_of(LOSSES.get(name), lambda key: decimals(params[key]))
-        return Objective(name, losses, positive_weight=float(params.get("scale_pos_weight", 1)))
 
-    def start(self, y: Floats | None, weight: Floats | None) -> Floats:
-        text = self.config["learner_model_param"]["base_score"]
-        score = np.full(self.outputs, json.loads(text), dtype=np.float32)
-        if self.config["objective"]["name"] in ("reg:logistic", "binary:logistic"):
-            return single(-np.log(1 / score.clip(1e-6, 1 - 1e-6) - 1))
-        if self.config["objective"]["name"] in ("count:poisson", "reg:gamma", "reg:tweedie"):
-            with np.errstate(divide="ignore"):
-                return single(np.log(score))
-        return single(score)
+        def number(key: str) -> float:
+            return float(self.settings.get(key, 1))
 
-    def rates(self) -> list[float | None]:
-        """Each tree's learning rate. A reloaded booster reports the default, so ask the trees."""
-        params, trees = self.config["gradient_booster"]["tree_train_param"], self.saved["trees"]
-        parallel = int(self.saved["gbtree_model_param"]["num_parallel_tree"])
-        stated = float(params["eta"]) / parallel
-        estimates, owner, settled = implied_rates(trees, float(params["lambda"]))
-        if not len(estimates):  # no tree splits, and a lone root keeps its weight unscaled
-            w, value = trees[0]["base_weights"][0], trees[0]["split_conditions"][0]
-            return [value / w if w and value else stated] * len(trees)
-        confirmed = np.isclose(estimates, stated, AGREE, 0).any()
-        chosen = any(params[name] not in defaults for name, defaults in RELOADED.items())
-        usual = stated if confirmed or chosen else None
-        if not (settled or confirmed):
-            return [usual] * len(trees)
-        usual = consensus(estimates) or usual
-        by_tree = np.split(estimates, np.searchsorted(owner, np.arange(1, len(trees))))
-        rates = [consensus(each) or usual for each in by_tree]
-        return [stated if rate and abs(rate - stated) <= AGREE * stated else rate for rate in rates]
+        quantiles = ("reg:absoluteerror", "reg:quantileerror")  # smoothed from release 3.4
+        hessian = {
+            **dict.fromkeys(quantiles if self.document["version"] < [3, 4] else (), hessians.flat),
+            **dict.fromkeys((*LOGIT, "binary:logitraw"), hessians.logistic()),
+            **dict.fromkeys(("multi:softprob", "multi:softmax"), hessians.logistic(2)),
+            DEFAULT: hessians.flat,
+            "reg:pseudohubererror": hessians.pseudo_huber(number("huber_slope")),
+            "count:poisson": hessians.tweedie(1, np.exp(number("max_delta_step"))),
+            "reg:gamma": hessians.tweedie(2),
+            "reg:tweedie": hessians.tweedie(number("tweedie_variance_power")),
+        }
+        losses = losses_of(LOSSES.get(name), lambda key: decimals(self.settings[key]))
+        plain = Objective(name, losses, hessian.get(name), any_link=unnamed and not self.estimated)
+        return replace(plain, positive_weight=number("scale_pos_weight"))
 
-    def trees(self) -> list[Tree]:
-        trees, outputs = self.saved["trees"], self.saved["tree_info"]
-        if self.dropout:
-            raise self.refusal("dart", "the predictions that its trees were fitted to are lost")
-        if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in trees):
-            raise self.refusal("multi_output_tree", "only trees of one output are read")
-        rates = self.rates() if trees else []
-        return [
-            Tree(number, [outputs[i]], single(trees[i]["split_conditions"])[:, None], rates[i])
-            for number, span in enumerate(pairwise(self.saved["iteration_indptr"]))
-            for i in range(*span)
-        ]
+    def read_trees(self) -> list[Tree]:
+        if not (trees := self.saved["trees"]):
+            return []
+        keys = "eta", "lambda", "max_delta_step"
+        rate, penalty, limit = (single(float(self.params[key])).item() for key in keys)
+        rates = xgboost_rates.rates(trees, rate / self.parallel, penalty, limit)
+        found = []
+        for number, span in enumerate(pairwise(self.saved["iteration_indptr"])):
+            for i in range(*span):
+                tree, output = trees[i], self.saved["tree_info"][i]
+                leaves = np.less(tree["left_children"], 0) & np.less(tree["split_indices"], PRUNED)
+                values = single(tree["split_conditions"])[:, None]
+                weights = single(tree["sum_hessian"])
+                found.append(Tree(number, [output], values, rates[i], None, weights, leaves))
+        return found
 
-    def labels(self, column: int, given: list[Any]) -> list[Any]:
+    def require_training_inputs(self, sample: Sample) -> None:
+        """XGBoost records no counts. But it estimates a start from the labels, even if unused."""
+        whole = self.estimated and float(self.params["subsample"]) == 1
+        if not (sample.labels.plain and whole) or (given := sample.weights()) is None:
+            return
+        recorded = single(self.saved["trees"][0]["sum_hessian"])
+        if np.isclose(given.sum(), recorded[0], 1e-5, 0):
+            alone = self.outputs == 1 and self.trained.positive_weight == 1
+            if self.name == DEFAULT and alone and self.root_moves():
+                raise self.needs_weight("give the weight of its first tree, but not the steps")
+            return
+        rows = recorded / given[0]
+        other_rows = not np.ptp(given) and np.allclose(rows, rows.round(), 2e-6, 0)
+        if not other_rows and np.allclose(self.start_for(sample.labels), self.origin, 1e-6, 0):
+            raise self.needs_weight("give its base_score, but not the weights of its first tree")
+
+    def start_for(self, labels: Labels) -> Floats:
+        """The start for these labels, by the installed release's rules."""
+        y = labels.y[labels.used]
+        params = self.settings | {"objective": self.name, "max_depth": 1, "nthread": 1}
+        booster = xgboost.train(params, xgboost.DMatrix(np.zeros((len(y), 1)), y), 1)
+        shape = json.loads(booster.save_config())["learner"]["learner_model_param"]
+        return self.raw_of(shape["base_score"])
+
+    def labels(self, column: int, given: list[Label]) -> list[Label]:
         """A column's categories in training, in order of code."""
         encoding = self.saved["cats"]["enc"][column]
         if not encoding.get("offsets"):
@@ -194,47 +210,70 @@ class XGBoost(Model):
             return texts
         return [text[a:b].decode(errors="replace") for a, b in pairwise(encoding["offsets"])]
 
-    def convert(self, X: Any) -> Any:
+    def convert(self, X: Matrix) -> Matrix:
+        kept, kinds = self.saved.get("cats", {}).get("enc"), [*getattr(X, "dtypes", ())]
         X, self.categories = super().convert(X), {}
-        if not (hasattr(X, "iloc") and self.labelled and self.saved.get("cats", {}).get("enc")):
+        if not (hasattr(X, "iloc") and self.labelled):
             return X
-        # A slice of a booster forgets the training categories, so X takes their codes here.
         X = X.copy(deep=False)
         for i in np.flatnonzero(np.equal(self.booster.feature_types or (), "c")).tolist():
             column = X.iloc[:, i].astype("category")
-            self.categories[i] = known = self.labels(i, column.cat.categories.tolist())
+            known = column.cat.categories.tolist()
+            if kept:  # a slice of a booster forgets them, so X takes their codes here
+                known = self.labels(i, known)
+            elif not (isinstance(kinds[i], pl.Enum) or str(kinds[i]) == "category"):
+                raise self.refusal(
+                    f"categories of {X.columns[i]!r}",
+                    "before release 3.1 a model keeps their codes alone; pass a pandas category "
+                    "or a Polars Enum, with the categories of training in the same order",
+                )
             if unseen := set(column.dropna().unique()) - set(known):
                 raise ValueError(f"XGBoost has no category {unseen.pop()!r}; it kept {known[:10]}")
+            self.categories[i] = known
             X.isetitem(i, column.cat.set_categories(known))
         return X
 
-    def splits(self, tree: int, X: Any) -> dict[int, Split]:
+    def mark_missing(self, marker: float) -> None:
+        self.missing = marker
+
+    def reading(self, X: Matrix) -> Reading:
+        coded = [i for i in range(self.width) if i not in self.categories]
+        plain = Reading(strict=True, markers=[self.missing], coded=coded)
+        if not hasattr(X, "tocsr"):
+            return plain
+        # What a sparse matrix leaves out is missing, but a zero that it stores is not.
+        if X.data.all():
+            return plain._replace(markers=[self.missing, 0])
+        return plain._replace(absent=0 if self.missing == 0 else np.nan)
+
+    def splits(self, tree: int, X: Matrix) -> dict[int, Split]:
         saved = self.saved["trees"][tree]
-        keys = "split_indices", "split_conditions", *SIDES, "default_left"
-        nodes = enumerate(zip(*(saved[key] for key in keys), strict=True))
-        found = {i: Split(*node)._replace(strict=True) for i, node in nodes if node[2] >= 0}
+        keys = "left_children", "right_children", "default_left"
+        thresholds = single(saved["split_conditions"]).tolist()
+        nodes = zip(saved["split_indices"], thresholds, *(saved[k] for k in keys), strict=True)
+        found = {i: Split(*node) for i, node in enumerate(nodes) if node[2] >= 0}
         keys_of_sets = "categories_nodes", "categories_segments", "categories_sizes"
         for i, first, size in zip(*(saved[key] for key in keys_of_sets), strict=True):
             codes, column = saved["categories"][first : first + size], saved["split_indices"][i]
             known = self.categories.get(column)
-            labels = frozenset(known[code] if known else code for code in codes)
+            listed = codes if known is None else (known[c] for c in codes if c < len(known))
             if i in found:
-                found[i] = found[i]._replace(test=labels, negated=True)
+                found[i] = found[i]._replace(test=frozenset(listed), negated=True)
         return found
 
-    def matrix(self, X: Any) -> xgboost.DMatrix:
+    def matrix(self, X: Matrix) -> xgboost.DMatrix:
         """X as the booster takes it."""
         kinds = None if hasattr(X, "columns") else self.booster.feature_types
         return xgboost.DMatrix(
             X, missing=self.missing, feature_types=kinds, enable_categorical=True
         )
 
-    def leaf_ids(self, X: Any, rounds: range) -> NDArray[Any]:
+    def leaf_ids(self, X: Matrix, rounds: range) -> Ids:
         part = self.booster[rounds.start : rounds.stop]
         ids = part.predict(self.matrix(X), pred_leaf=True, validate_features=False)
-        return np.asarray(ids).reshape(X.shape[0], -1).T
+        return np.asarray(ids).reshape(X.shape[0], -1)
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Matrix) -> NDArray[Any]:
         raw = self.booster.predict(self.matrix(X), output_margin=True, validate_features=False)
         return np.asarray(raw)
 

@@ -1,103 +1,150 @@
-"""Choose the adapter for a model, fit the user's features to it, and check what it read."""
+"""Choose the reader for a model, fit the user's features to it, and check what it read."""
 
 import importlib
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from polars_const import frames
-from polars_const.trees.model import Model, Tree
+from polars_const.trees.model import Fitted, Floats, Ids, Matrix, Model, Tree
 
-PACKAGES = ("lightgbm", "xgboost", "catboost", "sklearn")  # the wrappers inherit from the last
+# The oldest release of each that is read. scikit-learn is last, as the wrappers inherit from it.
+PACKAGES = {"lightgbm": (4, 5), "xgboost": (2, 1), "catboost": (1, 2, 8), "sklearn": (1, 6)}
 CHECKED_ROWS = 5_000
-BLOCK_IDS = 4_000_000  # leaf ids held at once
+HELD_IDS = 128_000_000  # leaf ids held at once, mostly of one byte each
+CALL_IDS = 2_000_000  # leaf ids asked of the library at once
 
 
-def read(model: Any) -> Model:
-    """The adapter for a model. Only the model's own library is imported."""
+class Features(NamedTuple):
+    """X in the model's column order."""
+
+    given: Matrix  # with the user's types
+    taken: Matrix  # as the library takes it
+    names: list[str]
+
+
+def inside(model: Fitted) -> tuple[Fitted, list[Fitted]]:
+    """The estimator at the end of any searches and pipelines, and the steps before it."""
+    if hasattr(model, "best_estimator_"):
+        return inside(model.best_estimator_)
+    if not hasattr(model, "steps"):
+        return model, []
+    last, steps = inside(model.steps[-1][1])
+    return last, [step for _, step in model.steps[:-1] if step not in (None, "passthrough")] + steps
+
+
+def read(model: Fitted, missing: float | None = None) -> Model:
+    """The reader for a model. Only the model's own library is imported."""
     homes = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     for package in filter(homes.__contains__, PACKAGES):
-        for kinds, reader in importlib.import_module(
-            f"{__package__}.from_{package}"
-        ).READERS.items():
+        release, oldest = importlib.import_module(package).__version__, PACKAGES[package]
+        if tuple(map(int, re.findall(r"\d+", release))) < oldest:
+            needed = ".".join(map(str, oldest))
+            raise ValueError(f"reading trees needs {package} {needed} or later, got {release}")
+        readers = importlib.import_module(f"{__package__}.from_{package}").READERS
+        for kinds, reader in readers.items():
             if isinstance(model, kinds):
-                adapter: Model = reader(model)
-                return adapter
-    hint = ""
-    if hasattr(model, "steps"):
-        hint = "; pass its last step, model[-1], and model[:-1].transform(X)"
-    elif hasattr(model, "best_estimator_"):
-        hint = "; pass its best_estimator_"
+                found: Model = reader(model)
+                if missing is not None:
+                    found.mark_missing(float(missing))
+                return found
+    searched = "; a search must be fitted, with refit=True" if hasattr(model, "cv") else ""
     raise ValueError(
         "expected a tree, forest or gradient boosting model of scikit-learn, LightGBM, XGBoost "
-        f"or CatBoost, got {type(model).__name__}{hint}"
+        f"or CatBoost, got {type(model).__name__}{searched}"
     )
 
 
-def features(model: Model, X: Any) -> tuple[Any, list[str]]:
-    """X as the library takes it, in the model's column order, and the names of its columns."""
+def table(X: Matrix) -> Matrix:
+    """A Polars or pandas frame, an array or a CSR matrix."""
     if type(X).__name__ in ("Pool", "DMatrix", "QuantileDMatrix", "Dataset"):
         raise ValueError(f"X must be the frame or array itself, got a {type(X).__name__}")
     X = X.to_frame() if hasattr(X, "to_frame") else X
     if isinstance(X, pl.LazyFrame) or (hasattr(X, "__arrow_c_stream__") and not hasattr(X, "iloc")):
-        X = frames.lazy(X).collect()
-    elif not hasattr(X, "columns"):
-        X = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
+        return frames.lazy(X).collect()
+    if hasattr(X, "columns"):
+        return X
+    return X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
+
+
+def named(X: Matrix, names: Sequence[str] | None) -> Matrix:
+    """The columns of these names in this order, if both sides have names."""
+    given = [str(name) for name in getattr(X, "columns", ())]
+    if not given or names is None or given == list(names):
+        return X
+    # LightGBM replaces spaces in names, and would itself go by position alone.
+    position = {name.replace(" ", "_"): i for i, name in enumerate(given)}
+    position |= {name: i for i, name in enumerate(given)}
+    if absent := [name for name in names if name not in position]:
+        hint = frames.nearest(absent[0], given)
+        raise ValueError(f"X lacks the model's features {absent}; it has {given}{hint}")
+    order = [position[name] for name in names]
+    return X[:, order] if isinstance(X, pl.DataFrame) else X.iloc[:, order]
+
+
+def features(model: Model, steps: Sequence[Fitted], X: Matrix) -> Features:
+    """X, through the steps of a pipeline, as the model's features, on which it is checked."""
+    names = None
+    for step in steps:
+        X = named(table(X), getattr(step, "feature_names_in_", None)) if step is steps[0] else X
+        names = getattr(X, "columns", names)
+        X = step.transform(X)
+        try:
+            names = step.get_feature_names_out(None if names is None else [*map(str, names)])
+        except AttributeError:  # naming its columns is optional for a transformer
+            names = None
+    X = named(table(X), model.names)
     if len(X.shape) != 2 or X.shape[1] != model.width or not X.shape[0]:
         raise ValueError(f"X must have rows of the model's {model.width} features, got {X.shape}")
-    given = [str(name) for name in getattr(X, "columns", ())]
-    names = given if model.names is None else list(model.names)
-    if given and given != names:
-        # LightGBM replaces spaces in names, and would itself go by position alone.
-        position = {name.replace(" ", "_"): i for i, name in enumerate(given)}
-        position |= {name: i for i, name in enumerate(given)}
-        if absent := [name for name in names if name not in position]:
-            raise ValueError(f"X lacks the model's features {absent}; it has {given}")
-        order = [position[name] for name in names]
-        X = X[:, order] if isinstance(X, pl.DataFrame) else X.iloc[:, order]
-        names = [given[i] for i in order]
-    return model.convert(X), names or [f"x{i}" for i in range(model.width)]
+    known = (getattr(X, "columns", None), model.names, names, map("x{}".format, range(model.width)))
+    taken = model.convert(X)
+    check(model, taken, model.origin, model.trees)
+    return Features(X, taken, [*map(str, next(n for n in known if n is not None))])
 
 
-def has_missing(model: Model, X: Any) -> list[bool]:
-    """Which columns hold a missing value."""
-    if isinstance(X, pl.DataFrame):
-        return [c.has_nulls() or (c.dtype.is_float() and np.isnan(c.to_numpy()).any()) for c in X]
-    if hasattr(X, "toarray") or not np.isnan(model.missing):  # zeros or a marker may be missing
-        return [True] * model.width
-    return list((X.isna() if hasattr(X, "isna") else X != X).any(axis=0))
+def rows_of(X: Matrix, rows: slice) -> Matrix:
+    """Some rows of X."""
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
 
 
-def routed(
-    model: Model, trees: Sequence[Tree], X: Any, rounds: Sequence[int]
-) -> Iterator[list[tuple[int, NDArray[Any]]]]:
+def routed(model: Model, X: Matrix, rounds: Sequence[int]) -> Iterator[list[tuple[int, Ids]]]:
     """For each of these rounds in turn, the number and the rows' leaf ids of each of its trees."""
+    trees, height = model.trees, X.shape[0]
     members = [list(g) for _, g in groupby(range(len(trees)), lambda i: trees[i].round)]
-    size = max(1, BLOCK_IDS // (X.shape[0] * len(members[0])))
+    size = max(1, HELD_IDS // (height * len(members[0])))
     for _, run in groupby(enumerate(rounds), lambda pair: (pair[1] - pair[0], pair[0] // size)):
         block = [number for _, number in run]
-        narrowest = np.min_scalar_type(max(len(trees[i].values) for n in block for i in members[n]))
-        ids = iter(model.leaf_ids(X, range(block[0], block[-1] + 1)).astype(narrowest, order="C"))
+        sizes = [len(trees[i].values) for number in block for i in members[number]]
+        ids = np.empty((len(sizes), height), np.min_scalar_type(max(sizes) - 1))
+        step = max(1, CALL_IDS // len(sizes))
+        for rows in (slice(first, first + step) for first in range(0, height, step)):
+            ids[:, rows] = model.leaf_ids(rows_of(X, rows), range(block[0], block[-1] + 1)).T
+        each = iter(ids)
         for number in block:
-            yield [(i, next(ids)) for i in members[number]]
+            yield [(i, next(each)) for i in members[number]]
 
 
-def check(model: Model, trees: Sequence[Tree], X: Any) -> None:
-    """Refuse a model unless its start and leaves, as read, rebuild the library's prediction."""
-    X = X[:: -(-X.shape[0] // CHECKED_ROWS)]
-    rebuilt = np.tile(model.origin(), (X.shape[0], 1))
+def check(model: Model, X: Matrix, origin: Floats, trees: Sequence[Tree]) -> None:
+    """Refuse a model unless this origin and these leaves rebuild the library's prediction."""
+    if model.obstacle:
+        raise model.obstacle
+    X = rows_of(X, slice(None, None, -(-X.shape[0] // CHECKED_ROWS)))
+    rebuilt = np.tile(origin, (X.shape[0], 1))
     size = np.abs(np.nan_to_num(rebuilt, neginf=0))
-    for members in routed(model, trees, X, range(trees[-1].round + 1)) if trees else ():
+    for members in routed(model, X, range(trees[-1].round + 1)) if trees else ():
         for i, ids in members:
-            added = trees[i].values[ids] / (1 if model.boosted else len(trees))
-            rebuilt[:, trees[i].outputs] += added
-            size[:, trees[i].outputs] += np.abs(added)
+            added = trees[i].values.take(ids, axis=0) / (1 if model.boosted else len(trees))
+            outputs = slice(trees[i].outputs[0], trees[i].outputs[-1] + 1)
+            rebuilt[:, outputs] += added
+            size[:, outputs] += np.abs(added)
     predicted = model.predict(X).reshape(rebuilt.shape)
-    rounding = (len(trees) + 8) * model.epsilon * size  # at most one rounding for each sum
+    rounding = (
+        (len(trees) + 8) * np.finfo(model.precision).eps * size
+    )  # at most one rounding for each sum
     wrong = ~np.isclose(rebuilt, predicted, rtol=0, atol=rounding)
     if wrong.any():
         raise model.refusal(

@@ -1,155 +1,213 @@
-"""Turn the user's labels into what a model fits each output to: a target, weights and a loss."""
+"""What each output of a model is fitted to: a loss, and rows with a target, weight and offset."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from polars_const import catalogue
-from polars_const.catalogue import Loss
-from polars_const.trees.model import Floats, Model
+from polars_const.catalogue import Loss, LossLike, Target
+from polars_const.rules import AMOUNT
+from polars_const.solvers import numeric
+from polars_const.solvers.links import Identity
+from polars_const.trees.hessians import flat
+from polars_const.trees.labels import Values, read_labels
+from polars_const.trees.model import Floats, Ids, Matrix, Model, Sample, Tree
+
+LOG_LOSS = catalogue.loss("log_loss")
 
 
-@dataclass(frozen=True)
-class Labels:
-    """`y` is rows by targets, with a class as its position. `weight` includes class weights."""
+class Problem(NamedTuple):
+    """The used rows of one output.
 
+    A relative loss is a plain one with smaller weights; `mass` then has the weights as they were.
+    With the other classes fixed, cross-entropy is a log loss in one class plus a fixed `rest`.
+    """
+
+    loss: Loss
     y: Floats
-    weight: Floats | None
-    used: NDArray[np.intp] | slice  # the rows with no null and some weight
+    w: Floats | None
+    mass: Floats | None = None
+    offset: Floats | None = None  # on the scale of the loss's link
+    rest: Floats | None = None
 
-    def start(self, model: Model) -> Floats:
-        """The model's start value, for which it may need these labels."""
-        return model.start(self.y[:, 0], self.weight)
-
-
-def response(link: str | None, raw: Floats) -> Floats:
-    """Raw predictions on the scale of y. For a softmax, they are those of all classes."""
-    with np.errstate(over="ignore"):
-        if link == "centred_log":
-            odds = np.exp(raw - raw.max())
-            return np.asarray(odds / odds.sum())
-        if link in ("logit", "half_logit"):
-            return np.asarray(1 / (1 + np.exp(raw * (-1 if link == "logit" else -2))))
-        return np.exp(raw) if link == "log" else raw
+    def frame(self) -> pl.DataFrame:
+        """The columns `y` and `w`."""
+        return pl.DataFrame({"y": self.y, "w": self.w})
 
 
-def columns(name: str, data: Any, rows: int | None) -> list[pl.Series]:
-    """The columns of a vector, matrix or frame. In pandas, NaN is null."""
-    if isinstance(data, str | pl.Expr):
-        raise ValueError(f"{name} must hold the values, not a column name, got {str(data)!r}")
-    if isinstance(data, np.ndarray) and data.dtype == object:
-        data = data.ravel().tolist() if data.size == len(data) else data.astype(float)
-    if hasattr(data, "iloc"):
-        data = pl.from_pandas(data)
-    found = (
-        pl.DataFrame(data).get_columns() if np.ndim(data) == 2 else [pl.Series(data, strict=False)]
-    )
-    if rows is not None and len(found[0]) != rows:
-        raise ValueError(f"{name} must have {rows} rows, got {len(found[0])}")
-    return found
+class Goal:
+    """A model's outputs under its own loss or another, on some rows."""
 
+    def __init__(
+        self,
+        model: Model,
+        X: Matrix | None,
+        y: Values,
+        loss: LossLike | None,
+        weight: Values | None,
+        offset: Values | None,
+    ) -> None:
+        self.model, self.X, self.own = model, X, loss is None
+        self.losses = [
+            own_loss(model, k) if loss is None else other_loss(model, k, catalogue.loss(loss))
+            for k in range(model.outputs)
+        ]
+        rows = None if X is None else X.shape[0]
+        self.labels = labels = read_labels(model, y, weight, offset, rows)
+        self.softmax = model.boosted and self.losses[0].definition.target is Target.SHARES
+        self.w = None if labels.weight is None else labels.weight[labels.used]
+        if self.w is not None and len(bad := self.w[AMOUNT.excludes(self.w) | np.isnan(self.w)]):
+            raise self.losses[0].error(f"weights must be {AMOUNT}", bad[0])
+        self.problems = [*map(self.problem, range(model.outputs))]
+        self.sample = self.beside_first_tree()
 
-def numbers(name: str, column: pl.Series) -> pl.Series:
-    """A column as floats."""
-    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-        raise ValueError(f"{name} must be numeric for this model, got {column.dtype}")
-    return column.cast(pl.Float64)
+    def problem(self, output: int) -> Problem:
+        """One output, with no offset."""
+        model, objective, w = self.model, self.model.objective, self.w
+        y = np.ascontiguousarray(self.labels.y[self.labels.used, output % model.targets])
+        if model.classes:
+            y = (y == (output if model.outputs > 1 else 1)).astype(np.float64)
+        loss = LOG_LOSS if self.softmax else self.losses[output]
+        numeric.check(loss, "y", y)
+        factors = np.array([1, objective.positive_weight])
+        if objective.unbalance:
+            counts = np.bincount(y == 1, minlength=2).clip(1)
+            factors = counts.max() / counts
+        if (factors != 1).any():
+            w = np.where(y == 1, factors[1], factors[0]) * (1 if w is None else w)
+        if self.own and objective.relative:
+            mass = np.ones(len(y)) if w is None else w
+            return Problem(loss, y, mass / np.fmax(1, np.abs(y)) ** objective.relative, mass)
+        return Problem(loss, y, w)
 
+    def raw(self, constants: Floats) -> Floats:
+        """These constants plus each used row's offset: outputs by rows."""
+        offset, rows = self.labels.offset, len(self.problems[0].y)
+        if offset is None:
+            return np.repeat(constants[:, None], rows, axis=1)
+        return np.ascontiguousarray(offset[:, self.labels.used] + constants[:, None])
 
-def positions(column: pl.Series, classes: Sequence[Any]) -> pl.Series:
-    """Each label's position among the model's classes."""
-    position = {label: i for i, label in enumerate(classes)}
-    present = column.drop_nulls().unique(maintain_order=True)
-    for label in present:
-        if label not in position:
-            raise ValueError(f"y must be one of the model's classes {[*classes]}, got {label!r}")
-    found = [position[label] for label in present]
-    return column.replace_strict(present, found, return_dtype=pl.Float64)
+    def given(self, raw: Floats) -> list[Problem]:
+        """The problem of each output's next step, from these raw predictions."""
+        if self.softmax:
+            actual = self.labels.y[self.labels.used, 0].astype(np.intp)
+            others, hit = log_sum_of_others(raw), raw[actual, np.arange(len(actual))]
+            return [
+                each._replace(offset=own - rest, rest=(1 - each.y) * (rest - hit))
+                for each, own, rest in zip(self.problems, raw, others, strict=True)
+            ]
+        scale = self.model.objective.scale
+        return [
+            each._replace(loss=self.renewed(each, own), offset=own if scale == 1 else own * scale)
+            for each, own in zip(self.problems, raw, strict=True)
+        ]
 
+    def renewed(self, problem: Problem, raw: Floats) -> Loss:
+        """The loss of one round. scikit-learn's Huber takes delta from the residuals."""
+        if (share := self.model.objective.huber_share) is None or not self.own:
+            return problem.loss
+        delta = np.quantile(abs(problem.y - raw), share, method="inverted_cdf", weights=problem.w)
+        if not delta > 0:
+            raise self.model.refusal("'huber'", f"these rows give it a delta of {delta}")
+        return catalogue.loss("huber", delta=float(delta))
 
-def read_labels(model: Model, y: Any, weight: Any, rows: int | None) -> Labels:
-    """Check the labels and weights against the model."""
-    given = columns("y", y, rows)
-    if len(given) != model.targets:
-        raise ValueError(f"y must have the model's {model.targets} targets, got {len(given)}")
-    given = [positions(c, model.classes) if model.classes else numbers("y", c) for c in given]
-    values = np.column_stack(given)
-    used = ~np.any([column.is_null() for column in given], axis=0)
-    w = None
-    if weight is not None:
-        column = numbers("weight", columns("weight", weight, len(values))[0])
-        w = column.fill_null(0).to_numpy()
-    if (by_class := model.objective.class_weight) is not None:
-        codes = np.nan_to_num(values[:, 0]).astype(np.intp)
-        counts = np.bincount(codes[used], minlength=len(model.classes or ()))
-        balanced = used.sum() / (np.count_nonzero(counts) * counts.clip(1))
-        factors = balanced if by_class == "balanced" else np.asarray(by_class, dtype=float)
-        w = factors[codes] * (1 if w is None else w)
-    if w is not None:
-        used &= w != 0
-    return Labels(values, w, slice(None) if used.all() else np.flatnonzero(used))
+    def hessians(self, problem: Problem) -> Floats | None:
+        """What each row would add to the weight that its leaf records."""
+        objective = self.model.objective
+        if objective.hessian is None or (objective.any_link and not self.own):
+            return None
+        w = problem.w if problem.mass is None else problem.mass
+        with np.errstate(all="ignore"):
+            each = objective.hessian(
+                problem.y, problem.y if problem.offset is None else problem.offset
+            )
+        return each if w is None else each * w
+
+    def beside_first_tree(self) -> Sample:
+        """The rows beside the first tree. Refuses them if they lack what the model needs."""
+        model, X, labels = self.model, self.X, self.labels
+
+        def weights() -> Floats | None:
+            first = self.problems[0]
+            if model.objective.hessian not in (None, flat):
+                first = self.given(self.raw(model.start(labels, labels.offset is not None)))[0]
+            return self.hessians(first)
+
+        if not (model.trees and len(self.problems[0].y)):
+            return Sample(X, labels, None, weights)
+        ids = None if X is None else model.leaf_ids(X, range(1))[:, 0].astype(np.intp)
+        sample = Sample(X, labels, ids, weights)
+        if (note := model.noted(slice(1))) is None:
+            model.require_training_inputs(sample)
+        elif note.offset and labels.offset is None:
+            raise model.needs_offset("it was refitted with one")
+        return sample
+
+    def classes(self) -> pl.DataFrame:
+        """The used rows of a classifier: the labels themselves in `y`, and `w`."""
+        places = self.labels.y[self.labels.used, 0].astype(np.intp)
+        return pl.DataFrame({"y": pl.Series(self.model.classes).gather(places), "w": self.w})
 
 
 def own_loss(model: Model, output: int) -> Loss:
     """The loss that the model trains an output on."""
     if not (losses := model.objective.losses):
-        raise model.refusal(f"objective {model.objective.name!r}", "no loss here matches it")
+        why = "no loss here matches it, so `leaves` and `refit` need loss="
+        raise model.refusal(f"objective {model.objective.name!r}", why)
     return losses[output % len(losses)]
 
 
-def renewed(model: Model, loss: Loss, rows: pl.DataFrame, raw: Floats) -> Loss:
-    """The model's own loss in one round. scikit-learn's Huber takes delta from the residuals."""
-    if (share := model.objective.huber_share) is None:
+def other_loss(model: Model, output: int, loss: Loss) -> Loss:
+    """A loss in place of the model's. A boosted model's steps make sense only under its link."""
+    definition, objective = loss.definition, model.objective
+    if not model.boosted:
+        if definition.on_labels != bool(model.classes) and len(model.classes or ()) != 2:
+            kind = "a loss on labels" if model.classes else "a numeric loss"
+            raise loss.error(f"this model's leaves need {kind}", f"a loss of a {definition.target}")
         return loss
-    weights = rows["w"].to_numpy() if "w" in rows else None
-    delta = np.quantile(
-        abs(rows["y"].to_numpy() - raw), share, method="inverted_cdf", weights=weights
-    )
-    if not delta > 0:
-        raise model.refusal("'huber'", f"these rows give it a delta of {delta}")
-    return catalogue.loss("huber", delta=float(delta))
+    require_steps(model, [loss])
+    assert definition.link is not None
+    if objective.losses and not objective.any_link:
+        link = own_loss(model, output).definition.link or Identity()
+        if definition.link != link:
+            rule = f"the steps of {objective.name!r} need the {link.name} link"
+            raise loss.error(rule, definition.link.name)
+    elif definition.on_labels and not (model.classes and model.outputs > 1):
+        raise model.refusal(f"{objective.name!r} leaves under {loss.name}", "it has no classes")
+    return loss
 
 
-def target(model: Model, labels: Labels, output: int, own: bool) -> pl.DataFrame:
-    """The used rows of one output: `y`, and `w` if they are weighted.
-
-    A relative loss of the model's `own` is a plain one with smaller weights. The weights as they
-    were are then in `mass`.
-    """
-    y = labels.y[labels.used, output % model.targets]
-    w = None if labels.weight is None else labels.weight[labels.used]
-    if model.classes:
-        y = (y == (output if model.outputs > 1 else 1)).astype(np.float64)
-    factors = np.array([1, model.objective.positive_weight])
-    if model.objective.unbalance:
-        counts = np.bincount(y == 1, minlength=2).clip(1)
-        factors = counts.max() / counts
-    if (factors != 1).any():
-        w = np.where(y == 1, factors[1], factors[0]) * (1 if w is None else w)
-    if own and model.objective.relative:
-        mass = np.ones(len(y)) if w is None else w
-        w = mass / np.fmax(1, np.abs(y)) ** model.objective.relative
-        return pl.DataFrame({"y": y, "w": w, "mass": mass})
-    return pl.DataFrame({"y": y} if w is None else {"y": y, "w": w})
+def require_steps(model: Model, losses: Sequence[Loss]) -> None:
+    """Refuse a boosted model under a loss that has no best step."""
+    if model.boosted and losses[0].definition.link is None:
+        what = f"{model.objective.name!r} leaves under {losses[0].name}"
+        raise model.refusal(what, "that loss has no intercept")
 
 
-def class_target(model: Model, labels: Labels) -> pl.DataFrame:
-    """The used rows of a classifier, with the labels themselves in `y`."""
-    y = pl.Series(model.classes).gather(labels.y[labels.used, 0].astype(np.intp))
-    w = {} if labels.weight is None else {"w": labels.weight[labels.used]}
-    return pl.DataFrame({"y": y, **w})
-
-
-def weight_of(rows: pl.DataFrame) -> str | None:
-    """The `weight` argument of a verb on these rows."""
-    return "w" if "w" in rows else None
+def log_sum_of_others(raw: Floats) -> Floats:
+    """For each class, ln of the sum of exp(raw) over the other classes, with no cancellation."""
+    nothing = np.full_like(raw[:1], -np.inf)
+    earlier = np.logaddexp.accumulate(np.vstack([nothing, raw[:-1]]))
+    later = np.logaddexp.accumulate(np.vstack([nothing, raw[:0:-1]]))[::-1]
+    return np.asarray(np.logaddexp(earlier, later))
 
 
 def output_names(model: Model) -> pl.Series:
     """Each output's class, or its number, as text."""
-    per_class = model.classes and model.outputs > 1
-    return pl.Series("output", model.classes if per_class else range(model.outputs)).cast(pl.String)
+    names: Sequence[object] = range(model.outputs)
+    if model.classes:
+        names = model.classes if model.outputs > 1 else model.classes[1:] or model.classes
+    elif model.positive is not None:
+        names = [model.positive]
+    return pl.Series("output", names).cast(pl.String)
+
+
+def advanced(raw: Floats, trees: Iterable[tuple[Tree, Ids]]) -> Floats:
+    """New raw predictions, after some trees with their rows' leaves."""
+    raw = raw.copy()
+    for tree, ids in trees:
+        for values, k in zip(tree.values.T, tree.outputs, strict=True):
+            raw[k] += values.take(ids)
+    return raw

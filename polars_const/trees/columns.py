@@ -1,0 +1,134 @@
+"""The columns of X, as far as a rule must know them to select just the rows that the model does."""
+
+import math
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_const.trees.model import Matrix, Reading
+
+Number: TypeAlias = int | float  # an int where a float would lose digits
+HUGE = 3.4e38  # the libraries split missing values from all others at this or beyond
+
+
+class Column:
+    """One feature."""
+
+    def __init__(self, X: Matrix, place: int, name: str, reading: Reading) -> None:
+        self.X, self.place, self.name, self.reading = X, place, name, reading
+        self.cuts: dict[float, Number] = {}
+
+    def whole(self) -> NDArray[Any]:
+        """Each row's value."""
+        X = self.X
+        if isinstance(X, pl.DataFrame):
+            return X.to_series(self.place).alias("").to_numpy()
+        if hasattr(X, "iloc"):
+            return np.asarray(X.iloc[:, self.place].to_numpy())
+        if not hasattr(X, "tocsr"):
+            return np.asarray(X[:, self.place])
+        column = X[:, [self.place]].tocoo()
+        values = np.full(
+            X.shape[0], self.reading.absent, np.result_type(X.dtype, self.reading.absent)
+        )
+        values[column.row] = column.data
+        return values
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether some value is null or NaN."""
+        X = self.X
+        if isinstance(X, pl.DataFrame):
+            column = X.to_series(self.place).alias("")  # or its name may be read as a pattern
+            return column.has_nulls() or (column.dtype.is_float() and column.is_nan().any())
+        if hasattr(X, "iloc"):
+            return bool(X.iloc[:, self.place].hasnans)
+        values = self.whole()
+        return bool((values != values).any() or (values.dtype == object and None in values))
+
+    @cached_property
+    def distinct(self) -> NDArray[Any]:
+        """The numbers or times that there are, in order."""
+        values = self.whole()
+        if values.dtype.kind not in "iufMm":
+            values = pl.Series(values.tolist(), dtype=pl.Float64, strict=False).to_numpy()
+        values = np.sort(values[values == values])
+        return np.asarray(values[np.append(True, values[1:] != values[:-1])[: len(values)]])
+
+    @cached_property
+    def numbers(self) -> NDArray[Any]:
+        """`distinct`, with times as counts of their unit."""
+        return self.distinct.view(np.int64) if self.distinct.dtype.kind in "Mm" else self.distinct
+
+    @cached_property
+    def marked(self) -> NDArray[np.bool_]:
+        """Which of `numbers` go the way of a missing value."""
+        precision = self.reading.precision
+        with np.errstate(over="ignore"):
+            markers = np.array(self.reading.markers, precision)
+            return np.isin(self.numbers.astype(precision), markers)
+
+    @cached_property
+    def markers(self) -> list[Number]:
+        """Those numbers."""
+        return list(self.numbers[self.marked].tolist()) if self.reading.markers else []
+
+    @cached_property
+    def values(self) -> NDArray[Any]:
+        """The other numbers."""
+        return np.asarray(self.numbers[~self.marked]) if self.markers else self.numbers
+
+    @cached_property
+    def compared(self) -> NDArray[np.float64]:
+        """`values` after the library has rounded them."""
+        with np.errstate(over="ignore"):
+            return self.values.astype(self.reading.precision).astype(np.float64)
+
+    def cut(self, threshold: float) -> Number:
+        """A short number near a threshold, which parts the values as the library parts them."""
+        if threshold not in self.cuts:
+            self.cuts[threshold] = self.find_cut(threshold)
+        return self.cuts[threshold]
+
+    def find_cut(self, threshold: float) -> Number:
+        strict, values = self.reading.strict, self.values
+        place = self.compared.searchsorted(threshold, "left" if strict else "right")
+        if abs(threshold) > HUGE and place == (len(values) if threshold > 0 else 0):
+            return math.copysign(math.inf, threshold)
+        low = values[place - 1].item() if place else -math.inf
+        high = values[place].item() if place < len(values) else math.inf
+        # The reader of a rule may compare exactly, or cast the number to the column's type.
+        cast = values.dtype.type if values.dtype.kind == "f" else float
+
+        def parts(number: Number) -> bool:
+            trials = (low, number, high), (cast(low), cast(number), cast(high))
+            return all(a < x <= b if strict else a <= x < b for a, x, b in trials)
+
+        # LightGBM writes a threshold of zero as 1e-35.
+        near = min(max(0.0 if 0 <= threshold < 2e-35 else threshold, low), high)
+        if abs(near) < HUGE:
+            whole, timed = len(str(int(abs(near)))), self.distinct.dtype.kind in "Mm"
+            for digits in range(max(7, min(whole, 16)), 18):
+                for rounding in (ROUND_HALF_EVEN, ROUND_FLOOR, ROUND_CEILING):
+                    rounded = Context(digits, rounding).create_decimal_from_float(near)
+                    number = int(rounded) if timed or 2**53 < abs(near) < 2**64 else float(rounded)
+                    if parts(number):
+                        return number
+        return high if strict else low
+
+    def count(self, low: Number, high: Number) -> int:
+        """How many of the values lie between two cuts."""
+        start, end = self.values.searchsorted(
+            [low, high], "left" if self.reading.strict else "right"
+        )
+        return int(end - start)
+
+    def text(self, number: Number) -> str:
+        """A number in full, or a time in quotes."""
+        if self.distinct.dtype.kind == "M":
+            return f"'{np.array(int(number)).view(self.distinct.dtype)}'"
+        return str(number).removesuffix(".0")
