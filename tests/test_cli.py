@@ -1,5 +1,6 @@
 """The commands: their results, formats, messages and exit statuses."""
 
+import ast
 import json
 import os
 import shlex
@@ -9,13 +10,12 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import duckdb
-import numpy as np
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
+from cli_support import cli as cli
 
 import polars_const as const
-from polars_const.cli import output, run
+from polars_const.cli import output
 from polars_const.validation import engines
 
 PROGRAM = [sys.executable, "-c", "from polars_const.cli import main; main()"]
@@ -24,39 +24,14 @@ REPORT = "report models.csv --target y --loss mse"
 VALIDATE = "validate shops.csv --target sales --by shop --weight w --loss mae"
 
 
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    """Run a command line among the sample files, check its status, and give its two streams."""
-    monkeypatch.chdir(tmp_path)
-    Path("shops.csv").write_text("shop,sales,w\nb,5,1\na,1,1\na,2,1\na,9,2\n")
-    models().write_csv("models.csv")
-
-    def call(line, status=0):
-        got = run(shlex.split(line))
-        streams = capsys.readouterr()
-        assert got == status, streams.err
-        return streams
-
-    return call
-
-
-def models():
-    rng, g = np.random.default_rng(0), np.arange(200) % 4
-    y = 10 * g + rng.normal(size=200)
-    frame = pl.DataFrame({"g": g, "y": y, "day": np.arange(200) // 10, "w": rng.uniform(1, 2, 200)})
-    return frame.with_columns(
-        good=(y + 10 * g) / 2, same=10 * g + rng.normal(0, 0.15, 200), bad=10.0 * g + 3
-    )
-
-
 def test_best_prints_a_table_with_a_groups_losses_together(cli):
     assert cli(f"{BEST} --loss pinball:q=0.25 --weight w") == (
-        "shop  loss            rows  best    score\n"
-        "─────────────────────────────────────────\n"
-        "a     mse                3  5.25  14.1875\n"
-        "a     pinball:q=0.25     3   1.5   1.0625\n"
-        "b     mse                1     5        0\n"
-        "b     pinball:q=0.25     1     5        0\n",
+        "shop  loss            rows  weight  best    score\n"
+        "─────────────────────────────────────────────────\n"
+        "a     mse                3       4  5.25  14.1875\n"
+        "a     pinball:q=0.25     3       4   1.5   1.0625\n"
+        "b     mse                1       1     5        0\n"
+        "b     pinball:q=0.25     1       1     5        0\n",
         "",
     )
 
@@ -66,7 +41,10 @@ def test_output_takes_its_format_from_the_extension(cli, format):
     name = "out." + {"ndjson": "jsonl", "parquet": "pq"}.get(format, format)
     assert cli(f"{BEST} --output {name}") == ("", "")
     rows = getattr(pl, f"read_{format}")(name).rows()
-    assert rows == [("a", "mse", 3, 4, pytest.approx(38 / 3, rel=1e-14)), ("b", "mse", 1, 5, 0)]
+    assert rows == [
+        ("a", "mse", 3, 3, 4, pytest.approx(38 / 3, rel=1e-14)),
+        ("b", "mse", 1, 1, 5, 0),
+    ]
 
 
 def test_labels_shares_and_costs(cli):
@@ -76,7 +54,7 @@ def test_labels_shares_and_costs(cli):
     found = [
         row["best"] for row in json.loads(cli(f"{line} accuracy --loss {costs} --loss gini").out)
     ]
-    assert found == ["a", "b", '{"a": 0.75, "b": 0.25}']
+    assert [*found[:2], ast.literal_eval(found[2])] == ["a", "b", {"a": 0.75, "b": 0.25}]
 
 
 def test_json_tells_nan_from_null(cli):
@@ -88,13 +66,13 @@ def test_temporal_columns_come_from_parquet(cli):
     waits = [timedelta(seconds=1), timedelta(seconds=2)]
     pl.DataFrame({"day": date(2024, 1, 2), "wait": waits}).write_parquet("t.parquet")
     out = cli("best t.parquet --target wait --by day --loss mse --format csv").out
-    assert out.splitlines()[1] == "2024-01-02,mse,2,1.5,0.25"
+    assert out.splitlines()[1] == "2024-01-02,mse,2,2.0,1.5,0.25"
 
 
 def test_a_key_may_share_a_result_columns_name(cli):
     Path("a.csv").write_text("loss,rows,y\nfire,1,2\n")
     out = cli("best a.csv --target y --by loss --by rows --loss mse --format csv").out
-    assert out == "loss_key,rows_key,loss,rows,best,score\nfire,1,mse,1,2.0,0.0\n"
+    assert out == "loss_key,rows_key,loss,rows,weight,best,score\nfire,1,mse,1,1.0,2.0,0.0\n"
 
 
 def test_csv_output_holds_no_formula(cli):
@@ -103,12 +81,6 @@ def test_csv_output_holds_no_formula(cli):
     table = pl.read_csv(out.encode())
     assert table["'=k"].to_list() == ["-2", "'-2+x", "'=1+1", "'@a"]
     assert table["best"].to_list() == [-1] * 4
-
-
-@pytest.mark.parametrize(("yes", "no"), [("true", "false"), ("1", "0")])
-def test_labels_spelt_differently_in_a_prediction_stop_the_run(cli, yes, no):
-    Path("a.csv").write_text("y,p\n" + f"True,{yes}\nFalse,{no}\n" * 5)
-    assert "Spell them alike" in cli("report a.csv --target y --pred p --loss accuracy", 2).err
 
 
 def test_a_file_without_rows_has_no_groups(cli):
@@ -144,6 +116,12 @@ def test_a_table_shows_text_and_never_obeys_it(cli):
         (f"{REPORT} --pred good --folds 1", "folds"),
         (f"{REPORT} --by g --prior -1", "prior"),
         (f"{REPORT} --by g --plot a.bmp", ".png, .svg or .pdf"),
+        (f"{REPORT} --by g --folds 3 --forward day", "--folds or --forward, not both"),
+        (f"{REPORT} --by g --window 2", "need --forward"),
+        (f"{REPORT} --by y:bins=many", "write them like y:bins=10"),
+        (f"{REPORT} --by g --confidence 95", "such as 0.95"),
+        (f"{REPORT} --pred good --classes a,b", "a --pred for each of its 2 labels"),
+        ("rank-keys models.csv --target y --loss mse --loss mae", "--loss can be given only once"),
         (REPORT, "give --pred or --by"),
         ("validate shops.csv", "--target and --loss"),
         ("best shops.csv", "--target"),
@@ -170,69 +148,6 @@ def test_a_file_is_replaced_only_by_a_complete_one(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
     output.write(pl.DataFrame({"new": [1]}), "csv", path)
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new\n1\n", 0o600)
-
-
-@pytest.mark.parametrize(
-    ("options", "keywords"),
-    [
-        ("--weight w --folds 3 --seed 4", {"weight": "w", "folds": 3, "seed": 4}),
-        ("--segment g --cluster day --prior 2", {"segments": "g", "cluster": "day", "prior": 2}),
-        ("--train train.parquet --folds day", {"train": models().head(90), "folds": "day"}),
-    ],
-)
-def test_report_equals_the_library(cli, options, keywords):
-    models().head(90).select(pl.col("g").cast(pl.Int8), "y", "day").write_parquet("train.parquet")
-    cli(f"{REPORT} --pred good --pred bad --by g {options} --output out.parquet")
-    want = const.report(models(), "y", "mse", pred=["good", "bad"], by="g", **keywords)
-    assert_frame_equal(pl.read_parquet("out.parquet"), want, rel_tol=1e-12)
-
-
-def test_report_says_whether_each_model_beats_the_noise(cli):
-    good, same, bad = cli(f"{REPORT} --by g --pred good --pred same --pred bad").err.splitlines()
-    assert good.startswith("Model 'good' beats the constant per g by more than the noise: skill +7")
-    assert same.startswith("Model 'same' does not differ from the constant per g by more than")
-    assert bad.startswith("Model 'bad' is worse than the constant per g by more than")
-    assert cli(f"{REPORT} --by g").err.startswith("The constant per g beats the global constant")
-
-
-@pytest.mark.parametrize(
-    ("rows", "loss", "words"),
-    [
-        ("0,1\n0,2\n", "mse", "no skill figure: the baseline makes no error"),
-        ("1,1\n0,2\n", "poisson", "no skill figure: the baseline's loss is infinite"),
-        ("1,\n2,\n", "mse", "no skill figure: every row has a null"),
-        ("1,nan\n2,1\n", "mse", "no skill figure: a target or a prediction is NaN"),
-        ("1,inf\n2,1\n", "mse", "its loss is infinite on 1 of the rows"),
-        ("1,0\n2,0\n", "max_error", "the noise is unknown"),
-    ],
-)
-def test_report_says_why_a_figure_is_missing(cli, rows, loss, words):
-    Path("train.csv").write_text("y\n0\n0\n")
-    Path("test.csv").write_text(f"y,p\n{rows}")
-    line = f"report test.csv --train train.csv --target y --pred p --loss {loss} --min-skill 0.1"
-    assert words in cli(line, 1).err
-
-
-def test_min_skill_fails_if_any_model_falls_short(cli):
-    cli(f"{REPORT} --by g --pred good --min-skill 0.5")
-    out, err = cli(f"{REPORT} --by g --pred good --pred same --min-skill 0.5", 1)
-    assert "the skill of 'same' does not reach 0.5" in err
-    assert len(out.splitlines()) == 4
-
-
-def test_labels_and_keys_match_across_columns_and_files(cli):
-    Path("train.csv").write_text("g,y\n7,1\n007,0\n007,0\n")
-    Path("test.csv").write_text("g,y,p\n7,1,1.0\n7,0,0.0\n7,1,1.0\n7,1,0.0\n")
-    line = "report test.csv --train train.csv --target y --pred p --by g --prior 0 --loss accuracy"
-    out, err = cli(f"{line} --format json")
-    [row] = json.loads(out)
-    assert (row["score"], row["baseline_score"], row["fallback_rows"]) == (0.75, 0.75, 0)
-    assert "The values of column 'g' mix text" in err
-
-
-def test_report_saves_a_chart(cli):
-    cli(f"{REPORT} --pred good --segment g --plot skill.png")
-    assert Path("skill.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_validate_counts_its_checks(cli):

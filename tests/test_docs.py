@@ -1,7 +1,10 @@
-"""Every Python and SQL block of the README and the docs runs, in page order."""
+"""Every Python, SQL and shell block of the README and the docs runs, in page order."""
 
 import doctest
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
@@ -11,21 +14,45 @@ import polars_const as const
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
+NOT_RUN = re.compile(r"pip install|pytest|-m benchmarks|\.ci/")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def blocks(page):
-    return re.findall(r"^```(python|sql)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    """Each block's language and code, and the text block that directly follows it, if any."""
+    pattern = r"^```(python|sql|sh)\n(.*?)^```$(?:\s*^```text\n(.*?)^```$)?"
+    return re.findall(pattern, page.read_text("utf-8"), re.M | re.S)
+
+
+def run_shell(code, shown):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", code],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=os.environ | {"PATH": path},
+        encoding="utf-8",
+    )
+    assert done.returncode == 0, f"{code}\n{done.stdout}"
+    if shown:
+        assert doctest.OutputChecker().check_output(shown, done.stdout, FLAGS), done.stdout
 
 
 @pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for folder in ("examples", "sql"):  # shell blocks are written for the project's folder
+        Path(folder).symlink_to(ROOT / folder)
     names = {}
-    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS)
+    runner = doctest.DocTestRunner(optionflags=FLAGS)
     with const.register(duckdb.connect()) as con:
-        for language, code in blocks(page):
-            if language == "sql":
+        for language, code, shown in blocks(page):
+            if language == "sh":
+                if not NOT_RUN.search(code):
+                    run_shell(code, shown)
+            elif language == "sql":
                 con.execute(code).fetchall()
             elif ">>>" in code:
                 test = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import polars as pl
 import pytest
+from scipy import stats
 
 import polars_const as const
 
@@ -27,23 +28,52 @@ def leaf_table(count, **columns):
 
 
 def test_skill_shows_each_segment_with_its_interval():
-    data = pl.DataFrame({ODD: [ODD, ODD, None, None, "flat"], "y": [1, 4, 2, 9, 0]})
-    data = data.with_columns(model=pl.col("y") // 2)
+    keys = [ODD] * 20 + [None, None, "flat"]
+    data = pl.DataFrame({ODD: keys, "y": [*range(1, 23), 0]}).with_columns(model=pl.col("y") // 2)
     report = const.report(data, "y", "mae", pred="model", segments=ODD, train=data.tail(1))
     chart = const.plot.skill(report)
     assert chart.data["skill"].equals(report["skill"])
-    assert chart.data["lower"].equals(report["skill"] - 1.96 * report["skill_se"])
+    widths = (chart.data["upper"] - chart.data["skill"]) / report["skill_se"]
+    assert widths[:2].to_list() == pytest.approx(stats.t.ppf(0.975, [22, 19]), rel=1e-6)
+    assert widths[2:].to_list() == [None, None]
     shown = texts(chart)
     assert {"(all rows)", "(null)", "flat", "null", "model", "0%"} <= {*shown}
+    assert "Skill under mae, against the global constant" in shown
     assert shown.count('a.b[0] \\"< /script>\ufffd') == 2  # the label and the axis title
     assert "</script>" not in chart.to_json()
 
 
-def test_skill_keeps_the_largest_of_many_segments():
-    data = pl.select(y=pl.int_range(5_000)).with_columns(s=pl.col("y").sqrt().floor(), model=1)
-    chart = const.plot.skill(const.report(data, "y", "mse", pred="model", segments="s"))
-    assert chart.data["segment"].to_list() == ["(all rows)", *(f"{s}.0" for s in range(11, 71))]
-    assert "The 60 largest of 71 segments." in chart.title.subtitle
+def test_skill_keeps_the_losers_and_the_largest_gains_of_many_segments():
+    route = pl.int_range(223 * 4) // 4
+    data = pl.select(route=pl.format("r{}", route + 100), y=route + 1.0)
+    loses = pl.col("y") > 220  # by less than any of the others gains
+    data = data.with_columns(model=pl.when(loses).then(-pl.col("y") / 1000).otherwise("y"))
+    train = pl.DataFrame({"y": [0.0]})
+    chart = const.plot.skill(
+        const.report(data, "y", "mae", pred="model", segments="route", train=train)
+    )
+    shown = [name for name in texts(chart) if name.startswith("r") and name != "route"]
+    assert shown == ["r322", "r321", "r320", *(f"r{route}" for route in range(263, 320))]
+    assert "The 60 of 223 segments that lose or gain the most in all." in chart.title.subtitle
+
+
+def test_skill_tells_losses_apart_and_keeps_bins_in_order():
+    data = pl.select(y=pl.int_range(120) * 1.0).with_columns(model=pl.col("y") * 5)
+    report = const.report(data, "y", ["mae", "mse"], pred="model", segments=const.bins("y", 12))
+    shown = texts(const.plot.skill(report))
+    assert {"model (mae)", "model (mse)"} <= {*shown}
+    ranges = report["y"].drop_nulls().unique(maintain_order=True).to_list()
+    assert [name for name in shown if name in ranges] == ranges
+
+
+def test_keys_are_drawn_best_first_and_one_far_off_is_written_out():
+    skills = [-25.0, 0.2, None, *[0.1] * 70]
+    names = ["far", ODD, "none", *map(str, range(70))]
+    ranking = pl.DataFrame({"key": names, "groups": 3, "skill": skills, "skill_se": 0.01})
+    chart = const.plot.keys(ranking.head(3))
+    assert chart.data["upper"].to_list() == pytest.approx([0.22, -24.98, None])
+    assert {"\u22122,500%", "\u2212100%", "null"} <= {*texts(chart)}
+    assert "The best 60 of 73 keys." in texts(const.plot.keys(ranking))
 
 
 def test_loss_curve_has_its_lowest_point_at_the_best_constant():
@@ -82,16 +112,24 @@ def test_leaves_of_a_real_tree():
     table = const.leaves(DecisionTreeRegressor().fit(X, y), X, y, loss="mae")
     chart = const.plot.leaves(table)
     assert chart.data.select("stored", "best").rows() == [(4, 2), (20, 20)]
-    assert {"x <= 0.5 [0:1]", "stored", "best", "Regret"} <= {*texts(chart)}
+    assert {"x <= 0.5 [0:1]", "stored", "best", "Regret times weight"} <= {*texts(chart)}
 
 
 def test_leaves_with_labels_outputs_and_infinite_values():
     labels = texts(const.plot.leaves(leaf_table(2, stored=pl.lit("a"), best=pl.lit("b"))))
-    assert "Regret" in labels
+    assert "Regret times weight" in labels
     assert "Leaf value" not in labels
     chart = const.plot.leaves(leaf_table(100, best=math.inf, output=pl.lit("cat")))
-    assert chart.data["regret"].to_list() == [*range(99, 39, -1)]
+    assert chart.data["regret"].to_list() == [*range(99, 69, -1)]
     assert "x > 99 [0:99 (cat)]" in texts(chart)
+
+
+def test_leaves_lead_with_regret_times_weight_and_show_long_rules_whole():
+    rule = " and ".join(f"feature_{i} <= 0.5" for i in range(12))
+    table = leaf_table(3, weight=pl.Series([9.0, 9.0, 1.0]), rule=pl.lit(rule))
+    chart = const.plot.leaves(table)
+    assert chart.data["cost"].to_list() == [9, 2, 0]
+    assert f"{rule} [0:1] {rule} [0:2]" in " ".join(filter(None, texts(chart)))
 
 
 def test_a_missing_extra_says_what_to_install():

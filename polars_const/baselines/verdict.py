@@ -138,7 +138,9 @@ def verdict(
     )
 
 
-def check_gate(min_skill: float, confidence: float | None, max_fallback: float) -> None:
+def check_gate(
+    min_skill: float = 0, confidence: float | None = None, max_fallback: float = 0
+) -> None:
     """Refuse limits that mean nothing, such as a percentage in place of a share."""
     if not (isinstance(min_skill, Real) and min_skill <= 1):
         raise ValueError(f"min_skill must be at most 1, such as 0.05 for 5%, got {min_skill!r}")

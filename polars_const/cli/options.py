@@ -3,10 +3,12 @@
 import ast
 import codecs
 import inspect
+import re
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 from typer.core import TyperCommand
@@ -14,6 +16,11 @@ from typer.core import TyperCommand
 import polars_const as const
 from polars_const.cli.output import Format
 from polars_const.cli.reading import Dialect, InputFormat, Role, find
+
+if TYPE_CHECKING:
+    from polars_const.baselines.binning import Bins
+
+Columns = tuple[Role, Iterable[str | None]]
 
 FILE_HELP = (
     "A CSV, TSV, JSON Lines, Parquet, Arrow or xlsx file; a folder or quoted glob of them; "
@@ -30,7 +37,10 @@ def column(flag: str, help: str) -> Any:
 
 File = Annotated[str, Argument(metavar="FILE", help=FILE_HELP)]
 Target = Annotated[str, column("--target", "The column to predict.")]
-By = Annotated[list[str] | None, column("--by", "Fit a constant per value. Repeat for more keys.")]
+By = Annotated[
+    list[str] | None,
+    column("--by", "Fit a constant per value, or per range: hour:bins=10. Repeat for more keys."),
+]
 Weight = Annotated[str | None, column("--weight", "Row weights, 0 or more.")]
 OutputFormat = Annotated[
     Format | None, Option("--format", help="Default: by the extension of --output, or a table.")
@@ -92,7 +102,7 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 
-def roles(*groups: tuple[Role, Iterable[str | None]]) -> dict[str, Role]:
+def roles(*groups: Columns) -> dict[str, Role]:
     """One role for each named column.
 
     >>> roles((Role.KEY, ["g", "y"]), (Role.NUMBER, ["y", None]))
@@ -108,6 +118,38 @@ def roles(*groups: tuple[Role, Iterable[str | None]]) -> dict[str, Role]:
 
 def target_role(losses: Iterable["const.Loss"]) -> Role:
     return Role.LABEL if all(loss.definition.on_labels for loss in losses) else Role.NUMBER
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Keys as the library takes them, and the columns that they are made from."""
+
+    keys: list["str | Bins"]
+    plain: list[str]
+    binned: list[str]
+
+    @property
+    def roles(self) -> list[Columns]:
+        return [(Role.KEY, self.plain), (Role.FEATURE, self.binned)]
+
+
+def parse_keys(texts: Iterable[str] | None) -> Keys:
+    """Column names, each of which may ask for bins: `hour:bins=10` or `hour:edges=6,12,18`."""
+    found = Keys([], [], [])
+    for text in dict.fromkeys(texts or []):
+        if not (asked := re.fullmatch(r"(.*):(bins|edges)=(.*)", text, re.S)):
+            found.keys.append(text)
+            found.plain.append(text)
+            continue
+        name, kind, given = asked.groups()
+        try:
+            bins = int(given) if kind == "bins" else [float(edge) for edge in given.split(",")]
+        except ValueError:
+            forms = f"{name}:bins=10 or {name}:edges=6,12,18"
+            raise ValueError(f"cannot read the bins {text!r}; write them like {forms}") from None
+        found.keys.append(const.bins(name, bins))
+        found.binned.append(name)
+    return found
 
 
 def parse_loss(text: str) -> "const.Loss":

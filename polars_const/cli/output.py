@@ -115,7 +115,7 @@ def _no_formula(column: pl.Series) -> pl.Series:
 
 def as_text(column: pl.Series) -> pl.Series:
     """A column of any type as text, with JSON for maps and lists."""
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+    if isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
         return column.cast(pl.String)
     values = map(_plain, column.to_list())
     texts = [v if isinstance(v, str | None) else json.dumps(v, ensure_ascii=False) for v in values]

@@ -17,7 +17,7 @@ def about_spellings(subject: str, text: pl.Series, dialect: Dialect) -> None:
     """Distinct values that a person would take for the same one."""
     text = text.drop_nulls()
     folded = text.str.normalize("NFKC").str.to_lowercase()
-    folded = folded.str.replace_all(r"\s+", " ").str.replace_all(r"\p{C}|^ | $", "")
+    folded = folded.str.replace_all(r"\s+", " ").str.replace_all(r"\p{C}|^ |[ .]+$", "")
     folded = folded.str.replace(r"^(-?\d+)\.0*$", "${1}")
     if (alike := folded.filter(folded.is_duplicated())).len():
         one, other, *_ = text.filter(folded == alike.min()).sort()

@@ -18,7 +18,7 @@ def align(frames: Sequence[Frame], names: Sequence[str], dialect: Dialect) -> li
     """
     schemas = [frame.collect_schema() for frame in frames]
     found = [(f, n, s[n]) for f, s in zip(frames, schemas, strict=True) for n in names if n in s]
-    texts = [kind in (pl.String, pl.Categorical, pl.Enum) for _, _, kind in found]
+    texts = [isinstance(kind, pl.String | pl.Categorical | pl.Enum) for _, _, kind in found]
     if len(found) < 2 or not any(texts) or any(kind.is_nested() for _, _, kind in found):
         return [*frames]
     subject = f"{'columns' if len(names) > 1 else 'column'} {', '.join(map(repr, names))}"

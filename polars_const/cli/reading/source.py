@@ -124,7 +124,9 @@ class Source:
 
     def _typed(self, rows: pl.LazyFrame, place: str, name: str, role: Role) -> pl.Expr:
         """A typed file may still hold its times as text."""
-        if role != Role.TIME or rows.collect_schema()[place] not in (pl.String, pl.Categorical):
+        if role != Role.TIME or not isinstance(
+            rows.collect_schema()[place], pl.String | pl.Categorical
+        ):
             return pl.col(place)
         text = pl.col(place).cast(pl.String)
         spellings = rows.select(text.unique().drop_nulls()).collect().to_series()
@@ -146,7 +148,7 @@ def _check_types(name: str, kinds: Mapping[pl.DataType, Path | str]) -> None:
     """Files may differ in a number's width or a time's unit, but not in what a column is."""
 
     def family(kind: pl.DataType) -> object:
-        is_text = kind in (pl.String, pl.Categorical, pl.Enum)
+        is_text = isinstance(kind, pl.String | pl.Categorical | pl.Enum)
         return "number" if kind.is_numeric() else "text" if is_text else kind.base_type()
 
     examples = {family(k): f"{k} in {where}" for k, where in kinds.items() if k != pl.Null}

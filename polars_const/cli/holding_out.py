@@ -1,0 +1,76 @@
+"""From options to the rows that constants are fitted on: folds, a file or a saved Baseline."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+import polars_const as const
+from polars_const.cli.options import Columns
+from polars_const.cli.reading import Dialect, Frame, Role, opened
+
+if TYPE_CHECKING:
+    from polars_const.baselines.folds import Forward
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Folds as the library takes them, and the column that they are made from, if any."""
+
+    folds: "int | str | Forward"
+    roles: list[Columns]
+
+    @staticmethod
+    def of(
+        folds: str | None,
+        forward: str | None,
+        blocks: int | None,
+        window: int | None,
+        time_format: str | None,
+    ) -> "Folds":
+        if forward is not None:
+            if folds is not None:
+                raise ValueError("give --folds or --forward, not both; --blocks counts the blocks")
+            return Folds(const.forward(forward, blocks, window), [(Role.TIME, [forward])])
+        if (blocks, window, time_format) != (None, None, None):
+            raise ValueError("--blocks, --window and --time-format need --forward")
+        if folds is None or folds.isdecimal():
+            return Folds(int(folds or 5), [])
+        return Folds(folds, [(Role.KEY, [folds])])
+
+
+def saved_baseline(train: str | None) -> "const.Baseline | None":
+    """The Baseline in a file, if it is a Parquet file that `Baseline.save` marked as one."""
+    from polars_const.baselines.saving import METADATA
+
+    if train is None or not (path := Path(train).expanduser()).is_file():
+        return None
+    try:
+        is_saved = METADATA in pl.read_parquet_metadata(path)
+    except pl.exceptions.PolarsError:  # rows in another format
+        return None
+    return const.load(path) if is_saved else None
+
+
+def saved_roles(saved: "const.Baseline | None") -> list[Columns]:
+    """The columns that a saved Baseline predicts from."""
+    if saved is None:
+        return []
+    keys = [(Role.KEY if isinstance(key, str) else Role.FEATURE, [str(key)]) for key in saved.by]
+    return [*keys, (Role.NUMBER, [saved.offset])]
+
+
+def read_training(
+    stack: ExitStack,
+    pattern: str,
+    needed: Mapping[str, Role],
+    wanted: Mapping[str, Role],
+    dialect: Dialect,
+) -> Frame:
+    """The `needed` columns, and any `wanted` ones: the library says if it lacks one of those."""
+    source = stack.enter_context(opened(pattern, needed, dialect))
+    present = {*needed, *source.columns()}
+    return source.read({name: role for name, role in wanted.items() if name in present})

@@ -1,0 +1,19 @@
+"""What the charts have in common."""
+
+import polars as pl
+
+WIDTH = 420
+
+
+def finite(name: str) -> pl.Expr:
+    return pl.when(pl.col(name).is_finite()).then(name)
+
+
+def label(words: pl.Expr) -> pl.Expr:
+    """Text that stays text: control characters break SVG, and "</" ends a web page's script."""
+    return words.str.replace_all(r"\p{Cc}", "\ufffd").str.replace_all("<([/!])", "< ${1}")
+
+
+def text(words: str) -> str:
+    """For a title. An encoding's own title would be pasted into a Vega expression."""
+    return str(pl.select(label(pl.lit(words))).item())

@@ -1,0 +1,135 @@
+"""Skills with their intervals: of models by segment, and of candidate keys."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from polars_const.baselines.intervals import MIN_CLUSTERS, margin
+from polars_const.frames import pick
+from polars_const.plot.marks import WIDTH, finite, label, text
+
+# More rows than this cannot be read on one chart.
+MAX_ROWS = 60
+POOLED = "(all rows)"
+
+
+def skill(report: pl.DataFrame) -> alt.LayerChart:
+    """Each model's skill, pooled and by segment, with its 95% interval and a line at zero.
+
+    >>> import polars_const as const
+    >>> data = pl.DataFrame({"y": [1, 2, 4, 8, 9], "model": [2, 2, 3, 7, 9]})
+    >>> skill(const.report(data, "y", "mae", pred="model")).title.text
+    'Skill under mae, against the global constant'
+    """
+    needed = "pooled model loss baseline rows weight clusters skill skill_se excess"
+    rows = pick(report, {name: name for name in needed.split()}).collect()
+    segments = report.get_columns()[: report.columns.index("pooled")]
+    names = [
+        POOLED if pooled else ", ".join("(null)" if v is None else str(v) for v in values)
+        for pooled, *values in zip(rows["pooled"], *segments, strict=True)
+    ]
+    losses, baselines = (rows[name].unique(maintain_order=True) for name in ("loss", "baseline"))
+    model = pl.format("{} ({})", "model", "loss") if len(losses) > 1 else pl.col("model")
+    # Where a score is no mean of rows, it has no excess, but this is in proportion to one.
+    cost = pl.coalesce("excess", -pl.col("skill") * pl.col("weight")).fill_nan(None)
+    rows = rows.select(
+        "rows",
+        "pooled",
+        *_interval(margin()),
+        segment=label(pl.lit(pl.Series(names, dtype=pl.String))),
+        model=label(model),
+        excess=cost,
+    )
+    subtitle = ["Right of zero, the model wins. Lines are 95% intervals."]
+    if (count := rows.filter(~pl.col("pooled"))["segment"].n_unique()) > MAX_ROWS:
+        subtitle.append(f"The {MAX_ROWS} of {count:,} segments that lose or gain the most in all.")
+        rows = rows.filter(pl.col("pooled") | pl.col("segment").is_in(_extremes(rows)))
+    if (rows["skill"].is_not_null() & rows["lower"].is_null()).any():
+        subtitle.append(f"A line needs a standard error from {MIN_CLUSTERS} rows or clusters.")
+
+    # Names have no order of their own, as numbers, times and bins do.
+    is_named = all(isinstance(key.dtype, pl.String | pl.Categorical) for key in segments)
+    by_cost = rows.sort("pooled", "excess", descending=True, nulls_last=True, maintain_order=True)
+    if is_named:
+        by_cost = by_cost.sort(pl.col("model") != rows["model"].first(), maintain_order=True)
+    order = (by_cost if is_named else rows)["segment"].unique(maintain_order=True).to_list()
+    models = rows["model"].unique(maintain_order=True).to_list()
+    bands: dict[str, Any] = {"grid": True, "tickBand": "extent"} if len(models) > 1 else {}
+    base = alt.Chart().encode(
+        alt.Y("segment:N")
+        .scale(domain=order, paddingInner=0.35)
+        .axis(title=text(", ".join(key.name for key in segments)) or None, labelLimit=300, **bands),
+        alt.YOffset("model:N").scale(domain=models),
+        alt.Color("model:N").scale(domain=models).legend(title=None, orient="bottom", labelLimit=0),
+        tooltip=["segment:N", "model:N", "rows:Q", alt.Tooltip("skill:Q", format=".2%")],
+    )
+    title = f"Skill under {', '.join(losses)}, against {' or '.join(baselines)}"
+    least_pooled = rows.filter("pooled").select(pl.min("skill").fill_null(0)).item()
+    return alt.LayerChart(
+        layer=_layers(base, rows, floor=min(-1, 2 * least_pooled)),
+        data=rows,
+        title=alt.Title(text(title), subtitle=subtitle),
+        width=WIDTH,
+        height=len(order) * (10 + 8 * len(models)),
+    )
+
+
+def _extremes(rows: pl.DataFrame) -> list[str]:
+    """Each model's costliest losses and largest gains, in turn, so that neither hides the other."""
+    excess = pl.col("excess")
+    place = excess.abs().rank("ordinal", descending=True).over("model", excess > 0)
+    ranked = rows.filter(~pl.col("pooled")).sort(place, excess <= 0, nulls_last=True)
+    return ranked["segment"].unique(maintain_order=True).head(MAX_ROWS).to_list()
+
+
+def keys(ranking: pl.DataFrame) -> alt.LayerChart:
+    """The skill that each candidate of `rank_keys` adds, best first, with two standard errors.
+
+    >>> ranking = pl.DataFrame({"key": ["hour"], "groups": 10, "skill": 0.2, "skill_se": 0.01})
+    >>> chart = keys(ranking)
+    """
+    rows = pick(ranking, {name: name for name in ("key", "groups", "skill", "skill_se")}).collect()
+    rows = rows.sort(pl.col("skill").fill_nan(None), descending=True, nulls_last=True)
+    rows = rows.select(label(pl.col("key")), "groups", *_interval(2 * finite("skill_se")))
+    subtitle = ["Right of zero, the key helps. Lines are two standard errors."]
+    if len(rows) > MAX_ROWS:
+        subtitle.append(f"The best {MAX_ROWS} of {len(rows):,} keys.")
+        rows = rows.head(MAX_ROWS)
+    base = alt.Chart().encode(
+        alt.Y("key:N").scale(domain=rows["key"].to_list()).axis(title=None, labelLimit=300),
+        color=alt.value("#4c78a8"),
+        tooltip=["key:N", "groups:Q", alt.Tooltip("skill:Q", format=".2%")],
+    )
+    under = f", under {ranking['loss'].first()!s}" if "loss" in ranking else ""
+    title = alt.Title(text(f"Held-out skill that each key adds{under}"), subtitle=subtitle)
+    return alt.LayerChart(layer=_layers(base, rows, -1), data=rows, title=title, width=WIDTH)
+
+
+def _interval(half_width: pl.Expr) -> list[pl.Expr]:
+    """A skill and its bounds, or else the word for a skill that is no finite number."""
+    value = finite("skill")
+    word = pl.when(value.is_null()).then(pl.col("skill").cast(pl.String).fill_null("null"))
+    lower, upper = value - half_width, value + half_width
+    return [value, lower.alias("lower"), upper.alias("upper"), word.alias("gap")]
+
+
+def _layers(base: alt.Chart, rows: pl.DataFrame, floor: float) -> list[Any]:
+    """Skill has no lower limit. The axis stops at `floor`, and a skill beyond is written out."""
+    lowest, highest = rows.select(
+        low=pl.min_horizontal(pl.min("lower"), pl.min("skill"), 0.0),
+        high=pl.max_horizontal(pl.max("upper"), pl.max("skill"), 0.0),
+    ).row(0)
+    scale = alt.Scale(domain=[max(lowest, floor), min(highest, 1)], clamp=True, nice=True)
+    words = base.mark_text(align="left", dx=6)
+    return [
+        base.mark_rule(strokeWidth=2)
+        .encode(alt.X("lower:Q", scale=scale).title("Skill").axis(format="~%"), x2="upper:Q")
+        .transform_filter(alt.datum.skill >= floor),
+        base.mark_circle(size=45, opacity=1).encode(x="skill:Q"),
+        words.encode(x=alt.datum(0), text="gap:N").transform_filter("isValid(datum.gap)"),
+        words.encode(alt.Text("skill:Q", format=",.0%"), x="skill:Q").transform_filter(
+            alt.datum.skill < floor
+        ),
+        alt.Chart().mark_rule().encode(x=alt.datum(0)),
+    ]
