@@ -50,6 +50,18 @@ def test_the_gate_on_skill_and_on_its_lower_bound():
     assert not const.verdict(table, bound + 1e-9, confidence=0.9).passed
 
 
+def test_a_model_with_no_predictions_does_not_pass():
+    table = report(models().with_columns(good=pl.lit(None, pl.Float64)), pred="good")
+    assert const.verdict(table).failures == ("Failed: under mse, 'good' has no predictions.",)
+
+
+def test_a_win_over_a_rival_that_a_constant_beats_is_qualified():
+    data = models().with_columns(poor=pl.col("y") + 20, worse=pl.col("y") + 40)
+    win, caution = const.verdict(report(data, pred="poor", baseline="worse")).findings
+    assert "'poor' beats column 'worse': skill +75" in win
+    assert "Against the global constant, the skill is -2" in caution
+
+
 def test_the_gate_on_rows_that_fell_back():
     table = report(pred="good", train=models().filter(g=0))
     assert const.verdict(table).failures == (

@@ -72,6 +72,7 @@ class _Pooled:
     clusters: int
     baseline_score: float | None
     skill: float | None
+    global_skill: float | None
     skipped_rows: int
     fallback_rows: int
     infinite_rows: int
@@ -81,6 +82,11 @@ class _Pooled:
     @property
     def units(self) -> str:
         return "rows" if self.clusters == self.rows else "clusters"
+
+    @property
+    def is_absent(self) -> bool:
+        """With no predictions, the baseline was compared with itself."""
+        return self.skill == 0 and self.missing_rows == self.rows
 
 
 def verdict(
@@ -114,6 +120,11 @@ def verdict(
     findings = []
     for model in models:
         findings.append(_comparison(model, level))
+        if (model.global_skill or 0) < 0 < (model.skill or 0):
+            findings.append(
+                f"  That is a weak baseline. Against the global constant, the skill is "
+                f"{model.global_skill:+.1%}."
+            )
         if model.missing_rows:
             findings.append(f"  Rows without its prediction: {model.missing_rows:,}.")
         own = (losers["model"] == model.model) & (losers["loss"] == model.loss)
@@ -229,6 +240,8 @@ def _shortfall(row: _Pooled, least: float, confidence: float | None) -> Iterator
     subject, goal = f"Failed: under {row.loss}, {row.model!r}", f"{100 * least:g}%"
     if row.skill is None or math.isnan(row.skill):
         yield f"{subject} has no skill figure."
+    elif row.is_absent:
+        yield f"{subject} has no predictions."
     elif row.skill < least:
         yield f"{subject} has a skill of {100 * row.skill:.3g}%, short of {goal}."
     elif confidence is None:

@@ -5,15 +5,21 @@ import os
 import signal
 import sys
 
+import click
+
+from polars_const.cli.commands import app
 from polars_const.cli.output import say
 
 
 def run(arguments: list[str]) -> int:
     """Run a command. The status is 0, or 1 for a failed check, or 2 for bad input."""
-    from polars_const.cli.commands import app
-
     try:
-        app(arguments, prog_name="polars-const")
+        app.main(arguments, prog_name="polars-const", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        return 2
+    except click.Abort:
+        return 130
     except SystemExit as stop:
         return int(stop.code or 0)
     except Exception as error:  # left alone, Python would exit with 1, the status of a failed check

@@ -1,40 +1,45 @@
 """The commands: each reads files, makes one call to the library and writes the result."""
 
+import sys
 from collections import Counter
-from typing import Annotated
+from collections.abc import Sequence
+from pathlib import Path
 
+import click
 import polars as pl
-from typer import Argument, Exit, Option, Typer
+from click import argument
 
 import polars_const as const
 from polars_const.cli import options as o
 from polars_const.cli.comparing import rank_keys, report
 from polars_const.cli.kernels import loading_kernels
-from polars_const.cli.output import choose_format, say, working, write
+from polars_const.cli.output import Format, choose_format, say, working, write
 from polars_const.cli.reading import Dialect, Role, align, opened
 
-app = Typer(
+app = click.Group(
     help="The best constant per group, for any loss, and whether a model beats it.",
     epilog="Exit status: 0 for success, 1 for a failed check, 2 for bad input.",
-    context_settings={"help_option_names": ["-h", "--help"]},
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    commands=[report, rank_keys],
 )
 
 
-@app.command(cls=o.Command)
+@app.command(cls=o.Command, epilog=o.FILE_HELP)
+@argument("file")
+@o.target()
+@o.losses()
+@o.by
+@o.weight
+@o.writes_table
 @o.reads_files
 def best(
-    file: o.File,
-    target: o.Target,
-    loss: Annotated[list[str], o.LOSSES],
-    by: o.By = None,
-    weight: o.Weight = None,
-    format: o.OutputFormat = None,
-    output: o.Output = None,
-    *,
+    file: str,
+    target: str,
+    loss: Sequence[str],
+    by: Sequence[str],
+    weight: str | None,
+    format: Format | None,
+    output: Path | None,
     dialect: Dialect,
 ) -> None:
     """Print the best constant of each group, and its score.
@@ -51,24 +56,24 @@ def best(
     write(table, format, output, len(keys.keys))
 
 
-app.command(cls=o.Command)(o.reads_files(report))
-app.command(cls=o.Command)(o.reads_files(rank_keys))
-
-
-@app.command(cls=o.Command)
+@app.command(cls=o.Command, epilog=o.FILE_HELP)
+@argument("file", required=False)
+@o.target(required=False)
+@o.losses(required=False)
+@o.column("--pred", "Also check its score and skill.")
+@o.column("--by", "Check each group. Repeat for more keys.", multiple=True)
+@o.weight
+@o.writes_table
 @o.reads_files
 def validate(
-    file: Annotated[str | None, Argument(metavar="[FILE]", help=o.FILE_HELP)] = None,
-    target: Annotated[str | None, o.column("--target", "The column to predict.")] = None,
-    loss: Annotated[list[str] | None, o.LOSSES] = None,
-    pred: Annotated[str | None, o.column("--pred", "Also check its score and skill.")] = None,
-    by: Annotated[
-        list[str] | None, o.column("--by", "Check each group. Repeat for more keys.")
-    ] = None,
-    weight: o.Weight = None,
-    format: o.OutputFormat = None,
-    output: o.Output = None,
-    *,
+    file: str | None,
+    target: str | None,
+    loss: Sequence[str],
+    pred: str | None,
+    by: Sequence[str],
+    weight: str | None,
+    format: Format | None,
+    output: Path | None,
     dialect: Dialect,
 ) -> None:
     """Check that Polars, DuckDB and an exact reference agree.
@@ -90,9 +95,7 @@ def validate(
         raise ValueError("give FILE, --target and --loss, or nothing for the built-in cases")
     else:
         losses, outcomes = [o.parse_loss(text) for text in loss], [*filter(None, [target, pred])]
-        roles = o.roles(
-            (o.target_role(losses), outcomes), (Role.NUMBER, [weight]), (Role.KEY, by or [])
-        )
+        roles = o.roles((o.target_role(losses), outcomes), (Role.NUMBER, [weight]), (Role.KEY, by))
         with opened(file, roles, dialect) as source:
             [data] = align([source.read(roles)], outcomes, dialect)
             with working("Checking"):
@@ -104,7 +107,7 @@ def validate(
     depth = ", ".join(f"{kind}: {count:,}" for kind, count in Counter(checks["checked"]).items())
     say(f"{checks['ok'].sum():,} of {len(checks):,} checks agree ({depth or 'there are no rows'}).")
     if len(failed):
-        raise Exit(1)
+        sys.exit(1)
 
 
 @app.command(cls=o.Command)
@@ -120,7 +123,8 @@ def sql() -> None:
 
 
 @app.command(cls=o.Command)
-def losses(format: o.OutputFormat = None, output: o.Output = None) -> None:
+@o.writes_table
+def losses(format: Format | None, output: Path | None) -> None:
     """List the losses, with their parameters and best constants."""
     format = choose_format(format, output)
     o.check_outputs([output], [])

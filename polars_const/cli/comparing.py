@@ -1,102 +1,82 @@
 """The commands that judge on held-out rows: `report` and `rank-keys`."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
+import click
 import polars as pl
-from typer import Exit, Option
+from click import argument, option
 
 import polars_const as const
 from polars_const.cli import options as o
-from polars_const.cli.holding_out import Folds, read_training, saved_baseline, saved_roles
+from polars_const.cli.holding_out import (
+    Folds,
+    holds_out,
+    read_training,
+    saved_baseline,
+    saved_roles,
+)
 from polars_const.cli.kernels import loading_kernels
-from polars_const.cli.output import as_text, choose_format, replacing, say, write
+from polars_const.cli.output import Format, as_text, choose_format, replacing, say, write
 from polars_const.cli.reading import Dialect, Frame, Role, align, opened
 
-Train = Annotated[
-    str | None, Option(metavar="FILE", help="Fit the constants here. Default: out of fold.")
-]
-Cluster = Annotated[
-    list[str] | None, o.column("--cluster", "Rows that share a value, such as a day, err together.")
-]
-FoldsOption = Annotated[
-    str | None, Option("--folds", metavar="N|COLUMN", help="How many folds, or which. Default: 5.")
-]
-Forward = Annotated[
-    str | None, o.column("--forward", "Score each block of this time on earlier blocks only.")
-]
-Blocks = Annotated[
-    int | None, Option(metavar="N", help="The blocks of --forward. Default: one for each value.")
-]
-Window = Annotated[int | None, Option(metavar="N", help="Fit on only the last N blocks.")]
-TimeFormat = Annotated[
-    str | None,
-    Option(metavar="FORMAT", help="How --forward is written, such as %d/%m/%Y. Default: ISO."),
-]
-Seed = Annotated[int, Option(min=0, metavar="N", help="The seed of the folds.")]
-Plot = Annotated[
-    Path | None, Option(dir_okay=False, metavar="FILE", help="Chart it: .png, .svg or .pdf.")
-]
+_plot = option("--plot", type=o.NEW_FILE, help="Chart the skills: .png, .svg or .pdf.")
 
 _MAIN_COLUMNS = ("model", "loss", "rows", "score", "baseline_score", "skill", "skill_se")
 
 
+@click.command(cls=o.Command, epilog=o.FILE_HELP)
+@argument("file")
+@o.target()
+@o.losses()
+@o.column("--pred", "A model's predictions. Repeat for more models.", multiple=True)
+@option("--classes", metavar="A,B,...", multiple=True, help="The label of each --pred probability.")
+@option(
+    "--missing",
+    type=click.Choice(["baseline", "skip"]),
+    default="baseline",
+    help="Where a prediction is null: score the baseline's (the default), or skip the row.",
+)
+@o.by
+@o.weight
+@o.column("--offset", "Fit the constants on top of this, such as the log of exposure.")
+@o.column("--baseline", "Compare with this forecast, and not with the constant.")
+@option("--train", metavar="FILE", help="Rows to fit on, or a Baseline. Default: out of fold.")
+@option("--prior", type=float, help="The weight that pulls a group to its parent. Default: tuned.")
+@o.column("--segment", "Also report each value or range, as in --by.", multiple=True)
+@option("--min-skill", type=float, help="Exit with 1 unless each pooled skill reaches this.")
+@option("--confidence", type=float, help="Such as 0.95: that interval's lower end must reach it.")
+@option("--max-fallback", type=float, help="Exit with 1 if a larger share is of new groups.")
+@_plot
+@o.writes_table
+@holds_out
+@o.reads_files
 def report(
-    file: o.File,
-    target: o.Target,
-    loss: Annotated[list[str], o.LOSSES],
-    pred: Annotated[
-        list[str] | None, o.column("--pred", "A model's predictions. Repeat for more models.")
-    ] = None,
-    classes: Annotated[
-        list[str] | None,
-        Option(metavar="A,B,...", help="The labels whose probabilities the --pred columns hold."),
-    ] = None,
-    missing: Annotated[
-        Literal["baseline", "skip"], Option(help="What to score where a prediction is null.")
-    ] = "baseline",
-    by: o.By = None,
-    weight: o.Weight = None,
-    offset: Annotated[
-        str | None, o.column("--offset", "Fit on top of this, such as the log of exposure.")
-    ] = None,
-    baseline: Annotated[
-        str | None, o.column("--baseline", "Compare with this forecast, not with the constant.")
-    ] = None,
-    train: Annotated[
-        str | None,
-        Option(metavar="FILE", help="Rows to fit on, or a saved Baseline. Default: out of fold."),
-    ] = None,
-    folds: FoldsOption = None,
-    forward: Forward = None,
-    blocks: Blocks = None,
-    window: Window = None,
-    time_format: TimeFormat = None,
-    prior: Annotated[
-        float | None, Option(help="The weight that pulls a group to its parent. Default: tuned.")
-    ] = None,
-    seed: Seed = 0,
-    segment: Annotated[
-        list[str] | None, o.column("--segment", "Also report each value or range, as in --by.")
-    ] = None,
-    cluster: Cluster = None,
-    min_skill: Annotated[
-        float | None, Option(help="Exit with 1 unless each model's pooled skill reaches this.")
-    ] = None,
-    confidence: Annotated[
-        float | None, Option(help="Such as 0.95: that interval must reach --min-skill, or 0.")
-    ] = None,
-    max_fallback: Annotated[
-        float | None,
-        Option(help="The share of rows that may be of unseen groups, in a check. Default: 0.5."),
-    ] = None,
-    plot: Plot = None,
-    format: o.OutputFormat = None,
-    output: o.Output = None,
-    *,
+    file: str,
+    target: str,
+    loss: Sequence[str],
+    pred: Sequence[str],
+    classes: Sequence[str],
+    missing: Literal["baseline", "skip"],
+    by: Sequence[str],
+    weight: str | None,
+    offset: str | None,
+    baseline: str | None,
+    train: str | None,
+    prior: float | None,
+    segment: Sequence[str],
+    min_skill: float | None,
+    confidence: float | None,
+    max_fallback: float | None,
+    split: Folds,
+    seed: int,
+    cluster: Sequence[str],
+    plot: Path | None,
+    format: Format | None,
+    output: Path | None,
     dialect: Dialect,
 ) -> None:
     """Say whether a model beats the best constant, on held-out rows.
@@ -110,14 +90,10 @@ def report(
     """
     from polars_const.baselines.verdict import check_gate
 
-    losses, models, rivals = (
-        [o.parse_loss(t) for t in loss],
-        pred or [],
-        [*filter(None, [baseline])],
-    )
+    losses, models = [o.parse_loss(text) for text in loss], [*pred]
+    rivals = [] if baseline is None else [baseline]
     keys, segments = o.parse_keys(by), o.parse_keys(segment)
-    split = Folds.of(folds, forward, blocks, window, time_format)
-    format, dialect = choose_format(format, output), replace(dialect, time_format=time_format)
+    format = choose_format(format, output)
     limits = {"min_skill": min_skill, "confidence": confidence, "max_fallback": max_fallback}
     gate = {name: limit for name, limit in limits.items() if limit is not None}
     check_gate(**gate)
@@ -127,7 +103,7 @@ def report(
     if not (models or keys.keys or saved):
         raise ValueError("there is nothing to compare with the constant: give --pred or --by")
 
-    role, clusters = o.target_role(losses), (Role.KEY, cluster or [])
+    role, clusters = o.target_role(losses), (Role.KEY, cluster)
     fitted: list[o.Columns] = [(role, [target]), (Role.NUMBER, [weight, offset]), *keys.roles]
     judged: list[o.Columns] = [
         (Role.NUMBER if classes else role, models),
@@ -169,7 +145,7 @@ def report(
         say(line)
     save_chart(table)
     if gate and not verdict.passed:
-        raise Exit(1)
+        sys.exit(1)
 
 
 def _pairing(losses: list["const.Loss"], models: list[str]) -> dict[str, Any]:
@@ -179,13 +155,13 @@ def _pairing(losses: list["const.Loss"], models: list[str]) -> dict[str, Any]:
     alike = all(
         x.name == first.name and x.params | {"q": 0} == first.params | {"q": 0} for x in losses
     )
-    if alike and None not in levels and len(losses) == len(models) > 1:
+    if alike and None not in levels and len(losses) == len(models) == len({*models}) > 1:
         return {"loss": first.name, **first.params, "q": levels}
     return {"loss": losses}
 
 
 def _predictions(
-    data: Frame, target: str, columns: list[str], classes: list[str] | None
+    data: Frame, target: str, columns: list[str], classes: Sequence[str]
 ) -> dict[str, Any]:
     """With classes, each run of that many columns is one model."""
     if not classes:
@@ -215,33 +191,37 @@ def _brief(table: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([*segments, *(table[name] for name in (*_MAIN_COLUMNS, "global_skill"))])
 
 
+@click.command("rank-keys", cls=o.Command, epilog=o.FILE_HELP)
+@argument("file")
+@o.target()
+@option("--loss", metavar="LOSS", required=True, help=o.LOSS_HELP)
+@o.column("--key", "A candidate. Repeat for more. Default: every other column.", multiple=True)
+@o.column("--pred", "Rank by what this model has missed.")
+@o.column("--by", "A key to keep above each candidate. Repeat for more.", multiple=True)
+@o.weight
+@option("--train", metavar="FILE", help="Rows to fit on. Default: out of fold.")
+@_plot
+@o.writes_table
+@holds_out
+@o.reads_files
 def rank_keys(
-    file: o.File,
-    target: o.Target,
-    loss: Annotated[str, Option("--loss", metavar="LOSS", help=o.LOSS_HELP)],
-    key: Annotated[
-        list[str] | None, o.column("--key", "A candidate. Repeat for more. Default: every other.")
-    ] = None,
-    pred: Annotated[str | None, o.column("--pred", "Rank by what this model has missed.")] = None,
-    by: Annotated[
-        list[str] | None, o.column("--by", "A key to keep, under each candidate.")
-    ] = None,
-    weight: o.Weight = None,
-    train: Train = None,
-    folds: FoldsOption = None,
-    forward: Forward = None,
-    blocks: Blocks = None,
-    window: Window = None,
-    time_format: TimeFormat = None,
-    seed: Seed = 0,
-    cluster: Cluster = None,
-    plot: Plot = None,
-    format: o.OutputFormat = None,
-    output: o.Output = None,
-    *,
+    file: str,
+    target: str,
+    loss: str,
+    key: Sequence[str],
+    pred: str | None,
+    by: Sequence[str],
+    weight: str | None,
+    train: str | None,
+    split: Folds,
+    seed: int,
+    cluster: Sequence[str],
+    plot: Path | None,
+    format: Format | None,
+    output: Path | None,
     dialect: Dialect,
 ) -> None:
-    """Rank columns by the held-out skill that a constant per value adds.
+    """Rank columns by the held-out skill that they add.
 
     Numbers and times with more than 20 values are binned.
 
@@ -249,8 +229,7 @@ def rank_keys(
     polars-const rank-keys flights.csv --target delay --loss mae --key carrier --key hour
     """
     chosen, kept, candidates = o.parse_loss(loss), o.parse_keys(by), o.parse_keys(key)
-    split = Folds.of(folds, forward, blocks, window, time_format)
-    format, dialect = choose_format(format, output), replace(dialect, time_format=time_format)
+    format = choose_format(format, output)
     o.check_outputs([output, plot], [file, train])
     save_chart = _chart_saver(plot, "keys")
     fitted: list[o.Columns] = [
@@ -258,7 +237,7 @@ def rank_keys(
         (Role.NUMBER, [weight]),
         *kept.roles,
     ]
-    others: list[o.Columns] = [*split.roles, (Role.KEY, cluster or [])]
+    others: list[o.Columns] = [*split.roles, (Role.KEY, cluster)]
     given = o.roles(*fitted, *others)
     with loading_kernels(), ExitStack() as stack:
         source = stack.enter_context(opened(file, given, dialect))

@@ -1,15 +1,17 @@
 """From options to the rows that constants are fitted on: folds, a file or a saved Baseline."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
+from click import IntRange, option
 
 import polars_const as const
-from polars_const.cli.options import Columns
+from polars_const.cli.options import Columns, column
 from polars_const.cli.reading import Dialect, Frame, Role, opened
 
 if TYPE_CHECKING:
@@ -40,6 +42,25 @@ class Folds:
         if folds is None or folds.isdecimal():
             return Folds(int(folds or 5), [])
         return Folds(folds, [(Role.KEY, [folds])])
+
+
+def holds_out(command: Callable[..., None]) -> Callable[..., None]:
+    """The options for folds, most of which reach the command as one `split`."""
+
+    @option("--folds", metavar="N|COLUMN", help="How many folds, or which. Default: 5.")
+    @option("--seed", metavar="N", type=IntRange(0), default=0, help="The seed of the folds.")
+    @column("--forward", "Score each block of this time on earlier blocks only.")
+    @option("--blocks", metavar="N", type=int, help="Blocks of time. Default: one for each value.")
+    @option("--window", metavar="N", type=int, help="Fit on only the last N blocks.")
+    @option("--time-format", metavar="FORMAT", help="Such as %d/%m/%Y. Default: ISO, or numbers.")
+    @column("--cluster", "Rows that share a value, such as a day, err together.", multiple=True)
+    @wraps(command)
+    def with_split(**given: Any) -> None:
+        own = {name: given.pop(name) for name in ("folds", "forward", "blocks", "window")}
+        # The format stays, for `reads_files` below to put in the dialect.
+        command(split=Folds.of(**own, time_format=given["time_format"]), **given)
+
+    return with_split
 
 
 def saved_baseline(train: str | None) -> "const.Baseline | None":

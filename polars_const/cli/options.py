@@ -1,17 +1,15 @@
 """The arguments that the commands share, and their help."""
 
 import ast
-import codecs
-import inspect
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
-from typer import Argument, Option
-from typer.core import TyperCommand
+import click
+from click import option
 
 import polars_const as const
 from polars_const.cli.output import Format
@@ -22,84 +20,82 @@ if TYPE_CHECKING:
 
 Columns = tuple[Role, Iterable[str | None]]
 
+Function = TypeVar("Function", bound=Callable[..., None])
+
 FILE_HELP = (
-    "A CSV, TSV, JSON Lines, Parquet, Arrow or xlsx file; a folder or quoted glob of them; "
+    "FILE is CSV, TSV, JSON Lines, Parquet, Arrow or xlsx; a folder or quoted glob of them; "
     "or - for standard input."
 )
 LOSS_HELP = "A loss and its parameters, such as mae, pinball:q=0.9 or lp:p=3,q=0.8."
-LOSSES = Option("--loss", metavar="LOSS", help=f"{LOSS_HELP} Repeat for more.")
+NEW_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 
-def column(flag: str, help: str) -> Any:
-    """An option that names a column."""
-    return Option(flag, metavar="COLUMN", help=help)
+class Command(click.Command):
+    """Refuses a second value for an option that takes one, where Click would keep the last."""
 
-
-File = Annotated[str, Argument(metavar="FILE", help=FILE_HELP)]
-Target = Annotated[str, column("--target", "The column to predict.")]
-By = Annotated[
-    list[str] | None,
-    column("--by", "Fit a constant per value, or per range: hour:bins=10. Repeat for more keys."),
-]
-Weight = Annotated[str | None, column("--weight", "Row weights, 0 or more.")]
-OutputFormat = Annotated[
-    Format | None, Option("--format", help="Default: by the extension of --output, or a table.")
-]
-Output = Annotated[
-    Path | None, Option(dir_okay=False, metavar="FILE", help="Write here, not to standard output.")
-]
-
-
-class Command(TyperCommand):
-    """Refuses a second value for an option that takes one, where Typer would keep the last."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(args=[*args])
-        for option in given:
-            if given.count(option) > 1 and not option.multiple:
-                raise ValueError(f"{option.opts[0]} can be given only once")
+        for parameter in given:
+            if given.count(parameter) > 1 and not parameter.multiple:
+                raise ValueError(f"{parameter.opts[0]} can be given only once")
         return super().parse_args(ctx, args)
 
 
-def _dialect(
-    null: Annotated[
-        list[str] | None,
-        Option(metavar="TEXT", help="Text that means null in any column. Default: NA in numbers."),
-    ] = None,
-    decimal_comma: Annotated[bool, Option("--decimal-comma", help="Read 1,5 as 1.5.")] = False,
-    encoding: Annotated[str, Option(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8",
-    skip: Annotated[
-        int | None, Option(min=0, max=10**9, metavar="N", help="The lines above the header.")
-    ] = None,
-    no_quotes: Annotated[bool, Option("--no-quotes", help='Read " as plain text.')] = False,
-    as_written: Annotated[
-        bool, Option("--as-written", help="Go on past doubtful text, such as a row of totals.")
-    ] = False,
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
-    input_format: Annotated[
-        InputFormat | None, Option(help="Default: by the extension of FILE, or csv.")
-    ] = None,
-) -> Dialect:
-    try:
-        encoding = codecs.lookup(encoding).name
-    except LookupError:
-        raise ValueError(f"unknown --encoding {encoding!r}; try cp1252 or utf-16") from None
-    return Dialect(input_format, encoding, sheet, skip, null, decimal_comma, no_quotes, as_written)
+def column(
+    flag: str, help: str, multiple: bool = False, required: bool = False
+) -> Callable[[Function], Function]:
+    """An option that names a column."""
+    return option(flag, metavar="COLUMN", help=help, multiple=multiple, required=required)
+
+
+def target(required: bool = True) -> Callable[[Function], Function]:
+    return column("--target", "The column to predict.", required=required)
+
+
+def losses(required: bool = True) -> Callable[[Function], Function]:
+    help = f"{LOSS_HELP} Repeat for more."
+    return option("--loss", metavar="LOSS", help=help, multiple=True, required=required)
+
+
+def by(command: Function) -> Function:
+    help = "Fit a constant per value, or per range: hour:bins=10. Repeat for more keys."
+    return column("--by", help, multiple=True)(command)
+
+
+def weight(command: Function) -> Function:
+    return column("--weight", "Row weights, 0 or more.")(command)
+
+
+def writes_table(command: Function) -> Function:
+    """The options `format` and `output`."""
+    kinds, default = click.Choice(get_args(Format)), "by the extension of --output, or a table"
+    command = option("--output", type=NEW_FILE, help="Write here, not to standard output.")(command)
+    return option("--format", type=kinds, help=f"Default: {default}.")(command)
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options for reading, and hand them to it as one `dialect`."""
-    shared = inspect.signature(_dialect).parameters
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "dialect"]
+    """The options for reading, which reach the command as one `dialect`."""
 
+    @option("--null", metavar="TEXT", multiple=True, help="Text for null. Default: NA in numbers.")
+    @option("--decimal-comma", is_flag=True, help="Read 1,5 as 1.5.")
+    @option("--encoding", metavar="NAME", default="utf-8", help="Such as cp1252 or utf-16.")
+    @option("--skip", metavar="N", type=click.IntRange(0), help="The lines above the header.")
+    @option("--no-quotes", is_flag=True, help='Read " as plain text.')
+    @option("--as-written", is_flag=True, help="Go on past doubtful text, such as a row of totals.")
+    @option("--sheet", metavar="NAME", help="The sheet of a workbook.")
+    @option(
+        "--input-format",
+        type=click.Choice(get_args(InputFormat)),
+        help="Default: by the extension of FILE, or csv.",
+    )
     @wraps(command)
-    def with_options(**given: Any) -> None:
-        dialect = _dialect(**{name: given.pop(name) for name in shared})
-        command(dialect=dialect, **given)
+    def with_dialect(**given: Any) -> None:
+        own = {
+            field.name: given.pop(field.name) for field in fields(Dialect) if field.name in given
+        }
+        command(dialect=Dialect(**own), **given)
 
-    with_options.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-    with_options.__annotations__ = command.__annotations__ | _dialect.__annotations__
-    return with_options
+    return with_dialect
 
 
 def roles(*groups: Columns) -> dict[str, Role]:
@@ -133,10 +129,10 @@ class Keys:
         return [(Role.KEY, self.plain), (Role.FEATURE, self.binned)]
 
 
-def parse_keys(texts: Iterable[str] | None) -> Keys:
+def parse_keys(texts: Iterable[str]) -> Keys:
     """Column names, each of which may ask for bins: `hour:bins=10` or `hour:edges=6,12,18`."""
     found = Keys([], [], [])
-    for text in dict.fromkeys(texts or []):
+    for text in dict.fromkeys(texts):
         if not (asked := re.fullmatch(r"(.*):(bins|edges)=(.*)", text, re.S)):
             found.keys.append(text)
             found.plain.append(text)

@@ -1,5 +1,6 @@
 """What a file cannot say about itself: how it is written, and what its columns are for."""
 
+import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -26,11 +27,17 @@ class Dialect:
     encoding: str = "utf-8"
     sheet: str | None = None
     skip: int | None = None
-    null: Sequence[str] | None = None
+    null: Sequence[str] = ()
     decimal_comma: bool = False
     no_quotes: bool = False
     as_written: bool = False
     time_format: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise ValueError(f"unknown --encoding {self.encoding!r}; try cp1252") from None
 
     def doubt(self, finding: str, remedy: str) -> None:
         """Stop at text that may not mean what it says, unless the user has vouched for it."""

@@ -35,7 +35,7 @@ def not_a_number(name: str, cell: str) -> str:
 
 def meanings(name: str, role: Role, text: pl.Series, dialect: Dialect) -> pl.Series:
     """The value of each of a column's distinct spellings."""
-    text = _without(text, [*(dialect.null or [])])
+    text = _without(text, [*dialect.null])
     match role:
         case Role.NUMBER:
             values, wrong = numbers(text, dialect)
