@@ -8,14 +8,14 @@ import numpy as np
 
 from polars_const import catalogue
 from polars_const.baselines.intercepts import blended_intercepts
-from polars_const.solvers.links import Identity, Log
+from polars_const.solvers.links import Identity, Log, Logit
 from polars_const.trees import inputs, start_table
 from polars_const.trees.model import Fitted, Floats, Ids, Model, Tree
 from polars_const.trees.note import Note, digest
 from polars_const.trees.rates import Rates, given_rates, unknown_rate
 from polars_const.trees.targets import Goal, Problem, advanced, require_steps
 
-BOOSTED_ROWS, TREE_ROWS, FOREST_ROWS = 20, 5, 1  # the default prior, in rows of average weight
+BOOSTED_ROWS, TREE_ROWS, FOREST_ROWS = 30, 5, 0.1  # the default prior, chosen on held-out loss
 # Losses under which the best value of a plain leaf is a mean, or is read off the classes' shares.
 MEANS = {"poisson", "gamma", "tweedie", "log_loss", "brier", "exponential"}
 MEANS |= {"gini", "cross_entropy", "zero_one", "accuracy"}
@@ -91,12 +91,18 @@ def best_start(goal: Goal) -> Floats:
 
 
 def default_prior(model: Model, problem: Problem) -> float:
-    """The weight of a few average rows. Under a log link, a row's weight has its exposure in it."""
-    rows = BOOSTED_ROWS if model.boosted else TREE_ROWS if len(model.trees) == 1 else FOREST_ROWS
-    w = np.ones(1) if problem.w is None else problem.w
-    if isinstance(link := problem.loss.definition.link, Log) and problem.offset is not None:
-        w = w * np.exp((2 - link.power) * problem.offset)
-    return float(rows * w.mean())
+    """The weight of some average rows: more of them where events are rare, and each says less."""
+    w = np.ones(len(problem.y)) if problem.w is None else problem.w
+    if not model.boosted:
+        return float(w.mean() * (TREE_ROWS if len(model.trees) == 1 else FOREST_ROWS))
+    link, share = problem.loss.definition.link, 0.5
+    if isinstance(link, Logit):
+        share = np.average(problem.y, weights=w)
+    elif isinstance(link, Log):
+        assert problem.offset is not None
+        share = min(0.5, np.average(problem.y > 0, weights=w))
+        w = w * np.exp((2 - link.power) * problem.offset)  # a row weighs its expected amount
+    return float(w.mean() * BOOSTED_ROWS / (4 * share * (1 - share)))
 
 
 def blended(problem: Problem, ids: Ids, tree: Tree, prior: float) -> Floats:
