@@ -36,7 +36,12 @@ def tasks() -> Iterator[tuple[str, np.ndarray, np.ndarray, const.Loss, dict]]:
         yield name, features, y, const.loss("mse"), {"objective": "l2"}
         yield name, features, y, const.loss("huber", delta=0.9), {"objective": "huber"}
         yield name, features, y, NINETY, {"objective": "quantile", "alpha": 0.9}
-    yield "doctor visits", *numbers["doctor visits"], const.loss("poisson"), {"objective": "poisson"}
+    yield (
+        "doctor visits",
+        *numbers["doctor visits"],
+        const.loss("poisson"),
+        {"objective": "poisson"},
+    )
     tweedie = const.loss("tweedie", power=1.5), {"objective": "tweedie"}
     yield "affairs", affairs.exog.to_numpy(), affairs.endog.to_numpy(), *tweedie
     events = {
@@ -85,7 +90,8 @@ def shares(family: str, X: np.ndarray, y: np.ndarray, loss: const.Loss, params: 
 
 def main() -> None:
     records = [
-        {"model": family, "data": name, "loss": str(loss)} | shares(family, X, y, loss, params, seed)
+        {"model": family, "data": name, "loss": str(loss)}
+        | shares(family, X, y, loss, params, seed)
         for name, X, y, loss, params in tasks()
         for family in ("boosting", "tree", "forest")
         if family == "boosting" or loss.definition.link.name == "identity"

@@ -15,16 +15,32 @@ def flat(y: Floats, raw: Floats) -> Floats:
     return np.ones(len(y))
 
 
+def single(raw: Floats) -> NDArray[np.float32]:
+    """As the libraries hold Hessians. NumPy's exponential is several times faster on these."""
+    return raw.astype(np.float32)
+
+
 def tweedie(power: float, factor: float = 1.0) -> Hessian:
     """Of half the deviance, under the log link."""
-    if power == 1:
-        return lambda y, raw: factor * np.exp(raw)
-    return lambda y, raw: np.exp((1 - power) * raw) * ((2 - power) * np.exp(raw) + (power - 1) * y)
+
+    def hessian(y: Floats, raw: Floats) -> Floats:
+        if power == 1:
+            return np.multiply(np.exp(single(raw)), factor, dtype=float)
+        return np.exp(single((1 - power) * raw)) * (
+            (2 - power) * np.exp(single(raw)) + (power - 1) * y
+        )
+
+    return hessian
 
 
 def logistic(factor: float = 1.0) -> Hessian:
     """A multiple of p(1 - p)."""
-    return lambda y, raw: factor / 4 / np.cosh(raw / 2) ** 2
+
+    def hessian(y: Floats, raw: Floats) -> Floats:
+        odds = np.exp(-np.abs(single(raw)))
+        return np.asarray(odds / (1 + odds) ** 2 * factor, dtype=float)
+
+    return hessian
 
 
 def fair(delta: float) -> Hessian:

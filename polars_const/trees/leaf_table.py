@@ -19,7 +19,7 @@ from polars_const.trees.rules import Rules
 from polars_const.trees.targets import Goal, Problem, advanced, output_names, require_steps
 
 Trees: TypeAlias = int | Sequence[int] | Literal["all"]
-BATCH_ROWS = 2_000_000  # of the tasks that are shared between the threads at once
+BATCH_ROWS = 8_000_000  # of the tasks that are shared between the threads at once
 
 
 class Task(NamedTuple):
@@ -101,31 +101,40 @@ def boosted_tasks(goal: Goal, rates: dict[int, float]) -> Iterator[Task]:
         raw = advanced(raw, ((trees[i], ids[labels.used]) for i, ids in members))
 
 
-def assemble(goal: Goal, tasks: Iterator[Task], rules: Rules) -> pl.DataFrame:
-    """Judge the tasks, several at once, and list their leaves."""
-    model = goal.model
-    size = threads.COUNT * max(1, BATCH_ROWS // len(goal.labels.y) // threads.COUNT)
+def listed(goal: Goal, batch: list[Task], rules: Rules) -> Iterator[pl.DataFrame]:
+    """The leaves of some tasks. The threads judge them while one writes their rules."""
+    model, texts = goal.model, {}
 
-    def judged(task: Task) -> tuple[Verdict, bool | None]:
+    def work(task: Task | None) -> tuple[Verdict, bool | None] | None:
+        if task is None:
+            for tree, ids in {each.tree: each.ids for each in batch}.items():
+                texts[tree] = dict(sorted(rules.of(tree, ids).items()))
+            return None
         hessians = partial(goal.hessians, task.problem)
         return task.judge(), model.matches(model.trees[task.tree], task.ids, goal.labels, hessians)
 
-    parts, listed, texts = [], -1, {}
+    jobs = [None, *batch]
+    # Plain trees are judged by Polars, which has threads of its own.
+    results = threads.in_threads(work, jobs) if model.boosted else map(work, jobs)
+    for task, (verdict, matches) in zip(batch, filter(None, results), strict=True):
+        places = np.array([*texts[task.tree]])
+        columns = {
+            "tree": np.full(len(places), task.tree),
+            "output": np.full(len(places), task.output),
+            "leaf": places,
+            "rule": [*texts[task.tree].values()],
+            **{name: values[places] for name, values in verdict._asdict().items()},
+            "matches_training": pl.Series([matches] * len(places), dtype=pl.Boolean),
+        }
+        yield pl.DataFrame(columns)
+
+
+def assemble(goal: Goal, tasks: Iterator[Task], rules: Rules) -> pl.DataFrame:
+    """The leaves of all tasks, with nulls where no row arrived."""
+    size = threads.COUNT * max(1, BATCH_ROWS // len(goal.labels.y) // threads.COUNT)
+    parts: list[pl.DataFrame] = []
     while batch := [*islice(tasks, size)]:
-        results = threads.in_threads(judged, batch) if model.boosted else map(judged, batch)
-        for task, (verdict, matches) in zip(batch, results, strict=True):
-            if task.tree != listed:
-                listed, texts = task.tree, dict(sorted(rules.of(task.tree, task.ids).items()))
-            places = np.array([*texts])
-            columns = {
-                "tree": np.full(len(places), task.tree),
-                "output": np.full(len(places), task.output),
-                "leaf": places,
-                "rule": [*texts.values()],
-                **{name: values[places] for name, values in verdict._asdict().items()},
-                "matches_training": pl.Series([matches] * len(places), dtype=pl.Boolean),
-            }
-            parts.append(pl.DataFrame(columns))
+        parts += listed(goal, batch, rules)
     found = pl.when(pl.col("rows") > 0).then(pl.col("best", "score_stored", "score_best"))
     gap = pl.col("score_stored") - pl.col("score_best")
     return (
