@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -58,11 +59,11 @@ def report(settings: Settings, format: str) -> Jobs:
 
 
 def cases(settings: Settings) -> Iterator[Case]:
+    settings = replace(settings, rows=5 * settings.rows)  # 10 million, unless --rows is given
     yield Case("cli start-up", start_up, peer="import polars")
     for format in ("parquet", "csv"):
         for loss in EXPRESSIONS:
             prepare = partial(best, settings, format, loss)
-            yield Case(
-                f"cli best {loss}, {format}", prepare, peer="a Polars script", wide=loss != "mse"
-            )
+            name = f"cli best {loss}, {format}"
+            yield Case(name, prepare, "a Polars script", must=2, aim=1.25, wide=loss != "mse")
         yield Case(f"cli report mae, {format}", partial(report, settings, format), wide=True)
