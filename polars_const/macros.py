@@ -1,43 +1,108 @@
-"""Load the SQL macros into DuckDB."""
+"""Load the SQL macros into DuckDB, or write the scripts that do."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+_FOLDER = Path(__file__).parent / "sql"
+_MACROS = "[1-8]*.sql"
+_SEAM = "31_seam.sql"
 
-def script() -> str:
-    """All the macros, as SQL that the `duckdb` shell can run.
 
-    >>> "CREATE OR REPLACE MACRO const_best(" in script()
+def script(temp: bool = False) -> str:
+    """SQL for the `duckdb` shell that installs the macros: all of them, or none.
+
+    Args:
+        temp: Make them temporary. Otherwise they are stored in the database.
+
+    >>> "CREATE MACRO const_best(" in script()
     True
     """
-    paths = sorted((Path(__file__).parent / "sql").glob("*.sql"))
-    return "\n".join(path.read_text(encoding="utf-8") for path in paths)
+    if temp:
+        return _text("00_*") + _batch(_temporary(_text("02_*", _MACROS))) + _text("98_*")
+    return _text("00_*") + _batch(_text("01_*", "02_*", _MACROS)) + _text("98_*", "99_*")
 
 
-def register(con: "DuckDBPyConnection", persist: bool = False) -> "DuckDBPyConnection":
-    """Add the `const_*` macros to a connection, and return it.
+def removal_script() -> str:
+    """SQL that drops the stored macros of any release, unless a view or macro still calls them."""
+    return "BEGIN;\n" + _batch(_text("remove/*.sql", "02_*")) + _text("98_*")
+
+
+def register(
+    con: "DuckDBPyConnection", persist: bool = False, *, kernels: bool = True
+) -> "DuckDBPyConnection":
+    """Add the `const_*` macros to a connection, and return it. If that fails, none are added.
 
     Args:
         con: A DuckDB connection. It may be read-only unless `persist` is set.
         persist: Store the macros in the database, for every later connection and for cursors.
             Otherwise they are temporary, and only this connection sees them.
+        kernels: Let temporary macros hand each group to the compiled solvers, which is faster.
+            Stored macros are always pure SQL.
 
     >>> import duckdb
     >>> con = register(duckdb.connect())
     >>> con.sql("SELECT const_best(y, 'mae') FROM (VALUES (1), (2), (9)) t(y)").fetchall()
     [(2.0,)]
     """
-    sql = script()
+    con.execute(_text("00_*").replace("BEGIN;", "")).fetchall()
     if persist:
-        # A bare name would give the comment to a temporary macro of that name, if there is one.
-        [(database, schema)] = con.execute("SELECT current_database(), current_schema()").fetchall()
-        home = "".join('"' + name.replace('"', '""') + '".' for name in (database, schema))
-        sql = re.sub(r"COMMENT ON MACRO (TABLE )?", lambda start: start[0] + home, sql)
-    else:
-        sql = sql.replace("CREATE OR REPLACE MACRO", "CREATE OR REPLACE TEMP MACRO")
-    con.execute(sql)
+        try:
+            # Temporary macros would hide the stored ones.
+            _atomically(con, _temporary(_text("02_*")) + _text("01_*", "02_*", _MACROS))
+        finally:
+            _restore_setting(con)
+        return con
+    sql = _text("02_*", _MACROS)
+    if kernels:
+        from polars_const.kernels import seam
+
+        sql = sql.replace(_text(_SEAM), seam(con))
+    _atomically(con, _temporary(sql))
     return con
+
+
+def _text(*patterns: str) -> str:
+    paths = [path for pattern in patterns for path in sorted(_FOLDER.glob(pattern))]
+    return "".join(path.read_text(encoding="utf-8") + "\n" for path in paths)
+
+
+def _temporary(sql: str) -> str:
+    return sql.replace("CREATE MACRO", "CREATE TEMP MACRO").replace(
+        "IF EXISTS ", "IF EXISTS temp.main."
+    )
+
+
+def _batch(sql: str) -> str:
+    """The same statements, with no line that ends one until the last.
+
+    The shell then takes them as one input, and stops at the first error with one message.
+    """
+    return re.sub(r";\n((?:\n|--.*\n)*)(?=[A-Z])", r"\n\1;", sql)
+
+
+def _atomically(con: "DuckDBPyConnection", sql: str) -> None:
+    """Run statements in a transaction: the caller's, if one is open."""
+    first, second = (con.execute("SELECT txid_current()").fetchall() for _ in range(2))
+    if first == second:
+        con.execute(sql).fetchall()
+        return
+    con.begin()
+    try:
+        con.execute(sql).fetchall()
+    except BaseException:
+        con.rollback()
+        raise
+    con.commit()
+
+
+def _restore_setting(con: "DuckDBPyConnection") -> None:
+    import duckdb
+
+    # The caller's own transaction takes no statement once it has failed.
+    with suppress(duckdb.TransactionException):
+        con.execute(_text("99_*")).fetchall()

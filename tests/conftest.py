@@ -20,16 +20,24 @@ sys.path.append(str(Path(__file__).parents[1] / "examples"))
 def macros():
     """A DuckDB connection with the macros, shared by the whole run."""
     with duckdb.connect() as con:
+        yield const.register(con, kernels=False)
+
+
+@pytest.fixture(scope="session")
+def kernels():
+    """Another, whose macros call the compiled solvers."""
+    with duckdb.connect() as con:
         yield const.register(con)
 
 
 def make_engine(request):
-    if request.param == "duckdb":
-        return Engine(partial(engines.on_duckdb, request.getfixturevalue("macros")), duckdb.Error)
+    if request.param in ("duckdb", "kernels"):
+        con = request.getfixturevalue("macros" if request.param == "duckdb" else "kernels")
+        return Engine(partial(engines.on_duckdb, con), duckdb.Error)
     return REFERENCE if request.param == "reference" else Engine(engines.on_polars, ValueError)
 
 
-@pytest.fixture(scope="session", params=["polars", "duckdb"])
+@pytest.fixture(scope="session", params=["polars", "duckdb", "kernels"])
 def engine(request):
     return make_engine(request)
 

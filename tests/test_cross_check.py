@@ -116,7 +116,9 @@ def plant(monkeypatch, engines, expression, aggregate):
         monkeypatch.setattr(const, "best", lambda y, *_, **__: expression(pl.col(y)).alias(y))
     if "duckdb" in engines:
         monkeypatch.setattr(
-            const, "register", lambda con: register(con).execute(f"CREATE OR REPLACE TEMP {macro}")
+            const,
+            "register",
+            lambda con, **k: register(con, **k).execute(f"CREATE OR REPLACE TEMP {macro}"),
         )
 
 

@@ -1,13 +1,9 @@
-"""What only the DuckDB side has: loading, SQL contexts, name hygiene and query plans."""
+"""What only the DuckDB side has: SQL contexts, name hygiene and query plans."""
 
 import json
 import math
 import re
-import subprocess
-import sysconfig
 from datetime import datetime
-from functools import partial
-from pathlib import Path
 
 import duckdb
 import pytest
@@ -15,17 +11,15 @@ import pytest
 import polars_const as const
 from polars_const.macros import script
 
-SQL = Path(__file__).parents[1] / "sql"
 ROWS = """CREATE TEMP TABLE t AS FROM (VALUES
     ('a', 1, 1, 'x'), ('a', 2, 1, 'y'), ('a', 9, 3, 'y'), ('b', 4, 1, 'y'), ('b', 6, 1, 'x')
 ) v(g, y, w, label)"""
-MEDIAN = "SELECT const_best(y, 'mae') FROM (VALUES (1), (2), (9)) v(y)"
 
 
-@pytest.fixture(scope="module")
-def con():
+@pytest.fixture(scope="module", params=["sql", "kernels"])
+def con(request):
     with duckdb.connect() as con:
-        yield const.register(con).execute(ROWS)
+        yield const.register(con, kernels=request.param == "kernels").execute(ROWS)
 
 
 def rows(con, query, *parameters):
@@ -38,40 +32,6 @@ def operators(con, query):
     for node in nodes:
         nodes.extend(node["children"])
     return [(node["name"], node["extra_info"]) for node in nodes]
-
-
-def test_the_shell_runs_the_files_without_python(tmp_path):
-    shell = Path(sysconfig.get_path("scripts")) / "duckdb"
-    files = "".join(path.read_text() for path in sorted(SQL.glob("*.sql")))
-    database = tmp_path / "macros.duckdb"
-    load = partial(subprocess.check_output, text=True, stderr=subprocess.STDOUT)
-    assert load([shell, "-bail", database], input=files) == ""  # not even a warning
-    command = [shell, "-readonly", "-csv", "-noheader", database, MEDIAN]
-    assert subprocess.check_output(command, text=True).strip() == "2.0"
-
-
-def test_temporary_macros_need_no_write_access_and_leave_nothing(tmp_path):
-    path = tmp_path / "data.duckdb"
-    duckdb.connect(path).close()
-    with duckdb.connect(path, read_only=True) as con:
-        assert const.register(con) is con
-        assert rows(const.register(con), MEDIAN) == [(2.0,)]
-    with duckdb.connect(path) as con, pytest.raises(duckdb.CatalogException):
-        rows(con, MEDIAN)
-
-
-def test_stored_macros_keep_their_comments_and_serve_views_and_cursors(tmp_path):
-    path = tmp_path / "data.duckdb"
-    with duckdb.connect(path) as con:
-        const.register(con)  # Temporary macros of the same names must not take the comments.
-        const.register(con, persist=True).execute(f"CREATE VIEW middle AS {MEDIAN}")
-    with duckdb.connect(path, read_only=True) as con:
-        assert rows(con.cursor(), "FROM middle") == [(2.0,)]
-        query = "SELECT function_name, comment FROM duckdb_functions() WHERE NOT internal"
-        public = {name: comment for name, comment in rows(con, query) if name[0] != "_"}
-    verbs = "best best_by intercept interval losses median minimize quantile score skill"
-    assert sorted(public) == [f"const_{verb}" for verb in verbs.split()]
-    assert all(public.values())
 
 
 def test_rollup(con):
@@ -111,7 +71,7 @@ def test_median_and_quantile_follow_the_rules(con):
     for bad in ("nan", "inf", "-inf"):
         query = "SELECT const_median(y) FROM unnest([1, 2, 3, ?::DOUBLE]) r(y)"
         assert math.isnan(rows(con, query, bad)[0][0])
-    with pytest.raises(duckdb.Error, match=r"q must be in \(0, 1\), got 1.5"):
+    with pytest.raises(duckdb.Error, match=r"q must be in \[0, 1\], got 1.5"):
         rows(con, "SELECT const_quantile(y, 1.5) FROM t")
     with pytest.raises(duckdb.Error, match="y must be numeric"):
         rows(con, "SELECT const_median(y::TEXT) FROM t")
@@ -179,9 +139,12 @@ def test_settings_change_nothing(con, setting):
         const_intercept(0 * y, 'poisson'), const_score(y > 2, 'log_loss', 1),
         const_best(y, 'max_error'), const_score(y, 'fair', delta := 3) FROM t"""
     table = "FROM const_best_by('t', y, 'pinball', g, q := 0.3, weight := w) ORDER BY g ASC"
-    with duckdb.connect() as changed:
-        const.register(changed).execute(ROWS).execute(f"SET {setting}")
-        assert (rows(changed, query), rows(changed, table)) == (rows(con, query), rows(con, table))
+    usual = rows(con, query), rows(con, table)
+    con.execute(f"SET {setting}")
+    try:
+        assert (rows(con, query), rows(con, table)) == usual
+    finally:
+        con.execute(f"RESET {setting.split()[0]}")
 
 
 @pytest.mark.parametrize(
@@ -189,9 +152,9 @@ def test_settings_change_nothing(con, setting):
     [
         ("const_best(y, 'mse')", {"favg", "any_value"}),
         ("const_best(y, 'poisson', weight := w)", {"fsum", "any_value"}),
-        ("const_best(y, 'pinball', q := 0.9)", {"quantile_disc", "sum"}),
+        ("const_best(y, 'pinball', q := 0.9)", {"quantile_disc"}),
         ("const_best(y, 'max_error', weight := w)", {"min", "max"}),
-        ("const_score(y, 'huber', w, delta := 1)", {"favg", "sum", "max"}),
+        ("const_score(y, 'huber', w, delta := 1)", {"favg", "bool_or"}),
         ("const_score(y, 'mae')", {"list"}),
     ],
 )
@@ -199,7 +162,7 @@ def test_a_call_runs_only_the_aggregates_of_its_own_solver(con, call, expected):
     plan = operators(con, f"SELECT {call} FROM t GROUP BY g")
     assert not any("JOIN" in name for name, _ in plan)
     [aggregates] = [details["Aggregates"] for _, details in plan if "Aggregates" in details]
-    assert set(re.findall(r"(\w+)\(#", str(aggregates))) == expected
+    assert set(re.findall(r"(\w+)\(#", str(aggregates))) == {"count", *expected}  # count checks
 
 
 @pytest.mark.parametrize("order", ["i", "-i", "abs(i - 2500)", "i % 79", "hash(i)"])

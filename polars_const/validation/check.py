@@ -56,7 +56,7 @@ def cross_check(
     frame = frame.with_columns(group=pl.struct(*keys).rank("dense") if keys else 1)
     rows = _in_shared_types(frame.drop(*keys))
     with duckdb.connect() as con:
-        const.register(con)
+        const.register(con, kernels=False)
         results = pl.concat(part for loss in chosen for part in _check_loss(con, rows, loss))
     key_values = frame.select("group", *keys).unique("group")
     results = results.join(key_values, on="group", how="left", maintain_order="left")

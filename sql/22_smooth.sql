@@ -2,7 +2,7 @@
 -- slope of the loss, scaled to be roughly a step toward the minimum.
 
 -- The search once the pull at x is known. The first step is the pull; later ones follow the secant.
-CREATE OR REPLACE MACRO _const_tried(search, x, pull, round, unit) AS {
+CREATE MACRO _const_tried(search, x, pull, round, unit) AS {
   next: x, x: x, pull: pull,
   step: coalesce((x - search['x']) * (pull / nullif(search['pull'] - pull, 0)), pull),
   low: CASE WHEN pull >= 0 THEN x ELSE search['low'] END,
@@ -14,17 +14,17 @@ CREATE OR REPLACE MACRO _const_tried(search, x, pull, round, unit) AS {
 -- Takes the step if it stays inside the bracket and is under half the stride before last, keeping
 -- clear of the ends so that the bracket closes from both sides. Otherwise halves the bracket, or
 -- its order of magnitude where that is far above `unit`: an outlier at 1e150 then costs few rounds.
-CREATE OR REPLACE MACRO _const_next_x(x, step, low, high, slack, stride, unit) AS CASE
+CREATE MACRO _const_next_x(x, step, low, high, slack, stride, unit) AS CASE
   WHEN x + step BETWEEN low AND high AND 2 * (abs(step) + slack) < stride
     THEN least(high - slack, greatest(low + slack, x + step))
   ELSE unit * sinh((asinh(low / unit) + asinh(high / unit)) / 2)
 END;
 
-CREATE OR REPLACE MACRO _const_closed(search) AS
+CREATE MACRO _const_closed(search) AS
   search['high'] - search['low'] <= 2 * search['slack'];
 
 -- The root of pull(problem, x) in the problem's [low, high], starting from 0.
-CREATE OR REPLACE MACRO _const_root(problem, pull) AS invoke(
+CREATE MACRO _const_root(problem, pull) AS invoke(
   lambda _end: CASE WHEN _const_closed(_end)
     THEN least(_end['high'], greatest(_end['low'], _end['x'] + _end['step']))
     ELSE _const_abort('the search for the minimum did not converge') END,
@@ -43,7 +43,7 @@ CREATE OR REPLACE MACRO _const_root(problem, pull) AS invoke(
 -- whatever moves the loss: the mean distance to the origin, or `cap` if that is less. Where the
 -- loss is known to be flat for `flat` either side, there is nothing to search. Equal weights are
 -- spelled out, as a power of two, because a dot product is the fastest sum of a list.
-CREATE OR REPLACE MACRO _const_around(origin, ys, ws, cap, flat) AS {
+CREATE MACRO _const_around(origin, ys, ws, cap, flat) AS {
   origin: origin, flat: flat,
   ws: coalesce(ws, list_resize([]::DOUBLE[], len(ys), 0.5 ^ floor(log2(len(ys))))),
   low: CASE WHEN flat > 0 THEN 0 ELSE list_min(ys) - origin END,
@@ -52,12 +52,12 @@ CREATE OR REPLACE MACRO _const_around(origin, ys, ws, cap, flat) AS {
     _const_average(list_transform(ys, lambda _y: abs(_y - origin)), ws))
 };
 
-CREATE OR REPLACE MACRO _const_around_mean(ys, ws) AS
+CREATE MACRO _const_around_mean(ys, ws) AS
   invoke(lambda _mean: _const_around(_mean, ys, ws, NULL, 0), _const_average(ys, ws));
 
 -- Losses with a bounded pull start from the median. Huber alone can be flat: between medians more
 -- than 2 delta apart, every row pulls with its full force and the two sides cancel.
-CREATE OR REPLACE MACRO _const_around_median(loss, ys, ws, delta) AS invoke(
+CREATE MACRO _const_around_median(loss, ys, ws, delta) AS invoke(
   lambda _start: _const_around(_start[1], ys, ws, delta, _start[2]),
   invoke(lambda _medians: (
     _const_midpoint(_medians[1], _medians[2]),
@@ -65,32 +65,33 @@ CREATE OR REPLACE MACRO _const_around_median(loss, ys, ws, delta) AS invoke(
       ELSE 0 END
   ), _const_cuts(ys, ws, _const_below(0.5), _const_above(0.5))));
 
-CREATE OR REPLACE MACRO _const_descend(problem, pull) AS invoke(
+CREATE MACRO _const_descend(problem, pull) AS invoke(
   lambda _problem: invoke(
     lambda _origin, _root, _flat: {origin: _origin, lower: _root - _flat, upper: _root + _flat},
     _problem['origin'], _const_root(_problem, pull), _problem['flat']),
   problem);
 
-CREATE OR REPLACE MACRO _const_pull(name STRUCT(huber TEXT), r, q, delta) AS
-    _const_clamp(r, -delta, delta),
-  (name STRUCT(pseudo_huber TEXT), r, q, delta) AS CASE WHEN abs(r) < 1e9 * delta
-    THEN r / sqrt(1 + (r / delta) * (r / delta)) ELSE sign(r) * delta END,
-  (name STRUCT(fair TEXT), r, q, delta) AS r * (delta / (delta + abs(r))),
-  (name STRUCT(log_cosh TEXT), r, q, delta) AS tanh(r),
-  (name, r, q, delta) AS q * (r + abs(r)) + (1 - q) * (r - abs(r));
+-- A row's pull, at the residual r.
+CREATE MACRO _const_pull(name STRUCT(huber TEXT), r, k) AS
+    _const_clamp(r, -k['delta'], k['delta']),
+  (name STRUCT(pseudo_huber TEXT), r, k) AS CASE WHEN abs(r) < 1e9 * k['delta']
+    THEN r / sqrt(1 + (r / k['delta']) * (r / k['delta'])) ELSE sign(r) * k['delta'] END,
+  (name STRUCT(fair TEXT), r, k) AS r * (k['delta'] / (k['delta'] + abs(r))),
+  (name STRUCT(log_cosh TEXT), r, k) AS tanh(r),
+  (name STRUCT(expectile TEXT), r, k) AS k['q'] * (r + abs(r)) + (1 - k['q']) * (r - abs(r));
 
-CREATE OR REPLACE MACRO _const_mean_pull(problem, ys, x, row_pull) AS list_dot_product(
+CREATE MACRO _const_mean_pull(problem, ys, x, row_pull) AS list_dot_product(
   list_transform(ys, lambda _y: invoke(row_pull, _y - problem['origin'] - x)), problem['ws']);
 
-CREATE OR REPLACE MACRO _const_smooth_fit(loss, problem, ys, q, delta) AS
+CREATE MACRO _const_smooth_fit(loss, problem, ys, k) AS
   _const_descend(problem, lambda _p, _c: _const_mean_pull(_p, ys, _c,
-    lambda _r: _const_pull(_const_on(lower(loss)), _r, q, delta)));
+    lambda _r: _const_pull(_const_on(_const_name(loss)), _r, k)));
 
-CREATE OR REPLACE MACRO _const_tilt_slope(r, q) AS
+CREATE MACRO _const_tilt_slope(r, q) AS
   CASE WHEN q IS NULL THEN sign(r)::DOUBLE ELSE q - (r < 0)::DOUBLE END;
 
 -- Dividing by the largest tilted residual keeps the powers in range.
-CREATE OR REPLACE MACRO _const_lp_fit(ys, ws, q, p) AS
+CREATE MACRO _const_lp_fit(ys, ws, q, p) AS
   _const_descend(_const_around_mean(ys, ws), lambda _p, _c: invoke(
     lambda _top: _top * _const_mean_pull(_p, ys, _c,
       lambda _r: _const_tilt_slope(_r, q) * pow(_const_tilt(_r, q) / _top, p - 1)),

@@ -1,21 +1,21 @@
 -- Trimmed and winsorized losses are the squared error of adjusted rows.
 
 -- The part of an edge value's weight that is left once the rows beyond it have gone.
-CREATE OR REPLACE MACRO _const_kept(ys, ws, edge, side, trim) AS invoke(
-  lambda _beyond, _on: least(1, greatest(1e-14, _beyond + _on - trim) / _on),
+CREATE MACRO _const_kept(ys, ws, edge, side, share) AS invoke(
+  lambda _beyond, _on: least(1, greatest(1e-14, _beyond + _on - share) / _on),
   _const_average(list_transform(ys, lambda _y: (side * (_y - edge) > 0)::DOUBLE), ws),
   _const_average(list_transform(ys, lambda _y: (_y = edge)::DOUBLE), ws));
 
-CREATE OR REPLACE MACRO _const_trimmed_weights(ys, ws, low, high, trim) AS _const_normalize(invoke(
+CREATE MACRO _const_trimmed_weights(ys, ws, low, high, share) AS _const_normalize(invoke(
   lambda _low_kept, _high_kept: list_transform(ys, lambda _y, _i: coalesce(ws[_i], 1) * CASE
     WHEN _y = low THEN _low_kept WHEN _y = high THEN _high_kept
     ELSE (_y > low AND _y < high)::DOUBLE
   END),
-  _const_kept(ys, ws, low, -1, trim), _const_kept(ys, ws, high, 1, trim)));
+  _const_kept(ys, ws, low, -1, share), _const_kept(ys, ws, high, 1, share)));
 
 -- f(residuals, weights) after trimming or capping by y. Trimmed rows are capped too, and lose their
 -- cs, so that no outlier overflows on its way to a weight of 0.
-CREATE OR REPLACE MACRO _const_with_trimmed(loss, ys, ws, cs, trim, f) AS invoke(
+CREATE MACRO _const_with_trimmed(loss, ys, ws, cs, share, f) AS invoke(
   lambda _edges: invoke(f,
     list_transform(ys, lambda _y, _i: least(_edges[2], greatest(_edges[1], _y)) - CASE
       WHEN cs IS NULL THEN 0
@@ -23,6 +23,7 @@ CREATE OR REPLACE MACRO _const_with_trimmed(loss, ys, ws, cs, trim, f) AS invoke
       ELSE 0
     END),
     CASE WHEN lower(loss) = 'winsorized' THEN ws
-      ELSE _const_trimmed_weights(ys, ws, _edges[1], _edges[2], trim) END),
-  -- The levels would cross if trim is 1/2 to rounding; the medians then stay.
-  _const_cuts(ys, ws, least(_const_above(trim), 0.5 - 5e-15), greatest(_const_below(1 - trim), 0.5 + 5e-15)));
+      ELSE _const_trimmed_weights(ys, ws, _edges[1], _edges[2], share) END),
+  -- The levels would cross if the share trimmed is 1/2 to rounding; the medians then stay.
+  _const_cuts(ys, ws,
+    least(_const_above(share), 0.5 - 5e-15), greatest(_const_below(1 - share), 0.5 + 5e-15)));

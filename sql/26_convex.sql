@@ -4,7 +4,7 @@
 
 -- After the least y comes the greatest. An open side is probed from very near, since the loss may
 -- mean nothing far outside the data, and then ever faster.
-CREATE OR REPLACE MACRO _const_next_c(low, c, high, round, greatest_y) AS CASE
+CREATE MACRO _const_next_c(low, c, high, round, greatest_y) AS CASE
   WHEN round = 0 AND c < greatest_y THEN greatest_y
   WHEN isinf(high - low) THEN _const_clamp(c
     + CASE WHEN isinf(high) AND (isfinite(low) OR round % 2 = 0) THEN 1 ELSE -1 END
@@ -14,11 +14,11 @@ CREATE OR REPLACE MACRO _const_next_c(low, c, high, round, greatest_y) AS CASE
   ELSE c - 0.381966 * (c - low)
 END;
 
-CREATE OR REPLACE MACRO _const_close(a, b, tolerance) AS
+CREATE MACRO _const_close(a, b, tolerance) AS
   a = b OR isfinite(b) AND abs(a - b) <= tolerance * abs(b);
 
 -- A tie on an open side may be mere rounding, so it says nothing until the floats run out.
-CREATE OR REPLACE MACRO _const_section(low, best, high, tried) AS CASE
+CREATE MACRO _const_section(low, best, high, tried) AS CASE
   WHEN isinf(high[1] - low[1]) AND _const_close(tried[2], best[2], 1e-13) THEN CASE
     WHEN tried[1] = 1e300 THEN (low, best, best)
     WHEN tried[1] = -1e300 THEN (best, best, high)
@@ -31,7 +31,7 @@ CREATE OR REPLACE MACRO _const_section(low, best, high, tried) AS CASE
 END;
 
 -- By convexity, nothing in the bracket is much lower once its ends are level with its best point.
-CREATE OR REPLACE MACRO _const_golden(least_y, greatest_y, measure) AS list_reduce(range(250),
+CREATE MACRO _const_golden(least_y, greatest_y, measure) AS list_reduce(range(250),
   lambda _at, _round: CASE
     WHEN _at[1][1] = _at[3][1]
       OR isfinite(_at[2][2]) AND _const_close(greatest(_at[1][2], _at[3][2]), _at[2][2], 1e-14)
@@ -43,7 +43,7 @@ CREATE OR REPLACE MACRO _const_golden(least_y, greatest_y, measure) AS list_redu
 
 -- How far the loss stays level from `best` toward `edge`. The first try shows most minima are
 -- sharp.
-CREATE OR REPLACE MACRO _const_flat_until(best, edge, measure) AS list_reduce(range(32),
+CREATE MACRO _const_flat_until(best, edge, measure) AS list_reduce(range(32),
   lambda _span, _round: CASE WHEN abs(_span[2] - _span[1]) <= 1e-9 * abs(edge - best[1]) THEN _span
     ELSE invoke(
       lambda _tried: CASE WHEN _tried[2] <= best[2] + 1e-13 * abs(best[2])
@@ -52,7 +52,7 @@ CREATE OR REPLACE MACRO _const_flat_until(best, edge, measure) AS list_reduce(ra
         ELSE 0.5 END))
   END, (best[1], edge))[1];
 
-CREATE OR REPLACE MACRO _const_minimum(ys, measure) AS invoke(
+CREATE MACRO _const_minimum(ys, measure) AS invoke(
   lambda _best: CASE WHEN abs(_best[1]) < 1e300 AND isfinite(_best[2])
     THEN list_avg(list_transform([list_min(ys), list_max(ys)],
       lambda _edge: _const_flat_until(_best, _edge, measure)))
@@ -61,12 +61,8 @@ CREATE OR REPLACE MACRO _const_minimum(ys, measure) AS invoke(
   invoke(lambda _least, _greatest: _const_golden(_least, _greatest, measure),
     list_min(ys), list_max(ys)));
 
-CREATE OR REPLACE MACRO const_minimize(y, row_loss, weight := true) AS CASE
-  WHEN count(error('convex: ' || _const_target_problem('', y, weight))) = 0
-  THEN _const_with_lists('convex', y, weight, '0'::BIT, NULL, 'nan'::DOUBLE, lambda _ys, _ws, _cs:
-    _const_minimum(_ys, lambda _c: (_c, _const_average(
-      list_transform(_ys, lambda _y: coalesce(invoke(row_loss, _y, _c)::DOUBLE, 'nan')), _ws))))
-END;
-
-COMMENT ON MACRO const_minimize IS
-  'The minimiser of your own convex loss: const_minimize(y, lambda y, c: abs(y - c) ^ 3).';
+CREATE MACRO _const_minimize(ys, ws, row_loss) AS invoke(lambda _ys, _ws: CASE
+  WHEN NOT _const_finite(_ys) THEN 'nan'::DOUBLE
+  WHEN _ys IS NOT NULL THEN _const_minimum(_ys, lambda _c: (_c, _const_average(
+    list_transform(_ys, lambda _y: coalesce(invoke(row_loss, _y, _c)::DOUBLE, 'nan')), _ws)))
+END, ys, _const_shares(ws));

@@ -1,0 +1,192 @@
+-- const_best_by: const_best as a whole query. Its sorts and hash tables spill to disk, where an
+-- aggregate's lists cannot. `source` is the name of a table of the keys, _const_y and _const_w.
+
+CREATE MACRO _const_key_names(list STRUCT(no TEXT), keys) AS [keys],
+  (list, keys) AS keys;
+
+-- Quoted, a column's name would be one label for every row.
+CREATE MACRO _const_unquoted(role, x) AS coalesce(
+  error(CASE WHEN _const_is_constant(x) AND _const_type(x) = 'VARCHAR'
+    THEN concat(role, ' is the text ''', x, '''; name a column without single quotes') END),
+  x);
+
+-- Text in `keys` names columns. An expression of columns has no type outside its query, and that
+-- selects the typed overload.
+CREATE MACRO const__read(named STRUCT(no TEXT), source, y, keys, w) AS TABLE (
+    SELECT keys, _const_unquoted('y', y) AS _const_y, w AS _const_w FROM query_table(source)),
+  (named, source, y, keys, w) AS TABLE (
+    SELECT COLUMNS(_const_key_names(_const_on_whether(_const_is_list(keys)), keys)),
+      _const_unquoted('y', y) AS _const_y, w AS _const_w
+    FROM query_table(source));
+
+-- The rows after their checks. Those that do not count have no weight.
+CREATE MACRO const__checked(source, loss, k) AS TABLE
+  SELECT * REPLACE (coalesce(
+    _const_check(loss, _const_call_problem('best', loss, _const_y, _const_w,
+      _const_omitted(), _const_omitted(), _const_omitted(), k)),
+    _const_check_y(loss, _const_y, _const_w, k),
+    _const_if_used(_const_w::DOUBLE, _const_y, _const_w)) AS _const_w)
+  FROM query_table(source);
+
+CREATE MACRO _const_total(loss, w) AS CASE
+  WHEN NOT isfinite(fsum(w)) THEN _const_fail(loss, 'the total weight must be finite', 'inf')
+  ELSE coalesce(fsum(w), 0)
+END;
+
+-- The keys as one value, to join and sort by. One key is much faster bare than in a tuple.
+CREATE MACRO _const_key_by(several STRUCT(no TEXT), keys) AS keys[1], (several, keys) AS keys;
+CREATE MACRO _const_key(keys) AS _const_key_by(_const_on_whether(typeof(keys) LIKE '%,%'), keys);
+
+CREATE MACRO const__keyed(source) AS TABLE
+  SELECT * REPLACE (_const_key(_const_key) AS _const_key) FROM (
+    SELECT *, row(*COLUMNS(* EXCLUDE (_const_y, _const_w))) AS _const_key FROM query_table(source));
+
+-- Labels.
+
+CREATE MACRO const__label_totals(source, loss) AS TABLE
+  SELECT * EXCLUDE (_const_w), _const_total(loss, _const_w) AS _const_w, count(_const_w) AS _const_n
+  FROM query_table(source) GROUP BY ALL;
+
+-- The least label whose total ties with the greatest. A join finds it faster than lists do.
+CREATE MACRO const__modes(source, loss) AS TABLE
+  WITH _const_totals AS (SELECT * EXCLUDE (_const_n) FROM const__label_totals(source, loss)),
+  _const_keyed AS MATERIALIZED (FROM const__keyed('_const_totals')),
+  _const_bars AS (
+    SELECT _const_key AS _const_group, max(_const_w) - sum(1e-14 * _const_w) AS _const_top
+    FROM _const_keyed GROUP BY ALL)
+  SELECT * EXCLUDE (_const_y, _const_w, _const_key, _const_group, _const_top),
+    min(CASE WHEN _const_w > 0 THEN _const_y END) AS best
+  FROM _const_keyed JOIN _const_bars ON _const_key IS NOT DISTINCT FROM _const_group
+  WHERE _const_w >= _const_top
+  GROUP BY ALL;
+
+-- Quantiles. Inside, a table has the columns key, y and w.
+
+-- Whether each row's stretch of its group's cumulative weight comes within `slack` of q.
+CREATE MACRO const__touching(source, q, slack) AS TABLE
+  SELECT * EXCLUDE (upto, total),
+    upto / total >= q - slack AND (upto - w) / total < q + slack AS touches
+  FROM (
+    SELECT *, fsum(w) OVER (PARTITION BY key ORDER BY y ASC ROWS UNBOUNDED PRECEDING) AS upto,
+      fsum(w) OVER (PARTITION BY key) AS total
+    FROM query_table(source));
+
+-- Four buckets to each doubling of the distance from a value of the group. That keeps the order of
+-- any doubles, and needs to know neither their scale nor their offset.
+CREATE MACRO _const_bucket(distance) AS
+  sign(distance) * floor(4 * log2(abs(distance) + 5e-324) + 5000);
+
+-- Fewer rows with the same quantile: each bucket that lies clear of q becomes one row. `centres`
+-- has a value of each group.
+CREATE MACRO const__narrowed(source, centres, q) AS TABLE
+  WITH _const_buckets AS (
+    SELECT r.key, min(y) AS y, max(y) AS top, fsum(w) AS w
+    FROM query_table(source) r JOIN query_table(centres) c ON r.key IS NOT DISTINCT FROM c.key
+    GROUP BY r.key, _const_bucket(_const_minus(y, centre))),
+  _const_marked AS MATERIALIZED (FROM const__touching('_const_buckets', q, 1e-13)),
+  _const_spans AS (
+    SELECT key, min(y) AS low, max(top) AS high FROM _const_marked WHERE touches GROUP BY key)
+  SELECT key, y, w FROM _const_marked WHERE NOT touches
+  UNION ALL
+  SELECT r.key, y, fsum(w)
+  FROM query_table(source) r JOIN _const_spans s ON r.key IS NOT DISTINCT FROM s.key
+  WHERE CASE WHEN y >= low THEN y <= high END
+  GROUP BY r.key, y;
+
+-- The keys, _const_key, rows, weight and best. Buckets pay only where groups are large.
+CREATE MACRO const__quantiles(source, loss, q) AS TABLE
+  WITH _const_groups AS MATERIALIZED (
+    SELECT * EXCLUDE (_const_y, _const_w), count(_const_w) AS _const_n,
+      coalesce(fsum(_const_w), 0) AS _const_all,
+      any_value(CASE WHEN _const_w > 0 THEN _const_y END) AS _const_centre
+    FROM query_table(source) GROUP BY ALL HAVING _const_total(loss, _const_w) >= 0),
+  _const_plan AS MATERIALIZED (SELECT avg(_const_n) >= 200 AS large FROM _const_groups),
+  _const_centres AS (
+    SELECT _const_key AS key, _const_centre AS centre FROM _const_groups, _const_plan WHERE large),
+  _const_counted AS NOT MATERIALIZED (
+    SELECT _const_key AS key, _const_y AS y, _const_w AS w
+    FROM query_table(source) WHERE _const_w > 0),
+  _const_few AS (
+    FROM const__narrowed('_const_counted', '_const_centres', q)
+    UNION ALL
+    SELECT key, y, w FROM _const_counted, _const_plan WHERE NOT large),
+  _const_cuts AS (
+    SELECT key AS _const_group, _const_between_cuts(_const_on_whether(_const_is_time(low)),
+      if(q = 1, high, low), if(q = 0, low, high), high) AS _const_best
+    FROM (
+      SELECT key, min(y) AS low, max(y) AS high FROM const__touching('_const_few', q, 1e-14)
+      WHERE touches OR isnan(TRY_CAST(y AS DOUBLE)) GROUP BY key))
+  SELECT * EXCLUDE (_const_centre, _const_group)
+  FROM _const_groups LEFT JOIN _const_cuts ON _const_key IS NOT DISTINCT FROM _const_group;
+
+CREATE MACRO const__ranked(source, loss, k) AS TABLE
+  WITH _const_clean AS (FROM const__checked(source, loss, k))
+  SELECT * REPLACE (CASE WHEN _const_w > 0 THEN
+    _const_rankable(_const_on_whether(_const_is_time(_const_y)), loss, _const_y) END AS _const_y)
+  FROM const__keyed('_const_clean');
+
+-- Any loss, by the aggregates. _const_n is the number of rows that a row stands for.
+
+CREATE MACRO const__bests(details STRUCT(no TEXT), source, loss, k) AS TABLE (
+    SELECT * EXCLUDE (_const_y, _const_w, _const_n),
+      _const_call('best', loss, _const_y, _const_w, k) AS best
+    FROM query_table(source) GROUP BY ALL),
+  (details, source, loss, k) AS TABLE (
+    SELECT * EXCLUDE (_const_y, _const_w, _const_n),
+      coalesce(sum(_const_if_used(_const_n, _const_y, _const_w)), 0)::BIGINT AS "rows",
+      coalesce(fsum(_const_if_used(TRY_CAST(_const_w AS DOUBLE), _const_y, _const_w)), 0) AS weight,
+      _const_call('best', loss, _const_y, _const_w, k) AS best,
+      _const_call('score', loss, _const_y, _const_w, k) AS score
+    FROM query_table(source) GROUP BY ALL);
+
+CREATE MACRO const__best_by(how STRUCT(aggregate TEXT), source, loss, k, details) AS TABLE (
+    WITH _const_each AS (SELECT *, 1 AS _const_n FROM query_table(source))
+    FROM const__bests(_const_on_whether(details), '_const_each', loss, k)),
+  (how STRUCT(tally TEXT), source, loss, k, details) AS TABLE (
+    WITH _const_clean AS (FROM const__checked(source, loss, k)),
+    _const_totals AS (FROM const__label_totals('_const_clean', loss))
+    FROM const__bests(_const_on_whether(details), '_const_totals', loss, k)),
+  (how STRUCT(mode TEXT), source, loss, k, details) AS TABLE (
+    WITH _const_clean AS (FROM const__checked(source, loss, k))
+    FROM const__modes('_const_clean', loss)),
+  (how STRUCT(quantile TEXT), source, loss, k, details) AS TABLE (
+    WITH _const_ranks AS MATERIALIZED (FROM const__ranked(source, loss, k))
+    SELECT * EXCLUDE (_const_key, _const_n, _const_all) RENAME (_const_best AS best)
+    FROM const__quantiles('_const_ranks', loss, coalesce(_const_doubles(k)['q'], 0.5))),
+  (how STRUCT(scored_quantile TEXT), source, loss, k, details) AS TABLE (
+    WITH _const_ranks AS MATERIALIZED (FROM const__ranked(source, loss, k)),
+    _const_found AS MATERIALIZED (
+      FROM const__quantiles('_const_ranks', loss, coalesce(_const_doubles(k)['q'], 0.5))),
+    _const_scores AS (
+      SELECT r._const_key AS _const_group,
+        _const_score(loss, _const_y, _const_w, _const_best, _const_omitted(), k) AS _const_score
+      FROM _const_ranks r JOIN _const_found f ON r._const_key IS NOT DISTINCT FROM f._const_key
+      GROUP BY ALL)
+    SELECT * EXCLUDE (_const_key, _const_group)
+      RENAME (_const_n AS "rows", _const_all AS weight, _const_best AS best, _const_score AS score)
+    FROM _const_found JOIN _const_scores ON _const_key IS NOT DISTINCT FROM _const_group);
+
+-- The aggregates also refuse an unknown loss, and costs that are no matrix.
+CREATE MACRO _const_table_route(loss, k, details) AS CASE
+  WHEN _const_is_list(k['q']) THEN 'aggregate'
+  WHEN _const_solver(loss) = 'quantile' THEN if(details, 'scored_quantile', 'quantile')
+  WHEN _const_solver(loss) = 'mode' AND NOT details THEN 'mode'
+  WHEN _const_on_labels(loss) AND _const_verb_problem('best', loss, _const_omitted(), k) IS NULL
+    THEN 'tally'
+  ELSE 'aggregate'
+END;
+
+CREATE MACRO const__best_of(source, y, loss, keys, w, k, details) AS TABLE
+  WITH _const_rows AS (
+    FROM const__read(_const_on_whether(typeof(keys) LIKE 'VARCHAR%'), source, y, keys, w))
+  FROM const__best_by(
+    _const_on(_const_table_route(loss, k, details)), '_const_rows', loss, k, details);
+
+CREATE MACRO const_best_by(source, y, loss, keys, weight := true,
+  q := NULL, p := NULL, delta := NULL, "trim" := NULL, power := NULL, costs := NULL,
+  details := false
+) AS TABLE FROM const__best_of(source, y, loss, keys, weight,
+  {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs}, details);
+
+COMMENT ON MACRO TABLE const_best_by IS
+  'The keys and `best` for each group of a table; with details := true, rows, weight and score too.';

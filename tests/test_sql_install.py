@@ -1,0 +1,221 @@
+"""Installing, upgrading, backing up and removing the macros, with the real shell."""
+
+import gzip
+import re
+import shutil
+import subprocess
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+
+import duckdb
+import pytest
+
+import polars_const as const
+from polars_const.macros import removal_script, script
+
+HERE = Path(__file__).parent
+FILES = "".join(path.read_text() for path in sorted(HERE.parent.glob("sql/*.sql")))
+FIRST_RELEASE = gzip.decompress((HERE / "fixtures/macros-0.1.0.sql.gz").read_bytes()).decode()
+MEDIAN = "SELECT const_best(y, 'mae', weight := 2) FROM (VALUES (1), (2), (9)) v(y)"
+USERS = """
+    CREATE TABLE t AS FROM (VALUES ('a', 1), ('a', 2), ('a', 9)) v(g, y);
+    CREATE VIEW a_view AS SELECT const_score(y, 'pinball', 2, 1, 0.5) * 3 AS v FROM t;
+    CREATE MACRO middle(y) AS const_best(y, 'huber', delta := 1);
+    CREATE MACRO middles() AS TABLE FROM const_best_by('t', y, 'mae', g);
+"""
+USES = "FROM a_view; SELECT middle(y) FROM t; FROM middles();"
+MACROS = "SELECT DISTINCT function_name FROM duckdb_functions() WHERE NOT internal ORDER BY 1;"
+
+
+def attempt(database, sql):
+    """The shell's exit status, output and messages. It does not stop at an error."""
+    command = [Path(sysconfig.get_path("scripts")) / "duckdb", "-csv", "-noheader", database]
+    done = subprocess.run(command, input=sql, text=True, capture_output=True)
+    return done.returncode, done.stdout.split(), done.stderr
+
+
+def shell(database, sql):
+    status, out, messages = attempt(database, sql)
+    assert (status, messages) == (0, "")
+    return out
+
+
+def restored(database):
+    """A new database from a backup of this one."""
+    copy, backup = database.with_name("copy.duckdb"), database.with_name("backup")
+    shell(database, f"EXPORT DATABASE '{backup}';")
+    shell(copy, f"IMPORT DATABASE '{backup}';")
+    return copy
+
+
+@pytest.fixture(scope="module")
+def template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("macros") / "data.duckdb"
+    assert shell(path, FILES) == []
+    return path
+
+
+@pytest.fixture
+def installed(template, tmp_path):
+    return Path(shutil.copy(template, tmp_path))
+
+
+@pytest.fixture
+def old_format(tmp_path):
+    path = tmp_path / "old.duckdb"
+    shell(":memory:", f"ATTACH '{path}' (STORAGE_VERSION 'v1.4.0'); CREATE TABLE old.t(y INT);")
+    return path
+
+
+def test_a_backup_restores_every_table_view_and_macro(installed):
+    shell(installed, USERS)
+    copy = restored(installed)
+    assert shell(copy, USES) == ["4.0", "2.0", "a,2.0"]
+    assert shell(copy, MACROS) == shell(installed, MACROS)
+
+
+def test_an_upgrade_keeps_the_users_work_and_mends_the_backup(template, tmp_path):
+    path = tmp_path / "data.duckdb"
+    before = shell(path, FIRST_RELEASE + USERS + USES)
+    for _ in range(2):
+        assert shell(path, script()) == []
+    assert set(shell(path, MACROS)) == {*shell(template, MACROS), "middle", "middles"}
+    assert shell(restored(path), USES) == before == ["4.0", "2.0", "a,2.0"]
+
+
+@pytest.mark.parametrize("sql", [FILES, script()], ids=["files", "script"])
+def test_an_old_format_is_refused_and_left_as_it_was(old_format, sql):
+    before = old_format.read_bytes()
+    status, _, messages = attempt(old_format, sql)
+    assert status == 1
+    assert "polars-const sql --temp" in messages.splitlines()[0]
+    assert sql is FILES or messages.count("Error") == 1
+    assert old_format.read_bytes() == before
+
+
+def test_an_old_format_takes_temporary_macros(old_format):
+    before = old_format.read_bytes()
+    assert shell(old_format, f"{script(temp=True)}{MEDIAN};") == ["2.0"]
+    with duckdb.connect(old_format) as con:
+        with pytest.raises(duckdb.Error, match="storage version"):
+            const.register(con, persist=True)
+        assert const.register(con).sql(MEDIAN).fetchall() == [(2.0,)]
+    assert old_format.read_bytes() == before
+
+
+@pytest.mark.parametrize("release", ["v1.5.6", "v2.0.0", "v3.0.0"])
+@pytest.mark.parametrize("temp", [False, True])
+def test_another_release_is_refused_first(tmp_path, release, temp):
+    posing = f"CREATE TEMP MACRO version() AS '{release}';\n"
+    _, out, messages = attempt(tmp_path / "data.duckdb", posing + script(temp) + MACROS)
+    assert f"needs DuckDB 2.0.1 or a later 2.x, and this is {release}" in messages.splitlines()[0]
+    assert out == ["version"]
+
+
+@pytest.mark.parametrize("route", ["files", "python"])
+def test_a_failure_half_way_keeps_the_earlier_install(installed, route):
+    setting = "SELECT current_setting('enable_macro_dependencies');"
+    shell(installed, "SET enable_macro_dependencies = true; CREATE MACRO m(x) AS _const_ln(x);")
+    before = shell(installed, MACROS)
+    if route == "files":
+        _, out, messages = attempt(installed, FILES + setting)
+        assert (out, '"m" depends on' in messages) == (["false"], True)
+    else:
+        with duckdb.connect(installed) as con:
+            with pytest.raises(duckdb.Error, match='"m" depends on'):
+                const.register(con, persist=True)
+            assert con.sql(setting).fetchall() == [(False,)]
+    assert shell(installed, f"{MACROS}{MEDIAN};") == [*before, "2.0"]
+
+
+def test_removal_waits_for_the_users_views_and_macros(installed):
+    shell(installed, USERS)
+    status, _, messages = attempt(installed, removal_script())
+    assert status == 1
+    assert "still used by a_view, middle, middles; nothing was removed" in messages
+    assert shell(installed, USES) == ["4.0", "2.0", "a,2.0"]
+    shell(installed, "DROP VIEW a_view; DROP MACRO middle; DROP MACRO TABLE middles;")
+    assert shell(installed, f"{removal_script()}{MACROS} SELECT sum(y) FROM t;") == ["12"]
+
+
+def test_removal_takes_the_first_release_too(old_format):
+    shell(old_format, FIRST_RELEASE)
+    assert shell(old_format, removal_script() + MACROS) == []
+
+
+def test_the_drop_list_has_every_macro_callers_first():
+    made = re.findall(r"^CREATE MACRO (\w+)", FILES, re.M)
+    dropped = re.findall(r"^DROP MACRO (?:TABLE )?IF EXISTS (\w+)", FILES, re.M)
+    assert [name for name in dropped if name in made] == made[::-1]
+
+
+def test_another_schema_serves_through_the_search_path(tmp_path):
+    path = tmp_path / "data.duckdb"
+    shell(path, f"CREATE SCHEMA lib; USE lib;\n{script()}")
+    assert shell(restored(path), f"SET search_path = 'main,lib'; {MEDIAN};") == ["2.0"]
+    _, _, messages = attempt(path, f"SET search_path = 'main,lib';\n{script()}")
+    assert "already in data.lib" in messages
+
+
+def test_temporary_macros_need_no_write_access_and_leave_nothing(tmp_path):
+    path = tmp_path / "data.duckdb"
+    duckdb.connect(path).close()
+    with duckdb.connect(path, read_only=True) as con:
+        assert const.register(con) is con
+        assert const.register(con).sql(MEDIAN).fetchall() == [(2.0,)]
+    assert shell(path, MACROS) == []
+
+
+def test_stored_macros_keep_their_comments_and_serve_views_and_cursors(tmp_path):
+    path = tmp_path / "data.duckdb"
+    with duckdb.connect(path) as con:
+        const.register(con)
+        const.register(con, persist=True).execute(f"CREATE VIEW middle AS {MEDIAN}")
+        const.register(con)  # Temporary macros must not drop the stored ones.
+    with duckdb.connect(restored(path), read_only=True) as con:
+        assert con.cursor().sql("FROM middle").fetchall() == [(2.0,)]
+    with duckdb.connect(path, read_only=True) as con:
+        query = "SELECT function_name, comment FROM duckdb_functions() WHERE NOT internal"
+        listed = dict(con.sql(query).fetchall())
+        assert con.sql("SELECT const_version()").fetchall() == [(version("polars-const"),)]
+    public = {name: text for name, text in listed.items() if re.match("const_[a-z]", name)}
+    verbs = "best best_by intercept interval losses median minimize quantile score skill version"
+    assert sorted(public) == [f"const_{verb}" for verb in verbs.split()]
+    assert all(public.values())
+
+
+@pytest.mark.parametrize("persist", [False, True])
+def test_registering_joins_an_open_transaction(persist):
+    with duckdb.connect() as con:
+        con.execute("BEGIN; CREATE TABLE t(y INT)")
+        assert const.register(con, persist).sql(MEDIAN).fetchall() == [(2.0,)]
+        con.rollback()
+        assert con.sql("SHOW TABLES").fetchall() == []
+        assert const.register(con, persist).sql(MEDIAN).fetchall() == [(2.0,)]
+
+
+@pytest.mark.parametrize("kernels", [False, True])
+def test_the_keyword_decides_whether_python_solves(kernels):
+    with duckdb.connect() as con:
+        const.register(const.register(con, kernels=not kernels), kernels=kernels)
+        [(_, plan)] = con.sql(f"EXPLAIN (FORMAT json) {MEDIAN}").fetchall()
+        assert ("_const_kernel" in plan) == kernels
+
+
+def test_kernels_serve_several_connections_and_threads(tmp_path):
+    path = tmp_path / "data.duckdb"
+    query = """SELECT sum(best) FROM (SELECT const_best(i, 'mae', weight := 0.5) AS best
+        FROM range(30000) r(i) GROUP BY i // 3)"""
+
+    def work(_):
+        with duckdb.connect(path) as own:
+            return const.register(own).sql(query).fetchall()
+
+    with duckdb.connect(path) as con, ThreadPoolExecutor(3) as pool:
+        const.register(con)
+        results = list(pool.map(work, range(3)))
+        results.append(con.sql(query).fetchall())  # The others have closed by now.
+        results.append(const.register(con.cursor()).sql(query).fetchall())
+    assert results == [[(sum(range(1, 30000, 3)),)]] * 5
