@@ -2,7 +2,6 @@
 
 from typing import Any
 from uuid import uuid4
-from weakref import WeakKeyDictionary
 
 import polars as pl
 import pyarrow as pa
@@ -11,9 +10,6 @@ from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from polars_const import catalogue
 from polars_const.solvers.batch import Verb, run
-
-# A function belongs to one connection, but its name is seen by all that share the database.
-_NAMES: WeakKeyDictionary[DuckDBPyConnection, str] = WeakKeyDictionary()
 
 # One call of the solvers has one value of each parameter, so a grouping column stays in SQL.
 _SEAM = """
@@ -29,17 +25,16 @@ CREATE MACRO _const_solve(verb, linked, loss, ys, ws, cs, k) AS
 
 def seam(con: DuckDBPyConnection) -> str:
     """Give a connection the function, and return the SQL that takes the place of 31_seam.sql."""
-    if con not in _NAMES:
-        name = f"_const_kernel_{uuid4().hex}"
-        con.create_function(
-            name,
-            _solve,
-            return_type=con.list_type("DOUBLE"),
-            type=PythonUDFType.ARROW,
-            null_handling=FunctionNullHandling.SPECIAL,
-        )
-        _NAMES[con] = name
-    return _SEAM.format(name=_NAMES[con])
+    # A function belongs to one connection, but its name is seen by all that share the database.
+    name = f"_const_kernel_{uuid4().hex}"
+    con.create_function(
+        name,
+        _solve,
+        return_type=con.list_type("DOUBLE"),
+        type=PythonUDFType.ARROW,
+        null_handling=FunctionNullHandling.SPECIAL,
+    )
+    return _SEAM.format(name=name)
 
 
 def _solve(verb: Any, name: Any, k: Any, levels: Any, ys: Any, ws: Any, cs: Any) -> Any:

@@ -10,6 +10,12 @@ SET VARIABLE _const_check = (
   WHERE database_name = current_database()
     AND regexp_extract_all(tags['storage_version'], '\d+')::BIGINT[] < [2]);
 
+-- IMPORT DATABASE looks for a macro's helpers in main alone, and restores no table if that fails.
+SET VARIABLE _const_check = (
+  SELECT error('polars_const must be stored in the schema main, which every other schema searches; '
+    || 'the current one is ' || current_schema())
+  WHERE current_schema() <> 'main');
+
 -- A bare name would reach those macros: to drop them, or to call them from the new ones.
 SET VARIABLE _const_check = (
   SELECT error(concat('polars_const is already in ', database_name, '.', schema_name,

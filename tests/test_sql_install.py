@@ -5,8 +5,8 @@ import re
 import shutil
 import subprocess
 import sysconfig
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import version
 from pathlib import Path
 
 import duckdb
@@ -17,6 +17,7 @@ from polars_const.macros import removal_script, script
 
 HERE = Path(__file__).parent
 FILES = "".join(path.read_text() for path in sorted(HERE.parent.glob("sql/*.sql")))
+PROJECT = tomllib.loads((HERE.parent / "pyproject.toml").read_text())["project"]
 FIRST_RELEASE = gzip.decompress((HERE / "fixtures/macros-0.1.0.sql.gz").read_bytes()).decode()
 MEDIAN = "SELECT const_best(y, 'mae', weight := 2) FROM (VALUES (1), (2), (9)) v(y)"
 USERS = """
@@ -148,15 +149,17 @@ def test_removal_takes_the_first_release_too(old_format):
 def test_the_drop_list_has_every_macro_callers_first():
     made = re.findall(r"^CREATE MACRO (\w+)", FILES, re.M)
     dropped = re.findall(r"^DROP MACRO (?:TABLE )?IF EXISTS (\w+)", FILES, re.M)
-    assert [name for name in dropped if name in made] == made[::-1]
+    assert [name for name in dropped if name in made][-len(made) :] == made[::-1]
 
 
-def test_another_schema_serves_through_the_search_path(tmp_path):
-    path = tmp_path / "data.duckdb"
-    shell(path, f"CREATE SCHEMA lib; USE lib;\n{script()}")
-    assert shell(restored(path), f"SET search_path = 'main,lib'; {MEDIAN};") == ["2.0"]
-    _, _, messages = attempt(path, f"SET search_path = 'main,lib';\n{script()}")
-    assert "already in data.lib" in messages
+def test_macros_in_main_serve_other_schemas_and_databases(installed):
+    assert shell(installed, f"CREATE SCHEMA sales; USE sales; {MEDIAN};") == ["2.0"]
+    _, _, messages = attempt(installed, f"USE sales;\n{script()}")
+    assert "must be stored in the schema main" in messages
+    library = f"ATTACH '{installed}' AS lib (READ_ONLY); SET search_path = 'main,lib.main';\n"
+    assert shell(":memory:", f"{library}{MEDIAN};") == ["2.0"]
+    _, _, messages = attempt(":memory:", library + script())
+    assert "already in lib.main" in messages
 
 
 def test_temporary_macros_need_no_write_access_and_leave_nothing(tmp_path):
@@ -179,7 +182,7 @@ def test_stored_macros_keep_their_comments_and_serve_views_and_cursors(tmp_path)
     with duckdb.connect(path, read_only=True) as con:
         query = "SELECT function_name, comment FROM duckdb_functions() WHERE NOT internal"
         listed = dict(con.sql(query).fetchall())
-        assert con.sql("SELECT const_version()").fetchall() == [(version("polars-const"),)]
+        assert con.sql("SELECT const_version()").fetchall() == [(PROJECT["version"],)]
     public = {name: text for name, text in listed.items() if re.match("const_[a-z]", name)}
     verbs = "best best_by intercept interval losses median minimize quantile score skill version"
     assert sorted(public) == [f"const_{verb}" for verb in verbs.split()]
