@@ -15,6 +15,7 @@ def measure(case: Case) -> dict[str, object]:
     jobs = case.prepare()
     jobs.ours()  # compiles kernels and fills caches
     ours, peer, grouping = (job and seconds(job) for job in (jobs.ours, jobs.peer, jobs.grouping))
+    peer = jobs.peer_seconds() if jobs.peer_seconds else peer
     ours -= seconds(jobs.planning) if jobs.planning else 0
     limits = [
         ratio * base + case.allowance

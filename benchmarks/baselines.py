@@ -1,154 +1,206 @@
-"""fit, out_of_fold and report beside the same figures by hand in pandas and scikit-learn.
+"""The held-out baselines beside the same figures in vectorised NumPy and pandas, and other peers.
 
-One peer fits scikit-learn's DummyRegressor per group and fold. The other is vectorised, with no
-Python call per group. Both are checked to give our figures.
+The NumPy peer is checked to give our figures. Under "auto" it does less than we do: it chooses one
+prior on the folds that it then scores, so its figures agree only roughly.
 """
 
-from collections.abc import Iterator
-from functools import partial
+import math
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from sklearn.dummy import DummyRegressor
-from sklearn.metrics import mean_absolute_error, mean_squared_error
+from sklearn.preprocessing import TargetEncoder
 
 import polars_const as const
-from benchmarks.harness import GROUP_COUNTS, Case, Jobs, Settings, table
-from polars_const.baselines.priors import search
+from benchmarks.harness import ALLOWANCE, GROUP_COUNTS, KEY_SHAPES, Case, Jobs, Settings, keyed
 
 FOLDS = 5
-METRICS = {"mse": mean_squared_error, "mae": mean_absolute_error}
-PEER = "vectorised pandas, NumPy"
+ROW_LOSSES = {"mse": np.square, "mae": np.abs}
+FIGURES = ["score", "baseline_score", "skill", "skill_se", "global_skill", "oracle_score"]
 
 
-def by_hand(frame: pd.DataFrame, loss: str, weight: str | None, folds: int) -> tuple:
-    """Each row's group, and by fold (the last holds nothing out): constants, weights, globals."""
-    group, _ = pd.factorize(frame["g"], sort=True)
-    y, fold = frame["y"], frame["fold"].to_numpy() if folds else 0
-    w = frame[weight].to_numpy() if weight else None
+def level(group: np.ndarray, rows: pd.DataFrame, loss: str, w: np.ndarray | None) -> tuple:
+    """Constants and weights by group and fold. One more fold, the last, holds nothing out."""
+    y, fold = rows["y"].to_numpy(), rows["fold"].to_numpy()
 
     def outside(values):
-        cells = np.bincount(group * (folds + 1) + fold, values, (group.max() + 1) * (folds + 1))
-        cells = cells.reshape(-1, folds + 1)
-        return cells.sum(axis=1, keepdims=True) - cells if folds else cells
+        cells = np.bincount(group * (FOLDS + 1) + fold, values, (group.max() + 1) * (FOLDS + 1))
+        cells = cells.reshape(-1, FOLDS + 1)
+        return cells.sum(axis=1, keepdims=True) - cells
 
     weights = outside(w)
     if loss == "mse":
-        sums = outside(y * w if weight else y)
-        return (
-            group,
-            sums / np.where(weights > 0, weights, 1),
-            weights,
-            sums.sum(0) / weights.sum(0),
-        )
-    rows = pd.DataFrame({"g": group, "y": y, "fold": fold, "w": w if weight else 1})
-    rows = rows.sort_values("y") if weight else rows.drop(columns="w")
-    constants, overall = np.zeros(weights.shape), np.zeros(folds + 1)
-    for k in range(folds + 1):
-        train = rows[rows["fold"] != k] if k < folds else rows
-        if weight:
-            half = weights[train["g"], k] / 2
-            found = train[train.groupby("g")["w"].cumsum() >= half].groupby("g")["y"].first()
-            overall[k] = train["y"].iloc[train["w"].cumsum().searchsorted(weights[:, k].sum() / 2)]
+        return outside(y if w is None else y * w) / np.where(weights > 0, weights, 1), weights
+    frame = pd.DataFrame({"g": group, "y": y, "fold": fold})
+    frame = frame if w is None else frame.assign(w=w).sort_values("y")
+    constants = np.zeros(weights.shape)
+    for k in range(FOLDS + 1):
+        train = frame[frame["fold"] != k] if k < FOLDS else frame
+        if len(constants) == 1:
+            half = None if w is None else train["w"].cumsum().searchsorted(weights[0, k] / 2)
+            constants[0, k] = train["y"].median() if w is None else train["y"].iloc[half]
+            continue
+        if w is None:
+            found = train.groupby("g")["y"].median()
         else:
-            found, overall[k] = train.groupby("g")["y"].median(), train["y"].median()
+            upper = train.groupby("g")["w"].cumsum() >= weights[train["g"], k] / 2
+            found = train[upper].groupby("g")["y"].first()
         constants[found.index, k] = found
-    return group, constants, weights, overall
+    return constants, weights
 
 
-def held_out(frame: pd.DataFrame, loss: str, weight: str | None, prior: float | str) -> tuple:
-    """Each row's out-of-fold constant, out-of-fold global constant and in-sample constant."""
-    group, constants, weights, overall = by_hand(frame, loss, weight, FOLDS)
-    y, w = frame["y"].to_numpy(), frame[weight].to_numpy() if weight else None
-    fold = frame["fold"].to_numpy()
+def report_by_hand(rows: pd.DataFrame, by: list[str], loss: str, weight: str | None, prior) -> list:
+    y, fold, pred = (rows[name].to_numpy() for name in ("y", "fold", "pred"))
+    w, row = rows[weight].to_numpy() if weight else None, ROW_LOSSES[loss]
+    group = np.zeros(len(rows), int)
+    overall, levels = level(group, rows, loss, w)[0], []
+    for key in by:
+        codes, values = pd.factorize(rows[key])
+        if levels:
+            group, pairs = pd.factorize(group * len(values) + codes)
+        else:
+            group, pairs = codes, np.arange(len(values))
+        levels.append((pairs // len(values), *level(group, rows, loss, w)))
     cell = group * (FOLDS + 1) + fold
 
     def blended(prior: float) -> np.ndarray:
-        z = weights / np.where(weights > 0, weights + prior, 1)
-        return (z * constants + (1 - z) * overall).ravel()[cell]
+        above = overall
+        for parent, constants, weights in levels:
+            z = weights / np.where(weights > 0, weights + prior, 1)
+            above = z * constants + (1 - z) * above[parent]
+        return above.ravel()[cell]
 
-    if prior == "auto":
-        unit, metric = weights[:, -1].sum() / len(y), partial(METRICS[loss], y, sample_weight=w)
-        prior = unit * search(lambda sizes: [metric(blended(unit * s)) for s in sizes], True)
-    return blended(prior), lambda: (overall[fold], constants[:, -1][group])
+    def score(c: np.ndarray) -> float:
+        return np.average(row(y - c), weights=w)
 
-
-def held_out_by_dummies(frame: pd.DataFrame, loss: str, weight: None, prior: float) -> tuple:
-    """`held_out` without weights or a prior."""
-    y, fold = frame["y"].to_numpy(), frame["fold"].to_numpy()
-    dummy = DummyRegressor(strategy={"mse": "mean", "mae": "median"}[loss])
-
-    def constants(rows: np.ndarray) -> np.ndarray:
-        parts = [y[rows[fold[rows] != k]] for k in range(FOLDS + 1)]
-        return np.array([dummy.fit(part[:, None], part).constant_.item() for part in parts])
-
-    grouped, oracle = np.empty((2, len(y)))
-    for rows in frame.groupby("g").indices.values():
-        found = constants(rows)
-        grouped[rows], oracle[rows] = found[fold[rows]], found[FOLDS]
-    return grouped, lambda: (constants(np.arange(len(y)))[fold], oracle)
-
-
-def report_by_hand(fit, frame: pd.DataFrame, loss: str, weight: str | None, prior) -> list:
-    grouped, others = fit(frame, loss, weight, prior)
-    y, pred = frame["y"].to_numpy(), frame["pred"].to_numpy()
-    w = frame[weight].to_numpy() if weight else None
-    model, base, overall, oracle = (
-        METRICS[loss](y, c, sample_weight=w) for c in (pred, grouped, *others())
-    )
-    row = np.square if loss == "mse" else np.abs
+    grouped = blended(search(lambda prior: score(blended(prior))) if prior == "auto" else prior)
+    model, base = score(pred), score(grouped)
     moves = (row(y - pred) - model / base * row(y - grouped)) * (w / w.mean() if weight else 1)
     error = moves.std(ddof=1) / np.sqrt(len(y)) / base
-    return [model, base, 1 - model / base, error, 1 - model / overall, oracle]
+    oracle = score(levels[-1][1][:, -1][group])
+    return [model, base, 1 - model / base, error, 1 - model / score(overall[0][fold]), oracle]
 
 
-def table_by_hand(frame: pd.DataFrame, loss: str, weight: str | None) -> np.ndarray:
-    group, constants, weights, _ = by_hand(frame, loss, weight, 0)
-    gaps = (np.square if loss == "mse" else np.abs)(frame["y"].to_numpy() - constants[group, 0])
-    score = np.bincount(group, gaps * frame[weight] if weight else gaps) / weights[:, 0]
-    return np.column_stack([np.bincount(group), weights, constants, score])
+def search(loss: Callable[[float], float]) -> float:
+    """Ten candidates, as in our own search."""
+    loss = cache(loss)
+    centre = min(1, 256, key=loss)
+    for step in (16, 4, 2):
+        centre = min(centre / step, centre, centre * step, key=loss)
+    return min(0, centre, math.inf, key=loss)
 
 
-def prepare(settings: Settings, verb: str, loss: str, weight, prior, groups, fit=held_out) -> Jobs:
+def with_folds(settings: Settings, groups: int, shape: str) -> tuple[pl.DataFrame, list[str]]:
     rng = np.random.default_rng(settings.seed + 1)
-    data = table(settings, groups).select("g", "y", "w", "pred")
+    data, by = keyed(settings, groups, shape)
     # Groups differ a little, so that the prior has something to find.
-    effect = pl.lit(pl.Series(rng.lognormal(sigma=0.2, size=groups))).gather("g")
-    data = data.with_columns(pl.col("y", "pred") * effect, fold=rng.integers(FOLDS, size=len(data)))
-    frame = data.to_pandas()
-    options = {"by": "g", "weight": weight, "prior": prior, "folds": "fold"}
-    figures = ["score", "baseline_score", "skill", "skill_se", "global_skill", "oracle_score"]
-    ours, peer = {
-        "fit": (
-            lambda: const.fit(data, "y", loss, **options).table.drop("g"),
-            lambda: table_by_hand(frame, loss, weight),
-        ),
-        "out_of_fold": (
-            lambda: const.out_of_fold(data, "y", loss, **options),
-            lambda: held_out(frame, loss, weight, prior)[0],
-        ),
-        "report": (
-            lambda: const.report(data, "y", loss, pred="pred", **options).select(figures).row(0),
-            lambda: report_by_hand(fit, frame, loss, weight, prior),
-        ),
-    }[verb]
-    np.testing.assert_allclose(np.asarray(ours()), peer(), rtol=1e-8, atol=1e-12)
-    columns = ["y", weight] if weight else ["y"]
-    return Jobs(ours, peer, lambda: data.lazy().group_by("g").agg(columns).collect())
+    effect = pl.lit(pl.Series(rng.lognormal(sigma=0.2, size=groups))).gather("group")
+    fold, day = (rng.integers(count, size=len(data)) for count in (FOLDS, 365))
+    return data.select(*by, "w", pl.col("y", "pred") * effect, fold=fold, day=day), by
+
+
+def report(settings: Settings, groups: int, shape: str, loss: str, weight, prior) -> Jobs:
+    data, by = with_folds(settings, groups, shape)
+    options = {"pred": "pred", "by": by, "weight": weight, "prior": prior, "folds": "fold"}
+    ours = partial(const.report, data, "y", loss, **options)
+    peer = partial(report_by_hand, data.to_pandas(), by, loss, weight, prior)
+    np.testing.assert_allclose(ours().select(FIGURES).row(0), peer(), 0.02 if prior else 1e-8)
+    return Jobs(ours, peer)
+
+
+def encoder(settings: Settings, groups: int, shape: str) -> Jobs:
+    """TargetEncoder has no nested keys, so it is given several as one."""
+    data, by = with_folds(settings, groups, shape)
+    key = data.select(by) if len(by) == 1 else data.select(pl.struct(by).rank("dense"))
+    X, y = key.to_pandas(), data["y"].to_numpy()
+    return Jobs(
+        lambda: const.out_of_fold(data, "y", "mse", by=by),
+        lambda: TargetEncoder(target_type="continuous").fit_transform(X, y),
+    )
+
+
+def forward(settings: Settings, groups: int, prior) -> Jobs:
+    data = with_folds(settings, groups, "integer")[0].with_columns(month=pl.col("day") * 12 // 365)
+    ours = partial(const.out_of_fold, data, "y", "mae", by="g", folds=const.forward("month"))
+
+    def loop() -> pl.Series:
+        rows, parts = data.select("g", "y", "month").with_row_index(), []
+        for month in range(1, 12):
+            past = rows.filter(pl.col("month") < month)
+            block = rows.filter(month=month).join(
+                past.group_by("g").agg(c=pl.median("y")), "g", "left"
+            )
+            parts.append(block.select("index", pl.col("c").fill_null(past["y"].median())))
+        index, constants = pl.concat(parts)
+        return pl.Series(dtype=pl.Float64).clear(len(data)).scatter(index, constants)
+
+    np.testing.assert_allclose(ours(prior=0), loop())
+    return Jobs(partial(ours, prior=prior), loop)
+
+
+def many_blocks(settings: Settings, groups: int, loss: str, prior) -> Jobs:
+    data = with_folds(settings, groups, "integer")[0]
+    data = data.with_columns(pl.col("y") > 1) if loss == "accuracy" else data
+    run = partial(const.out_of_fold, data, "y", loss, by="g", prior=prior)
+    return Jobs(*(partial(run, folds=const.forward(time)) for time in ("day", "fold")))
+
+
+def ranking(settings: Settings, loss: str) -> Jobs:
+    data, rng = with_folds(settings, 1000, "integer")[0], np.random.default_rng(settings.seed)
+    keys = {f"key {i}": rng.integers(10 ** (1 + i % 4), size=len(data)) for i in range(14)}
+    data = data.with_columns(pl.Series(name, x).cast(pl.String) for name, x in keys.items())
+    data = data.with_columns(pl.Series(f"x {i}", rng.normal(size=len(data))) for i in range(6))
+    names = data.columns[-20:]
+    binned = [name if name in keys else const.bins(name, 10) for name in names]
+    return Jobs(
+        lambda: const.rank_keys(data, "y", loss, names),
+        lambda: [const.report(data, "y", loss, by=key) for key in binned],
+    )
+
+
+def one_row(settings: Settings, groups: int, shape: str) -> Jobs:
+    data, by = with_folds(settings, groups, shape)
+    base, row = const.fit(data, "y", "mse", by=by), data.head(1)
+    table = base.table
+    return Jobs(lambda: base.predict(row), lambda: row.join(table, by, "left"))
 
 
 def cases(settings: Settings) -> Iterator[Case]:
-    for loss in METRICS:
-        job = partial(prepare, settings, "report", loss, None, 0, 10_000, held_out_by_dummies)
-        yield Case(f"report {loss}, prior 0, 10,000 groups", job, "DummyRegressor", 0.1, 0.02)
-    runs = [("fit", 0), ("out_of_fold", "auto"), ("report", "auto"), ("report", 0)]
-    for groups in (10_000, *GROUP_COUNTS):
-        for verb, prior in runs:
+    case = partial(Case, allowance=ALLOWANCE)
+    for groups in GROUP_COUNTS:
+        size = f"{groups:,} groups"
+        for shape in KEY_SHAPES if groups > 1 else ("integer",):
             for loss, weight in (("mse", None), ("mse", "w"), ("mae", None), ("mae", "w")):
-                name = (
-                    f"{verb} {'weighted ' * bool(weight)}{loss}, prior {prior}, {groups:,} groups"
+                for prior, must in ((0, 1 / 3), ("auto", 1 / 2)):
+                    name = (
+                        f"report {'weighted ' * bool(weight)}{loss}, prior {prior}, {size}, {shape}"
+                    )
+                    job = partial(report, settings, groups, shape, loss, weight, prior)
+                    yield case(
+                        name,
+                        job,
+                        "NumPy, pandas",
+                        must,
+                        0.1,
+                        wide=bool(weight) and shape != "integer",
+                    )
+            job, must = (
+                partial(encoder, settings, groups, shape),
+                1 / 8 if groups < 100_000 else 1 / 4,
+            )
+            yield case(f"out_of_fold mse, {size}, {shape}", job, "TargetEncoder", must, 0.05)
+        for prior in (0, "auto"):
+            job, must = partial(forward, settings, groups, prior), None if prior else 0.5
+            yield case(f"forward mae, prior {prior}, {size}", job, "a loop in Polars", must)
+            for loss in ("mse", "max_error", "accuracy"):
+                job = partial(many_blocks, settings, groups, loss, prior)
+                yield case(
+                    f"365 blocks {loss}, prior {prior}, {size}", job, "5 blocks", wide=groups > 1000
                 )
-                job = partial(prepare, settings, verb, loss, weight, prior, groups)
-                must, aim = (None, None) if verb == "fit" else (0.1, 0.02)
-                yield Case(name, job, PEER, must, aim, wide=groups != 10_000)
+        yield case(f"predict one row, {size}", partial(one_row, settings, groups, "text"), "a join")
+    for loss in ROW_LOSSES:
+        yield case(
+            f"rank_keys {loss}, 20 keys", partial(ranking, settings, loss), "a report each", 1, 0.5
+        )

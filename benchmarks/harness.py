@@ -15,6 +15,16 @@ import polars as pl
 Job = Callable[[], object]
 
 GROUP_COUNTS = (1, 1_000, 100_000)
+ALLOWANCE = 0.005  # seconds of fixed cost
+
+# Keys made of a group's number.
+KEY_SHAPES: dict[str, Callable[[pl.Expr], dict[str, pl.Expr]]] = {
+    "integer": lambda n: {"g": n},
+    "text": lambda n: {"g": pl.format("key {}", n)},
+    "skewed": lambda n: {"g": n},
+    "two keys": lambda n: {"g": n % 30, "h": n // 30},
+    "three keys": lambda n: {"g": pl.format("area {}", n % 7), "h": n // 7 % 11, "i": n // 77},
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,7 @@ class Jobs:
     peer: Job | None = None
     grouping: Job | None = None
     planning: Job | None = None  # only plans our call; its time is taken off ours
+    peer_seconds: Callable[[], float] | None = None  # for a peer that times itself
 
 
 @dataclass(frozen=True)
@@ -68,6 +79,16 @@ def table(settings: Settings, groups: int) -> pl.DataFrame:
         }
     )
     return frame.with_columns(text=pl.format("label {}", "label"))
+
+
+def keyed(settings: Settings, groups: int, shape: str) -> tuple[pl.DataFrame, list[str]]:
+    """The table with keys of a shape, and their names. `group` numbers the groups."""
+    data = table(settings, groups).rename({"g": "group"})
+    if shape == "skewed":  # sizes fall as 1 / rank
+        share = np.random.default_rng(settings.seed + 2).random(len(data))
+        data = data.with_columns(group=(groups**share).astype(int) - 1)
+    keys = KEY_SHAPES[shape](pl.col("group"))
+    return data.with_columns(**keys), [*keys]
 
 
 def seconds(job: Job) -> float:

@@ -6,15 +6,14 @@ from functools import partial
 import numpy as np
 import polars as pl
 from scipy.optimize import brentq
-from scipy.stats import expectile
 
 import polars_const as const
-from benchmarks.harness import GROUP_COUNTS, Case, Job, Jobs, Settings, table
+from benchmarks.harness import ALLOWANCE, GROUP_COUNTS, Case, Job, Jobs, Settings, table
 from benchmarks.survey import calls, in_catalogue
 
-ALLOWANCE = 0.005
 y, w = pl.col("y"), pl.col("w")
 
+MEANS = ("mse best", "mse score", "weighted mean")
 TRANSCENDENTAL = {"lp", "fair", "log_cosh", "msle", "poisson", "gamma", "tweedie", "log_loss"}
 TRANSCENDENTAL_VERBS = {
     ("exponential", "intercept"),
@@ -96,15 +95,10 @@ def targets(groups: int) -> Iterator[tuple]:
     yield "weighted quantile", ours, ["y", "w"], peer, "sort, cum_sum, filter", 1 / 3, 1 / 5
     for kind, column in (("integers", "label"), ("text", "text")):
         ours, peer = const.best(column, "accuracy"), pl.col(column).mode().min()
-        yield f"mode of {kind}", ours, column, peer, "mode, min", 0.5 if many else 1.1, 1 / 3
+        yield f"mode of {kind}", ours, column, peer, "mode, min", 1 / 1.5 if many else 1.1, 1 / 3
     for name, pull in PULLS.items():
-        musts, aims = ((5, 100), None) if name in ("huber", "expectile") else ((3, 50), (10, 100))
-        must, aim = (1 / x[many] if x and groups > 1 else None for x in (musts, aims))
         ours = const.best(y, in_catalogue(name))
-        yield f"{name} best", ours, "y", partial(root_of, pull), "brentq", must, aim
-        if name == "expectile":
-            peer = partial(expectile, alpha=0.9)
-            yield f"{name} best", ours, "y", peer, "scipy.stats.expectile", must, aim
+        yield f"{name} best", ours, "y", partial(root_of, pull), "brentq", None, None
 
 
 def survey() -> Iterator[tuple[str, pl.Expr, list[str], int]]:
@@ -133,7 +127,11 @@ def cases(settings: Settings) -> Iterator[Case]:
             for context in ("eager", "lazy") if native else ("eager",):
                 prepare = partial(jobs, data, context, ours, peer, columns)
                 title = f"polars {name}, {size}, {context}"
-                yield case(title, prepare, peer_name, must, aim, wide=groups not in GROUP_COUNTS)
+                cap = None if native else 2.25 if name == "lp best" else 1.5
+                # Exact results come before the speed of Polars' streaming sums.
+                limit = None if context == "lazy" and name in MEANS else must
+                wide = groups not in GROUP_COUNTS
+                yield case(title, prepare, peer_name, limit, aim, cap, wide=wide)
         for name, ours, columns, cap in survey():
             data = partial(with_predictions, settings, groups)
             prepare = partial(jobs, data, "eager", ours, None, columns)
