@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_VECTORISED: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "nsz"}}
-_AS_WRITTEN = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
+# Kernels allocate nothing, so they do without Numba's reference counts, which are slow in loops.
+_PLAIN: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_VECTORISED: dict[str, Any] = _PLAIN | {"fastmath": {"reassoc", "nsz"}}
+_AS_WRITTEN = _PLAIN | {"fastmath": {"contract"}, "forceinline": True}
 _unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
 _lock = threading.Lock()
 

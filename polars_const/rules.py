@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_const.groups.columns import Array
+from polars_const.groups.columns import Array, pieces
+from polars_const.groups.threads import in_threads
 
 # Shares of a group's weight that differ by no more than this are equal.
 TIE = 1e-14
@@ -87,8 +88,9 @@ def counted(loss: str, columns: Iterable[pl.Series], weight: pl.Series | None) -
 def _all_positive(weight: pl.Series) -> bool:
     if weight.has_nulls():
         return False
-    chunks = (chunk.to_numpy() for chunk in weight.get_chunks() if len(chunk))
-    return all(chunk.min() > 0 and chunk.max() < np.inf for chunk in chunks)
+    chunks = [chunk.to_numpy() for chunk in weight.get_chunks()]
+    parts = [chunk[rows] for chunk in chunks for rows in pieces(0, len(chunk))]
+    return all(in_threads(lambda w: w.min() > 0 and w.max() < np.inf, parts))
 
 
 def skill(model: Array, baseline: Array) -> pl.Series:

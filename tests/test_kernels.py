@@ -133,3 +133,40 @@ def test_python_is_not_called_for_each_group(mixed, verb, engine, monkeypatch):
     rows = mixed.head(50_000).with_columns(time=pl.duration(seconds="y")).lazy()
     assert rows.group_by("g").agg(verb).collect(engine=engine).height > 400
     assert 0 < len(calls) < 20
+
+
+@pytest.mark.parametrize("weight", [None, "w", "tenths"])
+@pytest.mark.parametrize("size", [5, 100, 1000, runs.LARGE + 10_000])
+def test_levels_that_share_a_selection_equal_each_level_alone(weight, size):
+    rng, rows = np.random.default_rng(2), max(size, 40_000)
+    group = np.arange(rows) // size
+    y = rng.normal(size=rows) * 10.0 ** (group % 4)
+    data = pl.DataFrame({"g": group, "y": np.where(group % 3 == 1, y, y.round(1)), "tenths": 0.1})
+    data = data.with_columns(w=rng.integers(1, 4, rows))
+    levels = [0.9, 0.001, 0.1, 0.25, 0.28, 0.5, 0.5, 0.75, 1]
+    together = data.group_by("g").agg(const.best("y", "pinball", q=levels, weight=weight)).sort("g")
+    table = const.best_by(data, "y", "pinball", q=levels, by="g", weight=weight)
+    for index, q in enumerate(levels):
+        best = const.best("y", "pinball", q=q, weight=weight)
+        score = const.score("y", "pinball", best, q=q, weight=weight)
+        alone = data.group_by("g").agg(best=best, score=score).sort("g")
+        assert together["y"].list.get(index).equals(alone["best"])
+        own = table[index :: len(levels)]
+        assert own["best"].equals(alone["best"])
+        np.testing.assert_allclose(own["score"], alone["score"], rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", VERBS)
+def test_many_short_groups_get_the_results_that_few_do(name):
+    rng, rows = np.random.default_rng(3), 30_000
+    y = np.where(np.arange(rows) % 997, rng.lognormal(size=rows), np.inf)
+    columns = {"g": rng.integers(5000, size=rows) * (rng.random(rows) < 0.9), "y": y}
+    data = pl.DataFrame(
+        {**columns, "w": rng.uniform(0.1, 2, rows), "label": rng.integers(4, size=rows)}
+    )
+    for frame in (data, data.with_columns(pl.col("y").replace(np.inf, np.nan))):
+        many, few = (
+            x.group_by("g").agg(v=VERBS[name]).sort("g")
+            for x in (frame, frame.filter(pl.col("g") < 500))
+        )
+        np.testing.assert_allclose(many[: len(few)], few, rtol=1e-12, atol=1e-15)

@@ -131,7 +131,7 @@ def _quantiles(x: Array, weight: Array | None, count: int) -> Array:
         return np.empty(0)
     with np.errstate(all="ignore"):
         rows = Groups(np.array([0, len(y)]), y, w).rescaled()
-        edges = np.concatenate([quantile.interval(rows, k / count)[0] for k in range(1, count)])
+        edges = quantile.intervals(rows, [k / count for k in range(1, count)])[0].ravel()
     # An edge at the greatest value would cut nothing off, so it moves to the value before.
     top = rows.span[1][0]
     before = rows.reduce(np.maximum, same, Lazy(lambda y: np.where(y < top, y, -np.inf), y))

@@ -1,15 +1,20 @@
 """A cell is the rows of one group in one part. Its constant comes from the group's other cells."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Generic, NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 
-from polars_const.baselines.fitters import Estimates, Fitter, Values
+from polars_const.baselines import ranges
+from polars_const.baselines.fitters import Estimates, Fitter, NumberFitter, Values
+from polars_const.baselines.ranges import Grid
+from polars_const.groups import moments
 from polars_const.groups.columns import (
     Array,
+    Column,
     Lazy,
     expanded,
     looked_up,
@@ -17,22 +22,91 @@ from polars_const.groups.columns import (
     pieces,
     scratch,
 )
-from polars_const.groups.grouped import Grouped
+from polars_const.groups.moments import Moments
 from polars_const.groups.runs import Groups, in_blocks, joined
 from polars_const.groups.scattered import Scattered, sizes_of
 from polars_const.groups.threads import in_threads
-from polars_const.jit import frozen, inner, kernel
+from polars_const.jit import frozen
 
-FAN = 4  # nodes that one node of the next tier stands for
-FEW_PARTS = 16  # up to here, tiers would save less than they cost
+MERGED_AT_ONCE = 1 << 15  # cells, whose moments then stay in cache
 
 
-class Tiers(NamedTuple):
-    """The rows of nodes, as runs that may be empty. Tier t starts at node `starts[t]`.
+@dataclass(frozen=True)
+class Cells(ABC, Generic[Values]):
+    """The cells of one level, in order of group and then part."""
 
-    Tier 0 is the cells. Each later tier summarises the one before, so that any range of cells is
-    a few nodes, and hundreds of parts cost little more than five.
-    """
+    fitter: Fitter[Values]
+    grid: Grid
+
+    @cached_property
+    @abstractmethod
+    def rows(self) -> Scattered:
+        """The rows, or the summaries that stand for them, by cell."""
+
+    @abstractmethod
+    def merged(self, parent: Array, grid: Grid) -> "Cells[Values]":
+        """The level above, given the cell there of each cell here."""
+
+    @abstractmethod
+    def whole(self) -> Estimates[Values]:
+        """For each group, from all its rows."""
+
+    @abstractmethod
+    def held_out(self, plan: Array) -> Estimates[Values]:
+        """For each cell, from its group's rows in the parts that the plan gives it."""
+
+
+def cells_of(fitter: Fitter[Values], grid: Grid, rows: Scattered) -> Cells[Values]:
+    if isinstance(fitter, NumberFitter) and fitter.by_moments:
+        return SummedCells(fitter, grid, rows.moments)  # type: ignore[return-value]
+    rows = fitter.summary(rows) if fitter.summarises else rows
+    return RowCells(fitter, grid, rows, np.arange(len(rows), dtype=np.uint32))
+
+
+@dataclass(frozen=True)
+class SummedCells(Cells[Array]):
+    """For means and extremes, whose sums merge with no second look at a row."""
+
+    fitter: NumberFitter
+    moments: Moments
+
+    @cached_property
+    def rows(self) -> Scattered:
+        return self.fitter.stand_ins(self.moments)
+
+    def merged(self, parent: Array, grid: Grid) -> "SummedCells":
+        return SummedCells(self.fitter, grid, self.moments.merged(parent, len(grid.group)))
+
+    def whole(self) -> Estimates[Array]:
+        groups = self.moments
+        if self.grid.parts > 1:
+            groups = groups.merged(self.grid.group, self.grid.groups)
+        return Estimates(groups.total, self.fitter.of_moments(groups))
+
+    def held_out(self, plan: Array) -> Estimates[Array]:
+        starts, table = self._tiers
+        layout, (weight, values) = self.grid.layout(plan, starts), np.empty((2, len(self.moments)))
+
+        def solve(cells: slice) -> None:
+            found = Moments(moments.empty(cells.stop - cells.start), self.moments.weighted)
+            ranges.add_up(layout, cells.start, table, ranges.room(), found.table)
+            weight[cells], values[cells] = found.total, self.fitter.of_moments(found)
+
+        in_threads(solve, pieces(0, len(weight), MERGED_AT_ONCE))
+        return Estimates(weight, values)
+
+    @cached_property
+    def _tiers(self) -> tuple[Array, Array]:
+        tiers = [self.moments]
+        for _ in range(self.grid.tiers - 1):
+            nodes = np.arange(len(tiers[-1]), dtype=np.uint32) // ranges.FAN
+            tiers.append(tiers[-1].merged(nodes, len(nodes) // ranges.FAN + 1))
+        table = np.concatenate([x.table for x in tiers]) if len(tiers) > 1 else tiers[0].table
+        return offsets_of(np.array([*map(len, tiers)]))[:-1], table
+
+
+class _Store(NamedTuple):
+    """The rows of nodes, as runs that may be empty. Tier t starts at node `starts[t]`."""
 
     starts: Array
     offsets: Array
@@ -42,65 +116,52 @@ class Tiers(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cells(Generic[Values]):
-    """The cells of one level, in order of group and then part, with their rows or summaries."""
+class RowCells(Cells[Values]):
+    """For the other solvers, which are handed a copy of the rows that each cell is fitted on."""
 
-    fitter: Fitter[Values]
-    group: Array
-    part: Array
-    groups: int
-    parts: int
-    rows: Scattered
+    source: Scattered  # by the cells of a level below, or of this one
+    cell: Array  # the cell here of each of those
+
+    @cached_property
+    def rows(self) -> Scattered:
+        if (count := len(self.grid.group)) == len(self.source) and (np.diff(self.cell) == 1).all():
+            return self.source
+        codes: Column = looked_up(self.cell, self.source.codes)
+        return replace(self.source, codes=codes, count=count)
+
+    def merged(self, parent: Array, grid: Grid) -> Cells[Values]:
+        above = RowCells(self.fitter, grid, self.source, parent[self.cell])
+        return cells_of(self.fitter, grid, above.rows) if self.fitter.summarises else above
 
     def whole(self) -> Estimates[Values]:
-        """For each group, from all its rows."""
-        if self.fitter.by_sums:
-            rows = self.rows
-            merged = Scattered(looked_up(self.group, rows.codes), self.groups, rows.y, rows.w)
-            solved = (
-                [x[filled] for x in self.fitter.solve(merged)]
-                if (filled := merged.total > 0).any()
-                else []
-            )
-            return Estimates(merged.total, self.fitter.values(solved, filled))
-        _, offsets, y, w, c = self._tiers
-        sizes = np.diff(offsets[self._firsts])
+        _, offsets, y, w, c = self._store
+        sizes = np.diff(offsets[self.grid.firsts])
         runs = Groups(offsets_of(sizes[sizes > 0]), y, w, c)
         return self._estimates(runs.offsets, sizes > 0, runs.block)
 
     def held_out(self, plan: Array) -> Estimates[Values]:
-        """For each cell, from its group's rows in the parts that the plan gives it."""
-        tiers, nothing = self._tiers, np.empty(0)
-        layout: Any = (
-            *map(frozen, (self._firsts, self.group, self.part, plan, *tiers[:2])),
-            self.parts,
-        )
-        source = frozen(tiers.y.astype(float, copy=False)), frozen(tiers.w), frozen(tiers.c)
-        sizes, no_codes = np.empty(len(self.group), np.int64), np.empty(0, np.uint32)
+        store = self._store
+        layout, runs = self.grid.layout(plan, store.starts), frozen(store.offsets)
+        source = frozen(store.y.astype(float, copy=False)), frozen(store.w), frozen(store.c)
+        sizes = np.empty(len(self.grid.group), np.int64)
 
         def count(cells: slice) -> None:
-            wanted = np.arange(cells.start, cells.stop)
-            _gather(layout, wanted, source, (nothing, nothing, nothing), no_codes, sizes[cells])
+            ranges.count(layout, cells.start, runs, ranges.room(), sizes[cells])
 
         in_threads(count, pieces(0, len(sizes)))
-        filled = sizes > 0
-        wanted = np.flatnonzero(filled)
+        wanted = np.flatnonzero(sizes)
         offsets = offsets_of(sizes[wanted])
 
-        def gathered(first: int, end: int) -> Grouped:
-            size = offsets[end] - offsets[first]
-            y, w, c = (scratch(size if len(column) else 0) for column in source)
-            codes = np.empty(size, np.uint32) if self.fitter.by_sums else no_codes
-            _gather(layout, wanted[first:end], source, (y, w, c), codes, sizes[:0])
-            columns = y, w if len(w) else None, c if len(c) else None
-            if self.fitter.by_sums:
-                return Scattered(codes, end - first, *columns)
-            return Groups(offsets[first : end + 1] - offsets[first], *columns)
+        def gathered(first: int, end: int) -> Groups:
+            y, w, c = (scratch(offsets[end] - offsets[first] if len(x) else 0) for x in source)
+            ranges.copy(layout, wanted[first:end], runs, ranges.room(), source, (y, w, c))
+            own = offsets[first : end + 1] - offsets[first]
+            return Groups(own, y, w if len(w) else None, c if len(c) else None)
 
-        return self._estimates(offsets, filled, gathered)
+        return self._estimates(offsets, sizes > 0, gathered)
 
     def _estimates(
-        self, offsets: Array, filled: Array, block: Callable[[int, int], Grouped]
+        self, offsets: Array, filled: Array, block: Callable[[int, int], Groups]
     ) -> Estimates[Values]:
         def solve(first: int, end: int) -> Sequence[Array]:
             groups = block(first, end)
@@ -110,72 +171,17 @@ class Cells(Generic[Values]):
         return Estimates(expanded(weight, filled, 0), self.fitter.values(solved, filled))
 
     @cached_property
-    def _firsts(self) -> Array:
-        """Where each group's cells start."""
-        return offsets_of(sizes_of(self.group, self.groups))
-
-    @cached_property
-    def _tiers(self) -> Tiers:
+    def _store(self) -> _Store:
         rows = self.rows
         if not self.fitter.summarises:
             columns = rows.runs.arranged(rows.y, rows.w, rows.c)
-            return Tiers(np.zeros(1, np.int64), rows.runs.offsets, *columns)
+            return _Store(np.zeros(1, np.int64), rows.runs.offsets, *columns)
         tiers = [rows]
-        while self.parts > FEW_PARTS and FAN ** len(tiers) < self.parts:
+        for _ in range(self.grid.tiers - 1):
             below = tiers[-1]
-            nodes = Lazy(lambda codes: codes // FAN, below.codes)
-            tiers.append(
-                self.fitter.summary(Scattered(nodes, len(below) // FAN + 1, below.y, below.w))
-            )
+            nodes = Lazy(lambda codes: codes // ranges.FAN, below.codes)
+            above = replace(below, codes=nodes, count=len(below) // ranges.FAN + 1)
+            tiers.append(self.fitter.summary(above))
         sizes = np.concatenate([sizes_of(tier.codes, len(tier)) for tier in tiers])
         y, w = joined([(tier.y[:], tier.w[:]) for tier in tiers if tier.w is not None])
-        return Tiers(offsets_of(np.array([*map(len, tiers)]))[:-1], offsets_of(sizes), y, w, None)
-
-
-Columns = tuple[Array, Array, Array]
-
-
-@kernel
-def _gather(
-    layout: tuple[Array, Array, Array, Array, Array, Array, int],
-    cells: Array, source: Columns, result: Columns, codes: Array, sizes: Array,
-) -> None:  # fmt: skip
-    """Copy the rows that each cell is fitted on, or only count them if `sizes` is not empty."""
-    firsts, group, part, plan, starts, offsets, parts = layout
-    n = 0
-    for j, cell in enumerate(cells):
-        first, end, before = firsts[group[cell]], firsts[group[cell] + 1], n
-        for r in range(plan.shape[1]):
-            a = _reaching(part, first, end, plan[part[cell], r, 0], parts)
-            b = _reaching(part, first, end, plan[part[cell], r, 1], parts)
-            tier = 0
-            while tier + 1 < len(starts) and (a + FAN - 1) // FAN < b // FAN:
-                base, up_a, up_b = starts[tier], (a + FAN - 1) // FAN, b // FAN
-                n = _copy(offsets[base + a], offsets[base + up_a * FAN], n, source, result)
-                n = _copy(offsets[base + up_b * FAN], offsets[base + b], n, source, result)
-                a, b, tier = up_a, up_b, tier + 1
-            n = _copy(offsets[starts[tier] + a], offsets[starts[tier] + b], n, source, result)
-        if len(sizes):
-            sizes[j] = n - before
-        for i in range(before, n if len(codes) else 0):
-            codes[i] = j
-
-
-@inner
-def _reaching(part: Array, first: int, end: int, wanted: int, parts: int) -> int:
-    """The first of a group's cells whose part is at least the wanted one."""
-    low, high = max(first, end - (parts - wanted)), min(end, first + wanted)
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if part[np.uint64(middle)] < wanted else (low, middle)
-    return low
-
-
-@inner
-def _copy(start: int, stop: int, n: int, source: Columns, result: Columns) -> int:
-    at, to, size = np.uint64(start), np.uint64(n), np.uint64(max(stop - start, 0))
-    for k in range(3):
-        column, copy = source[k], result[k]
-        for i in range(size if len(copy) else np.uint64(0)):
-            copy[to + i] = column[at + i]
-    return n + int(size)
+        return _Store(offsets_of(np.array([*map(len, tiers)]))[:-1], offsets_of(sizes), y, w, None)

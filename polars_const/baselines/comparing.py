@@ -7,7 +7,7 @@ a / mean(a) - b / mean(b). These moves add up to 0, and the sum of their squares
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -87,10 +87,12 @@ class Comparison:
         definition = numeric.defined(self.loss)
         row, p = definition.row, definition.power
 
-        def gap(y: Array, a: Array, b: Array, a_score: Array, b_score: Array) -> Array:
+        def gap(y: Array, a: Array, b: Array, a_score: Array, b_score: Array) -> Any:
             # Dividing before taking a power avoids overflow.
-            ours, theirs = row(y, a) / a_score, row(y, b) / b_score
-            return ours - theirs if p == 1 else np.asarray(ours**p - theirs**p)
+            ours, theirs = row(y, a), row(y, b)
+            ours /= a_score
+            theirs /= b_score
+            return np.subtract(ours, theirs, out=ours) if p == 1 else ours**p - theirs**p
 
         with np.errstate(all="ignore"):
             groups = self.groups.rescaled()

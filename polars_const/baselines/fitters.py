@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from polars_const import temporal
+from polars_const.baselines.blending import Pull
 from polars_const.baselines.rows import Outcomes
 from polars_const.baselines.shares import Shares
 from polars_const.catalogue import Loss, Target
@@ -20,14 +22,14 @@ from polars_const.groups.columns import (
     offsets_of,
     stored,
 )
-from polars_const.groups.grouped import Grouped
+from polars_const.groups.moments import Moments
 from polars_const.groups.runs import Groups
 from polars_const.groups.scattered import Scattered
 from polars_const.solvers import numeric
 from polars_const.solvers.label_solvers import Chooser
 from polars_const.solvers.labels import Labels
-from polars_const.solvers.links import Identity, Log
-from polars_const.solvers.solver import Summarising
+from polars_const.solvers.links import Log
+from polars_const.solvers.solver import OfMoments, Summarising
 from polars_const.solvers.tally import shares_of, tally
 
 Values = TypeVar("Values")
@@ -48,10 +50,9 @@ class Fitter(ABC, Generic[Values]):
 
     Attributes:
         summarises: Whether a few rows can stand in for many.
-        by_sums: Whether solving needs no runs.
     """
 
-    summarises = by_sums = False
+    summarises = False
 
     def __init__(self, loss: Loss, y: Array, w: Array | None, c: Array | None = None) -> None:
         self.loss, self.y, self.c = loss, y, c
@@ -67,7 +68,7 @@ class Fitter(ABC, Generic[Values]):
         raise NotImplementedError
 
     @abstractmethod
-    def solve(self, groups: Grouped) -> Sequence[Array]:
+    def solve(self, groups: Groups) -> Sequence[Array]:
         """What `values` needs to know of some groups, none of them empty."""
 
     @abstractmethod
@@ -75,8 +76,8 @@ class Fitter(ABC, Generic[Values]):
         """Of all cells, from the solutions of the filled ones. The others' mean nothing."""
 
     @abstractmethod
-    def blend(self, own: Values, above: Values, parent: Array, z: Array, rest: Array) -> Values:
-        """`z` of each cell's own value, and `rest` of that of its `parent` among `above`."""
+    def blend(self, own: Values, above: Values, pull: Pull) -> Values:
+        """Each cell's own value, pulled toward that of its parent among `above`."""
 
     @abstractmethod
     def trial(self, values: Values, rows: Scattered) -> tuple[Loss, Column, Column]:
@@ -125,18 +126,13 @@ def predicted(loss: Loss, constants: Array, cell: Column, offset: Column | None)
     return Lazy(lambda term, offset: inverse(term + offset), looked_up(constants, cell), offset)
 
 
-def _mixed(own: Array, above: Array, mix: Array, z: Array, rest: Array) -> Array:
-    """A side with no share must not spoil the other by being NaN."""
-    return np.where(rest == 0, own, np.where(z == 0, above, mix))
-
-
 class NumberFitter(Fitter[Array]):
     """Constants on the scale of y. An offset is first taken out of the rows."""
 
     def __init__(self, loss: Loss, rows: Outcomes) -> None:
         super().__init__(loss, rows.y, rows.w)
         self._rows, self._solver = rows, numeric.defined(loss).solver
-        self.summarises = self.by_sums = isinstance(self._solver, Summarising)
+        self.summarises = isinstance(self._solver, Summarising)
         if rows.offset is None:
             return
         if isinstance(link := numeric.link_of(loss), Log):
@@ -153,29 +149,37 @@ class NumberFitter(Fitter[Array]):
         factor = Lazy(lambda offset: np.exp((2 - power) * offset), offset)
         self.w = stored(factor if self.w is None else Lazy(np.multiply, self.w, factor))
 
+    @cached_property
+    def by_moments(self) -> bool:
+        """Whether plain sums will do: none of them can overflow or vanish."""
+        if not isinstance(self._solver, OfMoments) or not len(self.y):
+            return False
+        rows = Groups(np.array([0, len(self.y)]), self.y)
+        return np.abs(rows.span).max() < 1e150 and (
+            self.w is None or rows.extent(self.w)[0][0] > 1e-130
+        )
+
+    def of_moments(self, cells: Moments) -> Array:
+        assert isinstance(self._solver, OfMoments)
+        with np.errstate(all="ignore"):
+            return self._solver.of(cells)
+
+    def stand_ins(self, cells: Moments) -> Scattered:
+        assert isinstance(self._solver, OfMoments)
+        return _summary(self._solver.summary(cells), cells.total)
+
     def summary(self, cells: Scattered) -> Scattered:
         assert isinstance(self._solver, Summarising)
-        ys, weight = cells.solve(self._solver.summary), cells.total
-        codes = np.arange(len(cells), dtype=np.uint32)
-        if not weight.all():
-            codes = np.flatnonzero(weight).astype(np.uint32)
-            ys, weight = [y[codes] for y in ys], weight[codes]
-        if (each := len(ys)) == 1:
-            return Scattered(codes, len(cells), ys[0], weight)
-        y = np.column_stack(ys).ravel()
-        return Scattered(codes.repeat(each), len(cells), y, weight.repeat(each) / each)
+        return _summary(cells.solve(self._solver.summary), cells.total)
 
-    def solve(self, groups: Grouped) -> Sequence[Array]:
+    def solve(self, groups: Groups) -> Sequence[Array]:
         return [numeric.best(self.loss, groups)]
 
     def values(self, solved: Sequence[Array], filled: Array) -> Array:
         return expanded(solved[0], filled) if solved else np.full(len(filled), np.nan)
 
-    def blend(self, own: Array, above: Array, parent: Array, z: Array, rest: Array) -> Array:
-        def mix(own: Array, above: Array, z: Array, rest: Array) -> Array:
-            return _mixed(own, above, Identity().mix(own, above, z, rest), z, rest)
-
-        return stored(Lazy(mix, own, looked_up(above, parent), z, rest))
+    def blend(self, own: Array, above: Array, pull: Pull) -> Array:
+        return pull.linear(own, above)
 
     def trial(self, values: Array, rows: Scattered) -> tuple[Loss, Column, Column]:
         return self.loss, rows.y, rows.spread(values)
@@ -192,6 +196,16 @@ class NumberFitter(Fitter[Array]):
         return values if self._rows.offset is None else numeric.link_of(self.loss).apply(values)
 
 
+def _summary(ys: Sequence[Array], weight: Array) -> Scattered:
+    """For each cell that has weight, a row for each of `ys`, with an equal share of it."""
+    count, each = len(weight), len(ys)
+    codes, y = np.arange(count, dtype=np.uint32), np.column_stack(ys)
+    if not weight.all():
+        codes = np.flatnonzero(weight).astype(np.uint32)
+        y, weight = y.take(codes, axis=0), weight.take(codes)
+    return Scattered(codes.repeat(each), count, y.ravel(), weight.repeat(each) / each)
+
+
 class Intercepts(NamedTuple):
     """Each cell's intercept, and the mean offset of the rows that it is fitted on."""
 
@@ -205,7 +219,7 @@ class InterceptFitter(Fitter[Intercepts]):
     def __init__(self, loss: Loss, rows: Outcomes) -> None:
         super().__init__(loss, rows.y, rows.w, rows.offset)
 
-    def solve(self, groups: Grouped) -> Sequence[Array]:
+    def solve(self, groups: Groups) -> Sequence[Array]:
         assert groups.c is not None
         return [numeric.intercept(self.loss, groups), groups.average(groups.c)]
 
@@ -213,13 +227,13 @@ class InterceptFitter(Fitter[Intercepts]):
         term, offset = solved or np.empty((2, 0))
         return Intercepts(expanded(term, filled), expanded(offset, filled))
 
-    def blend(
-        self, own: Intercepts, above: Intercepts, parent: Array, z: Array, rest: Array
-    ) -> Intercepts:
+    def blend(self, own: Intercepts, above: Intercepts, pull: Pull) -> Intercepts:
         # What is blended is the prediction for a typical row, which one class leaves finite.
-        inherited, link = above.term[parent], numeric.link_of(self.loss)
+        inherited, link = above.term[pull.parent], numeric.link_of(self.loss)
+        z, rest = pull.shares()
         mix = link.mix(own.term + own.offset, inherited + own.offset, z, rest) - own.offset
-        return Intercepts(_mixed(own.term, inherited, mix, z, rest), own.offset)
+        term = np.where(rest == 0, own.term, np.where(z == 0, inherited, mix))
+        return Intercepts(term, own.offset)
 
     def trial(self, values: Intercepts, rows: Scattered) -> tuple[Loss, Column, Column]:
         return self.loss, rows.y, predicted(self.loss, values.term, rows.codes, rows.c)
@@ -258,8 +272,8 @@ class LabelFitter(Fitter[Shares]):
         coded = groups.having(y=groups.y.astype(np.uint32, copy=False))
         return tally(coded, len(self._labels.values))
 
-    def solve(self, groups: Grouped) -> Sequence[Array]:
-        tallies = self._tally(groups.in_runs())
+    def solve(self, groups: Groups) -> Sequence[Array]:
+        tallies = self._tally(groups)
         return [tallies.sizes, tallies.y, shares_of(tallies)]
 
     def values(self, solved: Sequence[Array], filled: Array) -> Shares:
@@ -270,8 +284,8 @@ class LabelFitter(Fitter[Shares]):
         runs = Groups(offsets_of(sizes), expanded(codes, real, 0), expanded(1.0 * shares, real, 1))
         return Shares(self._labels, runs)
 
-    def blend(self, own: Shares, above: Shares, parent: Array, z: Array, rest: Array) -> Shares:
-        return own.blended(self.loss, above, parent, z, rest)
+    def blend(self, own: Shares, above: Shares, pull: Pull) -> Shares:
+        return own.blended(self.loss, above, pull.parent, *pull.shares())
 
     def trial(self, values: Shares, rows: Scattered) -> tuple[Loss, Column, Column]:
         losses = values.losses(rows.codes[:], rows.y[:])

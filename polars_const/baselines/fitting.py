@@ -30,7 +30,7 @@ from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data
 from polars_const.groups.columns import Lazy, looked_up, spilling, stored
 from polars_const.groups.keys import Keys
-from polars_const.groups.scattered import grouped, sizes_of
+from polars_const.groups.scattered import grouped
 from polars_const.solvers import numeric
 from polars_const.solvers.batch import Verb, result_type
 
@@ -106,7 +106,7 @@ def _levels(loss: Loss, rows: Rows, keys: Keys, prior: float) -> tuple[pl.DataFr
         values = Hierarchy(fitted, keys, rows.used).fitted(prior, keys.depth + 1 - unblended)
         constants = [*map(fitted.constants, values)]
     if unblended:
-        best, score = optima.of(loss)
+        [(best, score)] = optima.of([loss])
         constants = [
             *(constants or (best.clear(keys.count_at(d)) for d in range(keys.depth))),
             best,
@@ -172,9 +172,9 @@ def out_of_fold(
         keys = source.keys(names)
         splits = source.splits(keys, choosing=fixed is None)
         held = HeldOut(fitter(loss, rows.counted), keys, rows.used, splits, fixed)
-        cell, part = held.hierarchy.cell, held.hierarchy.levels[-1].part
+        cell, part = held.hierarchy.cell, held.hierarchy.levels[-1].grid.part
         if not isinstance(folds, Forward):
-            held.require(sizes_of(part, splits.count) > 0)
+            held.require(splits.parts)
         if not held.ready.any():
             dtype = result_type(Verb.BEST, loss, rows.outcomes.dtype)
             return pl.Series("constant", dtype=dtype).clear(rows.height)

@@ -5,19 +5,22 @@ from typing import Generic
 
 import numpy as np
 
-from polars_const.baselines.cells import Cells
+from polars_const.baselines.blending import Pull
+from polars_const.baselines.cells import cells_of
 from polars_const.baselines.fitters import Estimates, Fitter, Values
+from polars_const.baselines.ranges import Grid
 from polars_const.baselines.rows import only
 from polars_const.groups.codes import pairs
-from polars_const.groups.columns import Array, Column, looked_up
+from polars_const.groups.columns import Array, Lazy, looked_up, stored
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import Scattered
 
 
 class Hierarchy(Generic[Values]):
-    """Level d has the first d keys, so level 0 is all rows.
+    """Level d has the first d keys, so level 0 is all rows, and its cells are the parts.
 
     Attributes:
+        group: Each row's group in the last level.
         cell: Each row's cell in the last level. Rows that do not count have one too.
         parents: For each level but the first, the cell above each of its cells.
         own: The rows that count, by their cell in the last level.
@@ -31,37 +34,16 @@ class Hierarchy(Generic[Values]):
         parts: Array | None = None,
         count: int = 1,
     ) -> None:
-        self.fitter = fitter
-        if parts is None:
-            group = np.arange(keys.count, dtype=np.uint32)
-            self.cell, part = keys.codes, np.zeros_like(group)
-        else:
-            self.cell, group, part = pairs(keys.codes, keys.count, parts, count)
-        self.own = Scattered(only(used, self.cell), len(group), fitter.y, fitter.w, fitter.c)
-        rows = self._summarised(self.own)
-        self.levels = [Cells(fitter, group, part, keys.count, count, rows)]
+        self.fitter, self.group = fitter, keys.codes
+        self.cell, grid = _cells(keys.codes, keys.count, parts, count, fitter.summarises)
+        self.own = Scattered(only(used, self.cell), len(grid.group), fitter.y, fitter.w, fitter.c)
+        self.levels = [cells_of(fitter, grid, self.own)]
         self.parents: list[Array] = []
-        ancestor = np.arange(len(group), dtype=np.uint32)
         for depth in reversed(range(keys.depth)):
-            above, groups = keys.branchings[depth].parent[group], keys.count_at(depth)
-            parent, group, part = (
-                pairs(above, groups, part, count)
-                if parts is not None
-                else (above, np.arange(groups, dtype=np.uint32), np.zeros(groups, np.uint32))
-            )
-            ancestor = parent[ancestor]
-            codes: Column = (
-                looked_up(parent, rows.codes)
-                if fitter.summarises
-                else looked_up(ancestor, self.own.codes)
-            )
-            rows = self._summarised(Scattered(codes, len(group), rows.y, rows.w, rows.c))
-            self.levels.insert(0, Cells(fitter, group, part, groups, count, rows))
+            above = stored(looked_up(keys.branchings[depth].parent, grid.group))
+            parent, grid = _cells(above, keys.count_at(depth), grid.part, count, False)
+            self.levels.insert(0, self.levels[0].merged(parent, grid))
             self.parents.insert(0, parent)
-        self.top = ancestor
-
-    def _summarised(self, rows: Scattered) -> Scattered:
-        return self.fitter.summary(rows) if self.fitter.summarises else rows
 
     def held_out(self, plan: Array) -> list[Estimates[Values]]:
         return [level.held_out(plan) for level in self.levels]
@@ -75,14 +57,23 @@ class Hierarchy(Generic[Values]):
         """Each level pulled toward the blended one above, by its prior for each part."""
         values = [found[0].values]
         for depth, (weight, own) in enumerate(found[1:]):
-            z, rest = credibility(weight, priors[depth].take(self.levels[depth + 1].part))
+            level, parent = self.levels[depth + 1], self.parents[depth]
+            pull = Pull(parent, weight, priors[depth], level.grid.part)
             with np.errstate(all="ignore"):
-                values.append(self.fitter.blend(own, values[-1], self.parents[depth], z, rest))
+                values.append(self.fitter.blend(own, values[-1], pull))
         return values
 
 
-def credibility(weight: Array, prior: Array) -> tuple[Array, Array]:
-    """Z = W / (W + prior) and 1 - Z, in forms that do not cancel. With no weight, Z is 0."""
-    with np.errstate(all="ignore"):
-        odds = np.fmax(weight / prior, 0)  # 0 / 0 is NaN, which fmax skips
-        return 1 / (1 + 1 / odds), 1 / (1 + odds)
+def _cells(
+    group: Array, groups: int, part: Array | None, parts: int, cheap: bool
+) -> tuple[Array, Grid]:
+    """The cell of each row. Where empty cells are `cheap`, finding them is not worth a pass."""
+    if part is None or parts == 1:
+        return group, Grid.full(groups, 1)
+    if groups == 1:
+        return part, Grid.full(1, parts)
+    if cheap and 2 * groups * parts < len(group):
+        every = Lazy(lambda group, part: group * np.uint32(parts) + part, group, part)
+        return stored(every), Grid.full(groups, parts)
+    cell, group, part = pairs(group, groups, part, parts)
+    return cell, Grid(group, part, groups, parts)

@@ -14,8 +14,9 @@ from polars_const.baselines.fitters import Estimates, Fitter
 from polars_const.baselines.folds import Folds, Forward, Splits
 from polars_const.baselines.hierarchy import Hierarchy
 from polars_const.baselines.rows import By, Key, Outcomes, Rows, partial_mask
-from polars_const.groups.columns import Array, Lazy, chained, kept, looked_up, stored
+from polars_const.groups.columns import Array, Column, Lazy, chained, kept, looked_up, stored
 from polars_const.groups.keys import Coded, Keys
+from polars_const.groups.scattered import sizes_of
 
 
 def held_out_keys(argument: str, by: By, y: str) -> list[Key]:
@@ -184,8 +185,7 @@ class HeldOut:
         else:
             self.priors = np.full(splits.count, fitter.scaled(prior))
         self._above = self.priors if above is None else above
-        weight = np.bincount(self.hierarchy.levels[0].part, self.found[0].weight, splits.count)
-        self.ready = splits.wanted & (weight > 0)
+        self.ready = splits.wanted & (self.found[0].weight > 0)
 
     @cached_property
     def values(self) -> Any:
@@ -198,9 +198,10 @@ class HeldOut:
         chosen = self.priors[parts] if parts.any() else self.priors
         return self.fitter.scaled(statistics.median(chosen.tolist()), -1)
 
-    def require(self, parts: Array) -> None:
-        """Refuse if one of a mask of parts has no rows to be fitted on."""
-        if (parts & ~self.ready).any():
+    def require(self, parts: Column) -> None:
+        """Refuse if the part of any of some rows has no rows to be fitted on."""
+        unready = self.splits.wanted & ~self.ready
+        if unready.any() and sizes_of(parts, len(unready))[unready].any():
             spans = " outside a fold; the rows must span two folds or more"
             where = spans if self.splits.wanted.all() else ""
             raise ValueError(f"{self.fitter.loss.name}: no rows to fit a constant on{where}")

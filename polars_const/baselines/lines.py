@@ -16,6 +16,7 @@ from polars_const.catalogue import Loss
 from polars_const.groups.columns import Array, Column, Lazy, pieces, stored
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import sizes_of
+from polars_const.groups.threads import in_threads
 from polars_const.solvers import numeric
 
 GLOBAL = "the global constant"
@@ -42,16 +43,14 @@ class Scope:
 
 class _Model(NamedTuple):
     name: str
-    c: Array
+    c: Column
     missing: Array | None  # among all rows, those with a target but no prediction
 
 
 def lines(contest: Contest, constants: Constants, scope: Scope, described: str) -> pl.DataFrame:
     """For each model, the pooled row and then the segments. `described` names the constants."""
     loss, y = scoring(contest.loss, constants.outcomes)
-    grouped, overall, oracle = map(
-        stored, (constants.grouped, constants.overall, constants.oracle())
-    )
+    grouped, overall, oracle = constants.grouped, constants.overall, constants.oracle()
     baseline, fallback = grouped, constants.fallback
     if contest.rival:
         baseline = _predictions(contest.rival, "baseline", scope, constants, grouped)
@@ -117,17 +116,15 @@ def lines(contest: Contest, constants: Constants, scope: Scope, described: str) 
 
 
 def _predictions(
-    entry: Entry, role: str, scope: Scope, constants: Constants, stand_in: Array
-) -> Array:
+    entry: Entry, role: str, scope: Scope, constants: Constants, stand_in: Column
+) -> Column:
     """Of the scored rows, with those of `stand_in` where there is none."""
     c, rows = only(scope.scored, scope.rows.table.arrays[entry.slot]), constants.outcomes
     if not entry.loss.definition.on_labels:
         numeric.check(entry.loss, role, c)
         c = Lazy(np.subtract, rows.y, c) if rows.timed else c  # times are kept as residuals
     present = entry.mask(scope.rows)
-    return stored(
-        c if present is None else Lazy(np.where, only(scope.scored, present), c, stand_in)
-    )
+    return c if present is None else Lazy(np.where, only(scope.scored, present), c, stand_in)
 
 
 def _missing(entry: Entry, scope: Scope) -> Array | None:
@@ -143,4 +140,4 @@ def _count(keys: Keys, mask: Column | None) -> Array:
         return sizes_of(only(mask, keys.codes), keys.count)
     if mask is None:
         return np.array([len(keys.codes)])
-    return np.array([sum(np.count_nonzero(mask[rows]) for rows in pieces(0, len(mask)))], np.int64)
+    return np.array([sum(in_threads(lambda x: np.count_nonzero(mask[x]), pieces(0, len(mask))))])

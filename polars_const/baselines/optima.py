@@ -1,5 +1,6 @@
 """The best constant and its score for each group, from one grouping."""
 
+import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TypeAlias, Unpack
@@ -66,13 +67,13 @@ def best_by(
         rows = read(data, y, losses, names, weight)
         keys = Keys.of([rows.coded(key) for key in names], rows.height)
         optima = Optima(rows, keys)
-        best, scores = map(list, zip(*map(optima.of, losses), strict=True))
+        best, scores = map(list, zip(*optima.of(losses), strict=True))
         sizes = optima.sizes()
     table = pl.DataFrame([*keys.columns(), *sizes])
     if (count := len(losses)) > 1:
-        place = np.arange(len(table) * count, dtype=np.uint32)
-        group, which = np.divmod(place, count)
-        order = pl.Series(which * len(table) + group)
+        group, which = (np.arange(n, dtype=np.uint32) for n in (len(table), count))
+        order = pl.Series((group[:, None] + which * len(table)).ravel())
+        group, which = group.repeat(count), np.tile(which, len(table))
         named = pl.lit(pl.Series([*map(str, losses)]).gather(which))
         table = table[group]
         best, scores = ([pl.concat(x, rechunk=True).gather(order)] for x in (_alike(best), scores))
@@ -90,7 +91,13 @@ def _alike(columns: Sequence[pl.Series]) -> Sequence[pl.Series]:
         return columns
     if all(dtype.is_numeric() or dtype == pl.Boolean for dtype in types):
         return [column.cast(pl.Float64) for column in columns]
-    return [pl.Series([x if x is None else str(x) for x in c], dtype=pl.String) for c in columns]
+    return [pl.Series([*map(_text, column)], dtype=pl.String) for column in columns]
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, dict):
+        return json.dumps({str(label): share for label, share in value.items()})
+    return None if value is None else str(value)
 
 
 class Optima:
@@ -110,15 +117,18 @@ class Optima:
         self._groups = grouped(codes, count, y, self._rows.w, self._rows.offset)
         self._summed: Grouped | None = None
 
-    def of(self, loss: Loss) -> tuple[pl.Series, pl.Series]:
+    def of(self, losses: Sequence[Loss]) -> list[tuple[pl.Series, pl.Series]]:
         """Each group's best constant, or its intercept if the rows have offsets, and its score."""
         if not len(self._groups):
-            best = pl.Series(dtype=result_type(Verb.BEST, loss, self._rows.dtype))
-            return best.clear(len(self._filled)), pl.Series(dtype=pl.Float64).clear(
-                len(self._filled)
-            )
-        best, score = (self._of_labels if loss.definition.on_labels else self._of_numbers)(loss)
-        return with_nulls(best, self._filled), with_nulls(pl.Series(score), self._filled)
+            types = (result_type(Verb.BEST, loss, self._rows.dtype) for loss in losses)
+            score = pl.Series(dtype=pl.Float64).clear(len(self._filled))
+            return [(pl.Series(dtype=dtype).clear(len(score)), score) for dtype in types]
+        found = self._of_numbers([loss for loss in losses if not loss.definition.on_labels])
+        each = (found.get(loss) or self._of_labels(loss) for loss in losses)
+        return [
+            (with_nulls(best, self._filled), with_nulls(pl.Series(score), self._filled))
+            for best, score in each
+        ]
 
     def sizes(self) -> list[pl.Series]:
         """The columns `rows` and `weight`. After `of`, they cost no pass over the rows."""
@@ -134,13 +144,17 @@ class Optima:
         self._summed = groups.in_runs()
         return labels.optimum(self._summed, loss.definition.higher_is_better)
 
-    def _of_numbers(self, loss: Loss) -> tuple[pl.Series, Array]:
+    def _of_numbers(self, losses: Sequence[Loss]) -> dict[Loss, tuple[pl.Series, Array]]:
+        if not losses:
+            return {}
         origin, groups = self._seconds if self._rows.timed else (None, self._groups)
-        self._summed = numeric.laid_out(loss, groups)
-        best, score = numeric.optimum(loss, self._summed)
-        if origin is None:
-            return pl.Series(best), score
-        return temporal.restore(best, origin, self._rows.dtype), score
+        self._summed = numeric.laid_out(losses[0], groups)
+        solved = numeric.bests(losses, self._summed, scored=True)
+        dtype = self._rows.dtype
+        return {
+            loss: (pl.Series(c) if origin is None else temporal.restore(c, origin, dtype), score)
+            for loss, (c, score) in zip(losses, solved, strict=True)
+        }
 
     @cached_property
     def _seconds(self) -> tuple[Array, Grouped]:

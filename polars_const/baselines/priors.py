@@ -82,10 +82,8 @@ def _average_weights(hierarchy: Hierarchy[Values], splits: Splits) -> Array:
     inside = ((splits.plan[:, None, :, 0] <= part) & (part < splits.plan[:, None, :, 1])).any(
         axis=2
     )
-    if not hierarchy.fitter.by_sums:  # or else the cells have been summed already
-        own = own.having(y=hierarchy.fitter.w)
     weight, rows = (
-        np.bincount(hierarchy.levels[-1].part, x, splits.count) for x in (own.total, own.sizes)
+        np.bincount(hierarchy.levels[-1].grid.part, x, splits.count) for x in (own.total, own.sizes)
     )
     with np.errstate(all="ignore"):
         average: Array = (inside * weight).sum(axis=1) / (inside * rows).sum(axis=1)
@@ -106,17 +104,18 @@ class _Losses(Generic[Values]):
         last, count = hierarchy.levels[-1], len(trial.plan)
         self._rows = self._possible(last.rows) if _has_edge(hierarchy.fitter.loss) else last.rows
         _, y, _ = hierarchy.fitter.trial(self._found[-1].values, self._rows)
-        part = stored(looked_up(last.part, self._rows.codes))
+        part = stored(looked_up(last.grid.part, self._rows.codes))
         self._by_part = Scattered(part, count, y, self._rows.w)
-        fitted = np.bincount(hierarchy.levels[0].part, self._found[0].weight, count) > 0
-        self.weight = np.where(fitted, self._by_part.total, 0)
+        self.weight = np.where(self._found[0].weight > 0, self._by_part.total, 0)
 
     def _possible(self, rows: Scattered) -> Scattered:
         """Without the rows that even the global constant rules out, such as a class's only one.
 
         They are infinite under every prior, and must not drown the others.
         """
-        top = Scattered(looked_up(self._hierarchy.top, rows.codes), 0, rows.y, rows.w, rows.c)
+        top = Scattered(
+            looked_up(self._hierarchy.levels[-1].grid.part, rows.codes), 0, rows.y, rows.w, rows.c
+        )
         loss, y, c = self._hierarchy.fitter.trial(self._found[0].values, top)
         possible = stored(Lazy(lambda y, c: numeric.defined(loss).row(y, c) != math.inf, y, c))
         if possible.all():

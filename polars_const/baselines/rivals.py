@@ -56,39 +56,32 @@ class Fitted(Constants):
         self._held, hierarchy = held, held.hierarchy
         self._all_scored = source.train is None and scored is source.first.used
         self.outcomes = source.outcomes_of(scored)
-        own = (
-            hierarchy.own.codes
-            if self._all_scored
-            else only(scored, hierarchy.cell[source.start :])
-        )
-        self._cell, self._last = own, hierarchy.levels[-1]
-        self.grouped = held.fitter.predictions(held.values, own, self.outcomes)
-        top = looked_up(hierarchy.top, own)
-        self.overall = held.fitter.predictions(held.found[0].values, top, self.outcomes)
+        columns = hierarchy.cell, held.splits.parts, hierarchy.group
+        cell, part, self._group = (only(scored, x[source.start :]) for x in columns)
+        held.require(part)
+        self.grouped = held.fitter.predictions(held.values, cell, self.outcomes)
+        self.overall = held.fitter.predictions(held.found[0].values, part, self.outcomes)
         unseen = held.found[-1].weight == 0
-        self.fallback = looked_up(unseen, own) if unseen.any() else None
+        if not held.ready.all():
+            unseen &= held.ready.take(hierarchy.levels[-1].grid.part)
+        self.fallback = looked_up(unseen, cell) if unseen.any() else None
+        level = (held.priors == held.priors[0]).all()
+        self.prior = held.prior(held.ready if level else sizes_of(part, held.splits.count) > 0)
 
-        if self._all_scored and held.ready.all():
-            self.prior = held.prior(held.ready)
-            return
-        occupied = sizes_of(own, len(unseen)) > 0
-        parts = sizes_of(self._last.part[occupied], held.splits.count) > 0
-        held.require(parts)
-        self.prior = held.prior(parts)
-        if source.train and source.test and by and occupied.any():
-            cell = np.flatnonzero(occupied)
+        if source.train and source.test and by and len(cell) and self.fallback is not None:
+            broad = np.flatnonzero(sizes_of(cell, len(unseen)))
             for parent in hierarchy.parents[:0:-1]:
-                cell = parent[cell]
-            if not held.found[1].weight[cell].any():
+                broad = parent[broad]
+            if not held.found[1].weight[broad].any():
                 edges = source.train.fitted(by[0])
                 sides = (_first(side, by[0], edges) for side in (source.test, source.train))
                 raise strangers(by[0], *sides)
 
     def oracle(self) -> Column:
-        fitted, group = self._held.fitter, looked_up(self._last.group, self._cell)
+        fitted, last = self._held.fitter, self._held.hierarchy.levels[-1]
         if not self._all_scored:
-            return in_sample(fitted.loss, self.outcomes, group, self._last.groups)
-        return fitted.predictions(self._last.whole().values, group, self.outcomes)
+            return in_sample(fitted.loss, self.outcomes, self._group, last.grid.groups)
+        return fitted.predictions(last.whole().values, self._group, self.outcomes)
 
 
 class Saved(Constants):

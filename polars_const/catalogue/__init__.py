@@ -82,7 +82,7 @@ class Convex(Loss):
             raise ValueError("convex: a saved baseline does not hold your loss; pass it again")
         rows = pl.LazyFrame({"y": np.ascontiguousarray(y), "c": np.ascontiguousarray(c)})
         losses = rows.select(self.row.cast(pl.Float64)).collect(engine="in-memory")
-        return losses.to_series().to_numpy()
+        return losses.to_series().to_numpy(writable=True)
 
 
 def loss(name: LossLike, /, **params: Unpack[Params]) -> Loss:

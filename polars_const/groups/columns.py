@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from itertools import pairwise
 from typing import IO, Any, TypeAlias
 
@@ -13,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from polars_const.groups import threads
 from polars_const.groups.threads import in_threads
+from polars_const.jit import frozen, kernel
 
 Array = NDArray[Any]
 Term = Callable[..., Any]  # from pieces of columns to a value for each of their rows
@@ -45,7 +47,22 @@ def same(x: Array) -> Array:
 
 def looked_up(values: Array, codes: Column) -> Lazy:
     """The value of each row's code."""
-    return Lazy(values.take, codes)
+    return Lazy(partial(_taken, frozen(values)), codes)
+
+
+def _taken(values: Array, codes: Array) -> Array:
+    if codes.dtype != np.uint32:
+        return values.take(codes)
+    # NumPy would widen the codes first.
+    result, bits = np.empty(len(codes), values.dtype), f"u{values.itemsize}"
+    _take(values.view(bits), frozen(codes), result.view(bits))
+    return result
+
+
+@kernel
+def _take(values: Array, codes: Array, result: Array) -> None:
+    for i in range(len(codes)):
+        result[i] = values[codes[i]]
 
 
 def pieces(start: int, stop: int, size: int = 0) -> list[slice]:

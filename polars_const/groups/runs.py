@@ -11,6 +11,7 @@ import numpy as np
 from polars_const.groups.columns import (
     Array,
     Column,
+    Lazy,
     Term,
     kept,
     offsets_of,
@@ -20,6 +21,7 @@ from polars_const.groups.columns import (
 )
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.threads import in_threads
+from polars_const.jit import compensated_add, frozen, kernel
 
 T = TypeVar("T")
 
@@ -50,7 +52,7 @@ class Groups(Grouped):
     offsets: Array
     y: Array
     w: Array | None = None
-    c: Array | None = None
+    c: Column | None = None  # lazy only in a large group
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -110,14 +112,27 @@ class Groups(Grouped):
             return parts[0] if len(parts) == 1 else ufunc.reduce(np.hstack(parts), keepdims=True)
 
     def sum(self, term: Term, *columns: Column) -> Array:
-        return self.reduce(np.add, term, *columns)  # NumPy sums pairwise
+        if not self._short:
+            return self.reduce(np.add, term, *columns)  # NumPy sums pairwise
+        sums, terms = np.empty(len(self)), stored(Lazy(term, *columns)).astype(float, copy=False)
+        _add_runs(frozen(self.offsets), frozen(terms), sums)
+        return sums
+
+    @cached_property
+    def _short(self) -> bool:
+        """Whether the runs are so many and so short that NumPy's cost for each would dominate."""
+        return len(self) > 2000 and len(self.y) < 64 * len(self)
 
     def extent(self, x: Column) -> tuple[Array, Array]:
+        if self._short and (values := stored(x)).dtype == np.float64 and not np.isnan(values.min()):
+            low, high = np.empty((2, len(self)))
+            _ends_of_runs(frozen(self.offsets), frozen(values), low, high)
+            return low, high
         parts = self.in_pieces(
             lambda at, x: (np.minimum.reduceat(x, at[:-1]), np.maximum.reduceat(x, at[:-1])), x
         )
-        low, high = zip(*parts, strict=True)
-        return parts[0] if len(parts) == 1 else (np.min(low, axis=0), np.max(high, axis=0))
+        lows, highs = zip(*parts, strict=True)
+        return parts[0] if len(parts) == 1 else (np.min(lows, axis=0), np.max(highs, axis=0))
 
     def spread(self, values: Array) -> Array:
         if len(self) == 1:
@@ -125,7 +140,10 @@ class Groups(Grouped):
         return np.repeat(values, self.sizes)
 
     def having(self, **columns: Column | None) -> Self:
-        whole: dict[str, Any] = {k: x if x is None else stored(x) for k, x in columns.items()}
+        whole: dict[str, Any] = {
+            name: column if column is None or (name == "c" and self.large) else stored(column)
+            for name, column in columns.items()
+        }
         return self._knowing(replace(self, **whole), columns)
 
     def in_runs(self) -> Self:
@@ -147,3 +165,26 @@ class Groups(Grouped):
 
 def _rows(columns: Sequence[Column | None], rows: slice) -> list[Any]:
     return [None if column is None else column[rows] for column in columns]
+
+
+@kernel
+def _add_runs(offsets: Array, terms: Array, sums: Array) -> None:
+    """Plain sums of a few terms, compensated from each few to the next."""
+    for g in range(len(sums)):
+        total = lost = 0.0
+        end = np.uint64(offsets[g + 1])
+        for start in range(np.uint64(offsets[g]), end, np.uint64(32)):
+            few = 0.0
+            for i in range(start, min(start + np.uint64(32), end)):
+                few += terms[i]
+            total, lost = compensated_add(total, lost if abs(total) < np.inf else 0.0, few)
+        sums[g] = total
+
+
+@kernel
+def _ends_of_runs(offsets: Array, x: Array, lows: Array, highs: Array) -> None:
+    for g in range(len(lows)):
+        low, high = np.inf, -np.inf
+        for i in range(np.uint64(offsets[g]), np.uint64(offsets[g + 1])):
+            low, high = x[i] if x[i] < low else low, x[i] if x[i] > high else high
+        lows[g], highs[g] = low, high

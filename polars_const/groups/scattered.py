@@ -23,12 +23,10 @@ from polars_const.groups.columns import (
     stretches,
 )
 from polars_const.groups.grouped import Grouped
+from polars_const.groups.moments import Moments
 from polars_const.groups.runs import Groups
 from polars_const.groups.threads import in_threads
-from polars_const.jit import compensated_add, frozen, kernel, strict
-
-# The columns of a table of moments. Each sum is followed by what rounding took from it.
-ROWS, WEIGHT, SUM, LOW, HIGH, WIDTH = 0, 1, 3, 5, 6, 7
+from polars_const.jit import compensated_add, frozen, kernel
 
 
 def grouped(
@@ -53,44 +51,47 @@ class Scattered(Grouped):
     _DEPENDS: ClassVar[Mapping[str, set[str]]] = {
         **Grouped._DEPENDS,
         "runs": set(),
-        "_moments": {"y", "w"},
+        "moments": {"y", "w"},
     }
 
     def __len__(self) -> int:
         return self.count
 
     @cached_property
+    def moments(self) -> Moments:
+        return Moments.of(self.codes, self.count, self.y, self.w)
+
+    @cached_property
     def sizes(self) -> Array:
-        return self._moments[ROWS].astype(np.int64)
+        return self.moments.sizes
 
     @cached_property
     def total(self) -> Array:
-        return np.asarray(self._moments[WEIGHT])
+        return self.moments.total
 
     @cached_property
     def span(self) -> tuple[Array, Array]:
-        return self._moments[LOW], self._moments[HIGH]
+        low, high = self.moments.span
+        if np.isnan(self.moments.sum).any():
+            spoilt = self.sum(np.isnan, self.y) > 0
+            low, high = np.where(spoilt, np.nan, low), np.where(spoilt, np.nan, high)
+        return low, high
 
     @cached_property
     def centre(self) -> Array:
-        return self.within_span(self._from_sums(self._moments[SUM], same, self.y))
+        if np.isfinite(sums := self.moments.sum).all():
+            return self.moments.centre
+        return self.within_span(self._from_sums(sums, same, self.y))
 
-    @cached_property
-    def _moments(self) -> dict[int, Array]:
-        """All that one pass over the rows can tell."""
-
-        def add(parts: list[slice]) -> Array:
-            table = _blank_moments(self.count)
-            for rows in parts:
-                y = self.y[rows].astype(np.float64, copy=False)
-                w = None if self.w is None else self.w[rows]
-                _add_moments(frozen(self.codes[rows]), frozen(y), frozen(w), table)
-            return table
-
-        first, *others = in_threads(add, stretches(len(self.codes), self.count))
-        for table in others:
-            _merge_moments(first, table)
-        return {column: first[:, column].copy() for column in (ROWS, WEIGHT, SUM, LOW, HIGH)}
+    def rescaled(self) -> Self:
+        # That takes passes over the rows, and matters only where y is extreme too.
+        if self.w is None:
+            return self
+        sizes = np.abs(self.span)
+        tiny = (self.total > 0) & (self.total < 1e-30) | ((sizes > 0) & (sizes < 1e-100)).any(
+            axis=0
+        )
+        return super().rescaled() if tiny.any() or self.total.max(initial=0) > 1e30 else self
 
     def sum(self, term: Term, *columns: Column) -> Array:
         terms = Lazy(term, *columns)
@@ -193,46 +194,10 @@ def _move(codes: Array, values: Array, places: Array, result: Array) -> None:
         result[np.uint64(place)], places[codes[i]] = values[i], place + 1
 
 
-@strict
-def _add_to(table: Array, row: int, column: int, term: float) -> None:
-    total, lost = compensated_add(table[row, column], table[row, column + 1], term)
-    # Once a sum is infinite, what it lost is NaN, which must not spread to the sum.
-    table[row, column], table[row, column + 1] = total, lost if abs(total) < np.inf else 0.0
-
-
-@strict
-def _widen(table: Array, row: int, low: float, high: float) -> None:
-    least, most = table[row, LOW], table[row, HIGH]
-    table[row, LOW] = low if (low < least) | (low != low) else least
-    table[row, HIGH] = high if (high > most) | (high != high) else most
-
-
 @kernel
 def _add(codes: Array, terms: Array, table: Array) -> None:
     for i in range(len(codes)):
-        _add_to(table, codes[i], 0, terms[i])
-
-
-def _blank_moments(count: int) -> Array:
-    table = np.zeros((count, WIDTH))
-    table[:, LOW], table[:, HIGH] = np.inf, -np.inf
-    return table
-
-
-@kernel
-def _add_moments(codes: Array, y: Array, w: Array, table: Array) -> None:
-    for i in range(len(codes)):
-        code, value, weight = codes[i], y[i], w[i] if len(w) else 1.0
-        table[code, ROWS] += 1
-        _add_to(table, code, WEIGHT, weight)
-        _add_to(table, code, SUM, weight * value)
-        _widen(table, code, value, value)
-
-
-@kernel
-def _merge_moments(table: Array, other: Array) -> None:
-    for code in range(len(table)):
-        table[code, ROWS] += other[code, ROWS]
-        _add_to(table, code, WEIGHT, other[code, WEIGHT])
-        _add_to(table, code, SUM, other[code, SUM])
-        _widen(table, code, other[code, LOW], other[code, HIGH])
+        row = table[codes[i]]
+        row[0], lost = compensated_add(row[0], row[1], terms[i])
+        # Once a sum is infinite, what it lost is NaN, which must not spread to the sum.
+        row[1] = lost if abs(row[0]) < np.inf else 0.0

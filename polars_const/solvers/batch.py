@@ -1,6 +1,6 @@
 """Run a verb on columns that hold a list per group."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from functools import cached_property
@@ -27,7 +27,7 @@ class Verb(StrEnum):
 
 
 def run(verb: Verb, loss: Loss | list[Loss], lists: Mapping[str, pl.Series]) -> pl.Series:
-    """A value per group, or a list of them for a list of losses; null where no rows are left.
+    """A value per group, or for `best` a list for a list of losses; null where no rows are left.
 
     `lists` holds `y`, and maybe `weight`, `pred`, `baseline` and `offset`.
     """
@@ -50,10 +50,11 @@ def run(verb: Verb, loss: Loss | list[Loss], lists: Mapping[str, pl.Series]) -> 
     kind = _LabelBatch if losses[0].definition.on_labels else _NumberBatch
     batch = kind(columns, offsets_of(sizes[filled]))
     with np.errstate(all="ignore"):
-        results = [_apply(verb, each, batch) for each in losses]
-    if not isinstance(loss, list):
-        return with_nulls(results[0], filled)
-    each_level = (pl.lit(result) for result in results)
+        if not isinstance(loss, list):
+            return with_nulls(_apply(verb, loss, batch), filled)
+        assert verb is Verb.BEST
+        assert isinstance(batch, _NumberBatch)
+        each_level = map(pl.lit, batch.bests(loss))
     return with_nulls(pl.select(pl.concat_list(each_level)).to_series(), filled)
 
 
@@ -108,7 +109,11 @@ class _Batch:
 
 class _NumberBatch(_Batch):
     def best(self, loss: Loss) -> pl.Series:
-        return self._constants(numeric.best(loss, self._beside(loss)))
+        return self.bests([loss])[0]
+
+    def bests(self, losses: Sequence[Loss]) -> list[pl.Series]:
+        found = numeric.bests(losses, self._beside(losses[0]), scored=False)
+        return [self._constants(best) for (best,) in found]
 
     def interval(self, loss: Loss) -> pl.Series:
         lower, upper = map(self._constants, numeric.interval(loss, self._beside(loss)))
@@ -123,7 +128,7 @@ class _NumberBatch(_Batch):
     def score(self, loss: Loss, role: str, complement: bool = False) -> Array:
         """Of the column in this role, or of the best constant if there is none."""
         if role not in self.columns:
-            return numeric.optimum(loss, self._beside(loss, "offset"))[1]
+            return numeric.bests([loss], self._beside(loss, "offset"), scored=True)[0][1]
         groups = self._beside(loss, role)
         if "offset" in self.columns and self._origin is None:
             finite = np.isfinite(self._numbers("offset"))

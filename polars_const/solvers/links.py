@@ -57,9 +57,7 @@ class Identity(NumberLink):
         return solver.best(groups) if groups.c is None else solver.beyond(groups, groups.c)
 
     def mix(self, first: Array, second: Array, share: Array, rest: Array) -> Array:
-        # A step from the nearer end is exact at that end.
-        gap = second - first
-        return np.asarray(np.where(share > 0.5, first + gap * rest, second - gap * share))
+        return np.asarray(share * first + rest * second)
 
 
 @dataclass(frozen=True)

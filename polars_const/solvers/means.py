@@ -6,16 +6,17 @@ import numpy as np
 
 from polars_const.groups.columns import Array, Lazy
 from polars_const.groups.grouped import Grouped
-from polars_const.solvers.solver import Scorer, Summarising, between
+from polars_const.groups.moments import Moments
+from polars_const.solvers.solver import OfMoments, Scorer, Summarising, between
 
 
 @dataclass(frozen=True)
-class Mean(Summarising):
-    def interval(self, groups: Grouped) -> tuple[Array, Array]:
-        return groups.centre, groups.centre
+class Mean(OfMoments):
+    def of(self, groups: Grouped | Moments) -> Array:
+        return groups.centre
 
-    def summary(self, groups: Grouped) -> list[Array]:
-        return [self.best(groups)]
+    def summary(self, groups: Grouped | Moments) -> list[Array]:
+        return [groups.centre]
 
 
 class Rate(Mean):
@@ -42,13 +43,17 @@ class Share(Mean):
         return super().least(score, groups, groups.centre)
 
 
-class LogMean(Mean):
+@dataclass(frozen=True)
+class LogMean(Summarising):
     """The mean on the scale of ln(1 + y)."""
 
     def interval(self, groups: Grouped) -> tuple[Array, Array]:
         low = groups.span[0]
         c = groups.within_span(low + (1 + low) * np.expm1(groups.average(_growth(groups))))
         return c, c
+
+    def summary(self, groups: Grouped) -> list[Array]:
+        return [self.best(groups)]
 
     def least(self, score: Scorer, groups: Grouped, best: Array) -> Array:
         # The variance of the logs: the constant itself would lose its digits near -1.
@@ -63,14 +68,13 @@ def _growth(groups: Grouped) -> Lazy:
 
 
 @dataclass(frozen=True)
-class Range(Summarising):
+class Range(OfMoments):
     """The point at this share of the way from the least y to the greatest."""
 
     share: float = 0.5
 
-    def interval(self, groups: Grouped) -> tuple[Array, Array]:
-        c = between(*groups.span, self.share)
-        return c, c
+    def of(self, groups: Grouped | Moments) -> Array:
+        return between(*groups.span, self.share)
 
-    def summary(self, groups: Grouped) -> list[Array]:
+    def summary(self, groups: Grouped | Moments) -> list[Array]:
         return [*groups.span]

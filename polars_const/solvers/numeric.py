@@ -15,8 +15,10 @@ from polars_const.groups import threads
 from polars_const.groups.columns import Array, Column, Lazy, expanded, pieces
 from polars_const.groups.grouped import Grouped
 from polars_const.rules import ANY, UNIT
+from polars_const.solvers import quantile
 from polars_const.solvers.links import NumberLink
-from polars_const.solvers.solver import Summarising
+from polars_const.solvers.quantile import Quantile
+from polars_const.solvers.solver import Summarising, between
 
 OTHER_LABELS = " (for other labels, use cross_entropy)"
 
@@ -52,6 +54,20 @@ def optimum(loss: Loss, groups: Grouped) -> list[Array]:
     """The best constant, or with an offset the best intercept, and its score."""
     work = _optimum if groups.c is None else _optimum_beyond_offset
     return _solve(loss, groups, partial(work, defined(loss)), 2)
+
+
+def bests(losses: Sequence[Loss], groups: Grouped, scored: bool) -> list[Sequence[Array]]:
+    """For each loss, `best` and, if `scored`, its score. Quantiles share one selection."""
+    shared = [loss for loss in losses if isinstance(defined(loss).solver, Quantile)]
+    found: dict[Loss, Sequence[Array]] = {}
+    if shared and groups.c is None:
+        work, width = partial(_quantiles, [*map(defined, shared)], scored), len(shared)
+        solved = _solve(shared[0], groups, work, width * (1 + scored))
+        found = {loss: solved[index::width] for index, loss in enumerate(shared)}
+    return [
+        found.get(loss) or (optimum(loss, groups) if scored else [best(loss, groups)])
+        for loss in losses
+    ]
 
 
 def score(loss: Loss, groups: Grouped) -> Array:
@@ -113,6 +129,22 @@ def _solve(
     with threads.alone(solver.calls_polars):
         results = rows.solve(on_block)
     return results if len(rows) == len(groups) else [expanded(x, groups.sizes > 0) for x in results]
+
+
+def _quantiles(definitions: Sequence[OfNumbers], scored: bool, groups: Grouped) -> list[Array]:
+    """The best constants, and then their scores."""
+    levels = [each.solver.q for each in definitions if isinstance(each.solver, Quantile)]
+    lower, upper = quantile.intervals(runs := groups.in_runs(), levels)
+    best = between(lower, upper)
+    if not scored:
+        return [*best]
+    sides, zero = quantile.one_sided(runs, best), np.zeros(len(runs))
+    scores = [sum(each.row(side[k], zero) for side in sides) for k, each in enumerate(definitions)]
+    if not np.isfinite(sides).all():
+        scores = [
+            combine(each, runs, runs.spread(c)) for each, c in zip(definitions, best, strict=True)
+        ]
+    return [*best, *map(np.asarray, scores)]
 
 
 def _optimum(definition: OfNumbers, groups: Grouped) -> tuple[Array, Array]:

@@ -8,8 +8,9 @@ import numpy as np
 
 from polars_const.groups.columns import Array, Column, Lazy
 from polars_const.groups.grouped import Grouped
+from polars_const.groups.moments import Moments
 
-RowLoss = Callable[[Array, Array], Array]  # of y and c
+RowLoss = Callable[[Array, Array], Array]  # of y and c, as a new array
 Scorer = Callable[[Grouped, Column], Array]  # each group's score, for a prediction of each row
 
 
@@ -49,6 +50,21 @@ class Summarising(Solver):
         Merged with any other rows, they have the best constant that the group's rows would have.
         They also rank any constants as those rows do.
         """
+
+
+class OfMoments(Summarising):
+    """A solver that needs only each group's mean or extremes."""
+
+    @abstractmethod
+    def of(self, groups: Grouped | Moments) -> Array:
+        """The best constant."""
+
+    @abstractmethod
+    def summary(self, groups: Grouped | Moments) -> list[Array]: ...
+
+    def interval(self, groups: Grouped) -> tuple[Array, Array]:
+        c = self.of(groups)
+        return c, c
 
 
 def between(low: Array, high: Array, share: float = 0.5) -> Array:

@@ -67,21 +67,25 @@ def _bisect(offsets: Array, codes: Array, groups: Array, labels: Array, places: 
 def _merge(
     offsets: Array, codes: Array, w: Array, table: Array, sizes: Array, found: Array, weights: Array
 ) -> int:
-    n = 0
+    n = np.uint64(0)
     for g in range(len(sizes)):
-        first = n
-        for i in range(np.uint64(offsets[g]), np.uint64(offsets[g + 1])):
-            code = codes[i]
-            total = table[code, 0]
-            found[np.uint64(n)] = code  # kept only if the label is new, which avoids a branch
-            if not len(w):
-                table[code, 0] = total + 1
+        first, start, end = n, np.uint64(offsets[g]), np.uint64(offsets[g + 1])
+        few = len(table) <= end - start  # then looking at every label is the cheaper way
+        for i in range(start, end):
+            row = table[codes[i]]
+            total = row[0]
+            if len(w):
+                row[0], row[1] = compensated_add(total, row[1], w[i])
             else:
-                table[code, 0], table[code, 1] = compensated_add(total, table[code, 1], w[i])
-            n += (total == 0) & (table[code, 0] > 0)
-        for j in range(np.uint64(first), np.uint64(n)):
-            code = found[j]
-            weights[j] = table[code, 0]
-            table[code, 0] = table[code, 1] = 0.0
+                row[0] = total + 1
+            if not few:
+                found[n] = codes[i]  # kept only if the label is new, which avoids a branch
+                n += np.uint64((total == 0) & (row[0] > 0))
+        for code in range(len(table) if few else 0):
+            found[n] = code
+            n += np.uint64(table[code, 0] > 0)
+        for j in range(first, n):
+            row = table[found[j]]
+            weights[j], row[0], row[1] = row[0], 0.0, 0.0
         sizes[g] = n - first
-    return n
+    return int(n)

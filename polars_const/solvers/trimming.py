@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polars_const.groups.columns import Array, Lazy, looked_up, scratch
+from polars_const.groups.columns import Array, Lazy, looked_up, scratch, stored
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.runs import Groups
 from polars_const.jit import frozen, kernel
 from polars_const.rules import TIE
 from polars_const.solvers import quantile
+from polars_const.solvers.selection import weigh
 from polars_const.solvers.solver import Solver
 
 
@@ -37,12 +38,12 @@ class Trimmed(_MeanOfMiddle):
         y, w = scratch(size), scratch(size)
         given = frozen(runs.offsets), frozen(runs.y), frozen(runs.w), frozen(runs.total)
         n = _trim(*given, self.trim, *_edges(runs, self.trim), offsets, rows, y, w)
-        c = None if runs.c is None else looked_up(runs.c, rows[:n])
+        c = None if runs.c is None else looked_up(stored(runs.c), rows[:n])
         return Groups(offsets, y[:n], w[:n]).having(c=c)
 
 
 def _edges(groups: Groups, trim: float) -> tuple[Array, Array]:
-    low, high = quantile.interval(groups, trim)[1], quantile.interval(groups, 1 - trim)[0]
+    (_, high), (low, _) = quantile.intervals(groups, [trim, 1 - trim])
     return np.minimum(low, high), np.maximum(low, high)  # they cross if trim is 1/2 to rounding
 
 
@@ -55,8 +56,8 @@ def _trim(
     for g in range(len(total)):
         start, end = np.uint64(offsets[g]), np.uint64(offsets[g + 1])
         low, high, cut = lows[g], highs[g], trim * total[g]
-        under, at_low = quantile.weigh(y, w, start, end, low, 1.0)
-        inner, at_high = quantile.weigh(y, w, start, end, high, 1.0)
+        under, at_low = weigh(y, w, start, end, low, 1.0)
+        inner, at_high = weigh(y, w, start, end, high, 1.0)
         low_share = high_share = 1.0
         if low < high and cut - under > TIE * total[g]:
             low_share = max(under + at_low - cut, TIE * total[g]) / at_low

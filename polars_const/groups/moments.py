@@ -1,0 +1,186 @@
+"""All that one pass over scattered rows can tell of each group: its size, sums and extremes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from polars_const.groups import threads
+from polars_const.groups.columns import Array, Column, pieces, stretches
+from polars_const.groups.threads import in_threads
+from polars_const.jit import compensated_add, frozen, kernel, strict
+
+# The columns of a table, whose rows each fill a cache line. After each sum comes what rounding
+# took from it.
+ROWS, WEIGHT, SUM, LOW, HIGH, WIDTH = 0, 1, 3, 5, 6, 8
+SHARED = 1 << 17  # groups; threads share a longer table, each taking a range of its codes
+AHEAD = 256  # rows whose places in such a table are fetched together
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A row for each group. An empty group has no weight, and its span runs from inf to -inf.
+
+    A NaN shows in the sum alone.
+    """
+
+    table: Array
+    weighted: bool
+
+    @staticmethod
+    def of(codes: Column, count: int, y: Column, w: Column | None) -> "Moments":
+        def columns(rows: slice) -> tuple[Array, Array, Array]:
+            values = y[rows].astype(np.float64, copy=False)
+            return frozen(codes[rows]), frozen(values), frozen(None if w is None else w[rows])
+
+        def add(table: Array, rows: slice) -> None:
+            _add(*columns(rows), table)
+
+        if count <= SHARED:
+            return Moments(_by_threads(add, len(codes), count), w is not None)
+        table = empty(count)
+
+        def add_range(ends: tuple[int, int]) -> None:
+            blank(table[slice(*ends)])
+            for rows in pieces(0, len(codes)):
+                _add_range(*columns(rows), table, *ends, np.empty(AHEAD, np.uint64))
+
+        in_threads(
+            add_range, [*pairwise(count * i // threads.COUNT for i in range(threads.COUNT + 1))]
+        )
+        return Moments(table, w is not None)
+
+    def merged(self, codes: Array, count: int) -> "Moments":
+        """Of the larger groups that `codes` puts these in."""
+
+        def add(table: Array, rows: slice) -> None:
+            _merge(frozen(codes[rows]), self.table[rows], table)
+
+        return Moments(_by_threads(add, len(codes), count), self.weighted)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @cached_property
+    def sizes(self) -> Array:
+        return self.table[:, ROWS].astype(np.int64)
+
+    @cached_property
+    def total(self) -> Array:
+        total = self.table[:, WEIGHT if self.weighted else ROWS]
+        return np.asarray(np.fmin(total, np.inf))  # past an overflow, a compensated sum is NaN
+
+    @property
+    def sum(self) -> Array:
+        """Of weight times y."""
+        return self.table[:, SUM]
+
+    @cached_property
+    def span(self) -> tuple[Array, Array]:
+        return self.table[:, LOW].copy(), self.table[:, HIGH].copy()
+
+    @cached_property
+    def centre(self) -> Array:
+        """The weighted mean, unless its sum overflows."""
+        means = np.empty(len(self))
+        _means(self.table, WEIGHT if self.weighted else ROWS, means)
+        return means
+
+
+def _by_threads(add: Callable[[Array, slice], None], rows: int, count: int) -> Array:
+    """Each thread adds its rows to a table of its own, and the tables are merged."""
+
+    def run(parts: list[slice]) -> Array:
+        blank(table := empty(count))
+        for part in parts:
+            add(table, part)
+        return table
+
+    first, *others = in_threads(run, stretches(rows, count))
+    for other in others:
+        _merge(frozen(np.arange(count, dtype=np.uint32)), other, first)
+    return first
+
+
+def empty(count: int) -> Array:
+    room = np.empty((count + 1) * WIDTH)
+    start = -room.ctypes.data % (8 * WIDTH) // 8
+    return room[start : start + count * WIDTH].reshape(count, WIDTH)
+
+
+@kernel
+def blank(table: Array) -> None:
+    for code in range(len(table)):
+        clear(table[code])
+
+
+@strict
+def clear(row: Array) -> None:
+    for column in range(WIDTH):
+        row[column] = np.inf if column == LOW else -np.inf if column == HIGH else 0.0
+
+
+@strict
+def _include(
+    row: Array, rows: float, weight: float, term: float, low: float, high: float, weighted: bool
+) -> None:
+    size, total, lost, least, most = row[ROWS], row[SUM], row[SUM + 1], row[LOW], row[HIGH]
+    if weighted:
+        row[WEIGHT], row[WEIGHT + 1] = compensated_add(row[WEIGHT], row[WEIGHT + 1], weight)
+    row[SUM], row[SUM + 1] = compensated_add(total, lost, term)
+    row[ROWS], row[LOW] = size + rows, low if low < least else least
+    row[HIGH] = high if high > most else most
+
+
+@strict
+def include(row: Array, other: Array) -> None:
+    """Add another group's moments to a row."""
+    _include(row, other[ROWS], other[WEIGHT], other[SUM], other[LOW], other[HIGH], True)
+
+
+@strict
+def _add_row(codes: Array, y: Array, w: Array, table: Array, i: np.uint64) -> None:
+    if len(w):
+        _include(table[codes[i]], 1.0, w[i], w[i] * y[i], y[i], y[i], True)
+    else:
+        _include(table[codes[i]], 1.0, 1.0, y[i], y[i], y[i], False)
+
+
+@kernel
+def _add(codes: Array, y: Array, w: Array, table: Array) -> None:
+    for i in range(len(codes)):
+        _add_row(codes, y, w, table, np.uint64(i))
+
+
+@kernel
+def _add_range(
+    codes: Array, y: Array, w: Array, table: Array, low: int, high: int, chosen: Array
+) -> float:
+    """Add the rows whose codes are in a range."""
+    fetched, width = 0.0, np.uint64(high - low)
+    for start in range(0, len(codes), len(chosen)):
+        n = np.uint64(0)
+        for i in range(np.uint64(start), np.uint64(min(start + len(chosen), len(codes)))):
+            chosen[n] = i
+            n += np.uint64(np.uint64(codes[i] - low) < width)
+        for j in range(n):  # reading alone lets many cache misses overlap
+            fetched += table[codes[chosen[j]], ROWS]
+        for j in range(n):
+            _add_row(codes, y, w, table, chosen[j])
+    return fetched
+
+
+@kernel
+def _merge(codes: Array, other: Array, table: Array) -> None:
+    for i in range(len(codes)):
+        include(table[codes[i]], other[i])
+
+
+@kernel
+def _means(table: Array, weight: int, means: Array) -> None:
+    for code in range(len(table)):
+        row = table[code]
+        mean = row[SUM] / row[weight]
+        means[code] = row[LOW] if mean < row[LOW] else row[HIGH] if mean > row[HIGH] else mean
