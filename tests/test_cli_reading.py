@@ -82,9 +82,10 @@ def test_a_second_table_is_never_taken_for_the_file(best, rows):
 
 @pytest.mark.parametrize("separator", ["\t", ","])
 @pytest.mark.parametrize("closing", ['"', ""])
-def test_a_stray_quote_cannot_swallow_rows(best, separator, closing):
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_stray_quote_cannot_swallow_rows(best, separator, closing, ending):
     text = f'shop,sales,note\na,1,"so it begins\na,100,fine\na,200,pipe 12{closing}\na,3,ok\n'
-    rows, message = best(text.replace(",", separator))
+    rows, message = best(text.replace(",", separator).replace("\n", ending))
     assert rows is None
     assert "a.csv, line 2: a quoted field runs on to line" in message
     assert best(None, "--no-quotes") == ([("a", 4, 76)], "")

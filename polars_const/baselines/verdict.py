@@ -104,6 +104,16 @@ def verdict(
             `min_skill`. Without it, the skill itself must, and the sentences use 0.95.
         max_fallback: The largest share of rows that may have taken a parent's constant. Beyond
             it, the models have been compared with a weaker baseline than was asked for.
+
+    >>> import polars_const as const
+    >>> test = pl.DataFrame({"y": [0, 4] * 10, "guess": [1, 4] * 10})
+    >>> table = const.report(test, "y", "mae", pred="guess", train=pl.DataFrame({"y": [2]}))
+    >>> found = verdict(table, min_skill=0.7, confidence=0.95)
+    >>> print(*found.findings, *found.failures)
+    Under mae, 'guess' beats the global constant: skill +75.0% +/- 12.0% at 95% confidence.
+    Failed: under mae, 'guess' may have a skill as low as 63%, short of 70%.
+    >>> found.passed
+    False
     """
     check_gate(min_skill, confidence, max_fallback)
     if not isinstance(table, pl.DataFrame) or not any(table.get_column("pooled", default=[])):

@@ -131,9 +131,12 @@ class Delimited:
         lines = piece.count(b"\n") + (not piece.endswith(b"\n"))
         if lines != block.lines:  # a stray quote may have taken rows into one field
             for column in pl.DataFrame(self._read(piece, skip, range(width), pa.binary())[0]):
-                for row in column.bin.contains(b"\n").arg_true():
+                for row in (column.bin.contains(b"\n") | column.bin.contains(b"\r")).arg_true():
                     text = column[row].rstrip()
-                    breaks, separators = text.count(b"\n"), text.count(self.separator.encode())
+                    breaks, separators = (
+                        len(text.splitlines()[1:]),
+                        text.count(self.separator.encode()),
+                    )
                     block.long_fields += 1
                     if breaks and separators == breaks * (width - 1):
                         block.suspects.append((row, breaks))
