@@ -92,7 +92,7 @@ def earlier(model, rounds):
     """The library's raw prediction after some rounds, and each row's leaves in the next one."""
     if isinstance(model, lightgbm.LGBMModel):
         ids = model.predict(X, pred_leaf=True, start_iteration=rounds, num_iteration=1)
-        return model.predict(X, raw_score=True, num_iteration=rounds), ids
+        return model.predict(X, raw_score=True, num_iteration=rounds), ids.reshape(len(X), -1)
     if isinstance(model, xgboost.XGBModel):
         ids = model.apply(X).reshape(len(X), model.n_estimators, -1)[:, rounds]
         return model.predict(X, output_margin=True, iteration_range=(0, rounds)).astype(float), ids

@@ -21,7 +21,8 @@ def base_score(model: XGBoost, origin: Floats) -> str:
     """The parameter's text, on the scale of y where the objective has a link."""
     if model.name in LOGIT:
         origin = 1 / (1 + np.exp(-origin))
-    scores = [f"{score:.9E}" for score in (np.exp(origin) if model.name in LOG else origin)]
+    values = (np.exp(origin) if model.name in LOG else origin).astype(np.float32)
+    scores = [f"{value:.8E}" for value in values]  # with more digits, older releases read 0.5
     return scores[0] if model.document["version"] < [3, 1] else f"[{','.join(scores)}]"
 
 
