@@ -5,7 +5,7 @@ import math
 import polars as pl
 import pytest
 
-import polars_const as const
+from polars_const import catalogue
 from polars_const.validation import engines, reference
 from polars_const.validation.agreement import agree
 from polars_const.validation.check import checks
@@ -15,12 +15,7 @@ NAN, INF = math.nan, math.inf
 COLUMNS = ("weight", "pred", "baseline", "offset")
 SHARES = pl.Map(pl.String, pl.Float64)
 
-# A loss with a parameter that is missing here fails at import, so no entry escapes the laws.
-PARAMETERS = {"q": 0.3, "p": 2.5, "delta": 1.5, "trim": 0.2, "power": 1.5, "costs": COSTS}
-CATALOGUE = [
-    const.loss(name, **{key: PARAMETERS[key] for key in parameters})
-    for name, parameters in const.losses().select("name", "parameters").rows()
-]
+CATALOGUE = catalogue.examples()
 
 
 def of_shares(loss):

@@ -163,7 +163,7 @@ def test_column_names_stay_text():
     result = cross_check(
         data, "*", "mse", by=["^.*$", "ok", "ok_key"], weight=names["w"], pred="group"
     )
-    assert result.columns == ["^.*$", "ok_key_", "ok_key", *COLUMNS]
+    assert result.columns == ["^.*$", "ok_key_key", "ok_key", *COLUMNS]
     plain = cross_check(DATA, "y", "mse", by="g", weight="w", pred="p")
     assert result.select(COLUMNS).equals(plain.select(COLUMNS))
 

@@ -1,11 +1,12 @@
 """Bad input gets the same message from both engines: the loss, the rule and the value."""
 
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
-from support import CATALOGUE, COSTS, INF, NAN, SHARES, each, named
+from support import CATALOGUE, COSTS, INF, NAN, SHARES, each, named, sample, stack
 
 import polars_const as const
 
@@ -35,11 +36,11 @@ def test_an_unknown_loss_lists_the_choices(engine, verb):
         ("trimmed", {}, "trimmed: needs the parameter trim"),
         ("tweedie", {}, "tweedie: needs the parameter power"),
         ("cost", {}, "cost: needs the parameter costs"),
-        ("pinball", {"q": 1.5}, "pinball: q must be in (0, 1), got 1.5"),
-        ("pinball", {"q": -0.5}, "pinball: q must be in (0, 1), got -0.5"),
-        ("pinball", {"q": NAN}, "pinball: q must be in (0, 1), got nan"),
-        ("expectile", {"q": 0}, "expectile: q must be in (0, 1), got 0"),
-        ("lp", {"p": 2, "q": 1}, "lp: q must be in (0, 1), got 1"),
+        ("pinball", {"q": 1.5}, "pinball: q must be in [0, 1], got 1.5"),
+        ("pinball", {"q": -0.5}, "pinball: q must be in [0, 1], got -0.5"),
+        ("pinball", {"q": NAN}, "pinball: q must be in [0, 1], got nan"),
+        ("expectile", {"q": -1}, "expectile: q must be in [0, 1], got -1"),
+        ("lp", {"p": 2, "q": 2}, "lp: q must be in [0, 1], got 2"),
         ("lp", {"p": 0.5}, "lp: p must be >= 1, got 0.5"),
         ("lp", {"p": NAN}, "lp: p must be >= 1, got nan"),
         ("huber", {"delta": 0}, "huber: delta must be finite and > 0, got 0"),
@@ -192,3 +193,50 @@ def test_a_prediction_must_be_of_the_targets_kind(engine):
         engine("score", "mae", [timedelta(1)], pred=[1.0])
     with refused(engine, "mae:", "pred"):
         engine("score", "mae", [1.0], pred=[timedelta(1)])
+
+
+def test_times_with_and_without_a_zone_do_not_mix(engine):
+    naive = datetime(2024, 1, 1)
+    zoned = naive.replace(tzinfo=UTC)
+    for y, other in [(naive, zoned), (zoned, naive), (zoned, naive.date())]:
+        with refused(engine, "mae:", "time zone"):
+            engine("score", "mae", [y], pred=[other])
+        with refused(engine, "mae:", "time zone"):
+            engine("skill", "mae", [y], pred=[y], baseline=[other])
+        with refused(engine, "mae:", "time zone"):
+            engine("intercept", "mae", [y], offset=[other])
+
+
+@each(named("cross_entropy", "gini"))
+def test_probabilities_may_not_sum_to_more_than_rounding_explains(engine, loss):
+    rounded, both = (pl.Series([{"a": p, "b": p}], dtype=SHARES) for p in (0.52, 1))
+    assert engine("score", loss, ["a"], pred=rounded) > 0
+    with refused(engine, f"{loss.name}:", "sum"):
+        engine("score", loss, ["a"], pred=both)
+    with refused(engine, f"{loss.name}:", "sum"):
+        engine("skill", loss, ["a"], pred=rounded, baseline=both)
+
+
+@pytest.mark.parametrize("y", [[0, 1], [False, True]], ids=str)
+@each(named("accuracy", "zero_one"))
+def test_a_probability_is_no_label(engine, loss, y):
+    assert engine("score", loss, y, pred=[1.0, 1.0]) == 0.5
+    with refused(engine, f"{loss.name}:", "threshold", "log_loss"):
+        engine("score", loss, y, pred=[0.0, 0.73])
+    with refused(engine, f"{loss.name}:", "threshold", "log_loss"):
+        engine("skill", loss, y, pred=y, baseline=[0.0, 0.73])
+
+
+@each([loss for loss in CATALOGUE if not loss.definition.link or loss.definition.on_labels])
+def test_an_offset_needs_a_link_of_numbers(engine, loss):
+    rows = stack(sample(loss, np.random.default_rng(0), 3))
+    with refused(engine, f"{loss.name}:", "offset"):
+        engine.groups("score", loss, rows.drop("pred"))
+    with refused(engine, f"{loss.name}:", "offset"):
+        engine.groups("skill", loss, rows)
+
+
+@pytest.mark.parametrize("levels", [[0.5, 1.5], [0.5, NAN], [0.5, None]], ids=str)
+def test_each_level_in_a_list_is_checked(engine, levels):
+    with refused(engine, "pinball: q must be in [0, 1]"):
+        engine("best", "pinball", [1, 2], q=levels)

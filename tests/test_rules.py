@@ -1,11 +1,30 @@
 """The rules for nulls, weights, NaN, ties, infinities and types, on both engines."""
 
 import math
+from datetime import timedelta
 from decimal import Decimal
+from functools import partial
 
+import numpy as np
 import polars as pl
 import pytest
-from support import CATALOGUE, COSTS, INF, NAN, REFERENCE, SHARES, admits, close, each, named, stack
+from support import (
+    CATALOGUE,
+    COSTS,
+    INF,
+    NAN,
+    REFERENCE,
+    SHARES,
+    admits,
+    assert_agree,
+    close,
+    each,
+    named,
+    sample,
+    stack,
+)
+
+import polars_const as const
 
 ONE_PER_SOLVER = named("mse", "pinball", "max_error", "huber", "trimmed", "mape", "msle", "gamma")
 
@@ -244,3 +263,100 @@ def test_names_ignore_case_and_aliases_are_the_same_loss(implementation):
     assert [engine("best", name, y) for name in ("MSE", "squared_error", "L2")] == [4] * 3
     assert [engine("best", name, y) for name in ("absolute_error", "l1")] == [2] * 2
     assert [engine("best", name, y, q=0.9) for name in ("Quantile", "mwae")] == [9] * 2
+
+
+TILTED = [loss for loss in CATALOGUE if "q" in loss.params]
+
+
+@each(TILTED)
+def test_the_ends_of_q_give_the_least_and_the_greatest_target(implementation, loss):
+    y = [-7, 2, 30, 400, 9000]
+    rows = stack(*({"y": y, "weight": [0, w, 8, w, 0]} for w in (3, 1e-20)), {"y": 2, "weight": 1})
+    for q, ends in [(0, [2, 2, 2]), (1, [400, 400, 2])]:
+        run = partial(implementation.groups, loss=loss.name, rows=rows, **loss.params | {"q": q})
+        assert run("best") == run("intercept") == ends
+        assert run("interval") == [{"lower": end, "upper": end} for end in ends]
+        assert run("score") == [0, 0, 0]
+    assert implementation("best", loss.name, y, **loss.params | {"q": 1}) == 9000
+
+
+@each(TILTED)
+def test_a_list_of_q_gives_each_level_in_its_order(engine, loss):
+    levels = [0.9, 0.0, 0.28, 1.0, 0.9]
+    rng = np.random.default_rng(0)
+    rows = stack(*(sample(loss, rng, size).select("y", "weight") for size in (1, 4, 25)))
+    for used in (rows, rows.drop("weight")):
+        lists = engine.groups("best", loss.name, used, **loss.params | {"q": levels})
+        for q, got in zip(levels, zip(*lists, strict=True), strict=True):
+            one = const.loss(loss.name, **loss.params | {"q": q})
+            assert_agree(used, "best", one, got, REFERENCE.groups("best", one, used))
+
+
+def test_a_list_of_q_on_groups_with_no_answer_and_on_times(engine):
+    rows = stack({"y": [None]}, {"y": [1, NAN]}, {"y": [1, 2]})
+    assert engine.groups("best", "pinball", rows, q=[0.5, 1.0]) == close(
+        [None, [NAN] * 2, [1.5, 2]]
+    )
+    days = [timedelta(1), timedelta(3)]
+    assert engine("best", "pinball", days, q=[0.5, 1.0]) == [timedelta(2), timedelta(3)]
+
+
+def test_with_an_offset_the_best_constant_is_the_best_intercept(implementation):
+    y, offset = [3, 5, 10], [1, 2, 3]
+    assert implementation("score", "mae", y, offset=offset) == close(5 / 3)
+    assert implementation("score", "mae", y, pred=[3, 5, 9], offset=offset) == close(1 / 3)
+    assert implementation("skill", "mae", y, pred=[3, 5, 9], offset=offset) == close(0.8)
+    rival = implementation("skill", "mae", y, pred=[3, 5, 9], baseline=[3, 5, 8], offset=offset)
+    assert rival == close(0.5)
+
+
+def test_a_flat_rate_has_no_skill_given_the_exposure(implementation):
+    claims, years = [0, 1, 2], np.array([1, 2, 9])
+    skill = implementation("skill", "poisson", claims, pred=years / 4, offset=np.log(years))
+    assert skill == pytest.approx(0, abs=1e-12)
+
+
+@each(named("mse", "mae", "huber", "mape", "poisson", "gamma", "tweedie"))
+def test_a_perfect_fit_on_an_offset_scores_exactly_zero(implementation, loss):
+    rows = stack(*({"y": [0.3] * size, "offset": 1.7, "pred": 0.4} for size in (1, 3)))
+    assert implementation.groups("score", loss, rows.drop("pred")) == [0, 0]
+    assert implementation.groups("skill", loss, rows) == [None, None]
+
+
+def test_an_infinite_intercept_scores_zero(implementation):
+    for loss, y in [("poisson", 0), ("log_loss", 0), ("log_loss", 1), ("exponential", 1)]:
+        assert implementation("score", loss, [y, y], offset=[1, -2]) == 0
+
+
+@pytest.mark.parametrize("loss", ["mae", "poisson"])
+def test_an_offsets_nulls_and_nans_count_even_beside_a_prediction(implementation, loss):
+    columns = {"y": [1, 4, 9], "pred": [2, 4, 1], "baseline": [3, 3, 3]}
+    rows = stack(*(columns | {"offset": [0, 0, last]} for last in (None, NAN, INF)))
+    kept = stack(columns | {"offset": 0.0}).head(2)
+    for verb, unused in [
+        ("score", ["pred", "baseline"]),
+        ("score", ["baseline"]),
+        ("skill", ["baseline"]),
+        ("skill", []),
+    ]:
+        [expected] = REFERENCE.groups(verb, loss, kept.drop(*unused, "offset"))
+        assert implementation.groups(verb, loss, rows.drop(unused)) == close([expected, NAN, NAN])
+
+
+@pytest.mark.parametrize("size", [1e200, 1e-200, 1.7e308])
+@each([*named("rmse", "mae", "max_error"), const.loss("lp", p=3)])
+def test_a_score_that_a_double_can_hold_is_returned(implementation, loss, size):
+    y = [-size, size]
+    for columns in ({}, {"pred": [0.0, 0.0]}, {"weight": [0.7, 0.7]}):
+        assert implementation("score", loss, y, **columns) == close(size, rel=1e-9)
+
+
+@each([loss for loss in CATALOGUE if not loss.definition.on_labels and admits(loss, 2)])
+def test_a_constant_never_leaves_the_range_of_y(engine, loss):
+    lows = [0.1, 1 / 3, 1e9 + 0.1, 1e-300, 1.7e308]
+    highs = [math.nextafter(low, INF) for low in lows]
+    pairs = zip(lows, highs, strict=True)
+    rows = stack(*({"y": [a, b, b, a, b], "weight": [0.1, 0.7, 1e6, 1e-6, 3]} for a, b in pairs))
+    for used in (rows, rows.drop("weight")):
+        found = zip(engine.groups("best", loss, used), lows, highs, strict=True)
+        assert [best for best, low, high in found if best not in (low, high)] == []

@@ -18,16 +18,46 @@ MICROSECOND = 1e-6
 
 def agree(rows: pl.DataFrame, verb: str, loss: Loss, got: list[Any], want: list[Any]) -> list[bool]:
     """For each group of `rows`, in order, whether `got` is close enough to `want`."""
-    if verb == "score":
-        return [_close(a, b, ACCURACY * abs(b or 0)) for a, b in zip(got, want, strict=True)]
-    if verb == "skill":  # one less a ratio of two scores
-        pairs = zip(got, want, strict=True)
-        return [_close(a, b, 2 * ACCURACY * abs(1 - (b or 0)) + ULPS) for a, b in pairs]
+    if verb in ("score", "skill"):
+        ids = rows["group"].unique().sort()
+        if ("pred" if verb == "score" else "baseline") in rows.columns:
+            rows = rows.drop("offset", strict=False)  # no constant is fitted on top of it
+        return [
+            _score_close(verb, a, b, ACCURACY)
+            or _score_close(verb, a, b, ACCURACY + _offset_rounding(rows, group, loss))
+            for a, b, group in zip(got, want, ids, strict=True)
+        ]
     groups = zip(got, want, _constant_slack(rows, verb, loss).rows(), strict=True)
     return [
         _close(a, b, slack) or _equally_good(rows, group, loss, a, b)
         for a, b, (group, slack) in groups
     ]
+
+
+def _score_close(verb: str, a: Any, b: Any, accuracy: float) -> bool:
+    if verb == "skill":  # one less a ratio of two scores
+        return _close(a, b, (ACCURACY + accuracy) * abs(1 - (b or 0)) + ULPS)
+    return _close(a, b, accuracy * abs(b or 0))
+
+
+def _offset_rounding(rows: pl.DataFrame, group: Any, loss: Loss) -> float:
+    """The relative change in a least score if each y - offset is rounded the worst way."""
+    exact = reference.definition(loss.name, loss.params)
+    additive = isinstance(exact, reference.OfNumbers) and exact.link == "identity"
+    if not additive or "offset" not in rows.columns or rows.schema["y"].is_temporal():
+        return 0
+    used = rows.filter(group=group).drop_nulls().filter(_number(rows, "weight", 1) > 0)
+    columns = used.select(cs.by_name("y", "weight", "offset", require_all=False)).cast(pl.Float64)
+    values = columns.to_dict(as_series=False)
+    intercept = reference.evaluate("intercept", loss.name, loss.params, values)
+    if intercept is None or not math.isfinite(intercept):
+        return 0
+    values["baseline"] = [reference.exact(o) + reference.exact(intercept) for o in values["offset"]]
+    values["pred"] = [
+        c + reference.exact(math.ulp(y - o)) * (1 if c > y else -1)
+        for y, o, c in zip(values["y"], values["offset"], values["baseline"], strict=True)
+    ]
+    return abs(reference.evaluate("skill", loss.name, loss.params, values) or 0)
 
 
 def _constant_slack(rows: pl.DataFrame, verb: str, loss: Loss) -> pl.DataFrame:

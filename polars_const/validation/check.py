@@ -9,7 +9,7 @@ import polars.selectors as cs
 
 import polars_const as const
 from polars_const.catalogue import DECLARATIONS, Loss
-from polars_const.frames import Data, pick
+from polars_const.frames import Data, pick, with_key_names
 from polars_const.validation import engines, reference
 from polars_const.validation.agreement import agree
 
@@ -60,8 +60,7 @@ def cross_check(
         results = pl.concat(part for loss in chosen for part in _check_loss(con, rows, loss))
     key_values = frame.select("group", *keys).unique("group")
     results = results.join(key_values, on="group", how="left", maintain_order="left")
-    shown = [results[key].alias(_free_name(name, names)) for key, name in keys.items()]
-    return pl.DataFrame([*shown, *results.select(*RESULT_SCHEMA)])
+    return with_key_names(results.select(*keys, *RESULT_SCHEMA), keys)
 
 
 def checks(rows: pl.DataFrame, loss: Loss) -> Iterator[tuple[str, str, pl.DataFrame]]:
@@ -82,6 +81,9 @@ def checks(rows: pl.DataFrame, loss: Loss) -> Iterator[tuple[str, str, pl.DataFr
         yield "intercept", "intercept", using()
         if "offset" in rows.columns and of_numbers:
             yield "intercept(offset)", "intercept", using("offset")
+            yield "score(offset)", "score", using("offset")
+            if "pred" in rows.columns:
+                yield "skill(offset)", "skill", using("pred", "offset")
 
 
 def _check_loss(
@@ -152,12 +154,3 @@ def _text(values: list[Any]) -> pl.Series:
         return None if value is None else str(value)
 
     return pl.Series([text(value) for value in values], dtype=pl.String)
-
-
-def _free_name(name: str, keys: list[str]) -> str:
-    """A key's name in the result, where it may not be that of a result column."""
-    if name in RESULT_SCHEMA:
-        name += "_key"
-        while name in keys:
-            name += "_"
-    return name

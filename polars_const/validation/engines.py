@@ -60,6 +60,8 @@ def _optional_columns(rows: pl.DataFrame) -> list[str]:
 def _literal(value: Any) -> str:
     if isinstance(value, Mapping):
         return f"MAP {{{', '.join(f'{_literal(k)}: {_literal(v)}' for k, v in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
     return str(duckdb.ConstantExpression(value))
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 import polars_const as const
-from polars_const.catalogue import DECLARATIONS, Loss
+from polars_const.catalogue import DECLARATIONS, Loss, Target
 from polars_const.validation import reference
 from polars_const.validation.check import cross_check
 
@@ -18,11 +18,10 @@ COSTS = {
     "elm": {"ash": 2, "elm": 0, "oak": 1},
     "oak": {"ash": 7, "elm": 1, "oak": 0},
 }
-# Hard values of parameters, the mildest first.
+# Hard values of parameters, the mildest first. Any other takes its example from the catalogue.
 HARD_VALUES: Mapping[str, Sequence[Any]] = {
-    "q": [0.28],
+    "q": [0.28, 0, 1],
     "p": [3, 1, 1.01, 150, math.inf],
-    "delta": [1.5],
     "trim": [0.1],
     "power": [1.5, 3],
     "costs": [COSTS],
@@ -60,18 +59,18 @@ def suites() -> list[Suite]:
     homes = {loss: next(rows for rows in kinds if _suits(loss, rows)) for loss in losses}
     found = [Suite(rows, [loss for loss in losses if homes[loss] is rows]) for rows in kinds]
     mildest = [next(_variants(name)) for name in DECLARATIONS]
-    timed = [loss for loss in mildest if loss.definition.target == "real"]
+    timed = [loss for loss in mildest if loss.definition.target is Target.REAL]
     return [*found, *(Suite(rows, timed) for rows in _times())]
 
 
 def _variants(name: str) -> Iterator[Loss]:
     """A loss with its mildest parameters, and then with each hard value in turn."""
-    definition = DECLARATIONS[name]
-    mildest = {key: HARD_VALUES[key][0] for key in definition.parameters}
+    parameters = DECLARATIONS[name].parameters
+    values = {key: HARD_VALUES.get(key, [entry.example]) for key, entry in parameters.items()}
+    mildest = {key: first for key, (first, *_) in values.items()}
     yield const.loss(name, **mildest)
-    for key in mildest:
-        absent = [None] if definition.parameters[key].optional else []
-        for value in [*HARD_VALUES[key][1:], *absent]:
+    for key, (_, *others) in values.items():
+        for value in [*others, None] if parameters[key].optional else others:
             yield const.loss(name, **mildest | {key: value})
 
 
