@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 
 import polars_const as const
 from polars_const import frames
-from polars_const.catalogue import Loss, Target
+from polars_const.baselines.binning import Bins
+from polars_const.baselines.folds import Folds, Forward
+from polars_const.baselines.priors import Prior
+from polars_const.catalogue import LossLike, Target
 from polars_const.frames import Data
 from polars_const.rules import UNIT
 
@@ -35,8 +38,8 @@ except ModuleNotFoundError as error:
 __all__ = ["BaselineClassifier", "BaselineRegressor", "TargetEncoder"]
 
 Array: TypeAlias = NDArray[Any]
-Key: TypeAlias = str | int
-Folds: TypeAlias = int | str
+Key: TypeAlias = str | Bins
+By: TypeAlias = Key | int | Sequence[Key | int] | None
 
 
 class _Constants(BaseEstimator):  # type: ignore[misc]
@@ -44,9 +47,9 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        loss: str | Loss = "mse",
-        by: Key | Sequence[Key] | None = None,
-        prior: float | str = "auto",
+        loss: LossLike = "mse",
+        by: By = None,
+        prior: Prior = "auto",
         folds: Folds = 5,
         seed: int = 0,
     ) -> None:
@@ -62,9 +65,10 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
         positions = [f"x{i}" for i in range(self.n_features_in_)]
         return [*getattr(self, "feature_names_in_", positions)]
 
-    def _keys(self) -> list[str]:
+    def _keys(self) -> list[Key]:
         """`by`, with a name for each position."""
-        keys: Any = [] if self.by is None else [self.by] if np.ndim(self.by) == 0 else self.by
+        by: Any = self.by
+        keys = [] if by is None else [by] if np.ndim(by) == 0 else by
         names = self._names()
         for key in keys:
             if isinstance(key, Integral) and not -len(names) <= int(key) < len(names):
@@ -83,9 +87,9 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
         """Whether no value of X is read."""
         return False
 
-    def _table(self, X: Data, columns: list[str]) -> pl.DataFrame:
-        """These columns of a checked X, under the names that it had in `fit`."""
-        names = self._names()
+    def _table(self, X: Data, keys: Sequence[Key]) -> pl.DataFrame:
+        """The keys' columns of a checked X, under the names that it had in `fit`."""
+        names, columns = self._names(), [*map(str, keys)]
         for name in columns:
             if name not in names:
                 listed, hint = ", ".join(map(repr, names)), frames.nearest(name, names)
@@ -100,7 +104,7 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
         return pl.DataFrame([_series(name, X[:, i]) for name, i in places.items()])
 
     def _training(
-        self, X: Data, keys: list[str], y: Array, sample_weight: Any
+        self, X: Data, keys: list[Key], y: Array, sample_weight: Any
     ) -> tuple[pl.DataFrame, dict[str, Any]]:
         """The rows to fit on, and all the keywords to fit them with but `loss` and `by`."""
         table = self._table(X, [*keys, *self._fold_columns()])
@@ -118,6 +122,8 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
         return table.with_columns(*columns.values()), roles | options
 
     def _fold_columns(self) -> list[str]:
+        if isinstance(self.folds, Forward):
+            return [self.folds.time]
         return [self.folds] if isinstance(self.folds, str) else []
 
     def _target(self, y: Any) -> Array:
@@ -149,7 +155,8 @@ class BaselineRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
 
     Args:
         loss: A loss's name, or a `const.loss` with its parameters.
-        by: The key columns of X, broadest first: names or positions. None is the global constant.
+        by: The key columns of X, broadest first: names, positions or `const.bins`. With
+            none, the constant is the global one.
         prior: The weight at which a group and its parent count equally, or "auto" to choose it.
         folds: For "auto": a count, a column of X, or `const.forward` of a column of X.
         seed: Shuffles counted folds.
@@ -200,9 +207,9 @@ class BaselineClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
 
     def __init__(
         self,
-        loss: str | Loss = "cross_entropy",
-        by: Key | Sequence[Key] | None = None,
-        prior: float | str = "auto",
+        loss: LossLike = "cross_entropy",
+        by: By = None,
+        prior: Prior = "auto",
         folds: Folds = 5,
         seed: int = 0,
     ) -> None:
@@ -287,16 +294,16 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
         check_is_fitted(self)
         given = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         shown = dict(zip(self._names(), given, strict=True))
-        names = ["_".join(shown[key] for key in by) for by in self._encodings()]
+        names = ["_".join(shown[str(key)] for key in by) for by in self._encodings()]
         if self.classes_ is not None:
             names = [f"{name}_{label}" for name in names for label in self.classes_]
         return np.array(names, dtype=object)
 
-    def _keys(self) -> list[str]:
-        others = [name for name in self._names() if name not in self._fold_columns()]
+    def _keys(self) -> list[Key]:
+        others: list[Key] = [name for name in self._names() if name not in self._fold_columns()]
         return others if self.by is None else super()._keys()
 
-    def _encodings(self) -> list[list[str]]:
+    def _encodings(self) -> list[list[Key]]:
         return [[key] for key in self._keys()] if self.by is None else [self._keys()]
 
     def _fit(self, X: Data, y: Any, sample_weight: Any) -> tuple[pl.DataFrame, dict[str, Any]]:

@@ -11,9 +11,10 @@ import polars_const as const
 from polars_const.validation import engines
 
 pytest.register_assert_rewrite("support")
-from support import REFERENCE, Engine  # noqa: E402
+from support import REFERENCE, WHOLE_QUERIES, Engine  # noqa: E402
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
+ENGINES = ["polars", "duckdb", "kernels"]
 
 
 @pytest.fixture(scope="session")
@@ -37,12 +38,18 @@ def make_engine(request):
     return REFERENCE if request.param == "reference" else Engine(engines.on_polars, ValueError)
 
 
-@pytest.fixture(scope="session", params=["polars", "duckdb", "kernels"])
+@pytest.fixture(scope="session", params=ENGINES)
 def engine(request):
     return make_engine(request)
 
 
-@pytest.fixture(scope="session", params=["polars", "duckdb", "reference"])
+@pytest.fixture(scope="session", params=[*ENGINES, "reference"])
 def implementation(request):
     """Both engines and the reference, for answers that are known without any of them."""
     return make_engine(request)
+
+
+@pytest.fixture(scope="session", params=[*ENGINES, *WHOLE_QUERIES])
+def solver(request):
+    """All that finds best constants: the engines, and the queries that do their own grouping."""
+    return WHOLE_QUERIES.get(request.param) or make_engine(request)

@@ -5,6 +5,7 @@ import math
 import polars as pl
 import pytest
 
+import polars_const as const
 from polars_const import catalogue
 from polars_const.validation import engines, reference
 from polars_const.validation.agreement import agree
@@ -59,8 +60,9 @@ def assert_agree(rows, verb, loss, got, want):
 
 
 class Engine:
-    def __init__(self, run, error):
+    def __init__(self, run, error, only=None):
         self._run = run
+        self._only = only  # the names of the checks that it can answer, if not all
         self.error = error  # what bad input raises
 
     def groups(self, verb, loss, rows, **params):
@@ -74,14 +76,35 @@ class Engine:
         columns = {name: keywords.pop(name) for name in COLUMNS if name in keywords}
         return self.groups(verb, loss, stack({"y": y, **columns}), **keywords)[0]
 
+    def checks(self, rows, loss):
+        return [check for check in checks(rows, loss) if not self._only or check[0] in self._only]
+
     def check(self, loss, rows):
         """Assert that every verb agrees with the reference on every group."""
-        for _, verb, used in checks(rows, loss):
+        for _, verb, used in self.checks(rows, loss):
             got, want = self.groups(verb, loss, used), REFERENCE.groups(verb, loss, used)
             assert_agree(used, verb, loss, got, want)
 
 
+def _columns(rows):
+    return {name: name for name in ("weight", "offset") if name in rows.columns}
+
+
+def _best_by(rows, verb, loss, params):
+    table = const.best_by(rows, "y", const.loss(loss, **params), by="group", **_columns(rows))
+    return table[verb].to_list()
+
+
+def _fit(rows, verb, loss, params):
+    table = const.fit(rows, "y", loss, by="group", **_columns(rows), **params).table
+    return table["score" if verb == "score" else "constant"].to_list()
+
+
 REFERENCE = Engine(engines.on_reference, None)
+WHOLE_QUERIES = {
+    "best_by": Engine(_best_by, ValueError, ["best", "score"]),
+    "fit": Engine(_fit, ValueError, ["best", "score", "intercept(offset)", "score(offset)"]),
+}
 
 
 def sample(loss, rng, size):

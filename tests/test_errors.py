@@ -58,17 +58,17 @@ def test_bad_parameters(engine, loss, params, message):
 
 
 @each(CATALOGUE)
-def test_every_loss_refuses_a_negative_weight(engine, loss):
+def test_every_loss_refuses_a_negative_weight(solver, loss):
     y = ["ash", "oak"] if loss.name == "cost" else [1, 1]
-    with refused(engine, f"{loss.name}: weights must be finite and >= 0, got -1.0"):
-        engine("best", loss, y, weight=[5, -1])
+    with refused(solver, f"{loss.name}: weights must be finite and >= 0, got -1.0"):
+        solver("best", loss, y, weight=[5, -1])
 
 
 @pytest.mark.parametrize("weight", [NAN, INF, -1e-300])
 @each(named("mse", "mae", "zero_one"))
-def test_other_bad_weights(engine, loss, weight):
-    with refused(engine, f"{loss.name}: weights must be finite and >= 0, got {weight}"):
-        engine("score", loss, [1, 2], weight=[1, weight])
+def test_other_bad_weights(solver, loss, weight):
+    with refused(solver, f"{loss.name}: weights must be finite and >= 0, got {weight}"):
+        solver("score", loss, [1, 2], weight=[1, weight])
 
 
 @pytest.mark.parametrize("verb", ["best", "interval", "score", "skill", "intercept"])
@@ -92,10 +92,10 @@ def test_a_bad_weight_is_an_error_even_in_a_group_with_nan(engine, verb):
         ("exponential", {}, -1, "y must be in [0, 1]"),
     ],
 )
-def test_a_target_outside_the_domain(engine, loss, params, bad, rule):
+def test_a_target_outside_the_domain(solver, loss, params, bad, rule):
     for verb in ("best", "score"):
-        with refused(engine, f"{loss}: {rule}", f"got {bad:.1f}"):
-            engine(verb, loss, [1, 1, bad, 1, 1], **params)
+        with refused(solver, f"{loss}: {rule}", f"got {bad:.1f}"):
+            solver(verb, loss, [1, 1, bad, 1, 1], **params)
 
 
 @pytest.mark.parametrize(
@@ -123,9 +123,9 @@ def test_a_class_probability_outside_the_unit_interval(engine):
 
 
 @each(named("mse", "mae", "huber", "poisson"))
-def test_text_is_refused_even_if_it_spells_a_number(engine, loss):
-    with refused(engine, f"{loss.name}: y must be numeric", "got"):
-        engine("best", loss, ["1", "2"])
+def test_text_is_refused_even_if_it_spells_a_number(solver, loss):
+    with refused(solver, f"{loss.name}: y must be numeric", "got"):
+        solver("best", loss, ["1", "2"])
 
 
 @pytest.mark.parametrize("column", ["weight", "pred"])
@@ -142,9 +142,9 @@ def test_binary_losses_point_to_cross_entropy(engine, loss, y):
 
 
 @each(named("accuracy", "cross_entropy"))
-def test_nan_is_no_label(engine, loss):
-    with refused(engine, f"{loss.name}:", "nan"):
-        engine("best", loss, [1.0, 1.0, NAN])
+def test_nan_is_no_label(solver, loss):
+    with refused(solver, f"{loss.name}:", "nan"):
+        solver("best", loss, [1.0, 1.0, NAN])
 
 
 def test_nan_is_no_predicted_label(engine):

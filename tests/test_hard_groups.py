@@ -18,11 +18,11 @@ HARD = [
 
 
 @pytest.mark.parametrize(("rows", "loss"), HARD)
-def test_built_in_hard_cases(engine, rows, loss):
-    engine.check(loss, rows)
+def test_built_in_hard_cases(solver, rows, loss):
+    solver.check(loss, rows)
     for verb in ("best", "score"):
         plain = rows.select("group", "y")
-        got, want = engine.groups(verb, loss, plain), REFERENCE.groups(verb, loss, plain)
+        got, want = solver.groups(verb, loss, plain), REFERENCE.groups(verb, loss, plain)
         assert_agree(plain, verb, loss, got, want)
 
 
@@ -35,19 +35,19 @@ def test_the_table_macro_on_the_hard_cases(macros, rows, loss):
 
 @pytest.mark.parametrize("name", ["huber", "pseudo_huber", "fair"])
 @pytest.mark.parametrize("scale", [1e-150, 1e150])
-def test_delta_at_the_scale_of_extreme_data(engine, name, scale):
+def test_delta_at_the_scale_of_extreme_data(solver, name, scale):
     y = np.array([5, 0.5, 100, 2, 13, 2, 40])
     unit = const.loss(name, delta=3)
     best, score = (REFERENCE(verb, unit, y) for verb in ("best", "score"))
-    assert engine("best", name, y * scale, delta=3 * scale) == close(best * scale, rel=1e-9)
-    assert engine("score", name, y * scale, delta=3 * scale) == close(score * scale**2, rel=1e-9)
+    assert solver("best", name, y * scale, delta=3 * scale) == close(best * scale, rel=1e-9)
+    assert solver("score", name, y * scale, delta=3 * scale) == close(score * scale**2, rel=1e-9)
 
 
 @pytest.mark.parametrize("p", [1.0001, 1.001, 1.01])
-def test_lp_converges_on_a_data_point(engine, p):
+def test_lp_converges_on_a_data_point(solver, p):
     rows = stack({"y": [0, -3, 13]}, {"y": [0, 1, -15]}, {"y": [1, -3, 13]}, {"y": [-1, 0, 0, 9]})
     loss = const.loss("lp", p=p)
-    got, want = engine.groups("best", loss, rows), REFERENCE.groups("best", loss, rows)
+    got, want = solver.groups("best", loss, rows), REFERENCE.groups("best", loss, rows)
     assert_agree(rows, "best", loss, got, want)
 
 
@@ -81,11 +81,11 @@ def distinct():
 
 
 @each(named("mse", "mae", "pinball", "trimmed", "winsorized", "mape", "huber", "zero_one"))
-def test_large_tied_groups_match_the_reference(engine, loss, tied):
+def test_large_tied_groups_match_the_reference(solver, loss, tied):
     merged = tied.group_by("group", "y", "weight").agg(repeats=pl.len())
     merged = merged.select("group", "y", weight=pl.col("weight") * pl.col("repeats"))
     for verb in ("best", "score"):
-        got, want = engine.groups(verb, loss, tied), REFERENCE.groups(verb, loss, merged)
+        got, want = solver.groups(verb, loss, tied), REFERENCE.groups(verb, loss, merged)
         assert_agree(merged, verb, loss, got, want)
 
 
@@ -121,7 +121,7 @@ PULLS = {
 
 
 @each(named(*PULLS))
-def test_large_groups_match_scipy_root_finding(engine, loss, distinct):
+def test_large_groups_match_scipy_root_finding(solver, loss, distinct):
     def root(y, w):
         def pull(c):
             return (w * PULLS[loss.name](y - c, **loss.params)).sum()
@@ -130,21 +130,21 @@ def test_large_groups_match_scipy_root_finding(engine, loss, distinct):
 
     rows = distinct.filter(pl.col("group").is_in([0, 1, 3, 6, 8, 13]))
     want = [root(g["y"].to_numpy(), g["weight"].to_numpy()) for g in rows.partition_by("group")]
-    assert_agree(rows, "best", loss, engine.groups("best", loss, rows), want)
+    assert_agree(rows, "best", loss, solver.groups("best", loss, rows), want)
 
 
 @each(named("mse", "pinball", "trimmed", "expectile", "zero_one", "gini"))
-def test_one_very_large_group_equals_its_distinct_rows_weighted(engine, loss):
+def test_one_very_large_group_equals_its_distinct_rows_weighted(solver, loss):
     """One group is split among threads, where many groups are shared out whole."""
     rng = np.random.default_rng(3)
     few = stack(sample(loss, rng, 60).select("y", weight=rng.integers(1, 10_000, 60)))
     many = few[rng.permutation(np.repeat(range(60), few["weight"]))]
     for verb, rows in [("best", many.drop("weight")), ("score", many.with_columns(weight=0.1))]:
-        got, want = engine.groups(verb, loss, rows), REFERENCE.groups(verb, loss, few)
+        got, want = solver.groups(verb, loss, rows), REFERENCE.groups(verb, loss, few)
         assert_agree(few, verb, loss, got, want)
 
 
-def test_the_least_msle_keeps_its_digits_near_minus_one(engine):
+def test_the_least_msle_keeps_its_digits_near_minus_one(solver):
     y, weight = [-0.9997, -1 + 1e-12], [1.8, 491.7]
     want = REFERENCE("score", "msle", y, weight=weight)
-    assert engine("score", "msle", y, weight=weight) == close(want, rel=1e-9)
+    assert solver("score", "msle", y, weight=weight) == close(want, rel=1e-9)

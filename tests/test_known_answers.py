@@ -126,11 +126,11 @@ def test_worked_by_hand(implementation, loss, params, y, best, score):
 
 @pytest.mark.parametrize("q", ["0.07", "0.28", "0.55", "0.9"])
 @pytest.mark.parametrize("weight", [None, 0.1, 0.7, 3e-200])
-def test_quantile_ties_survive_rounding_at_every_size(engine, q, weight):
+def test_quantile_ties_survive_rounding_at_every_size(solver, q, weight):
     sizes = range(1, 201)
     rows = pl.DataFrame({"group": sizes, "y": [list(range(n)) for n in sizes]}).explode("y")
     if weight:
         rows = rows.with_columns(weight=weight)
     ranks = [Fraction(q) * n for n in sizes]
     expected = [rank - 0.5 if rank.denominator == 1 else int(rank) for rank in ranks]
-    assert engine.groups("best", "pinball", rows, q=float(q)) == expected
+    assert solver.groups("best", "pinball", rows, q=float(q)) == expected

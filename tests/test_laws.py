@@ -20,7 +20,6 @@ from support import (
 )
 
 import polars_const as const
-from polars_const.validation.check import checks
 
 LOSSES = [*CATALOGUE, const.loss("lp", p=1.3), const.loss("lp", p=INF)]
 SIZES = [1, 2, 2, 3, 4, 4, 5, 6, 8, 11, 17, 40]
@@ -52,7 +51,9 @@ def results(engine, loss):
         frame.with_columns(pl.col("group") + i * GROUPS)
         for i, frame in enumerate(variants.values())
     )
-    found = {name: engine.groups(verb, loss, used) for name, verb, used in checks(stacked, loss)}
+    found = {
+        name: engine.groups(verb, loss, used) for name, verb, used in engine.checks(stacked, loss)
+    }
     return {
         variant: {name: values[i * GROUPS : (i + 1) * GROUPS] for name, values in found.items()}
         for i, variant in enumerate(variants)
@@ -61,7 +62,7 @@ def results(engine, loss):
 
 def assert_unchanged(engine, loss, variant):
     found = results(engine, loss)
-    for name, verb, used in checks(rows_for(loss), loss):
+    for name, verb, used in engine.checks(rows_for(loss), loss):
         assert_agree(used, verb, loss, found[variant][name], found["plain"][name])
 
 
@@ -85,38 +86,38 @@ def rivals(loss, best, y):
 
 
 @each(LOSSES)
-def test_every_verb_matches_the_reference(engine, loss):
-    for name, verb, used in checks(rows_for(loss), loss):
-        got = results(engine, loss)["plain"][name]
+def test_every_verb_matches_the_reference(solver, loss):
+    for name, verb, used in solver.checks(rows_for(loss), loss):
+        got = results(solver, loss)["plain"][name]
         assert_agree(used, verb, loss, got, REFERENCE.groups(verb, loss, used))
 
 
 @each(LOSSES)
-def test_row_order_changes_nothing(engine, loss):
-    assert_unchanged(engine, loss, "shuffled")
+def test_row_order_changes_nothing(solver, loss):
+    assert_unchanged(solver, loss, "shuffled")
 
 
 @each(LOSSES)
-def test_rescaled_weights_change_nothing(engine, loss):
+def test_rescaled_weights_change_nothing(solver, loss):
     for factor in (0.7, 1e-200, 1e200):
-        assert_unchanged(engine, loss, factor)
+        assert_unchanged(solver, loss, factor)
 
 
 @each(LOSSES)
-def test_whole_weights_equal_repeated_rows(engine, loss):
+def test_whole_weights_equal_repeated_rows(solver, loss):
     rows = rows_for(loss)
     repeated = rows[np.repeat(range(len(rows)), rows["weight"])].drop("weight")
-    for name, verb, used in checks(repeated, loss):
-        got = engine.groups(verb, loss, used)
-        assert_agree(used, verb, loss, got, results(engine, loss)["plain"][name])
+    for name, verb, used in solver.checks(repeated, loss):
+        got = solver.groups(verb, loss, used)
+        assert_agree(used, verb, loss, got, results(solver, loss)["plain"][name])
 
 
 @each(LOSSES)
-def test_a_group_gives_the_result_of_its_rows_alone(engine, loss):
+def test_a_group_gives_the_result_of_its_rows_alone(solver, loss):
     alone = rows_for(loss).filter(group=9).select("group", "y", "weight")
     for verb in ("best", "score"):
-        among_others = results(engine, loss)["plain"][verb][9]
-        assert_agree(alone, verb, loss, engine.groups(verb, loss, alone), [among_others])
+        among_others = results(solver, loss)["plain"][verb][9]
+        assert_agree(alone, verb, loss, solver.groups(verb, loss, alone), [among_others])
 
 
 @each(LOSSES)

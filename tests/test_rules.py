@@ -62,12 +62,12 @@ def test_a_null_prediction_is_not_a_perfect_one(engine):
     assert engine("score", "accuracy", ["a", "b"], pred=["a", None]) == 1
 
 
-def test_a_zero_weight_hides_whatever_the_row_holds(engine):
+def test_a_zero_weight_hides_whatever_the_row_holds(solver):
     rows = stack(*({"y": [2.0, 4, bad], "weight": [1, 1, 0]} for bad in (NAN, INF, -1, 0, 1e300)))
     for loss in ("mse", "mae", "max_error", "gamma"):
-        assert engine.groups("best", loss, rows) == [3] * 5
-    assert engine.groups("best", "zero_one", rows) == [2] * 5
-    assert engine("best", "gini", ["a", "b"], weight=[1, 0]) == {"a": 1}
+        assert solver.groups("best", loss, rows) == [3] * 5
+    assert solver.groups("best", "zero_one", rows) == [2] * 5
+    assert solver("best", "gini", ["a", "b"], weight=[1, 0]) == {"a": 1}
 
 
 @pytest.mark.parametrize("verb", ["best", "interval", "score", "intercept"])
@@ -137,7 +137,7 @@ def test_accuracy_has_the_skill_of_zero_one(engine):
 
 
 @each([loss for loss in CATALOGUE if not loss.definition.on_labels])
-def test_a_constant_target_is_exact(engine, loss):
+def test_a_constant_target_is_exact(solver, loss):
     values = [0.1, 1 / 3, 0.7, 1e-150, 1e9 + 0.1, 1e150]
     values = [value for value in [*values, 1.0] if admits(loss, value)]
     # A soft label keeps an entropy, even under a perfect prediction.
@@ -145,8 +145,8 @@ def test_a_constant_target_is_exact(engine, loss):
     weight = [0.1, 0.7, 3, 1e-5, 0.3, 1, 1]
     rows = stack(*({"y": [value] * 7, "weight": weight} for value in values))
     for frame in (rows, rows.drop("weight")):
-        assert engine.groups("best", loss, frame) == values
-        assert engine.groups("score", loss, frame) == close(least)
+        assert solver.groups("best", loss, frame) == values
+        assert solver.groups("score", loss, frame) == close(least)
 
 
 def test_flat_minima_give_the_midpoint(engine):
@@ -160,11 +160,11 @@ def test_flat_minima_give_the_midpoint(engine):
     assert engine.groups("best", "huber", rows, delta=2) == [6, 6]
 
 
-def test_a_near_tie_is_not_a_tie(engine):
+def test_a_near_tie_is_not_a_tie(solver):
     rows = stack(*({"y": [1, 2], "weight": [1, 1 + gap]} for gap in (-1e-12, 1e-15, 1e-12)))
-    assert engine.groups("best", "mae", rows) == [1, 1.5, 2]
-    assert engine.groups("best", "zero_one", rows) == [1, 1, 2]
-    assert engine.groups("best", "cost", rows, costs={2: {2: 0, 1: 1}, 1: {2: 1, 1: 0}}) == [
+    assert solver.groups("best", "mae", rows) == [1, 1.5, 2]
+    assert solver.groups("best", "zero_one", rows) == [1, 1, 2]
+    assert solver.groups("best", "cost", rows, costs={2: {2: 0, 1: 1}, 1: {2: 1, 1: 0}}) == [
         1,
         1,
         2,
@@ -245,9 +245,9 @@ def test_weights_of_every_numeric_type_work(engine, dtype):
 
 
 @pytest.mark.parametrize("loss", ["mse", "mae", "max_error"])
-def test_the_largest_floats_do_not_overflow(engine, loss):
+def test_the_largest_floats_do_not_overflow(solver, loss):
     rows = stack({"y": [1.5e308, 1.7e308]}, {"y": [-1.7e308, 1.7e308]})
-    assert engine.groups("best", loss, rows) == close([1.6e308, 0])
+    assert solver.groups("best", loss, rows) == close([1.6e308, 0])
 
 
 def test_intercepts_at_the_edge_of_the_domain_are_infinite(engine):

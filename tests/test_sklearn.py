@@ -124,6 +124,17 @@ def test_named_output(output):
     assert list(by_month.columns) == ["shop", "item"]
 
 
+def test_forward_folds_and_bins():
+    by, folds = ["shop", const.bins("item", 3)], const.forward("month")
+    encoder = TargetEncoder(by=by, folds=folds)
+    encoded = encoder.fit_transform(X, Y).ravel()
+    assert_allclose(encoded, const.out_of_fold(DATA, "y", "mse", by=by, folds=folds), rtol=1e-12)
+    assert_array_equal(np.isnan(encoded), MONTH == 0)
+    assert encoder.get_feature_names_out().tolist() == ["shop_item"]
+    shares = TargetEncoder("gini", folds=const.forward("x2")).fit_transform(X.to_numpy(), LABELS)
+    assert_allclose(shares.sum(axis=1), np.where(MONTH == 0, np.nan, 2))
+
+
 def test_pipelines_searches_and_joblib(tmp_path):
     columns = make_column_transformer((TargetEncoder(), ["shop", "item"]))
     pipeline = make_pipeline(columns, LinearRegression())

@@ -14,10 +14,10 @@ START = datetime(2024, 2, 29, 12)
 
 
 @each([loss for loss in CATALOGUE if loss.definition.target == "real"])
-def test_a_duration_is_its_seconds(engine, loss):
-    best = engine("best", loss, DURATIONS)
+def test_a_duration_is_its_seconds(solver, loss):
+    best = solver("best", loss, DURATIONS)
     assert best.total_seconds() == pytest.approx(REFERENCE("best", loss, SECONDS), abs=1e-6)
-    assert engine("score", loss, DURATIONS) == close(REFERENCE("score", loss, SECONDS), rel=1e-9)
+    assert solver("score", loss, DURATIONS) == close(REFERENCE("score", loss, SECONDS), rel=1e-9)
 
 
 @pytest.mark.parametrize("start", [timedelta(0), START, START.replace(tzinfo=UTC)], ids=str)
@@ -47,17 +47,17 @@ def test_results_round_to_the_nearest_tick(implementation):
 
 
 @each(named("mse", "mae", "huber"))
-def test_times_beyond_float_precision_stay_exact(engine, loss):
+def test_times_beyond_float_precision_stay_exact(solver, loss):
     far, tick = datetime(9000, 1, 1, microsecond=1), timedelta(microseconds=1)
-    assert engine("best", loss, [far] * 3, weight=[0.1, 0.2, 0.4]) == far
-    assert engine("best", loss, [far, far + 2 * tick]) == far + tick
+    assert solver("best", loss, [far] * 3, weight=[0.1, 0.2, 0.4]) == far
+    assert solver("best", loss, [far, far + 2 * tick]) == far + tick
     expected = REFERENCE("score", loss, [0, 2e-6])
-    assert engine("score", loss, [far, far + 2 * tick]) == close(expected, rel=1e-9)
+    assert solver("score", loss, [far, far + 2 * tick]) == close(expected, rel=1e-9)
 
 
-def test_nulls_and_zero_weights_among_times(engine):
-    assert engine("best", "mse", [None, START, datetime(1, 1, 1)], weight=[1, 2, 0]) == START
-    assert engine("best", "mae", [START], weight=[0]) is None
+def test_nulls_and_zero_weights_among_times(solver):
+    assert solver("best", "mse", [None, START, datetime(1, 1, 1)], weight=[1, 2, 0]) == START
+    assert solver("best", "mae", [START], weight=[0]) is None
 
 
 @pytest.mark.parametrize(

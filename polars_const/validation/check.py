@@ -112,14 +112,14 @@ def _compare(
     groups = rows["group"].unique().sort()
     in_sample = pl.col("group").is_in(sampled)
     for name, verb, used in checks(rows, loss):
-        polars = engines.on_polars(used, verb, loss.name, loss.params)
         exact = engines.on_reference(used.filter(in_sample), verb, loss.name, loss.params)
         truth = dict(zip(sorted(sampled), exact, strict=True))
-        want = [truth.get(group, value) for group, value in zip(groups, polars, strict=True)]
-        polars_ok = pl.Series(agree(used, verb, loss, polars, want))
-        table_macro = [("best_by", "best_by")] if verb == "best" else []
-        for shown, macro in [(name, verb), *table_macro]:
-            sql = engines.on_duckdb(con, used, macro, loss.name, loss.params)
+        whole_query = [("best_by", "best_by")] if verb == "best" else []
+        for shown, call in [(name, verb), *whole_query]:
+            polars = engines.on_polars(used, call, loss.name, loss.params)
+            sql = engines.on_duckdb(con, used, call, loss.name, loss.params)
+            want = [truth.get(group, value) for group, value in zip(groups, polars, strict=True)]
+            polars_ok = pl.Series(agree(used, verb, loss, polars, want))
             yield groups.to_frame().with_columns(
                 loss=pl.lit(str(loss)),
                 verb=pl.lit(shown),

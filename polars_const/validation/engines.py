@@ -17,7 +17,11 @@ Params = Mapping[str, Any]
 
 
 def on_polars(rows: pl.DataFrame, verb: str, loss: str, params: Params) -> list[Any]:
-    columns = {name: name for name in _optional_columns(rows)}
+    """Besides the five verbs, `best_by` runs the whole query."""
+    columns: dict[str, Any] = {name: name for name in _optional_columns(rows)}
+    if verb == "best_by":
+        table = const.best_by(rows, "y", const.loss(loss, **params), by="group", **columns)
+        return table["best"].to_list()
     verbs: dict[str, Callable[..., pl.Expr]] = {
         "best": const.best,
         "interval": const.interval,

@@ -99,7 +99,10 @@ def _reals() -> pl.DataFrame:
         "28% of 25 rows": ([float(i * i) for i in range(25)], [1] * 25),
         "one wild value in ten": ([*map(float, range(9)), 1e30], [1] * 10),
     }
-    return _with_pred(groups).with_columns(offset=pl.col("pred") / 2)
+    pred = pl.col("pred")
+    return _with_pred(groups).with_columns(
+        offset=pl.when(pred.is_finite()).then(pred / 2).otherwise(0)
+    )
 
 
 def _positives() -> pl.DataFrame:
