@@ -86,6 +86,17 @@ class Engine:
             assert_agree(used, verb, loss, got, want)
 
 
+_answers = {}
+
+
+def _reference(rows, *call):
+    """Each engine asks the same questions, and the reference is slow."""
+    key = repr((rows.schema, rows.rows(), call))
+    if key not in _answers:
+        _answers[key] = engines.on_reference(rows, *call)
+    return _answers[key]
+
+
 def _columns(rows):
     return {name: name for name in ("weight", "offset") if name in rows.columns}
 
@@ -100,7 +111,7 @@ def _fit(rows, verb, loss, params):
     return table["score" if verb == "score" else "constant"].to_list()
 
 
-REFERENCE = Engine(engines.on_reference, None)
+REFERENCE = Engine(_reference, None)
 WHOLE_QUERIES = {
     "best_by": Engine(_best_by, ValueError, ["best", "score"]),
     "fit": Engine(_fit, ValueError, ["best", "score", "intercept(offset)", "score(offset)"]),

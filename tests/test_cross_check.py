@@ -7,13 +7,15 @@ import sys
 from datetime import datetime, time
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
-from support import NAN, close
+from support import NAN, REFERENCE, close, stack
 
 import polars_const as const
 from polars_const.validation import check, check_hard_cases, cross_check, hard_cases, reference
+from polars_const.validation.agreement import agree
 from polars_const.validation.reference.losses import DECLARATIONS
 
 DATA = pl.DataFrame(
@@ -225,3 +227,33 @@ def test_the_hard_cases_cover_the_catalogue(monkeypatch):
     assert result.columns == ["case", *COLUMNS]
     assert result["ok"].all()
     assert set(result["checked"]) == {"reference"}
+
+
+def test_offsets_are_checked_in_each_verb_that_takes_one():
+    result = cross_check(DATA, "y", ["poisson", "msle"], by="g", pred="p", offset="w")
+    assert result["ok"].all()
+    with_offset = result.filter(pl.col("verb").str.contains("offset")).select("loss", "verb")
+    verbs = ("intercept", "score", "skill")
+    assert set(with_offset.rows()) == {("poisson", f"{verb}(offset)") for verb in verbs}
+
+
+def test_a_score_on_an_offset_may_differ_by_the_rounding_of_its_residuals_and_no_more():
+    for origin, allowed in [(0, 1e-9), (1e9, 1e-7)]:
+        rows = stack({"y": origin + np.array([0.1, 0.7, 3]), "offset": [0.3, -0.1, 0.2]})
+        [least] = REFERENCE.groups("score", "mse", rows)
+        for factor, expected in [(0.5, True), (10, False)]:
+            got = least * (1 + factor * allowed)
+            assert agree(rows, "score", const.loss("mse"), [got], [least]) == [expected]
+
+
+def test_the_sql_that_is_checked_is_pure(monkeypatch):
+    functions, run = set(), check.engines.on_duckdb
+
+    def watched(con, *call):
+        functions.update(con.sql("SELECT function_name FROM duckdb_functions()").fetchall())
+        return run(con, *call)
+
+    monkeypatch.setattr(check.engines, "on_duckdb", watched)
+    cross_check(DATA, "y", "accuracy")
+    with const.register(duckdb.connect(), kernels=False) as pure:
+        assert functions == set(pure.sql("SELECT function_name FROM duckdb_functions()").fetchall())

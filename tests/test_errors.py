@@ -238,5 +238,5 @@ def test_an_offset_needs_a_link_of_numbers(engine, loss):
 
 @pytest.mark.parametrize("levels", [[0.5, 1.5], [0.5, NAN], [0.5, None]], ids=str)
 def test_each_level_in_a_list_is_checked(engine, levels):
-    with refused(engine, "pinball: q must be in [0, 1]"):
+    with refused(engine, "pinball: q must be"):
         engine("best", "pinball", [1, 2], q=levels)

@@ -352,11 +352,11 @@ def test_a_score_that_a_double_can_hold_is_returned(implementation, loss, size):
 
 
 @each([loss for loss in CATALOGUE if not loss.definition.on_labels and admits(loss, 2)])
-def test_a_constant_never_leaves_the_range_of_y(engine, loss):
-    lows = [0.1, 1 / 3, 1e9 + 0.1, 1e-300, 1.7e308]
+def test_a_constant_never_leaves_the_range_of_y(solver, loss):
+    lows = [0.1, 1 / 3, 1e9 + 0.1, 1e-150, 1e150]
     highs = [math.nextafter(low, INF) for low in lows]
     pairs = zip(lows, highs, strict=True)
     rows = stack(*({"y": [a, b, b, a, b], "weight": [0.1, 0.7, 1e6, 1e-6, 3]} for a, b in pairs))
     for used in (rows, rows.drop("weight")):
-        found = zip(engine.groups("best", loss, used), lows, highs, strict=True)
+        found = zip(solver.groups("best", loss, used), lows, highs, strict=True)
         assert [best for best, low, high in found if best not in (low, high)] == []

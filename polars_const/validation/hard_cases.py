@@ -58,8 +58,8 @@ def suites() -> list[Suite]:
     kinds = [_reals(), _counts(), _positives(), _probabilities(), *_labels()]
     homes = {loss: next(rows for rows in kinds if _suits(loss, rows)) for loss in losses}
     found = [Suite(rows, [loss for loss in losses if homes[loss] is rows]) for rows in kinds]
-    mildest = [next(_variants(name)) for name in DECLARATIONS]
-    timed = [loss for loss in mildest if loss.definition.target is Target.REAL]
+    real = [loss for loss in losses if loss.definition.target is Target.REAL]
+    timed = [*{type(loss.definition.solver): loss for loss in reversed(real)}.values()]
     return [*found, *(Suite(rows, timed) for rows in _times())]
 
 
