@@ -122,6 +122,7 @@ def test_a_table_shows_text_and_never_obeys_it(cli):
         (f"{REPORT} --by g --confidence 95", "such as 0.95"),
         (f"{REPORT} --pred good --classes a,b", "a --pred for each of its 2 labels"),
         ("rank-keys models.csv --target y --loss mse --loss mae", "--loss can be given only once"),
+        ("sql --temp --remove", "not both"),
         (REPORT, "give --pred or --by"),
         ("validate shops.csv", "--target and --loss"),
         ("best shops.csv", "--target"),
@@ -168,6 +169,17 @@ def test_sql_prints_a_script_that_duckdb_runs(cli):
     with duckdb.connect() as con:
         con.execute(cli("sql").out)
         assert con.sql("SELECT const_best(sales, 'mae') FROM 'shops.csv'").fetchall() == [(3.5,)]
+
+
+@pytest.mark.parametrize("options", [["--temp"], ["", "--remove"]])
+def test_sql_can_leave_a_database_as_it_was(cli, options):
+    with duckdb.connect("my.db", config={"storage_compatibility_version": "latest"}) as con:
+        con.execute(cli(f"sql {options[0]}").out)
+        assert con.sql("SELECT const_best(2, 'mae')").fetchall() == [(2,)]
+        for option in options[1:]:
+            con.execute(cli(f"sql {option}").out)
+    with duckdb.connect("my.db") as con:
+        assert not con.sql("FROM duckdb_functions() WHERE NOT internal").fetchall()
 
 
 def test_losses_lists_the_catalogue(cli):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 import polars as pl
-from click import argument
+from click import argument, option
 
 import polars_const as const
 from polars_const.cli import options as o
@@ -111,15 +111,19 @@ def validate(
 
 
 @app.command(cls=o.Command)
-def sql() -> None:
+@option("--temp", is_flag=True, help="Macros for one session, which leave the database as it is.")
+@option("--remove", is_flag=True, help="The script that removes the stored macros.")
+def sql(temp: bool, remove: bool) -> None:
     """Print the DuckDB macros as one SQL script.
 
     \b
     polars-const sql | duckdb my.db
     """
-    from polars_const.macros import script
+    from polars_const.macros import removal_script, script
 
-    print(script())
+    if temp and remove:
+        raise ValueError("give --temp or --remove, not both: temporary macros go by themselves")
+    sys.stdout.buffer.write(f"{removal_script() if remove else script(temp=temp)}\n".encode())
 
 
 @app.command(cls=o.Command)
