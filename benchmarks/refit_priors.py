@@ -10,7 +10,7 @@ import polars as pl
 
 import polars_const as const
 
-ROWS = (0, 1, 3, 10, 30, 100, 300)  # the priors, in rows
+ROWS = (0, 3, 10, 30, 100, None)  # the priors, in rows, and the default
 SAMPLE = 20_000
 NINETY = const.loss("pinball", q=0.9)
 
@@ -44,9 +44,11 @@ def tasks() -> Iterator[tuple[str, np.ndarray, np.ndarray, const.Loss, dict]]:
     )
     tweedie = const.loss("tweedie", power=1.5), {"objective": "tweedie"}
     yield "affairs", affairs.exog.to_numpy(), affairs.endog.to_numpy(), *tweedie
+    very_late = (delay > 180).astype(float)
+    yield "flight 3 h late", X, very_late, const.loss("poisson"), {"objective": "poisson"}
     events = {
         "flight late": (X, delay > 15),
-        "flight 3 h late": (X, delay > 180),
+        "flight 3 h late": (X, very_late),
         "breast cancer": datasets.load_breast_cancer(return_X_y=True),
     }
     for name, (features, y) in events.items():
@@ -80,11 +82,12 @@ def shares(family: str, X: np.ndarray, y: np.ndarray, loss: const.Loss, params: 
     power = {"poisson": 1, "tweedie": 1.5}.get(loss.name, 2) if family == "boosting" else 2
     unit, found = y[train].mean() ** (2 - power), {}
     for rows in ROWS:
+        name = "default" if rows is None else str(rows)
         try:
-            copy = const.refit(model, X[train], y[train], loss=loss, prior=rows * unit)
-            found[str(rows)] = score(copy) / score(model)
+            copy = const.refit(model, X[train], y[train], loss=loss, prior=rows and rows * unit)
+            found[name] = score(copy) / score(model)
         except ValueError:  # some leaf has no finite step
-            found[str(rows)] = None
+            found[name] = None
     return found
 
 
@@ -98,9 +101,11 @@ def main() -> None:
         for seed in range(3)
     ]
     each = pl.DataFrame(records).group_by("model", "data", "loss", maintain_order=True).mean()
-    means = each.group_by("model").agg(pl.selectors.float().log().mean().exp())
+    means = each.group_by("model").agg(pl.selectors.float().fill_null(np.nan).log().mean().exp())
     table = pl.concat([each, means.with_columns(data=pl.lit("geometric mean"))], how="diagonal")
-    shown = table.sort("model", maintain_order=True).with_columns(pl.selectors.float().round(3))
+    shown = table.sort("model", maintain_order=True).with_columns(
+        pl.selectors.float().fill_nan(None).round(2)
+    )
     for line in (shown.columns, ["---"] * shown.width, *shown.cast(pl.String).fill_null("").rows()):
         print("|", " | ".join(line), "|")
 

@@ -22,7 +22,9 @@ def trained(**params):
 
 
 def compare(loss, models):
-    held_out = pl.DataFrame({name: model.predict(features[half:]) for name, model in models.items()})
+    held_out = pl.DataFrame(
+        {name: model.predict(features[half:]) for name, model in models.items()}
+    )
     scores = held_out.with_columns(y=delays[half:]).select(
         const.score("y", loss, pred=name).alias(name) for name in models
     )

@@ -4,6 +4,7 @@ import pickle
 
 import lightgbm
 import numpy as np
+import polars as pl
 import pytest
 import xgboost
 from catboost import CatBoostClassifier, Pool
@@ -221,6 +222,14 @@ def test_the_copy_keeps_its_categories(model):
     copy = const.refit(model.fit(pandas, TARGET), pandas, TARGET, loss="mae", prior=0)
     assert const.leaves(copy, pandas, TARGET, tree="all")["regret"].max() < 1e-6
     assert abs(copy.predict(pandas) - TARGET).mean() < abs(np.median(TARGET) - TARGET).mean()
+
+
+def test_catboost_is_not_refitted_on_statistics_that_hold_the_rows_own_targets():
+    frame = pl.DataFrame({"x": X[:, 1], "owner": np.argsort(np.argsort(Y)) // 5}).to_pandas()
+    model = cat(cat_features=["owner"]).fit(frame[:300], Y[:300])
+    with pytest.raises(ValueError, match=r"target statistics of 'owner'.*refit on other rows"):
+        const.refit(model, frame[:300], Y[:300])
+    assert const.refit(model, frame[300:], Y[300:]).tree_count_ == 4
 
 
 def test_a_model_that_stopped_early_still_stops_there():

@@ -50,7 +50,8 @@ def test_rates_per_exposure(make, params):
         (lgb, {"objective": "tweedie"}, Y),
         (lgb, {"kind": LGBMClassifier}, EVENT),
         (xgb, {}, Y),
-        (xgb, {"objective": "reg:gamma"}, Y),
+        (xgb, {"objective": "reg:gamma"}, Y * 3),
+        (xgb, {"objective": "reg:tweedie"}, Y / 9),
         (xgb, {"kind": XGBClassifier}, EVENT),
         (cat, {}, Y),
         (cat, {"kind": CatBoostClassifier}, EVENT),
@@ -102,6 +103,7 @@ MODELS = [
     *((xgb(objective=f"reg:{name}"), Y) for name in ("squarederror", "pseudohubererror", "gamma")),
     (xgb(objective="reg:tweedie", tree_method="exact", gamma=2), Y),
     (xgb(objective="count:poisson"), Y),
+    (lgb(LGBMClassifier, reg_alpha=1), EVENT),
     (xgb(XGBClassifier, scale_pos_weight=3), EVENT),
     (xgb(XGBClassifier), KIND),
     (cat(loss_function="Poisson"), Y),
@@ -133,6 +135,7 @@ def test_only_the_training_rows_match_and_others_stay_readable(model, y):
         (lgb(subsample=0.5, subsample_freq=1, objective="poisson"), Y),
         (lgb(LGBMClassifier, subsample=0.5, subsample_freq=1), EVEN),
         (xgb(subsample=0.5), Y),
+        (xgb(subsample=0.5, objective="reg:tweedie"), Y),
         (xgb(XGBClassifier, subsample=0.5), EVEN),
         (gbm(subsample=0.5), Y),
         (hist(early_stopping=True), Y),
@@ -239,6 +242,11 @@ def test_a_histogram_model_whose_rate_has_changed(params, warm):
 def test_the_gains_of_a_histogram_model_bear_its_rate_out(params):
     model = hist(warm_start=True, max_leaf_nodes=12, **params).fit(X, Y)
     assert const.leaves(model, X[:300], Y[:300], tree="all")["tree"].max() == 3
+
+
+def test_xgboost_trees_that_no_longer_split_have_the_rate_of_the_others():
+    model = xgb(objective="reg:absoluteerror", gamma=20, n_estimators=12).fit(X, Y)
+    assert const.leaves(model, X, Y, tree="all")["rule"][-1] == "all rows"
 
 
 def test_a_first_lightgbm_rate_close_to_the_second():

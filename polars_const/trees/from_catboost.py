@@ -15,6 +15,7 @@ from polars_const.trees import hessians
 from polars_const.trees.model import (
     Fitted,
     Ids,
+    Label,
     Matrix,
     Model,
     Objective,
@@ -47,6 +48,7 @@ LOSSES = {
     "MultiClassOneVsAll": "log_loss",
     "MultiClass": "cross_entropy",
 }
+ROWS_PER_LABEL = 20  # with fewer, a row's own target moves the statistics of its label
 
 
 def kept(records: dict[str, str], prefix: str) -> int:
@@ -59,6 +61,11 @@ def kept(records: dict[str, str], prefix: str) -> int:
     if not options.get("use_best_model"):
         return grown
     return int(min(grown, max(metrics["best_iteration"] + 1, options["best_model_min_trees"])))
+
+
+def labels_in(X: Matrix, column: int) -> set[Label]:
+    """The distinct values of a categorical column."""
+    return set((X.iloc[:, column] if hasattr(X, "iloc") else X[:, column]).tolist())
 
 
 def sides(node: Any) -> list[str]:
@@ -184,6 +191,35 @@ class CatBoost(Model):
         if unexplained and self.first_loss_matches(sample) is False:
             raise self.needs_offset("these rows give its first tree's weights, but not its loss")
 
+    def require_refittable(self, sample: Sample) -> None:
+        """A training row's own target is in its label's statistics, unlike during training."""
+        super().require_refittable(sample)
+        X, given, recorded = sample.X, sample.weights(), self.trees[0].weights
+        if not self.labelled or X is None or given is None or recorded is None:
+            return
+        if not np.isclose(given.sum(), recorded.sum(), 1e-6, 0):
+            return
+        used = [
+            {
+                part
+                for each in self.splits(i, X).values()
+                for part in getattr(each.feature, "parts", ())
+            }
+            for i in range(len(self.trees))
+        ]
+        if set() in used:  # a tree with no statistic shows whether these are the training rows
+            i = used.index(set())
+            ids = self.leaf_ids(X, range(i, i + 1))[:, 0]
+            if not self.matches(self.trees[i], ids, sample.labels, sample.weights):
+                return
+        for column in set(self.fitted.get_cat_feature_indices()) & set().union(*used):
+            if len(labels_in(X, column)) * ROWS_PER_LABEL > X.shape[0]:
+                raise self.refusal(
+                    f"target statistics of {self.fitted.feature_names_[column]!r}",
+                    "its labels are so rare that they give away the training rows' targets; "
+                    "refit on other rows",
+                )
+
     def document(self, pool: Any = None) -> tuple[Any, list[Any]]:
         """The model as JSON, which is the only public view of its splits, and the trees in it."""
         with TemporaryDirectory() as folder:
@@ -207,8 +243,7 @@ class CatBoost(Model):
         for each in discrete:
             # Only the rows at hand give a hash its text, and that text its type.
             column, codes = each["flat_feature_index"], each.get("values", ())
-            given = np.asarray(X.iloc[:, column] if hasattr(X, "iloc") else X[:, column])
-            labels = {str(label): label for label in set(given.tolist())} if codes else {}
+            labels = {str(label): label for label in labels_in(X, column)} if codes else {}
             for code in codes:
                 text = texts.get(code % 2**32, f"<hash {code}>")
                 label = frozenset([labels.get(text, text)])

@@ -68,12 +68,17 @@ PRINTED = 1e-5  # inner nodes and gains are saved to six digits
 CATEGORICAL, DEFAULT_LEFT, HAS_MISSING = 1, 2, 12  # bits of a split's `decision_type`
 
 
+class UnknownStartError(ValueError):
+    """The start value needs the training labels, and these are not they."""
+
+
 class LightGBM(Model):
     """A Booster, or a scikit-learn wrapper of one."""
 
     library = "LightGBM"
     counts_weightless = True
     usual_rate: float
+    recovered: tuple[Labels, Floats] | None = None  # a start value that took training to find
 
     def __init__(self, model: Fitted) -> None:
         wrapped = isinstance(model, lightgbm.LGBMModel)
@@ -157,14 +162,17 @@ class LightGBM(Model):
         found = [self.start_in(tree) for tree in self.first]
         if None not in found:
             return np.array(found, dtype=float)
+        if self.recovered and self.recovered[0] is labels:
+            return self.recovered[1]
         if labels is None or not self.trained_on(labels):
             differ = " (these differ, or the learning rate changed after the first round)"
-            raise ValueError(
+            raise UnknownStartError(
                 f"this LightGBM {self.trained.name!r} model does not keep its start value "
                 "exactly: pass the y and weight that it was trained on, in the same order"
                 f"{differ if labels else ''}. Trees after the first round do not need them"
             )
-        return self.start_for(labels)
+        self.recovered = labels, self.start_for(labels)
+        return self.recovered[1]
 
     def start_in(self, tree: Fields) -> float | None:
         """The start value inside a tree of the first round, if the tree gives it exactly."""
@@ -288,7 +296,10 @@ class LightGBM(Model):
             )
             if not even_classes and np.abs(self.start_for(sample.labels)).max() > 1e-12:
                 raise self.needs_offset("its first tree holds no start value")
-        super().require_training_inputs(sample)
+        try:
+            super().require_training_inputs(sample)
+        except UnknownStartError:
+            raise self.needs_weight("give the counts of its first tree, but not its root") from None
 
     def convert(self, X: Matrix) -> Matrix:
         X = super().convert(X)

@@ -179,16 +179,26 @@ class XGBoost(Model):
         whole = self.estimated and float(self.params["subsample"]) == 1
         if not (sample.labels.plain and whole) or (given := sample.weights()) is None:
             return
-        recorded = single(self.saved["trees"][0]["sum_hessian"])
-        if np.isclose(given.sum(), recorded[0], 1e-5, 0):
+        if np.isclose(given.sum(), self.saved["trees"][0]["sum_hessian"][0], 1e-5, 0):
             alone = self.outputs == 1 and self.trained.positive_weight == 1
             if self.name == DEFAULT and alone and self.root_moves():
                 raise self.needs_weight("give the weight of its first tree, but not the steps")
             return
-        rows = recorded / given[0]
-        other_rows = not np.ptp(given) and np.allclose(rows, rows.round(), 2e-6, 0)
-        if not other_rows and np.allclose(self.start_for(sample.labels), self.origin, 1e-6, 0):
+        start = None if self.may_be_sampled(sample.labels, given) else self.start_for(sample.labels)
+        if start is not None and np.allclose(start, self.origin, 1e-6, 0):
             raise self.needs_weight("give its base_score, but not the weights of its first tree")
+
+    def may_be_sampled(self, labels: Labels, hessians: Floats) -> bool:
+        """Whether other rows, or a `subsample` that saving has forgotten, explain the first tree."""
+        tree, y = self.saved["trees"][0], labels.y[labels.used]
+        recorded = single(tree["sum_hessian"])
+        if not np.ptp(hessians):
+            rows = recorded / hessians[0]
+            return np.allclose(rows, rows.round(), 2e-6, 0)
+        # Under a log link, the root's step is how far the sample's mean is from that of all rows.
+        share = recorded[0] / hessians.sum()
+        noise = y.std() / y.mean() / np.sqrt(len(y) * share) if self.name in LOG else np.inf
+        return bool(share < 1 and abs(tree["base_weights"][0]) < 5 * noise)
 
     def start_for(self, labels: Labels) -> Floats:
         """The start for these labels, by the installed release's rules."""

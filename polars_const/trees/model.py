@@ -221,6 +221,11 @@ class Model(ABC):
         if counted and not self.matches(tree, ids, labels, sample.weights):
             raise self.needs_weight("give the counts of its first tree, but not the weights")
 
+    def require_refittable(self, sample: Sample) -> None:
+        """Refuse a model that the best leaves for these rows would spoil."""
+        if self.monotone:
+            raise self.refusal("monotone constraints", "refitted leaves would not keep them")
+
     def needs_weight(self, evidence: str) -> ValueError:
         """The error for training rows that have come without their weights or offset."""
         either = "weight= (with any class weights)" + " or offset=" * self.takes_offset

@@ -65,8 +65,6 @@ def require_refittable(goal: Goal, prior: float | None) -> None:
     model, labels = goal.model, goal.labels
     if prior is not None and not (isinstance(prior, Real) and prior >= 0):
         raise ValueError(f"prior must be a number >= 0, got {prior!r}")
-    if model.monotone:
-        raise model.refusal("monotone constraints", "refitted leaves would not keep them")
     if not model.trees:
         raise ValueError("the model has no trees")
     if not len(y := labels.y[labels.used]):
@@ -74,6 +72,7 @@ def require_refittable(goal: Goal, prior: float | None) -> None:
     if len(bad := y[~np.isfinite(y)]):
         raise goal.losses[0].error("y must be finite to refit", bad[0])
     require_steps(model, goal.losses)
+    model.require_refittable(goal.sample)
 
 
 def best_start(goal: Goal) -> Floats:

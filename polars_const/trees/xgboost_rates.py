@@ -29,7 +29,10 @@ def rates(
             shown = np.append(shown, np.abs(values).max() / limit)
         borne = (rate for rate in (stated, usual, own) if rate and near(shown, rate).any())
         found.append(next(borne, None if values.any() else stated))
-    return found
+    # A root that never split and was given a quantile shows nothing, so the other trees decide.
+    grown = [len(tree["parents"]) > 1 for tree in trees]
+    steady = {rate for rate, split in zip(found, grown, strict=True) if split} == {stated}
+    return [rate or stated for rate in found] if steady else found
 
 
 def near(estimates: Floats, rate: float) -> Any:
