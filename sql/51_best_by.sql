@@ -4,9 +4,9 @@
 CREATE MACRO _const_key_names(list STRUCT(no TEXT), keys) AS [keys],
   (list, keys) AS keys;
 
--- Quoted, a column's name would be one label for every row.
+-- Quoted, a column's name would be one value for every row.
 CREATE MACRO _const_unquoted(role, x) AS coalesce(
-  error(CASE WHEN _const_is_constant(x) AND _const_type(x) = 'VARCHAR'
+  error(CASE WHEN _const_is_constant(x) AND _const_type(x) LIKE 'VARCHAR%'
     THEN concat(role, ' is the text ''', x, '''; name a column without single quotes') END),
   x);
 

@@ -1,0 +1,191 @@
+"""const_report against const.report, on the flights and on small hard tables."""
+
+import math
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+from datasets import flights
+from polars.testing import assert_frame_equal
+from support import CATALOGUE, each
+
+import polars_const as const
+
+FIGURES = "pooled rows weight score baseline_score skill skill_se prior fallback_rows missing_rows"
+
+
+@pytest.fixture(scope="module")
+def con():
+    with duckdb.connect() as con:
+        yield const.register(con, kernels=False)
+
+
+@pytest.fixture(scope="module")
+def year():
+    """Some keys, predictions and weights are null, as are the delays of cancelled flights."""
+    row = pl.int_range(pl.len())
+    return flights().select(
+        "month",
+        "carrier",
+        origin=pl.when(row % 97 > 0).then("origin"),
+        dest=pl.when(row % 89 > 0).then("dest"),
+        date=pl.date(2013, "month", "day"),
+        y="arr_delay",
+        model=pl.when(row % 50 > 0).then(pl.col("dep_delay") - 5),
+        w=pl.when(row % 83 > 0).then(pl.col("distance") / 1000),
+    )
+
+
+def small(size=400, seed=0):
+    rng = np.random.default_rng(seed)
+    g = rng.integers(4, size=size)
+    frame = pl.DataFrame(
+        {
+            "g": g,
+            "h": rng.zipf(1.6, size) % 30,
+            "month": rng.integers(1, 7, size),
+            "y": (g + rng.integers(1, 6, size)) / 10,
+            "model": (g + rng.uniform(1, 5, size)) / 10,
+            "rival": rng.uniform(0.1, 0.9, size),
+            "w": rng.integers(0, 4, size),
+        }
+    )
+    return frame.with_columns(
+        pl.when(pl.Series(rng.random(size) > 0.1)).then(name)
+        for name in ("h", "y", "model", "rival")
+    )
+
+
+def both(con, data, loss, pred="model", by=(), train=None, forward=False, **options):
+    """The report from SQL, and the same columns of Python's."""
+    loss = const.loss(loss)
+    con.register("test", data.to_arrow())
+    named = {**options, **loss.params, "forward": forward}
+    if train is not None:
+        con.register("earlier", train.to_arrow())
+        named["train"] = "'earlier'"
+    if named.get("prior") == math.inf:
+        named["prior"] = "'inf'"
+    tail = "".join(f', "{name}" := {value}' for name, value in named.items())
+    query = f"FROM const_report('test', y, '{loss.name}', {pred or 'NULL'}, {[*by]}{tail})"
+    ours = con.sql(query).pl()
+    if forward:
+        options["folds"] = const.forward(options["folds"])
+    theirs = const.report(data, "y", loss, pred=pred, by=[*by], train=train, **options)
+    return ours, theirs.select(*options.get("segments", []), *FIGURES.split())
+
+
+def assert_same(con, *arguments, **options):
+    ours, theirs = both(con, *arguments, **options)
+    assert_frame_equal(ours, theirs, check_dtypes=False, rel_tol=1e-9, abs_tol=1e-14)
+
+
+def mode(name, data, cut):
+    if name == "train":
+        return data.filter(pl.col("month") > cut), {"train": data.filter(pl.col("month") <= cut)}
+    return data, {} if name == "counted" else {"folds": "month", "forward": name == "forward"}
+
+
+@pytest.mark.parametrize("loss", ["mse", "mae"])
+@pytest.mark.parametrize("name", ["train", "column", "forward"])
+def test_the_flights(con, year, name, loss):
+    # A median is fitted on each fold's rows anew, so it gets fewer of them.
+    data, options = mode(name, year if loss == "mse" else year.gather_every(10), 9)
+    options |= {"by": ["origin", "dest"], "weight": "w", "cluster": "date"}
+    assert_same(con, data, loss, prior=50, segments=["carrier"], **options)
+    ours, theirs = both(con, data, loss, **options)
+    assert ours["baseline_score"].item() == pytest.approx(theirs["baseline_score"].item(), rel=0.01)
+
+
+@each([loss for loss in CATALOGUE if not loss.definition.on_labels])
+def test_every_loss(con, loss):
+    options = {"weight": "w", "folds": "month", "prior": 3}
+    assert_same(con, small(), loss, by=["g", "h"], **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"prior": 0},
+        {"prior": math.inf},
+        {"by": []},
+        {"pred": None, "prior": 2},
+        {"pred": None, "baseline": "rival", "prior": 2},
+        {"baseline": "rival", "prior": 2, "segments": ["h", "month"]},
+        {"cluster": "h", "prior": 2, "folds": 3},
+        {"cluster": "g", "prior": 2},
+        {"cluster": "month", "prior": 2, "segments": ["g"]},
+        {"folds": "h", "prior": 2},
+        {"folds": "month", "forward": True, "prior": 2, "train": small(50, 1)},
+        {},
+    ],
+    ids=lambda options: ",".join(options),
+)
+def test_options(con, options):
+    assert_same(con, small(), "mse", **{"by": ["g", "h"], **options})
+
+
+def test_blocks_before_the_first_prediction_are_history(con):
+    data = small().with_columns(pl.when(pl.col("month") > 3).then("model"))
+    options = {"folds": "month", "forward": True, "segments": ["month"], "prior": 1}
+    assert_same(con, data, "mae", by=["g"], **options)
+
+
+@pytest.mark.parametrize("options", ["", ", folds := 2", ", folds := month, forward := true"])
+def test_no_target_moves_its_own_constant(con, options):
+    """The probed row lies above its constant, so its target less its mae is that constant."""
+    data = small(60).with_columns(probe=pl.int_range(pl.len()) == 7, month=pl.int_range(60) % 4)
+    query = f"""SELECT baseline_score FROM const_report('test', y, 'mae', 0, ['g'],
+        segments := probe{options}) WHERE probe"""
+    constants = []
+    for y in (1.0, 64.0):
+        con.register(
+            "test", data.with_columns(y=pl.when("probe").then(y).otherwise("y")).to_arrow()
+        )
+        constants.append(y - con.sql(query).fetchall()[0][0])
+    assert constants[0] == pytest.approx(constants[1], abs=1e-13)
+
+
+def test_names_stay_text(con):
+    odd = "a'); DROP TABLE t; --\".*"
+    con.register("test", small().rename({"g": odd, "h": "key", "month": "part"}).to_arrow())
+    con.execute('CREATE OR REPLACE TEMP VIEW "my ""rows""" AS FROM test')
+    query = "FROM const_report(?, y, 'mse', model, [?, 'key'], segments := [?], folds := part, prior := 2)"
+    ours = con.sql(query, params=['"my ""rows"""', odd, odd]).pl()
+    plain, _ = both(con, small(), "mse", by=["g", "h"], segments=["g"], folds="month", prior=2)
+    assert_frame_equal(ours, plain.rename({"g": odd}), rel_tol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("y, 'accuracy', model", "accuracy: const_report takes only losses of numbers"),
+        ("y, 'median', model", "unknown loss 'median'"),
+        ("y, 'pinball', model", "pinball: needs the parameter q"),
+        ("'y', 'mae', model", "y is the text 'y'"),
+        ("y::TEXT, 'mae', model", "mae: y must be numeric"),
+        ("y, 'poisson', -model", "poisson: pred must be >= 0"),
+        ("y, 'mae', model, weight := -w", "mae: weights must be"),
+        ("y, 'mae', model, weight := 0", "no rows to fit a constant on"),
+        ("y, 'mae', model, weight := g = 1, folds := g", "must span two folds"),
+        ("y, 'mae', model, prior := -1", "prior must be 'auto' or a number >= 0, got -1"),
+        ("y, 'mae', model, folds := 1", "count from 2 to 100, got 1"),
+        ("y, 'mae', model, folds := 'month'", "folds is the text 'month'"),
+        ("y, 'mae', model, folds := model", "folds must have 2 to 100 values"),
+        ("y, 'mae', model, forward := true", "forward needs a column"),
+        ("y, 'mae', model, folds := h, forward := true", "a time for every row"),
+        ("y, 'mae', model, folds := g::TEXT, forward := true", "dates, times or an ENUM"),
+        ("y, 'mae', model, cluster := ['g']", "cluster is the text"),
+        ("y, 'mae', model, segments := ['score']", "its own column score"),
+        ("y, 'mae', model, ['g'], train := 'moved'", "finds its first key in train.* 0.* 10"),
+        ("y, 'mae', model, ['g'], train := 'floats'", "INTEGER.* cannot match .*FLOAT"),
+        ("why, 'mae', model", 'column "why" not found'),
+    ],
+)
+def test_bad_input(con, arguments, message):
+    con.register("test", small().to_arrow())
+    tables = """WITH t AS (SELECT * REPLACE (g::INT AS g), 1 AS score FROM test),
+        moved AS (SELECT g + 10 AS g, y FROM t), floats AS (SELECT g::FLOAT AS g, y FROM t)"""
+    with pytest.raises(duckdb.Error, match=message):
+        con.execute(f"{tables} SELECT skill FROM const_report('t', {arguments})").fetchall()
