@@ -5,15 +5,17 @@ The time to plan our query is subtracted, and has its own cases.
 
 from collections.abc import Iterator
 from functools import lru_cache, partial
+from itertools import product
 
 import duckdb
 
 import polars_const as const
-from benchmarks.harness import GROUP_COUNTS, Case, Job, Jobs, Settings, table
+from benchmarks.harness import ALLOWANCE, GROUP_COUNTS, Case, Job, Jobs, Settings, table
 from benchmarks.survey import calls, in_catalogue
 
 COSTS = "MAP(range(10), [MAP(range(10), [abs(a - b) FOR b IN range(10)]) FOR a IN range(10)])"
 PLANNING_LIMIT = 0.025
+ENGINES = {False: "pure", True: "kernels"}
 
 COLUMNS = """*, pred / (1 + pred) AS chance, (label + event::INT) % 10 AS guess,
     MAP([label, (label + 1) % 10], [chance, 1 - chance]) AS shares"""
@@ -24,6 +26,8 @@ SHAPES = {
     "two keys": "SELECT * REPLACE ({a: g // 30, b: g % 30} AS g) FROM source",
     "sorted": "FROM source ORDER BY y",
     "tied": "SELECT * REPLACE (floor(y) AS y) FROM source",
+    "negative": "SELECT * REPLACE (ln(y) AS y) FROM source",
+    "offset 1e9": "SELECT * REPLACE (y + 1e9 AS y) FROM source",
     "half null": "SELECT * REPLACE (if(w > 1.05, y, NULL) AS y) FROM source",
     "10,000 labels": "SELECT * REPLACE ((hash(w) % 10000)::BIGINT AS label) FROM source",
 }
@@ -58,12 +62,12 @@ PULLS = {
 
 
 @lru_cache(maxsize=1)
-def database(settings: Settings, groups: int, rows: str) -> duckdb.DuckDBPyConnection:
-    """A connection with the macros, and with a table `t` made from the shared data."""
-    con = const.register(duckdb.connect())
-    con.execute("SET enable_progress_bar = false")
+def database(settings: Settings, groups: int, rows: str) -> dict[bool, duckdb.DuckDBPyConnection]:
+    """Connections with kernels and without, to a table `t` made from the shared data."""
+    con = duckdb.connect()
     con.register("source", table(settings, groups).to_arrow())
-    return con.execute(f"CREATE TABLE t AS {rows}")
+    con.execute(f"CREATE TABLE t AS {rows}").fetchall()
+    return {True: const.register(con), False: const.register(con.cursor(), kernels=False)}
 
 
 def running(con: duckdb.DuckDBPyConnection, query: str) -> Job:
@@ -72,18 +76,22 @@ def running(con: duckdb.DuckDBPyConnection, query: str) -> Job:
 
 
 def planning(con: duckdb.DuckDBPyConnection, query: str) -> Job:
-    return partial(con.execute, f"PREPARE plan AS {query}")
+    return lambda: con.execute(f"PREPARE plan AS {query}").fetchall()
 
 
 def grouped(aggregate: str) -> str:
     return f"SELECT {aggregate} FROM t GROUP BY g"
 
 
-def jobs(data: tuple, ours: str, peer: str | None, columns: list[str]) -> Jobs:
-    con = database(*data)
+def jobs(data: tuple, kernels: bool, ours: str, peer: str | None, columns: list[str]) -> Jobs:
+    con = database(*data)[kernels]
     grouping = grouped(" + ".join(f"len(list({column}))" for column in columns))
-    others = (query and running(con, query) for query in (peer, grouping))
-    return Jobs(running(con, ours), *others, planning=planning(con, ours))
+    return Jobs(
+        running(con, ours),
+        running(con, peer) if peer else None,
+        None if peer else running(con, grouping),
+        planning=planning(con, ours),
+    )
 
 
 def call(verb: str, target: str, loss: str, **columns: str) -> str:
@@ -93,22 +101,32 @@ def call(verb: str, target: str, loss: str, **columns: str) -> str:
 
 
 def targets(groups: int) -> Iterator[tuple]:
-    """Name, our query, the columns it reads, the peer and its name, and the ratios to it."""
-    yield "mse best", call("best", "y", "mse"), ["y"], grouped("favg(y)"), "favg", 1.5, 1.1
+    """Name, whether with kernels, our query, the peer and its name, and the ratios to it."""
+    many = groups >= 100_000
+    yield "mse best", False, call("best", "y", "mse"), grouped("favg(y)"), "favg", 1.5, 1.1
     ours, peer = call("best", "y", "pinball"), grouped("quantile_cont(y, 0.9)")
-    yield "pinball best", ours, ["y"], peer, "quantile_cont", 1.5, 1.1
-    yield "mae score", call("score", "y", "mae"), ["y"], MEDIAN_AND_JOIN, "median, join", 1.5, 0.5
-    ours, peer = call("best", "y", "pinball", weight="w"), CUMULATIVE_SUM.format(q=0.9)
-    must = 2 if groups >= 100_000 else 1.25
-    yield "weighted quantile", ours, ["y", "w"], peer, "window", must, 0.5
+    yield "pinball best", False, ours, peer, "quantile_cont", 1.5, 1.1
+    for kernels in (False, True):
+        yield (
+            "mae score",
+            kernels,
+            call("score", "y", "mae"),
+            MEDIAN_AND_JOIN,
+            "median, join",
+            1.5,
+            0.5,
+        )
+    ours, window = call("best", "y", "pinball", weight="w"), CUMULATIVE_SUM.format(q=0.9)
+    yield "weighted quantile", False, ours, window, "window", 2.5 if many else 1.5, None
+    yield "weighted quantile", True, ours, window, "window", 1 if many else 1 / 2.5, 1 / 4
+    ours = "SELECT best FROM const_best_by('t', y, 'pinball', g, q := 0.9, weight := w)"
+    yield "best_by weighted quantile", False, ours, window, "window", 1.5 if many else 1 / 3, 1 / 5
     for loss, pull in PULLS.items():
-        peer = BISECTION.format(pull=pull)
-        yield f"{loss} best", call("best", "y", loss), ["y"], peer, "50 bisections", 0.25, 0.1
+        search = call("best", "y", loss), BISECTION.format(pull=pull), "50 bisections"
+        yield f"{loss} best", False, *search, 1 / 4, None
+        yield f"{loss} best", True, *search, 1 / 7 if many else 1 / 15, 1 / 30
     ours = "SELECT best FROM const_best_by('t', label, 'accuracy', g, weight := w)"
-    yield "best_by weighted mode", ours, ["label", "w"], TWO_LEVELS, "two GROUP BYs", 1.25, 1
-    ours = "SELECT best FROM const_best_by('t', y, 'mae', g, weight := w)"
-    peer = CUMULATIVE_SUM.format(q=0.5)
-    yield "best_by weighted median", ours, ["y", "w"], peer, "window", None, 1
+    yield "best_by weighted mode", False, ours, TWO_LEVELS, "two GROUP BYs", None, 1
 
 
 def survey() -> Iterator[tuple[str, str, list[str]]]:
@@ -119,8 +137,8 @@ def survey() -> Iterator[tuple[str, str, list[str]]]:
     yield "median", grouped("const_median(y)"), ["y"]
 
 
-def planning_alone(query: str) -> Jobs:
-    con = database(Settings(100, 0), 1, f"SELECT {COLUMNS} FROM source")
+def planning_alone(kernels: bool, query: str) -> Jobs:
+    con = database(Settings(100, 0), 1, f"SELECT {COLUMNS} FROM source")[kernels]
     return Jobs(planning(con, query), planning(con, grouped("avg(y)")))
 
 
@@ -135,28 +153,33 @@ def spilling(settings: Settings, groups: int) -> Jobs:
     return Jobs(running(con, ours), running(con, CUMULATIVE_SUM.format(q=0.5)))
 
 
+def target_cases(
+    settings: Settings, groups: int, rows: str, title: str, wide: bool
+) -> Iterator[Case]:
+    for name, kernels, ours, peer, peer_name, must, aim in targets(groups):
+        prepare = partial(jobs, (settings, groups, rows), kernels, ours, peer, [])
+        name = f"sql {ENGINES[kernels]} {name}, {title}"
+        yield Case(name, prepare, peer_name, must, aim, allowance=ALLOWANCE, wide=wide)
+
+
 def cases(settings: Settings) -> Iterator[Case]:
     for groups in (*GROUP_COUNTS, 1_000_000):
-        size, wide = f"{groups:,} groups", groups not in GROUP_COUNTS
-        for name, ours, columns, peer, peer_name, must, aim in targets(groups):
-            prepare = partial(jobs, (settings, groups, "FROM source"), ours, peer, columns)
-            yield Case(f"sql {name}, {size}", prepare, peer_name, must, aim, wide=wide)
-        for name, ours, columns in survey():
+        size = f"{groups:,} groups"
+        yield from target_cases(settings, groups, "FROM source", size, groups not in GROUP_COUNTS)
+        for (name, ours, columns), kernels in product(survey(), ENGINES):
             data = (settings, groups, f"SELECT {COLUMNS} FROM source")
-            prepare = partial(jobs, data, ours, None, columns)
-            yield Case(f"sql survey {name}, {size}", prepare, wide=True)
+            prepare = partial(jobs, data, kernels, ours, None, columns)
+            yield Case(f"sql survey {ENGINES[kernels]} {name}, {size}", prepare, wide=True)
         prepare = partial(spilling, settings, groups)
         yield Case(f"sql best_by spilling, {size}", prepare, "window", wide=True)
 
     for shape, rows in SHAPES.items():
-        for name, ours, columns, peer, peer_name, *_ in targets(1000):
-            prepare = partial(jobs, (settings, 1000, rows), ours, peer, columns)
-            yield Case(f"sql shape {shape}: {name}", prepare, peer_name, wide=True)
+        yield from target_cases(settings, 1000, rows, f"shape {shape}", wide=True)
 
     # The lightest call, a common one and the heaviest.
     usual = ("mse best", "weighted mae score", "weighted trimmed skill of pred")
-    for name, ours, _ in survey():
-        prepare = partial(planning_alone, ours)
-        limit = {"must": 1, "allowance": PLANNING_LIMIT}
-        yield Case(f"sql planning {name}", prepare, "avg", wide=name not in usual, **limit)
-    yield Case("sql register", lambda: Jobs(partial(const.register, duckdb.connect())))
+    for (name, ours, _), kernels in product(survey(), ENGINES):
+        prepare = partial(planning_alone, kernels, ours)
+        limit = {"must": 1, "allowance": PLANNING_LIMIT, "wide": name not in usual}
+        yield Case(f"sql planning {ENGINES[kernels]} {name}", prepare, "avg", **limit)
+    yield Case("sql register", lambda: Jobs(lambda: const.register(duckdb.connect())))

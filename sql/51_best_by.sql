@@ -7,7 +7,7 @@ CREATE MACRO _const_key_names(list STRUCT(no TEXT), keys) AS [keys],
 -- Quoted, a column's name would be one value for every row.
 CREATE MACRO _const_unquoted(role, x) AS coalesce(
   error(CASE WHEN _const_is_constant(x) AND _const_type(x) LIKE 'VARCHAR%'
-    THEN concat(role, ' is the text ''', x, '''; name a column without single quotes') END),
+    THEN concat(role, ' is the text ''', x::TEXT, '''; name a column without single quotes') END),
   x);
 
 -- Text in `keys` names columns. An expression of columns has no type outside its query, and that

@@ -148,7 +148,7 @@ CREATE MACRO _const_report_problem(loss, k, forward, prior) AS coalesce(
 
 CREATE MACRO const__report_of(sound STRUCT(no TEXT), source, y, loss, pred, keys, w, k, train,
     baseline, folds, forward, prior, segments, cluster) AS TABLE (
-    SELECT error(_const_report_problem(loss, k, forward, prior))),
+    FROM query_table(error(_const_report_problem(loss || '', k, forward, prior))::TEXT)),
   (sound, source, y, loss, pred, keys, w, k, train,
     baseline, folds, forward, prior, segments, cluster) AS TABLE (
     WITH _const_test AS NOT MATERIALIZED (

@@ -1,0 +1,76 @@
+"""const_report with a numeric prior, beside a query written by hand for the same figures."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+
+from benchmarks.harness import ALLOWANCE, GROUP_COUNTS, Case, Jobs, Settings
+from benchmarks.sql_macros import database, planning
+
+ROWS = "SELECT g % 30 AS a, g // 30 AS b, (hash(w) % 5)::INT AS fold, y, pred FROM source"
+VIEWS = """CREATE OR REPLACE TEMP VIEW earlier AS FROM t WHERE fold < 3;
+    CREATE OR REPLACE TEMP VIEW later AS FROM t WHERE fold >= 3"""
+OURS = """SELECT "rows", score, baseline_score, skill, skill_se, fallback_rows, missing_rows
+    FROM const_report({source}, y, '{loss}', pred, ['a', 'b'], prior := 50, {holding})"""
+
+# It knows its keys, and that they are never null. It checks nothing.
+BY_HAND = """
+    WITH examples AS NOT MATERIALIZED ({examples}),
+    top AS (SELECT served, {best} AS c FROM examples GROUP BY ALL),
+    parents AS (SELECT served, a, {best} AS c, {size} AS n FROM examples GROUP BY ALL),
+    groups AS (SELECT served, a, b, {best} AS c, {size} AS n FROM examples GROUP BY ALL),
+    losses AS MATERIALIZED (
+      SELECT {loss}(y - coalesce(pred, constant)) AS ours, {loss}(y - constant) AS theirs,
+        unseen, pred IS NULL AS missing
+      FROM (
+        SELECT y, pred, g.c IS NULL AS unseen,
+          coalesce((p.n * p.c + 50 * top.c) / (p.n + 50), top.c) AS above,
+          coalesce((g.n * g.c + 50 * above) / (g.n + 50), above) AS constant
+        FROM ({tested}) JOIN top USING (served)
+        LEFT JOIN parents p USING (served, a) LEFT JOIN groups g USING (served, a, b))),
+    scores AS (
+      SELECT count(*) AS n, avg(ours) AS score, avg(theirs) AS base,
+        count(*) FILTER (unseen) AS unseen, count(*) FILTER (missing) AS missing
+      FROM losses)
+    SELECT n, score, base, 1 - score / base,
+      score / base / n * sqrt(n / (n - 1) * (
+        SELECT sum(square(ours / score - theirs / base)) FROM losses, scores)),
+      unseen, missing
+    FROM scores"""
+OTHER_FOLDS = "SELECT * FROM {} JOIN range(5) AS folds(served) ON fold <> served"
+CELLS = "(SELECT a, b, fold, sum(y) AS y, count(*) AS n FROM {} GROUP BY ALL)"
+
+
+def queries(loss: str, mode: str) -> tuple[str, str]:
+    trained = mode == "train"
+    rows = "earlier" if trained else "t"
+    if loss == "mse":
+        rows, parts = CELLS.format(rows), {"best": "sum(y) / sum(n)", "size": "sum(n)"}
+    else:
+        parts = {"best": "median(y)", "size": "count(*)"}
+    by_hand = BY_HAND.format(
+        examples=f"SELECT *, 0 AS served FROM {rows}" if trained else OTHER_FOLDS.format(rows),
+        tested="SELECT *, 0 AS served FROM later" if trained else "SELECT *, fold AS served FROM t",
+        loss="square" if loss == "mse" else "abs",
+        **parts,
+    )
+    source, holding = ("'later'", "train := 'earlier'") if trained else ("'t'", "folds := fold")
+    return OURS.format(source=source, loss=loss, holding=holding), by_hand
+
+
+def jobs(settings: Settings, groups: int, loss: str, mode: str) -> Jobs:
+    con = database(settings, groups, ROWS)[False]
+    con.execute(f"{VIEWS}; CREATE OR REPLACE TEMP MACRO square(x) AS x * x").fetchall()
+    ours, by_hand = queries(loss, mode)
+    runs = [partial(lambda query: con.execute(query).fetchall(), x) for x in (ours, by_hand)]
+    for mine, theirs in zip(*(run()[0] for run in runs), strict=True):
+        assert math.isclose(mine, theirs, rel_tol=1e-9), (mine, theirs)
+    return Jobs(*runs, planning=planning(con, ours))
+
+
+def cases(settings: Settings) -> Iterator[Case]:
+    for groups, loss, mode in product(GROUP_COUNTS, ("mse", "mae"), ("train", "folds")):
+        name = f"sql report {loss}, {mode}, {groups:,} groups"
+        prepare = partial(jobs, settings, groups, loss, mode)
+        yield Case(name, prepare, "by hand", 1.5, 1, allowance=ALLOWANCE)
