@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal, assert_series_equal
 
 import polars_const as const
 from polars_const.baselines import shares
+from polars_const.baselines.fitting import fit_out_of_fold
 from polars_const.catalogue import DECLARATIONS
 
 COSTS = {a: {b: (a != b) * (1 + 2 * i) for b in "abc"} for i, a in enumerate("abc")}
@@ -156,6 +157,17 @@ def test_no_target_moves_its_own_value_through_the_choice_of_prior(name, folds):
             assert after[row] == before[row]
             moved += not after.equals(before)
     assert moved > 12
+
+
+@pytest.mark.parametrize("name", ["mse", "mae", "gini"])
+@pytest.mark.parametrize("folds", [5, const.forward("fold", window=1)], ids=str)
+def test_one_grouping_gives_both_fit_and_out_of_fold(name, folds):
+    data, options = sample(const.loss(name)), {"by": ["a", "b"], "weight": "w", "folds": folds}
+    base, constants = fit_out_of_fold(data, "y", const.loss(name), **options)
+    assert constants.equals(const.out_of_fold(data, "y", name, **options))
+    assert base.prior == const.report(data, "y", name, **options)["prior"].item()
+    alone = const.fit(data, "y", name, prior=base.prior, **options)
+    assert_close(base.table, alone.table, abs_tol=1e-15)
 
 
 def test_counted_folds_are_the_same_in_every_release():

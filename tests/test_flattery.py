@@ -24,6 +24,25 @@ def test_naming_a_cluster_never_weakens_the_baseline(trained):
     assert clustered["skill_se"].item() > plain["skill_se"].item()
 
 
+@pytest.mark.parametrize("how", ["a stray row", "some null", "two halves", "folds of groups"])
+def test_holding_out_most_of_a_group_does_not_weaken_the_baseline(how):
+    rng, g = np.random.default_rng(0), np.arange(60).repeat(20)
+    effect, first = 3 * rng.normal(size=60)[g], np.arange(1200) % 20 == 0
+    data = pl.DataFrame({"g": g, "y": effect + rng.normal(size=1200)})
+    data = data.with_columns(p=effect + 0.5 * rng.normal(size=1200))
+    column = {
+        "a stray row": g + first,
+        "some null": pl.when(~first).then("g"),
+        "two halves": 2 * g + rng.integers(2, size=1200),
+        "folds of groups": g % 5,
+    }[how]
+    data = data.with_columns(c=column)
+    options = {"cluster": "c"}
+    if how == "folds of groups":
+        options = {"folds": "c", "train": data.with_columns(y=effect + rng.normal(size=1200))}
+    assert const.report(data, "y", "mse", pred="p", by="g", **options)["skill"].item() < -0.05
+
+
 def test_several_cluster_columns_make_one_key():
     data = sample(const.loss("mae")).with_columns(both=pl.struct("b", "fold").rank("dense"))
     found, expected = (
@@ -179,6 +198,9 @@ BASE = const.fit(DATA, "y", "mse", by="g")
         ({"train": BASE, "loss": "rmse", "prior": 3}, "fitted with prior=0"),
         ({"train": BASE, "loss": "rmse", "offset": "p"}, "no offset"),
         ({"train": BASE, "loss": "rmse", "folds": const.forward("y")}, "must be rows"),
+        ({"train": BASE, "loss": "rmse", "y": "p"}, "fitted on 'y'"),
+        ({"folds": "y"}, "folds must not be the target"),
+        ({"cluster": "y"}, "cluster must not be the target"),
         ({"baseline": BASE}, "a Baseline goes in train"),
         ({"missing": "drop"}, "missing must be"),
         ({"loss": "pinball", "q": [0.1, 0.9], "pred": "p"}, "pairs with pred"),

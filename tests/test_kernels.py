@@ -98,7 +98,7 @@ print(sum(thread.name.startswith("polars_const") for thread in threading.enumera
 def test_heavy_libraries_load_only_when_needed():
     loaded = "print(*sorted({'numba', 'duckdb', 'numpy', 'pyarrow'} & set(sys.modules)))"
     assert python(loaded) == ""
-    assert python(f"pl.select(const.score(1, 'poisson', weight=2))\n{loaded}") == "numpy"
+    assert python(f"pl.select(const.score(1, 'mse', weight=2))\n{loaded}") == "numpy"
 
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):

@@ -26,12 +26,14 @@ class Baseline:
     """Constants per group, from `fit` or `load`. It holds no rows, and never reads its source.
 
     Attributes:
+        y: The target column.
         loss: The loss that the constants are best for.
         prior: The prior in use, also where it was chosen.
         by: The keys: column names, or fitted bins.
         offset: The column of offsets, if the constants are intercepts.
     """
 
+    y: str
     loss: Loss
     prior: float
     by: tuple[FittedKey, ...]
@@ -51,7 +53,7 @@ class Baseline:
 
     @property
     def _settings(self) -> saving.Settings:
-        return saving.Settings(self.loss, self.prior, self.by, self.offset)
+        return saving.Settings(self.y, self.loss, self.prior, self.by, self.offset)
 
     @property
     def table(self) -> pl.DataFrame:

@@ -49,7 +49,7 @@ class Cells(ABC, Generic[Values]):
 
     @abstractmethod
     def whole(self) -> Estimates[Values]:
-        """For each group, from all its rows."""
+        """For each group, from its rows in all parts."""
 
     @abstractmethod
     def held_out(self, plan: Array) -> Estimates[Values]:

@@ -1,7 +1,7 @@
 """Fit constants per group, to apply to new rows or to the same rows out of fold."""
 
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import polars as pl
@@ -10,19 +10,18 @@ from polars_const import catalogue
 from polars_const.baselines import folds as folding
 from polars_const.baselines import priors
 from polars_const.baselines.baseline import Baseline
-from polars_const.baselines.fitters import Fitter, fitter, predicted, scoring
+from polars_const.baselines.fitters import fitter, predicted
 from polars_const.baselines.folds import Folds, Forward
-from polars_const.baselines.hierarchy import Hierarchy
 from polars_const.baselines.holdout import HeldOut, Holding, Source, held_out_keys
-from polars_const.baselines.optima import Optima
+from polars_const.baselines.levels import levels_of
 from polars_const.baselines.priors import Prior
 from polars_const.baselines.rows import (
     By,
     Names,
     Rows,
+    all_of,
     listed_keys,
     listed_names,
-    only,
     partial_mask,
     read,
 )
@@ -30,8 +29,6 @@ from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data
 from polars_const.groups.columns import Lazy, looked_up, spilling, stored
 from polars_const.groups.keys import Keys
-from polars_const.groups.scattered import grouped
-from polars_const.solvers import numeric
 from polars_const.solvers.batch import Verb, result_type
 
 
@@ -85,7 +82,7 @@ def fit(
             fixed = held.prior(np.arange(splits.count) == splits.count - 1)
         if isinstance(folds, Forward):
             rows = _latest(rows, folds)
-        return Baseline(loss, fixed, fitted, offset, _levels(loss, rows, keys, fixed))
+        return Baseline(y, loss, fixed, fitted, offset, levels_of(loss, rows, keys, fixed))
 
 
 def _latest(rows: Rows, folds: Forward) -> Rows:
@@ -95,48 +92,6 @@ def _latest(rows: Rows, folds: Forward) -> Rows:
     recent = Lazy(lambda block: block.astype(np.int64) >= first, block)
     used = recent if rows.used is None else Lazy(np.logical_and, recent, rows.used)
     return replace(rows, used=partial_mask(stored(used)))
-
-
-def _levels(loss: Loss, rows: Rows, keys: Keys, prior: float) -> tuple[pl.DataFrame, ...]:
-    optima = Optima(rows, keys)
-    constants: list[pl.Series] = []
-    unblended = prior == 0 or not keys.depth or not len(rows.counted)
-    if keys.depth and len(rows.counted):
-        fitted = fitter(loss, rows.counted)
-        values = Hierarchy(fitted, keys, rows.used).fitted(prior, keys.depth + 1 - unblended)
-        constants = [*map(fitted.constants, values)]
-    if unblended:
-        [(best, score)] = optima.of([loss])
-        constants = [
-            *(constants or (best.clear(keys.count_at(d)) for d in range(keys.depth))),
-            best,
-        ]
-    else:
-        score = _scores(fitted, values[-1], rows, keys)
-
-    levels, (size, weight) = [], (column.to_numpy() for column in optima.sizes())
-    for depth in reversed(range(keys.depth + 1)):
-        results = {"rows": size, "weight": weight, "constant": constants[depth], "score": score}
-        level = pl.DataFrame(results).with_columns(
-            pl.when(pl.col("rows") > 0).then(pl.col("constant", "score"))
-        )
-        levels.append(pl.DataFrame([*keys.columns(depth), *level]).rechunk())
-        if depth:
-            parent, count = keys.branchings[depth - 1].parent, keys.count_at(depth - 1)
-            size, weight = (
-                np.bincount(parent, size, count).astype(np.int64),
-                np.bincount(parent, weight, count).astype(float),
-            )
-            score = pl.Series(dtype=pl.Float64).clear(count)
-    return tuple(levels[::-1])
-
-
-def _scores(fitted: Fitter[Any], values: Any, rows: Rows, keys: Keys) -> pl.Series:
-    """Of each group's blended constant, on the group's own rows."""
-    codes, (loss, y) = only(rows.used, keys.codes), scoring(fitted.loss, rows.counted)
-    c = fitted.predictions(values, codes, rows.counted)
-    scores = numeric.score(loss, grouped(codes, keys.count, y, rows.counted.w, c))
-    return pl.Series(1 - scores if fitted.loss.definition.higher_is_better else scores)
 
 
 def out_of_fold(
@@ -163,30 +118,70 @@ def out_of_fold(
     >>> out_of_fold(data, "sales", "mse", folds="year").to_list()
     [15.0, 15.0, 2.0, 2.0]
     """
-    loss, names = catalogue.loss(loss, **params), held_out_keys("by", by, y)
-    fixed = priors.given(prior, bool(names))
     holding = Holding(folds, listed_names("cluster", cluster), seed)
     with spilling(isinstance(data, pl.LazyFrame)):
-        rows = read(data, y, [loss], [*names, *holding.of_test(trained=False)], weight, offset)
-        source = Source(y, None, rows, holding)
-        keys = source.keys(names)
-        splits = source.splits(keys, choosing=fixed is None)
-        held = HeldOut(fitter(loss, rows.counted), keys, rows.used, splits, fixed)
-        cell, part = held.hierarchy.cell, held.hierarchy.levels[-1].grid.part
-        if not isinstance(folds, Forward):
-            held.require(splits.parts)
-        if not held.ready.any():
-            dtype = result_type(Verb.BEST, loss, rows.outcomes.dtype)
-            return pl.Series("constant", dtype=dtype).clear(rows.height)
-        constants, absent = held.fitter.constants(held.values), None
-        if not held.ready[part].all():
-            absent = stored(looked_up(~held.ready[part], cell))
-        if (offsets := rows.outcomes.offset) is not None:
-            absent = ~np.isfinite(offsets) | (False if absent is None else absent)
-    if constants.dtype == pl.Float64:
-        found = pl.Series(stored(predicted(loss, constants.to_numpy(), cell, offsets)))
+        crossed = _CrossFit(
+            data, y, catalogue.loss(loss, **params), by, weight, offset, holding, prior
+        )
+    return crossed.predictions()
+
+
+def fit_out_of_fold(
+    data: Data,
+    y: str,
+    loss: Loss,
+    *,
+    by: By = None,
+    weight: str | None = None,
+    folds: Folds = 5,
+    prior: Prior = "auto",
+    seed: int = 0,
+) -> tuple[Baseline, pl.Series]:
+    """`fit` and `out_of_fold` from one grouping. The baseline's prior is the folds' median."""
+    crossed = _CrossFit(data, y, loss, by, weight, None, Holding(folds, [], seed), prior)
+    rows, held = crossed.rows, crossed.held
+    chosen, fitted = held.prior(held.ready), tuple(map(rows.fitted, crossed.by))
+    if isinstance(folds, Forward):
+        levels = levels_of(loss, _latest(rows, folds), crossed.keys, chosen)
     else:
-        found = constants.gather(cell)
-    return (found if absent is None else found.zip_with(pl.Series(~absent), found.clear(1))).alias(
-        "constant"
-    )
+        levels = levels_of(loss, rows, crossed.keys, chosen, held.hierarchy)
+    return Baseline(y, loss, chosen, fitted, None, levels), crossed.predictions()
+
+
+class _CrossFit:
+    def __init__(
+        self,
+        data: Data,
+        y: str,
+        loss: Loss,
+        by: By,
+        weight: str | None,
+        offset: str | None,
+        holding: Holding,
+        prior: Prior,
+    ) -> None:
+        self.by = held_out_keys("by", by, y)
+        fixed, needed = priors.given(prior, bool(self.by)), holding.of_test(trained=False)
+        self.rows = rows = read(data, y, [loss], [*self.by, *needed], weight, offset)
+        source = Source(y, None, rows, holding)
+        self.keys = source.keys(self.by)
+        splits = source.splits(self.keys, choosing=fixed is None)
+        self.held = HeldOut(fitter(loss, rows.counted), self.keys, rows.used, splits, fixed)
+        if not isinstance(holding.folds, Forward):
+            self.held.require(splits.parts)
+
+    def predictions(self) -> pl.Series:
+        held, offsets = self.held, self.rows.outcomes.offset
+        loss, cell = held.fitter.loss, held.hierarchy.cell
+        if not held.ready.any():
+            dtype = result_type(Verb.BEST, loss, self.rows.outcomes.dtype)
+            return pl.Series("constant", dtype=dtype).clear(len(cell))
+        constants = held.fitter.constants(held.values)
+        if constants.dtype == pl.Float64:
+            found = pl.Series(stored(predicted(loss, constants.to_numpy(), cell, offsets)))
+        else:
+            found = constants.gather(cell)
+        ready = None if held.ready.all() else stored(looked_up(held.ready, held.splits.parts))
+        known = partial_mask(all_of(ready, None if offsets is None else np.isfinite(offsets)))
+        found = found if known is None else found.zip_with(pl.Series(known), found.clear(1))
+        return found.alias("constant")

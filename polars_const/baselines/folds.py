@@ -243,14 +243,42 @@ def counted_folds(count: int, seed: int, groups: Array, clusters: Keys) -> Array
     by_row = dealt(len(groups), count, seed)
     if not clusters.depth or not len(groups):
         return by_row
-    cell, group, cluster = pairs(groups, int(groups.max()) + 1, clusters.codes, clusters.count)
-    rows = sizes_of(cell, len(group))
-    held = np.bincount(cluster, rows * (np.bincount(group) == 1)[group], clusters.count)
+    group, cluster, rows = _crossed(groups, clusters.codes, clusters.count)
+    spans = np.bincount(group)
+    held = np.bincount(cluster, rows * (spans == 1)[group], clusters.count)
     apart = 2 * held > np.bincount(cluster, rows, clusters.count)
     fold = np.full(clusters.count, count, np.uint32)
     fold[~apart] = dealt(int(np.count_nonzero(~apart)), count, seed)
     by_cluster = looked_up(fold, clusters.codes)
-    return stored(Lazy(lambda a, b: np.where(a < count, a, b), by_cluster, by_row))
+    folds = stored(Lazy(lambda a, b: np.where(a < count, a, b), by_cluster, by_row))
+    return spread_out(folds, count, seed, groups, spans)
+
+
+def spread_out(folds: Array, count: int, seed: int, groups: Array, spans: Array | None) -> Array:
+    """Deal one by one the rows of each group that clusters have put nearly all in one fold.
+
+    `spans` is how many clusters each group is in; without it, the folds are the clusters. Those
+    are the user's own, so they stay as they are unless a quarter of the rows is affected.
+    """
+    if not len(groups):
+        return folds
+    group, _, rows = _crossed(groups, folds, count)
+    size, most = np.bincount(group, rows), np.zeros(group[-1] + 1, np.int64)
+    np.maximum.at(most, group, rows)
+    # A group with a row or so to a cluster fares no worse than it would by rows.
+    clumped = 2 * (np.bincount(group) if spans is None else spans) <= size
+    stranded = clumped & (size - most < size * (count - 1) / count / 3)
+    if size[stranded].sum() <= (len(groups) / 4 if spans is None else 0):
+        return folds
+    return stored(
+        Lazy(np.where, looked_up(stranded, groups), dealt(len(groups), count, seed), folds)
+    )
+
+
+def _crossed(groups: Array, codes: Array, count: int) -> tuple[Array, Array, Array]:
+    """The pairs of a group and a code that occur, and the rows of each."""
+    cell, group, code = pairs(groups, int(groups.max()) + 1, codes, count)
+    return group, code, sizes_of(cell, len(group))
 
 
 def dealt(rows: int, count: int, seed: int) -> Array:

@@ -1,6 +1,6 @@
 """The cells of groups, of their parents and so on up to all rows, and the blending between them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Generic
 
 import numpy as np
@@ -34,7 +34,7 @@ class Hierarchy(Generic[Values]):
         parts: Array | None = None,
         count: int = 1,
     ) -> None:
-        self.fitter, self.group = fitter, keys.codes
+        self.fitter, self.group, self._branchings = fitter, keys.codes, keys.branchings
         self.cell, grid = _cells(keys.codes, keys.count, parts, count, fitter.summarises)
         self.own = Scattered(only(used, self.cell), len(grid.group), fitter.y, fitter.w, fitter.c)
         self.levels = [cells_of(fitter, grid, self.own)]
@@ -49,18 +49,31 @@ class Hierarchy(Generic[Values]):
         return [level.held_out(plan) for level in self.levels]
 
     def fitted(self, prior: float, levels: int | None = None) -> list[Values]:
-        """The first levels from all their rows, blended by a prior in the user's units."""
-        priors = [np.array([self.fitter.scaled(prior)])] * len(self.parents)
-        return self.blended([level.whole() for level in self.levels[:levels]], priors)
+        """The groups of the first levels, from all parts. The prior is in the user's units."""
+        found, priors = (
+            [x.whole() for x in self.levels[:levels]],
+            np.array([self.fitter.scaled(prior)]),
+        )
+        pulls = (
+            Pull(parent, weight, priors, np.zeros(len(parent), np.uint32))
+            for (parent, *_), (weight, _) in zip(self._branchings, found[1:], strict=False)
+        )
+        return self._downward(found, pulls)
 
-    def blended(self, found: Sequence[Estimates[Values]], priors: Sequence[Array]) -> list[Values]:
-        """Each level pulled toward the blended one above, by its prior for each part."""
+    def blended(self, found: Sequence[Estimates[Values]], priors: Sequence[Array]) -> Values:
+        """The cells of the last level, given each level's prior for each part."""
+        each = zip(self.parents, found[1:], priors, self.levels[1:], strict=False)
+        pulls = (
+            Pull(parent, own.weight, prior, level.grid.part) for parent, own, prior, level in each
+        )
+        return self._downward(found, pulls)[-1]
+
+    def _downward(self, found: Sequence[Estimates[Values]], pulls: Iterable[Pull]) -> list[Values]:
+        """Each level pulled toward the blended one above."""
         values = [found[0].values]
-        for depth, (weight, own) in enumerate(found[1:]):
-            level, parent = self.levels[depth + 1], self.parents[depth]
-            pull = Pull(parent, weight, priors[depth], level.grid.part)
-            with np.errstate(all="ignore"):
-                values.append(self.fitter.blend(own, values[-1], pull))
+        with np.errstate(all="ignore"):
+            for own, pull in zip(found[1:], pulls, strict=True):
+                values.append(self.fitter.blend(own.values, values[-1], pull))
         return values
 
 

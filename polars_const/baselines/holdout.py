@@ -133,14 +133,26 @@ class Source:
         return folding.after_training(fold, count, self.height - self.start)
 
     def _folds(self, folds: int | str, keys: Keys) -> tuple[Array, int]:
-        first = self.first
-        if isinstance(folds, str):
-            return folding.named_folds(folds, first.coded(folds))
-        clusters = Keys.of([first.coded(name) for name in self.holding.clusters], first.height)
+        first, seed = self.first, self.holding.seed
         groups = keys.codes[: first.height]
-        return folding.counted_folds(folds, self.holding.seed, groups, clusters), folds
+        if isinstance(folds, str):
+            fold, count = folding.named_folds(folds, first.coded(folds))
+            self._refuse_target("folds", [folds])
+            # Among training rows, folds only choose the prior, which unseen groups cannot do.
+            spread = folding.spread_out(fold, count, seed, groups, None) if self.train else fold
+            return spread, count
+        self._refuse_target("cluster", self.holding.clusters)
+        clusters = Keys.of([first.coded(name) for name in self.holding.clusters], first.height)
+        return folding.counted_folds(folds, seed, groups, clusters), folds
+
+    def _refuse_target(self, argument: str, names: Sequence[str]) -> None:
+        if self.y in names:
+            raise ValueError(
+                f"{argument} must not be the target, {self.y!r}: it would bias the folds"
+            )
 
     def _in_time(self, folds: Forward, keys: Keys, choosing: bool) -> Splits:
+        self._refuse_target("the time", [folds.time])
         block, count = folding.blocks_of(folds, (self.test or self.first).coded(folds.time))
         if trained := bool(self.train and self.test):
             later = Lazy(lambda block: block + 1, block)
@@ -191,7 +203,7 @@ class HeldOut:
     def values(self) -> Any:
         """The blended constants of the last level."""
         levels = [self._above] * (len(self.hierarchy.parents) - 1) + [self.priors]
-        return self.hierarchy.blended(self.found, levels)[-1]
+        return self.hierarchy.blended(self.found, levels)
 
     def prior(self, parts: Array) -> float:
         """The median prior of a mask of parts, in the units of the user's weights."""

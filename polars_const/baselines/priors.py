@@ -125,7 +125,7 @@ class _Losses(Generic[Values]):
 
     def scores(self, priors: Sequence[Array]) -> Array:
         values = self._hierarchy.blended(self._found, [prior[self._serves] for prior in priors])
-        loss, _, c = self._hierarchy.fitter.trial(values[-1], self._rows)
+        loss, _, c = self._hierarchy.fitter.trial(values, self._rows)
         return numeric.score(loss, self._by_part.having(c=c))
 
 

@@ -88,7 +88,7 @@ def report(
     losses, asked, parts = [*judged], held_out_keys("by", by, y), listed_keys("segments", segments)
     keys, holding = asked, Holding(folds, listed_names("cluster", cluster), seed)
     if isinstance(train, Baseline):
-        rivals.check_saved(train, losses, asked, offset, priors.given(prior, True), folds)
+        rivals.check_saved(train, y, losses, asked, offset, priors.given(prior, True), folds)
         keys, offset = [*train.by], offset or train.offset
     fixed = priors.given(prior, bool(keys))
 

@@ -138,6 +138,7 @@ def strangers(key: Key, ours: object, theirs: object) -> ValueError:
 
 def check_saved(
     base: Baseline,
+    y: str,
     losses: Sequence[Loss],
     by: Sequence[Key],
     offset: str | None,
@@ -145,6 +146,10 @@ def check_saved(
     folds: Folds,
 ) -> None:
     """Refuse arguments that a `Baseline` cannot honour, and a loss that it is not the best for."""
+    if y != base.y:
+        raise ValueError(
+            f"the baseline was fitted on {base.y!r}, so the target must have that name"
+        )
     for loss in losses:
         own = isinstance(loss, Convex) and isinstance(base.loss, Convex)
         ours, theirs = loss.definition, base.loss.definition

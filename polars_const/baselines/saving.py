@@ -23,6 +23,7 @@ RESULTS = ("rows", "weight", "constant", "score")
 
 
 class Settings(NamedTuple):
+    y: str
     loss: Loss
     prior: float
     by: tuple[FittedKey, ...]
@@ -31,12 +32,13 @@ class Settings(NamedTuple):
 
 def write(path: str | os.PathLike[str], settings: Settings, levels: Sequence[pl.DataFrame]) -> None:
     """All or nothing: a failed write leaves an earlier file as it was."""
-    loss, prior, by, offset = settings
+    y, loss, prior, by, offset = settings
     names = {key_name(index): str(key) for index, key in enumerate(by)}
     numbered = (x.with_columns(level=pl.lit(depth, pl.Int32)) for depth, x in enumerate(levels))
     table = pl.concat(numbered, how="diagonal").select(*names, "level", *RESULTS)
     described = {
         "format": FORMAT,
+        "y": y,
         "loss": loss.name,
         "parameters": dict(loss.items),
         "prior": repr(prior),  # JSON has no infinity
@@ -93,7 +95,7 @@ def _settings(described: dict[str, Any]) -> Settings:
         else Ranges(key["column"], key["kind"], tuple(key["edges"]), tuple(key["labels"]))
         for key in described["by"]
     )
-    return Settings(loss, float(described["prior"]), by, described["offset"])
+    return Settings(described["y"], loss, float(described["prior"]), by, described["offset"])
 
 
 def _levels(table: pl.DataFrame, depth: int) -> tuple[pl.DataFrame, ...]:

@@ -3,11 +3,14 @@
 Each keeps its relative precision when y is close to c.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from polars_const.groups.columns import Array
+from polars_const.jit import frozen, kernel, strict
+from polars_const.solvers.elementary import exp, log, log1p
 
 
 def squared(y: Array, c: Array) -> Any:
@@ -37,23 +40,46 @@ def squared_log(y: Array, c: Array) -> Any:
 
 def deviance(y: Array, c: Array, power: float) -> Any:
     """Twice the integral of (y - x) / x^power from c to y."""
-    p, r = power, y - c
-    t = np.copysign(np.log1p(np.abs(r) / np.minimum(y, c)), r)  # ln(y / c)
-    u = r / c
+    half = np.empty(len(y))
+    _half_deviances(frozen(y.astype(float, copy=False)), frozen(c), float(power), half)
+    far = np.flatnonzero(~np.isfinite(half))
+    half[far] = _far_deviance(y[far], c[far], power)
+    return np.add(half, half, out=half)
+
+
+@kernel
+def _half_deviances(y: Array, c: Array, p: float, half: Array) -> None:
+    # Where the power is a constant, the compiler drops the exponentials that it does not need.
+    for i in range(len(y) if p == 1 else 0):
+        half[i] = _half_deviance(y[i], c[i], 1.0)
+    for i in range(len(y) if p == 2 else 0):
+        half[i] = _half_deviance(y[i], c[i], 2.0)
+    for i in range(len(y) if p != 1 and p != 2 else 0):
+        half[i] = _half_deviance(y[i], c[i], p)
+
+
+@strict
+def _half_deviance(y: float, c: float, p: float) -> float:
+    """NaN where y and c are so far apart, or so extreme, that this form would overflow."""
+    r, level = y - c, log(c)
+    gap, u = abs(r) / min(y, c), r / c
+    t = math.copysign(log1p(gap), r)  # ln(y / c)
+    scale = c if p == 1 else 1.0 if p == 2 else exp((2 - p) * level)[0]
     if p == 1:
-        half = y * t - r
+        half = y / c * t - u
     elif p == 2:
         half = u - t
     else:
-        half = y / c * np.expm1((1 - p) * t) / (1 - p) - np.expm1((2 - p) * t) / (2 - p)
-        half *= c ** (2 - p)
-    # Those differences cancel near y = c, and are 0/0 or overflow where the two are far apart.
-    near = np.flatnonzero(np.abs(u) < 1e-4 / p)
-    u = u[near]
-    half[near] = c[near] ** (2 - p) * u * u * (1 / 2 - p * u * (1 / 6 - (p + 1) * u / 24))
-    far = np.flatnonzero(~np.isfinite(half))
-    half[far] = _far_deviance(y[far], c[far], p)
-    return 2 * half
+        half = y / c * exp((1 - p) * t)[1] / (1 - p) - exp((2 - p) * t)[1] / (2 - p)
+    # Those differences cancel near y = c.
+    series = u * u * (1 / 2 - p * u * (1 / 6 - (p + 1) * u / 24))
+    half = 1 / (2 - p) if y == 0 else series if abs(u) < 1e-4 / p else half
+    tame = (
+        (1e-300 < c < 1e300)
+        & (abs((2 - p) * level) < 690)
+        & ((y == 0) | (gap < 1e300) & (p * abs(t) < 690))
+    )
+    return scale * half if tame else math.nan
 
 
 def _far_deviance(y: Array, c: Array, p: float) -> Any:

@@ -38,3 +38,10 @@ def log(x: float) -> float:
     for coefficient in _ATANH_SERIES:
         series = series * (s * s) + coefficient
     return float(np.int32(k)) * math.log(2) + 2 * s * series
+
+
+@strict
+def log1p(x: float) -> float:
+    """ln(1 + x), to a few ulps, for a finite x >= 0."""
+    whole = 1 + x
+    return log(whole) + (x - (whole - 1)) / whole

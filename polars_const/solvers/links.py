@@ -8,9 +8,9 @@ import numpy as np
 
 from polars_const.groups.columns import Array, Column, Lazy, same
 from polars_const.groups.grouped import Grouped
-from polars_const.jit import strict
+from polars_const.jit import frozen, kernel, strict
 from polars_const.solvers import smooth
-from polars_const.solvers.elementary import exp
+from polars_const.solvers.elementary import exp, log1p
 from polars_const.solvers.smooth import Ends, Pull
 from polars_const.solvers.solver import RowLoss, Solver
 
@@ -79,8 +79,10 @@ class Log(NumberLink):
         if groups.c is None:
             return self.apply(groups.centre)
         claims = _log_mean_exp(groups, groups.y, groups.c, 1 - self.power)
-        everyone = Lazy(np.ones_like, groups.y)
-        return np.asarray(claims - _log_mean_exp(groups, everyone, groups.c, 2 - self.power))
+        rate = 2 - self.power
+        top = rate * groups.extent(groups.c)[rate > 0]
+        exposure = groups.mean(lambda o, top: np.exp(rate * o - top), groups.c, groups.spread(top))
+        return np.asarray(claims - (top + np.log(exposure)))
 
     def mix(self, first: Array, second: Array, share: Array, rest: Array) -> Array:
         return np.asarray(np.logaddexp(first + np.log(share), second + np.log(rest)))
@@ -123,12 +125,8 @@ class Logit(NumberLink):
 
     def losses(self, row: RowLoss, y: Array, raw: Array) -> Array:
         # A probability would round to 0 or 1 long before its loss is infinite.
-        hits, misses = np.where(y > 0, raw, 0), np.where(y < 1, raw, 0)
-        return np.asarray(y * self._of_hit(hits) + (1 - y) * self._of_hit(-misses))
-
-    def _of_hit(self, raw: Array) -> Array:
-        """The loss of a row whose y is 1."""
-        return np.asarray(np.maximum(-raw, 0) + np.log1p(np.exp(-np.abs(raw))))
+        _log_losses(frozen(y.astype(float, copy=False)), frozen(raw), losses := np.empty(len(y)))
+        return losses
 
 
 class HalfLogit(Logit):
@@ -141,8 +139,9 @@ class HalfLogit(Logit):
         down = _log_mean_exp(groups, Lazy(lambda y: 1 - y, groups.y), offset, 1)
         return np.asarray((up - down) / 2)
 
-    def _of_hit(self, raw: Array) -> Array:
-        return np.asarray(np.exp(-raw))
+    def losses(self, row: RowLoss, y: Array, raw: Array) -> Array:
+        hits, misses = np.where(y > 0, raw, 0), np.where(y < 1, raw, 0)
+        return np.asarray(y * np.exp(-hits) + (1 - y) * np.exp(misses))
 
 
 @dataclass(frozen=True)
@@ -170,8 +169,23 @@ def _logistic(r: float, y: float, ends: Ends) -> Pull:
     return up - down, up + down, likely * unlikely
 
 
+@strict
+def _log_loss(y: float, raw: float) -> float:
+    wrong = y if raw < 0 else 1 - y  # the share of y that is on the unlikely side
+    linear = wrong * abs(raw) if wrong or raw != raw else 0.0
+    return linear + log1p(exp(-abs(raw))[0])
+
+
+@kernel
+def _log_losses(y: Array, raw: Array, losses: Array) -> None:
+    for i in range(len(y)):
+        losses[i] = _log_loss(y[i], raw[i])
+
+
 def _log_mean_exp(groups: Grouped, factor: Column, x: Column, rate: float) -> Array:
     """ln of the weighted mean of factor * exp(rate * x), with no overflow."""
+    if not rate:
+        return np.asarray(np.log(groups.mean(same, factor)))
     exponent = Lazy(lambda f, x: np.where(f > 0, rate * x, np.finfo(float).min), factor, x)
     top = groups.extent(exponent)[1]
     scaled = groups.mean(
