@@ -1,9 +1,10 @@
-"""Peak memory and time on a scan of a large Parquet file, each job in a process of its own."""
+"""Peak memory and time on a scan of a large Parquet file, each job in its own process (Linux)."""
 
 import argparse
 import re
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 import polars_const as const
-from benchmarks.harness import in_own_process, peak_bytes
+from benchmarks.harness import in_own_process
 
 LIMIT_GB = 1.5
 JOBS = {
@@ -27,7 +28,6 @@ JOBS = {
         scan, "y", "mae", pred="p", by="g", weight="w"
     ),
 }
-LIMITED = ("fit weighted mse", "fit weighted mae")
 
 
 def write(path: Path, rows: int, groups: int) -> None:
@@ -50,10 +50,15 @@ def write(path: Path, rows: int, groups: int) -> None:
 
 
 def run(name: str, path: Path) -> tuple[float, float]:
-    """Seconds, and the peak resident memory of the whole process in GB."""
-    start = time.perf_counter()
-    JOBS[name](pl.scan_parquet(path))
-    return time.perf_counter() - start, peak_bytes() / 1e9
+    """Seconds, and the peak memory of the whole process in GB. Mapped files count as disk."""
+    start, peak = time.perf_counter(), 0
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(JOBS[name], pl.scan_parquet(path))
+        while wait([job], timeout=0.005).not_done:
+            status = Path("/proc/self/status").read_text()
+            peak = max(peak, int(re.search(r"RssAnon:\s*(\d+)", status)[1]))
+    job.result()
+    return time.perf_counter() - start, peak * 1024 / 1e9
 
 
 def main() -> None:
@@ -68,7 +73,7 @@ def main() -> None:
         print("| job | seconds | peak GB | must | met |\n| --- | --- | --- | --- | --- |")
         for name in filter(re.compile(options.pattern).search, JOBS):
             seconds, peak = in_own_process(run, name, path)
-            verdict = f"{LIMIT_GB} | {str(peak < LIMIT_GB).lower()}" if name in LIMITED else " | "
+            verdict = f"{LIMIT_GB} | {str(peak < LIMIT_GB).lower()}"
             print(f"| {name} | {seconds:.1f} | {peak:.2f} | {verdict} |", flush=True)
 
 

@@ -57,16 +57,29 @@ print("  pinball_90  when guessing too early costs nine times as much (the 90% q
 print("  mae_recent  under absolute error, with later months weighted more")
 print("  least_mae   the error that the median leaves: the score for a model to beat")
 
+plain_tables = pl.Config(
+    apply_on_context_enter=True,
+    tbl_hide_dataframe_shape=True,
+    tbl_hide_column_data_types=True,
+    float_precision=2,
+    tbl_formatting="NOTHING",
+    tbl_cell_numeric_alignment="RIGHT",
+)
 for engine, result in [("Polars", in_polars), ("DuckDB", in_duckdb)]:
     print(f"\n{engine}, the five busiest routes:")
-    with pl.Config(
-        tbl_hide_dataframe_shape=True,
-        tbl_hide_column_data_types=True,
-        float_precision=2,
-        tbl_formatting="NOTHING",
-        tbl_cell_numeric_alignment="RIGHT",
-    ):
+    with plain_tables:
         print(result.sort("flights", descending=True).head(5))
     assert_frame_equal(result.sort("route"), exact, check_dtypes=False, rel_tol=1e-9, abs_tol=1e-12)
+
+# The whole query in one call groups once for all the losses, and is the fastest way.
+losses = ["mse", "mae", const.loss("pinball", q=0.9)]
+baselines = const.best_by(data, "delay", losses, by="route")
+print("\nconst.best_by, the two busiest routes:")
+with plain_tables:
+    print(baselines.sort("rows", descending=True, maintain_order=True).head(2 * len(losses)))
+found = baselines.pivot("loss", index="route", values="best").rename(
+    {"pinball:q=0.9": "pinball_90"}
+)
+assert_frame_equal(found, exact.select(found.columns), rel_tol=1e-9, abs_tol=1e-12)
 
 print(f"\nPolars and DuckDB both match the exact reference on all {len(exact)} routes.")
