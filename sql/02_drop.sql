@@ -66,6 +66,7 @@ DROP MACRO TABLE IF EXISTS const_report;
 DROP MACRO TABLE IF EXISTS const__report_of;
 DROP MACRO IF EXISTS _const_report_problem;
 DROP MACRO TABLE IF EXISTS const__report;
+DROP MACRO IF EXISTS _const_examples;
 DROP MACRO TABLE IF EXISTS const__check_strangers;
 DROP MACRO TABLE IF EXISTS const__scored_parts;
 DROP MACRO TABLE IF EXISTS const__lines;
