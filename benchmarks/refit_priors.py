@@ -1,8 +1,10 @@
 """Held-out loss of `refit` under each prior, as a share of the loss of the model as trained.
 
-Run it as `python -m benchmarks.refit_priors`. Each figure is the mean over three random halves.
+Run it as `python -m benchmarks.refit_priors [boosting | tree | forest]`. Each figure is the mean
+over three random halves.
 """
 
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -96,7 +98,7 @@ def main() -> None:
         {"model": family, "data": name, "loss": str(loss)}
         | shares(family, X, y, loss, params, seed)
         for name, X, y, loss, params in tasks()
-        for family in ("boosting", "tree", "forest")
+        for family in sys.argv[1:] or ("boosting", "tree", "forest")
         if family == "boosting" or loss.definition.link.name == "identity"
         for seed in range(3)
     ]

@@ -189,7 +189,7 @@ class XGBoost(Model):
             raise self.needs_weight("give its base_score, but not the weights of its first tree")
 
     def may_be_sampled(self, labels: Labels, hessians: Floats) -> bool:
-        """Whether other rows, or a `subsample` that saving has forgotten, explain the first tree."""
+        """Whether other rows, or a `subsample` that saving forgot, explain the first tree."""
         tree, y = self.saved["trees"][0], labels.y[labels.used]
         recorded = single(tree["sum_hessian"])
         if not np.ptp(hessians):

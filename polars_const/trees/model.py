@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_const.catalogue import Loss, loss
+from polars_const.rules import TEXT
 from polars_const.trees.hessians import Hessian
 from polars_const.trees.note import Note, digest
 
@@ -257,7 +258,7 @@ class Model(ABC):
         if not isinstance(X, pl.DataFrame):
             return X
         if not self.labelled:
-            if text := [c.name for c in X if c.dtype in (pl.String, pl.Categorical, pl.Enum)]:
+            if text := [c.name for c in X if isinstance(c.dtype, TEXT)]:
                 raise ValueError(f"the model's features are numeric, got categories in {text}")
             return X.cast(pl.Float64).to_numpy()
         # LightGBM and CatBoost crash the interpreter on a Polars categorical column.

@@ -15,7 +15,7 @@ from polars_const.trees.note import Note, digest
 from polars_const.trees.rates import Rates, given_rates, unknown_rate
 from polars_const.trees.targets import Goal, Problem, advanced, require_steps
 
-BOOSTED_ROWS, TREE_ROWS, FOREST_ROWS = 30, 5, 0.1  # the default prior, chosen on held-out loss
+BOOSTED_ROWS, TREE_ROWS, FOREST_ROWS = 30, 5, 0.01  # the default prior, chosen on held-out loss
 # Losses under which the best value of a plain leaf is a mean, or is read off the classes' shares.
 MEANS = {"poisson", "gamma", "tweedie", "log_loss", "brier", "exponential"}
 MEANS |= {"gini", "cross_entropy", "zero_one", "accuracy"}
@@ -94,14 +94,15 @@ def default_prior(model: Model, problem: Problem) -> float:
     w = np.ones(len(problem.y)) if problem.w is None else problem.w
     if not model.boosted:
         return float(w.mean() * (TREE_ROWS if len(model.trees) == 1 else FOREST_ROWS))
-    link, share = problem.loss.definition.link, 0.5
+    link, even = problem.loss.definition.link, 1 / max(2, len(model.classes or ()))
+    share = even
     if isinstance(link, Logit):
         share = np.average(problem.y, weights=w)
     elif isinstance(link, Log):
         assert problem.offset is not None
         share = min(0.5, np.average(problem.y > 0, weights=w))
         w = w * np.exp((2 - link.power) * problem.offset)  # a row weighs its expected amount
-    return float(w.mean() * BOOSTED_ROWS / (4 * share * (1 - share)))
+    return float(w.mean() * BOOSTED_ROWS * even * (1 - even) / (share * (1 - share)))
 
 
 def blended(problem: Problem, ids: Ids, tree: Tree, prior: float) -> Floats:
