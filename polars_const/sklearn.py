@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 import polars_const as const
 from polars_const import frames
 from polars_const.baselines.binning import Bins
+from polars_const.baselines.fitting import fit_out_of_fold
 from polars_const.baselines.folds import Folds, Forward
 from polars_const.baselines.priors import Prior
 from polars_const.catalogue import LossLike, Target
@@ -278,10 +279,7 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
 
     def fit_transform(self, X: Data, y: Any, sample_weight: Any = None) -> Array:
         """Fit, and encode each row out of fold, so that its own target never reaches it."""
-        table, options = self._fit(X, y, sample_weight)
-        return self._joined(
-            [const.out_of_fold(table, by=by, **options) for by in self._encodings()]
-        )
+        return self._joined(self._fit(X, y, sample_weight))
 
     def transform(self, X: Data) -> Array:
         """Encode new rows. An unseen group takes its nearest known parent's constant."""
@@ -306,15 +304,16 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
     def _encodings(self) -> list[list[Key]]:
         return [[key] for key in self._keys()] if self.by is None else [self._keys()]
 
-    def _fit(self, X: Data, y: Any, sample_weight: Any) -> tuple[pl.DataFrame, dict[str, Any]]:
+    def _fit(self, X: Data, y: Any, sample_weight: Any) -> list[pl.Series]:
+        """Fit each encoding, and give its out-of-fold values."""
         loss, X, y = const.loss(self.loss), self._checked(X, reset=True), self._target(y)
         if not self._keys():
             raise ValueError("there is no column to encode")
         table, options = self._training(X, self._keys(), y, sample_weight)
-        options["loss"] = loss
-        self.baselines_ = [const.fit(table, by=by, **options) for by in self._encodings()]
+        fits = [fit_out_of_fold(table, loss=loss, by=by, **options) for by in self._encodings()]
+        self.baselines_ = [baseline for baseline, _ in fits]
         self.classes_ = np.unique(y) if loss.definition.target is Target.SHARES else None
-        return table, options
+        return [values for _, values in fits]
 
     def _joined(self, encodings: list[pl.Series]) -> Array:
         if self.classes_ is None:

@@ -75,7 +75,8 @@ def test_the_encoder_is_out_of_fold_on_its_own_rows_and_fit_on_others(form):
     for i, key in enumerate(X.columns):
         options = {"by": key, "weight": "w", "prior": "auto", "seed": 3}
         assert_allclose(own[:, i], const.out_of_fold(DATA, "y", "mae", **options), rtol=1e-12)
-        fitted = const.fit(DATA, "y", "mae", **options)
+        prior = const.report(DATA, "y", "mae", **options)["prior"].item()
+        fitted = const.fit(DATA, "y", "mae", **options | {"prior": prior})
         assert_allclose(encoder.transform(FORMS[form])[:, i], fitted.predict(X), rtol=1e-12)
 
 
