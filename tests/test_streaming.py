@@ -141,7 +141,7 @@ import polars as pl, polars_const as const
 from polars_const import groups, progress
 import polars_const.groups.reading
 groups.reading.BATCH_ROWS, progress.QUIET_SECONDS = 2, {quiet}
-const.fit(pl.LazyFrame({{"y": range(6)}}), "y", "mse")
+const.fit(pl.LazyFrame({{"y": range(60)}}), "y", "mse")
 import sys; print("end", file=sys.stderr)
 """
     screen, stderr = os.openpty() if terminal else os.pipe()

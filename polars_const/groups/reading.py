@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from polars_const.groups.columns import Array, Spill
 from polars_const.groups.keys import Coded
 from polars_const.progress import track
 
-BATCH_ROWS = 1_000_000
+BATCH_ROWS, CHUNKS = 1_000_000, 8
 
 # What to keep of some rows: arrays as they are, series as codes, and None for a mask of all rows.
 Convert = Callable[[pl.DataFrame], Mapping[str, Array | pl.Series | None]]
@@ -32,7 +32,9 @@ def batches(frame: pl.LazyFrame, scan: bool) -> Iterator[pl.DataFrame]:
     if not scan:
         yield frame.collect(engine="in-memory")
         return
-    stream = track(frame.collect_batches(chunk_size=BATCH_ROWS), "Reading")
+    # Polars reads dozens of chunks ahead of a slow consumer, so they are kept small.
+    chunks = iter(frame.collect_batches(chunk_size=max(BATCH_ROWS // CHUNKS, 1)))
+    stream = track(map(pl.concat, iter(lambda: [*islice(chunks, CHUNKS)], [])), "Reading")
     held: list[pl.DataFrame] = []
     while sum(map(len, held)) <= columns.HELD and (batch := next(stream, None)) is not None:
         held.append(batch)
