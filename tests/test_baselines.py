@@ -324,11 +324,12 @@ def test_keys_match_across_types(fitted, given):
         ["by1", "by0", "", "y", "row"],
     ],
 )
-def test_any_column_names(names):
+@pytest.mark.parametrize("kind", [pl.DataFrame, pl.LazyFrame])
+def test_any_column_names(names, kind):
     data = sample(const.loss("mae"))
 
     def results(frame):
-        a, b, y, w, fold = frame.columns
+        (a, b, y, w, fold), frame = frame.columns, kind(frame.get_columns())
         options = {"by": [a, b], "weight": w, "folds": fold}
         base = const.fit(frame, y, "mae", prior="auto", **options)
         report = const.report(frame, y, "mae", pred=w, segments=a, cluster=b, **options)

@@ -90,7 +90,15 @@ def test_time_bins_and_training_rows_work_on_scans(name, scan):
 
     def results(frame):
         yield const.best_by(frame, "y", name, by=options["by"], weight="w")
-        yield const.report(frame, "y", name, pred="p", train=frame, segments="b", **options)
+        yield const.report(
+            frame,
+            "y",
+            name,
+            pred={"p": "p", "array": data["p"].reverse()},
+            train=frame,
+            segments="b",
+            **options,
+        )
         yield const.rank_keys(frame, "y", name, ["a", "b"], folds=options["folds"]).sort("key")
         yield const.fit(frame, "y", name, prior="auto", **options).predict(frame)
 

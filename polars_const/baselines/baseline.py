@@ -73,8 +73,8 @@ class Baseline:
         if raw:
             plan.check_link(self.loss, "raw prediction", offset=False)
         columns = {key_name(index): str(key) for index, key in enumerate(self.by)}
-        frame = pick(data, columns | ({} if self.offset is None else {"offset": self.offset}))
-        parts = batches(frame, isinstance(data, pl.LazyFrame))
+        columns |= {} if self.offset is None else {"offset": self.offset}
+        parts = batches(data, pick(data, columns), columns)
         return pl.concat(self._predict(batch, raw) for batch in parts).alias("constant")
 
     def save(self, path: str | PathLike[str]) -> None:

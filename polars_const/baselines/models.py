@@ -75,6 +75,7 @@ class Predictions:
     _entries: dict[Entry, tuple[str, pl.Expr]] = field(default_factory=dict)
     _unnamed: dict[Entry, list[Any] | None] = field(default_factory=dict)
     _by_class: bool = False
+    _done: int = 0
 
     def add(self, loss: Loss, role: str, name: str, values: Any) -> Entry:
         """Note a prediction that is to be read."""
@@ -134,7 +135,7 @@ class Predictions:
             x.alias(text) for x, text in zip(chances, classes.cast(pl.String), strict=True)
         )
 
-    def attach(self, data: Data, frame: pl.LazyFrame) -> pl.LazyFrame:
+    def check(self, data: Data, frame: pl.LazyFrame) -> None:
         if self.classes is not None and not self._by_class:
             raise ValueError(
                 'classes goes with a matrix or a column per class: pred={"my model": values}'
@@ -149,14 +150,19 @@ class Predictions:
             ours = data.index if hasattr(data, "iloc") else index
             if not (index.equals(ours) or index.equals(type(index)(range(height)))):
                 raise ValueError(f"pred {name!r} and the data have different indexes; align them")
-        frame = frame.with_columns(values.alias(slot) for slot, values in self._given.items())
-        frame = frame.with_columns(x.alias(entry.slot) for entry, (_, x) in self._entries.items())
-        schema = frame.collect_schema()
+        schema = self._completed(frame.clear().collect()).schema
         for entry, (role, _) in self._entries.items():
             plan.check_types(entry.loss, {"y": schema["y"], role: schema[entry.slot]})
-        return frame
+
+    def _completed(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """The next rows, with each prediction under its slot."""
+        start, self._done = self._done, self._done + len(batch)
+        given = [x.slice(start, len(batch)).alias(slot) for slot, x in self._given.items()]
+        each = (x.alias(entry.slot) for entry, (_, x) in self._entries.items())
+        return batch.hstack(given).with_columns(each)
 
     def convert(self, batch: pl.DataFrame, used: pl.Series | None) -> dict[str, Array | None]:
+        batch = self._completed(batch)
         found: dict[str, Array | None] = {}
         for entry, (role, _) in self._entries.items():
             y, pred = batch["y"], batch[entry.slot]

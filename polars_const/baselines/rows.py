@@ -100,11 +100,11 @@ class Extra(Protocol):
     def columns(self) -> Mapping[str, str]:
         """The user's name for each of ours."""
 
-    def attach(self, data: Data, frame: pl.LazyFrame) -> pl.LazyFrame:
-        """Add what the table does not hold, and refuse a wrong type."""
+    def check(self, data: Data, frame: pl.LazyFrame) -> None:
+        """Refuse what does not fit the table, before any row is read."""
 
     def convert(self, batch: pl.DataFrame, used: pl.Series | None) -> Mapping[str, Array | None]:
-        """The arrays to keep of some rows."""
+        """The arrays to keep of the next rows."""
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,8 @@ def read(
     slots = {key: f"key{index}" for index, key in enumerate(dict.fromkeys(keys))}
     roles = {"y": y} | {k: v for k, v in (("weight", weight), ("offset", offset)) if v is not None}
     others = extra.columns if extra else {}
-    frame = pick(data, {**roles, **{slot: str(key) for key, slot in slots.items()}, **others})
+    names = {**roles, **{slot: str(key) for key, slot in slots.items()}, **others}
+    frame = pick(data, names)
     schema = frame.collect_schema()
     for loss in losses:
         if offset is not None:
@@ -181,8 +182,9 @@ def read(
             found[slot] = batch[slot] if isinstance(key, str) else as_numbers(str(key), batch[slot])
         return {**found, **(extra.convert(batch, used) if extra else {})}
 
-    frame = extra.attach(data, frame) if extra else frame
-    table = reading.read(frame, isinstance(data, pl.LazyFrame), convert)
+    if extra:
+        extra.check(data, frame)
+    table = reading.read(reading.batches(data, frame, names), convert)
     arrays, labels = table.arrays, table.coded.get("labels")
     used = partial_mask(arrays.get("used"))
     offsets = arrays.get("offset")

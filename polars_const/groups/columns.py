@@ -101,8 +101,8 @@ def _fill(result: Array, column: Column) -> None:
 
 def kept(mask: Column, *columns: Column | None) -> list[Any]:
     """The rows of a mask, from each column that there is."""
-    parts = pieces(0, len(mask))
-    starts = offsets_of(np.array(in_threads(lambda rows: np.count_nonzero(mask[rows]), parts)))
+    parts, mask = pieces(0, len(mask)), stored(mask)
+    starts = offsets_of(np.array([np.count_nonzero(mask[rows]) for rows in parts]))
     results = [x if x is None else scratch(starts[-1], x[:0].dtype) for x in columns]
 
     def copy(index: int) -> None:

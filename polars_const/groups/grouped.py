@@ -66,6 +66,10 @@ class Grouped(ABC):
         """The groups that have rows, each as one run."""
 
     @abstractmethod
+    def only(self, wanted: Array) -> Self:
+        """The groups of a mask."""
+
+    @abstractmethod
     def solve(self, solver: Callable[[Self], Sequence[Array]]) -> list[Array]:
         """Run a solver on all the groups, `rescaled`."""
 

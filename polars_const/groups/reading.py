@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
+from polars_const.frames import Data
 from polars_const.groups import columns
 from polars_const.groups.codes import encode, renumbered
 from polars_const.groups.columns import Array, Spill
 from polars_const.groups.keys import Coded
 from polars_const.progress import track
 
-BATCH_ROWS, CHUNKS = 1_000_000, 8
+BATCH_ROWS = 1_000_000
 
 # What to keep of some rows: arrays as they are, series as codes, and None for a mask of all rows.
 Convert = Callable[[pl.DataFrame], Mapping[str, Array | pl.Series | None]]
@@ -27,28 +28,28 @@ class Table:
     coded: Mapping[str, Coded]
 
 
-def batches(frame: pl.LazyFrame, scan: bool) -> Iterator[pl.DataFrame]:
-    """All the rows at once; or, from a `scan` too long to hold, a batch at a time."""
-    if not scan:
-        yield frame.collect(engine="in-memory")
+def batches(data: Data, picked: pl.LazyFrame, names: Mapping[str, str]) -> Iterator[pl.DataFrame]:
+    """The columns that were `picked` by these names: whole, or from a long scan in batches."""
+    if not isinstance(data, pl.LazyFrame) or not names:
+        yield picked.collect(engine="in-memory")
         return
-    # Polars reads dozens of chunks ahead of a slow consumer, so they are kept small.
-    chunks = iter(frame.collect_batches(chunk_size=max(BATCH_ROWS // CHUNKS, 1)))
-    stream = track(map(pl.concat, iter(lambda: [*islice(chunks, CHUNKS)], [])), "Reading")
+    # If the query renamed or reordered its columns, Polars would read gigabytes ahead.
+    places = (pl.nth(i) for i, name in enumerate(data.collect_schema()) if name in names.values())
+    chunks = track(data.select(places).collect_batches(chunk_size=BATCH_ROWS), "Reading")
+    stream = (pl.DataFrame([x[name].alias(new) for new, name in names.items()]) for x in chunks)
     held: list[pl.DataFrame] = []
     while sum(map(len, held)) <= columns.HELD and (batch := next(stream, None)) is not None:
         held.append(batch)
     if sum(map(len, held)) <= columns.HELD:
-        yield pl.concat(held) if held else frame.clear().collect()
+        yield pl.concat(held) if held else picked.clear().collect()
         return
     while held:
         yield held.pop(0)
     yield from stream
 
 
-def read(frame: pl.LazyFrame, scan: bool, convert: Convert) -> Table:
-    """The query runs once, so it may give its rows in any order, and change afterwards."""
-    stream = batches(frame, scan)
+def read(stream: Iterator[pl.DataFrame], convert: Convert) -> Table:
+    """A query runs once, so it may give its rows in any order, and change afterwards."""
     first = next(stream)
     if (second := next(stream, None)) is not None:
         return _spilled(chain([first, second], stream), convert)

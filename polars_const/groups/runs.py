@@ -150,7 +150,6 @@ class Groups(Grouped):
         return self
 
     def only(self, wanted: Array) -> Self:
-        """The groups of a mask."""
         y, w, c = kept(self.spread(wanted), self.y, self.w, self.c)
         return replace(self, offsets=offsets_of(self.sizes[wanted]), y=y, w=w, c=c)
 

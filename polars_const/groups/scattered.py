@@ -15,6 +15,7 @@ from polars_const.groups.columns import (
     Column,
     Lazy,
     Term,
+    kept,
     looked_up,
     offsets_of,
     same,
@@ -127,6 +128,11 @@ class Scattered(Grouped):
     def _in_runs(self) -> Groups:
         sizes = np.diff(self.runs.offsets)
         return Groups(offsets_of(sizes[sizes > 0]), *self.runs.arranged(self.y, self.w, self.c))
+
+    def only(self, wanted: Array) -> Self:
+        codes, y, w, c = kept(self.spread(wanted), self.codes, self.y, self.w, self.c)
+        numbers = looked_up(np.cumsum(wanted, dtype=np.uint32) - 1, codes)
+        return replace(self, codes=numbers, count=int(wanted.sum()), y=y, w=w, c=c)
 
     def solve(self, solver: Callable[[Self], Sequence[Array]]) -> list[Array]:
         with np.errstate(all="ignore"):

@@ -148,11 +148,20 @@ def _quantiles(definitions: Sequence[OfNumbers], scored: bool, groups: Grouped) 
 
 
 def _optimum(definition: OfNumbers, groups: Grouped) -> tuple[Array, Array]:
+    def solved(rows: Grouped) -> tuple[Array, Array]:
+        c = definition.solver.best(rows)
+        return c, definition.solver.least(partial(combine, definition), rows, c)
+
+    if definition.target is not Target.REAL or not (narrow := groups.narrow).any():
+        return solved(groups)
+    if 8 * groups.sizes[narrow].sum() < len(groups.y):  # a few, such as pairs that nearly tie
+        c, least = map(np.copy, solved(groups))
+        c[narrow], least[narrow] = _optimum(definition, groups.only(narrow))
+        return c, least
     # Moved to 0, a narrow group has the same least score, and a constant that is not rounded.
-    origin, near = groups.centred() if definition.target is Target.REAL else (0.0, groups)
-    c = definition.solver.best(near)
-    least = definition.solver.least(partial(combine, definition), near, c)
-    return c if near is groups else groups.within_span(origin + c), least
+    origin, near = groups.centred()
+    c, least = solved(near)
+    return groups.within_span(origin + c), least
 
 
 def _optimum_beyond_offset(definition: OfNumbers, groups: Grouped) -> tuple[Array, Array]:
