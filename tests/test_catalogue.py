@@ -1,0 +1,32 @@
+"""The lists that must name every loss or parameter, beside the declarations."""
+
+from typing import get_args
+
+import pytest
+from support import CATALOGUE, COSTS, NAN, each
+
+from polars_const.catalogue import DECLARATIONS, LossName, Params
+
+PARAMETERS = {name for entry in DECLARATIONS.values() for name in entry.parameters}
+
+
+def test_editors_are_offered_every_loss_and_parameter():
+    assert set(get_args(LossName)) == set(DECLARATIONS)
+    assert set(Params.__annotations__) == PARAMETERS
+
+
+def test_every_public_macro_of_a_loss_takes_every_parameter(macros):
+    signatures = macros.sql("""
+        SELECT function_name, parameters FROM duckdb_functions()
+        WHERE function_name SIMILAR TO 'const_[a-z].*' AND 'loss' IN parameters""").fetchall()
+    lacking = {name: PARAMETERS - set(taken) for name, taken in signatures}
+    assert {"const_best", "const_report"} <= set(lacking)
+    assert lacking == {name: set() for name in lacking}
+
+
+@each([loss for loss in CATALOGUE if loss.params])
+def test_every_parameter_has_a_rule(engine, loss):
+    y = list(COSTS) if loss.definition.on_labels else [1.0, 2.0]
+    for name in loss.params:
+        with pytest.raises(engine.error, match=f"{loss.name}: {name} must be"):
+            engine("best", loss.name, y, **loss.params | {name: NAN})
