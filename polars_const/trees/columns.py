@@ -56,7 +56,9 @@ class Column:
         values = self.whole()
         if values.dtype.kind not in "iufMm":
             values = pl.Series(values.tolist(), dtype=pl.Float64, strict=False).to_numpy()
-        values = np.sort(values[values == values])
+        values = np.sort(values)
+        if len(values) and values[-1] != values[-1]:  # missing values are sorted last
+            values = values[: values.searchsorted(values[-1])]
         return np.asarray(values[np.append(True, values[1:] != values[:-1])[: len(values)]])
 
     @cached_property
@@ -75,7 +77,7 @@ class Column:
     @cached_property
     def markers(self) -> list[Number]:
         """Those numbers."""
-        return list(self.numbers[self.marked].tolist()) if self.reading.markers else []
+        return [] if np.isnan(self.reading.markers).all() else self.numbers[self.marked].tolist()
 
     @cached_property
     def values(self) -> NDArray[Any]:
@@ -86,7 +88,7 @@ class Column:
     def compared(self) -> NDArray[np.float64]:
         """`values` after the library has rounded them."""
         with np.errstate(over="ignore"):
-            return self.values.astype(self.reading.precision).astype(np.float64)
+            return np.asarray(np.asarray(self.values, self.reading.precision), np.float64)
 
     def cut(self, threshold: float) -> Number:
         """A short number near a threshold, which parts the values as the library parts them."""

@@ -7,6 +7,7 @@ import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
+from polars_const.groups.columns import Column
 from polars_const.trees import hessians
 from polars_const.trees.lightgbm_text import Fields, Text
 from polars_const.trees.model import (
@@ -276,7 +277,7 @@ class LightGBM(Model):
         return bool(np.isclose(gains, tree.numbers("split_gain")[lowest], PRINTED, 0).any())
 
     def matches(
-        self, tree: Tree, ids: Ids, labels: Labels, weights: Callable[[], Floats | None]
+        self, tree: Tree, ids: Ids, labels: Labels, weights: Callable[[], Column | None]
     ) -> bool | None:
         garbled = self.trained.name == "mape" and labels.weight is not None  # by LightGBM
         return super().matches(

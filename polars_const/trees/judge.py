@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_const import verbs
 from polars_const.catalogue import Loss, Target
-from polars_const.groups.columns import Lazy, expanded, offsets_of
+from polars_const.groups.columns import expanded, offsets_of
 from polars_const.groups.runs import Groups
 from polars_const.groups.scattered import Runs
 from polars_const.solvers import numeric
@@ -56,28 +56,37 @@ def judge_values(rows: pl.DataFrame, loss: Loss, ids: Ids, stored: pl.Series) ->
     return Verdict(sizes, totals, stored, *found.get_columns()[3:])
 
 
+def score_of_raw(loss: Loss, groups: Groups) -> list[Floats]:
+    """Of the raw predictions `groups.c`, which as probabilities might round to 0 or 1."""
+    assert groups.c is not None
+    losses = partial(numeric.link_of(loss).losses, numeric.defined(loss).row)
+    return [groups.mean(losses, groups.y, groups.c)]
+
+
 @np.errstate(all="ignore")
 def judge_steps(problem: Problem, ids: Ids, stored: Floats, scale: float) -> Verdict:
     """For leaves that add to an offset. `scale` takes a step to the scale of the loss's link."""
     loss, y, offset = problem.loss, problem.y, problem.offset
     assert offset is not None
-    definition, link = numeric.defined(loss), numeric.link_of(loss)
     if not len(ids):
         nothing = np.zeros(len(stored))
         return Verdict(nothing, nothing, stored, nothing, nothing, nothing)
     runs = Runs(ids, len(stored))
     sizes = np.diff(runs.offsets)
     filled = sizes > 0
-    if definition.target is Target.REAL:  # one column to move, in place of two
+    if loss.definition.target is Target.REAL:  # one column to move, in place of two
         y, offset = y - offset, None
-    groups = Groups(offsets_of(sizes[filled]), *runs.arranged(y, problem.w, offset))
+    y, w, offset = runs.arranged(y, problem.w, offset)
+    groups = Groups(offsets_of(sizes[filled]), y, w, offset)
     best, least = numeric.optimum(loss, groups)
-    steps = groups.spread(stored[filled] * scale)
-    raw = steps if groups.c is None else Lazy(np.add, groups.c, steps)
-    if link == Identity():
-        score = numeric.score(loss, groups.having(c=raw))
+    predicted = groups.spread(stored[filled] * scale)
+    if offset is not None:  # the runs are this function's own, so they may be overwritten
+        predicted = np.add(offset, predicted, out=offset)
+    groups = groups.having(c=predicted)
+    if loss.definition.link == Identity():
+        score = numeric.score(loss, groups)
     else:
-        score = groups.mean(partial(link.losses, definition.row), groups.y, raw)
+        [score] = groups.solve(partial(score_of_raw, loss))
     scores, weight = np.array([score, least]), groups.total
     if problem.mass is not None:
         weight = groups.having(w=runs.arranged(problem.mass)[0]).total

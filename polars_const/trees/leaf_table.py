@@ -1,8 +1,9 @@
 """The table of `leaves`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from itertools import islice
+from itertools import groupby
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,7 +20,6 @@ from polars_const.trees.rules import Rules
 from polars_const.trees.targets import Goal, Problem, advanced, output_names, require_steps
 
 Trees: TypeAlias = int | Sequence[int] | Literal["all"]
-BATCH_ROWS = 8_000_000  # of the tasks that are shared between the threads at once
 
 
 class Task(NamedTuple):
@@ -44,7 +44,7 @@ def build(goal: Goal, X: Features, tree: Trees, learning_rate: Rates | None) -> 
         tasks = plain_tasks(goal, chosen)
     table = assemble(goal, tasks, Rules(model, X, len(chosen)))
     if model.classes and model.outputs == 1:  # name the class unless it is the one expected
-        shown = model.boosted and model.classes[1] < model.classes[0]
+        shown = model.boosted and model.classes[-1] < model.classes[0]
     else:
         shown = model.outputs > 1 and (model.boosted or not model.classes)
     if not shown:
@@ -101,44 +101,38 @@ def boosted_tasks(goal: Goal, rates: dict[int, float]) -> Iterator[Task]:
         raw = advanced(raw, ((trees[i], ids[labels.used]) for i, ids in members))
 
 
-def listed(goal: Goal, batch: list[Task], rules: Rules) -> Iterator[pl.DataFrame]:
-    """The leaves of some tasks. The threads judge them while one writes their rules."""
-    model, texts = goal.model, {}
-
-    def work(task: Task | None) -> tuple[Verdict, bool | None] | None:
-        if task is None:
-            for tree, ids in {each.tree: each.ids for each in batch}.items():
-                texts[tree] = dict(sorted(rules.of(tree, ids).items()))
-            return None
-        hessians = partial(goal.hessians, task.problem)
-        return task.judge(), model.matches(model.trees[task.tree], task.ids, goal.labels, hessians)
-
-    jobs = [None, *batch]
-    # Plain trees are judged by Polars, which has threads of its own.
-    results = threads.in_threads(work, jobs) if model.boosted else map(work, jobs)
-    for task, (verdict, matches) in zip(batch, filter(None, results), strict=True):
-        places = np.array([*texts[task.tree]])
-        columns = {
-            "tree": np.full(len(places), task.tree),
-            "output": np.full(len(places), task.output),
-            "leaf": places,
-            "rule": [*texts[task.tree].values()],
-            **{name: values[places] for name, values in verdict._asdict().items()},
-            "matches_training": pl.Series([matches] * len(places), dtype=pl.Boolean),
-        }
-        yield pl.DataFrame(columns)
+def judged(goal: Goal, task: Task, rules: dict[int, str], alone: bool) -> pl.DataFrame:
+    """The leaves of one task."""
+    model, places = goal.model, np.array(sorted(rules))
+    with threads.alone(alone), np.errstate(all="ignore"):
+        verdict, hessians = task.judge(), partial(goal.hessians, task.problem)
+        matches = model.matches(model.trees[task.tree], task.ids, goal.labels, hessians)
+    columns = {
+        "tree": np.full(len(places), task.tree),
+        "output": np.full(len(places), task.output),
+        "leaf": places,
+        "rule": [rules[leaf] for leaf in places.tolist()],
+        **{name: values[places] for name, values in verdict._asdict().items()},
+        "matches_training": pl.Series([matches] * len(places), dtype=pl.Boolean),
+    }
+    return pl.DataFrame(columns)
 
 
 def assemble(goal: Goal, tasks: Iterator[Task], rules: Rules) -> pl.DataFrame:
-    """The leaves of all tasks, with nulls where no row arrived."""
-    size = threads.COUNT * max(1, BATCH_ROWS // len(goal.labels.y) // threads.COUNT)
-    parts: list[pl.DataFrame] = []
-    while batch := [*islice(tasks, size)]:
-        parts += listed(goal, batch, rules)
+    """The leaves of all tasks. Each is judged on a thread, while this one prepares the next."""
+    parts: list[Future[pl.DataFrame]] = []
+    with ThreadPoolExecutor(threads.COUNT) as pool:
+        for tree, of_tree in groupby(tasks, lambda task: task.tree):
+            outputs = [*of_tree]
+            texts = rules.of(tree, outputs[0].ids)
+            for task in outputs:
+                if len(parts) > threads.COUNT:  # each task that waits holds a column of offsets
+                    parts[-threads.COUNT - 1].result()
+                parts.append(pool.submit(judged, goal, task, texts, rules.trees > 1))
     found = pl.when(pl.col("rows") > 0).then(pl.col("best", "score_stored", "score_best"))
     gap = pl.col("score_stored") - pl.col("score_best")
     return (
-        pl.concat(parts, rechunk=True)
+        pl.concat([part.result() for part in parts], rechunk=True)
         .cast({"rows": pl.Int64, "weight": pl.Float64})
         .with_columns(found)
         .select(

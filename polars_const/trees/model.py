@@ -11,6 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_const.catalogue import Loss, loss
+from polars_const.groups.columns import Column, same
+from polars_const.groups.scattered import Scattered, sizes_of
 from polars_const.rules import TEXT
 from polars_const.trees.hessians import Hessian
 from polars_const.trees.note import Note, digest
@@ -188,23 +190,23 @@ class Model(ABC):
         return [self.trees[i].rate for i in chosen]
 
     def matches(
-        self, tree: Tree, ids: Ids, labels: Labels, weights: Callable[[], Floats | None]
+        self, tree: Tree, ids: Ids, labels: Labels, weights: Callable[[], Column | None]
     ) -> bool | None:
         """Whether rows with these leaves give all that a tree recorded; None if it kept nothing."""
         if tree.counts is not None and not self.counts_match(tree, ids, labels):
             return False
         if tree.weights is None or (given := weights()) is None:
             return None if tree.counts is None else True
-        sums = np.bincount(ids[labels.used], given, len(tree.values))[tree.leaves]
+        sums = Scattered(ids[labels.used], len(tree.values), given).sum(same, given)[tree.leaves]
         # Hessians are computed in float32, where those of confident rows lose most digits.
-        return np.allclose(sums, tree.weights[tree.leaves], 1e-4, 1e-7 * given.sum())
+        return np.allclose(sums, tree.weights[tree.leaves], 1e-4, 1e-7 * sums.sum())
 
     def counts_match(self, tree: Tree, ids: Ids, labels: Labels) -> bool:
         """Whether each leaf has as many rows as in training."""
         counted = ids if self.counts_weightless else ids[labels.used]
         if tree.counts is None or len(counted) != tree.counts[tree.leaves].sum():
             return False
-        counts = np.bincount(counted, minlength=len(tree.counts))
+        counts = sizes_of(counted, len(tree.counts))
         return np.array_equal(counts[tree.leaves], tree.counts[tree.leaves])
 
     def require_training_inputs(self, sample: Sample) -> None:

@@ -8,6 +8,8 @@ import polars as pl
 
 from polars_const import catalogue
 from polars_const.catalogue import Loss, LossLike, Target
+from polars_const.groups.columns import Column, Lazy, stored
+from polars_const.jit import frozen, kernel
 from polars_const.rules import AMOUNT
 from polars_const.solvers import numeric
 from polars_const.solvers.links import Identity
@@ -113,17 +115,14 @@ class Goal:
             raise self.model.refusal("'huber'", f"these rows give it a delta of {delta}")
         return catalogue.loss("huber", delta=float(delta))
 
-    def hessians(self, problem: Problem) -> Floats | None:
+    def hessians(self, problem: Problem) -> Column | None:
         """What each row would add to the weight that its leaf records."""
-        objective = self.model.objective
+        objective, y = self.model.objective, problem.y
         if objective.hessian is None or (objective.any_link and not self.own):
             return None
+        each = Lazy(objective.hessian, y, y if problem.offset is None else problem.offset)
         w = problem.w if problem.mass is None else problem.mass
-        with np.errstate(all="ignore"):
-            each = objective.hessian(
-                problem.y, problem.y if problem.offset is None else problem.offset
-            )
-        return each if w is None else each * w
+        return each if w is None else Lazy(np.multiply, each, w)
 
     def beside_first_tree(self) -> Sample:
         """The rows beside the first tree. Refuses them if they lack what the model needs."""
@@ -133,7 +132,8 @@ class Goal:
             first = self.problems[0]
             if model.objective.hessian not in (None, flat):
                 first = self.given(self.raw(model.start(labels, labels.offset is not None)))[0]
-            return self.hessians(first)
+            found = self.hessians(first)
+            return None if found is None else stored(found)
 
         if not (model.trees and len(self.problems[0].y)):
             return Sample(X, labels, None, weights)
@@ -205,9 +205,16 @@ def output_names(model: Model) -> pl.Series:
 
 
 def advanced(raw: Floats, trees: Iterable[tuple[Tree, Ids]]) -> Floats:
-    """New raw predictions, after some trees with their rows' leaves."""
-    raw = raw.copy()
+    """New raw predictions, after the trees of a round with their rows' leaves."""
+    after, sources = np.empty_like(raw), [*raw]
     for tree, ids in trees:
         for values, k in zip(tree.values.T, tree.outputs, strict=True):
-            raw[k] += values.take(ids)
-    return raw
+            _add_leaves(frozen(sources[k]), frozen(values), frozen(ids), after[k])
+            sources[k] = after[k]
+    return after
+
+
+@kernel
+def _add_leaves(raw: Floats, values: Floats, ids: Ids, after: Floats) -> None:
+    for i in range(len(raw)):
+        after[i] = raw[i] + values[ids[i]]
