@@ -232,6 +232,15 @@ def test_catboost_is_not_refitted_on_statistics_that_hold_the_rows_own_targets()
     assert const.refit(model, frame[300:], Y[300:]).tree_count_ == 4
 
 
+def test_lightgbm_goes_on_training_a_reloaded_copy(tmp_path):
+    copy = const.refit(lgb().fit(X, Y), X, Y, loss="pinball", q=0.9)
+    again = reload_lightgbm(copy, tmp_path)
+    longer = lightgbm.train(again.params, lightgbm.Dataset(X, Y), init_model=again)
+    assert const.leaves(longer, X, Y, tree=5)["regret"].max() < 1e-12
+    assert const.initial_estimator(again)["loss"].item() == "pinball:q=0.9"
+    assert again.refit(X, Y).num_trees() == 4
+
+
 def test_a_model_that_stopped_early_still_stops_there():
     model = xgb(n_estimators=50, learning_rate=1, early_stopping_rounds=2)
     model.fit(X[:300], Y[:300], eval_set=[(X[300:], Y[300:])], verbose=False)
@@ -262,6 +271,7 @@ def test_a_copy_that_does_not_predict_what_was_written_is_refused(monkeypatch):
         (lgb(linear_tree=True), {}, "linear_tree"),
         (xgb(objective="reg:squaredlogerror"), {}, "no intercept"),
         (lgb(), {"loss": "poisson"}, "need the identity link, got log"),
+        (lgb(), {"q": 0.9}, "parameters need loss="),
         (lgb(), {"prior": -1}, "prior must be a number >= 0"),
         (lgb(), {"prior": "auto"}, "prior must be a number >= 0"),
         (lgb(), {"y": np.where(EVENT, np.nan, Y)}, "y must be finite to refit"),

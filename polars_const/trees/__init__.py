@@ -1,11 +1,12 @@
 """The constants inside tree models: the start value and the leaves, beside the best ones."""
 
 import copy
-from typing import TypeVar
+from typing import TypeVar, Unpack
 
 import polars as pl
 
-from polars_const.catalogue import LossLike
+from polars_const import catalogue
+from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.trees import inputs, leaf_table, refitting, start_table
 from polars_const.trees.labels import Values
 from polars_const.trees.leaf_table import Trees
@@ -67,6 +68,7 @@ def leaves(
     offset: Values | None = None,
     missing: float | None = None,
     learning_rate: Rates | None = None,
+    **params: Unpack[Params],
 ) -> pl.DataFrame:
     """Each leaf's stored value beside the best constant for the rows that reach it.
 
@@ -81,6 +83,7 @@ def leaves(
         offset: Each row's `init_score`, `base_margin` or `baseline`.
         missing: The number that stands for a missing value, for a native XGBoost booster.
         learning_rate: Where the model does not keep it: a number, or one for each round.
+        **params: The parameters of `loss`.
 
     Returns:
         `tree`, `output` (if there are several), `leaf`, `rule`, `rows`, `weight`, `stored`, `best`,
@@ -96,7 +99,7 @@ def leaves(
     last, steps = inputs.inside(model)
     read = inputs.read(last, missing)
     features = inputs.features(read, steps, X)
-    goal = Goal(read, features.taken, y, loss, weight, offset)
+    goal = Goal(read, features.taken, y, _chosen(loss, params), weight, offset)
     return leaf_table.build(goal, features, tree, learning_rate)
 
 
@@ -111,6 +114,7 @@ def refit(
     missing: float | None = None,
     learning_rate: Rates | None = None,
     prior: float | None = None,
+    **params: Unpack[Params],
 ) -> Kind:
     """A copy of a model with the same splits, and the best constants for these rows in its leaves.
 
@@ -127,7 +131,8 @@ def refit(
         missing: The number that stands for a missing value, for a native XGBoost booster.
         learning_rate: In place of the model's own: a number, or one for each round.
         prior: A leaf of weight W keeps W / (W + prior) of its own step, as in `fit`. The default
-            is the weight of a few average rows.
+            is the weight of some average rows.
+        **params: The parameters of `loss`.
 
     >>> from sklearn.tree import DecisionTreeRegressor
     >>> X, y = [[0], [0], [0], [1]], [1, 2, 9, 50]
@@ -137,5 +142,14 @@ def refit(
     """
     last, steps = inputs.inside(model)
     read = inputs.read(last, missing)
-    goal = Goal(read, inputs.features(read, steps, X).taken, y, loss, weight, offset)
+    goal = Goal(
+        read, inputs.features(read, steps, X).taken, y, _chosen(loss, params), weight, offset
+    )
     return copy.deepcopy(model, {id(last): refitting.build(goal, learning_rate, prior)})
+
+
+def _chosen(loss: LossLike | None, params: Params) -> Loss | None:
+    """The loss that takes the place of the model's own, if there is one."""
+    if loss is None and params:
+        raise ValueError(f"unknown argument {next(iter(params))!r}; a loss's parameters need loss=")
+    return None if loss is None else catalogue.loss(loss, **params)

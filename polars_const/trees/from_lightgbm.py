@@ -103,7 +103,7 @@ class LightGBM(Model):
         self.labelled = bool(self.booster.pandas_categorical)
         self.monotone = bool(params.numbers("monotone_constraints").any())
         self.markers = [0.0] if params.number("zero_as_missing") else []
-        self.note = Note.parse(params["data"].partition(f"{KEY} ")[2])
+        self.note = Note.parse(params["valid"].partition(f"{KEY}-")[2])
         self.trained = self.describe()
         self.first = self.text.trees[: self.outputs]
         later = (t for t in self.text.trees[self.outputs :] if t["num_leaves"] != "1")

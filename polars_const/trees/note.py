@@ -24,7 +24,8 @@ class Note(NamedTuple):
     def __str__(self) -> str:
         """Text with no character that a library's file format gives a meaning to."""
         named = self.loss and [self.loss.name, self.loss.params]
-        return base64.b64encode(json.dumps(self._asdict() | {"loss": named}).encode()).decode()
+        text = json.dumps(self._asdict() | {"loss": named})
+        return base64.b64encode(f"{text}{' ' * (-len(text) % 3)}".encode()).decode()  # with no "="
 
     @classmethod
     def parse(cls, text: str | None) -> Self | None:

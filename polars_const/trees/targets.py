@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_const import catalogue
-from polars_const.catalogue import Loss, LossLike, Target
+from polars_const.catalogue import Loss, Target
 from polars_const.groups.columns import Column, Lazy, stored
 from polars_const.jit import frozen, kernel
 from polars_const.rules import AMOUNT
@@ -47,13 +47,13 @@ class Goal:
         model: Model,
         X: Matrix | None,
         y: Values,
-        loss: LossLike | None,
+        loss: Loss | None,
         weight: Values | None,
         offset: Values | None,
     ) -> None:
         self.model, self.X, self.own = model, X, loss is None
         self.losses = [
-            own_loss(model, k) if loss is None else other_loss(model, k, catalogue.loss(loss))
+            own_loss(model, k) if loss is None else other_loss(model, k, loss)
             for k in range(model.outputs)
         ]
         rows = None if X is None else X.shape[0]

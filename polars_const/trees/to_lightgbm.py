@@ -16,13 +16,13 @@ def place(model: LightGBM, start: Floats, offset: bool) -> tuple[Floats, Floats]
 
 
 def write(model: LightGBM, origin: Floats, trees: list[Tree], note: Note) -> Fitted:
-    """The note goes in `data`, which names the training file of LightGBM's command line."""
+    """The note goes in `valid`, a parameter that only LightGBM's command line uses."""
     written = []
     for fields, tree in zip(model.text.trees, trees, strict=True):
         values = " ".join(map(repr, tree.values[:, 0].tolist()))
         shrinkage = repr(tree.rate) if tree.round else "1"
         written.append(Fields(fields, leaf_value=values, shrinkage=shrinkage))
-    tail = model.text.tail.replace(f"[data: {model.params['data']}]", f"[data: {KEY} {note}]")
+    tail = model.text.tail.replace(f"[valid: {model.params['valid']}]", f"[valid: {KEY}-{note}]")
     booster = type(model.booster)(model_str=str(model.text._replace(trees=written, tail=tail)))
     for name in ("params", "best_iteration", "best_score"):
         setattr(booster, name, copy.deepcopy(getattr(model.booster, name)))
