@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
+from os import PathLike
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -24,9 +25,11 @@ def lazy(data: Data) -> pl.LazyFrame:
     if _is_pandas(data):
         return pl.LazyFrame([_from_pandas(column) for _, column in data.items()])
     if not hasattr(data, "__arrow_c_stream__"):
+        path = isinstance(data, str | PathLike)
+        hint = "; read the file first, with pl.scan_parquet or const.load, say" if path else ""
         raise ValueError(
             "data must be a Polars frame, a pandas frame, an Arrow table or a DuckDB relation, "
-            f"got {type(data).__name__}"
+            f"got {type(data).__name__}{hint}"
         )
     return pl.LazyFrame(data)
 

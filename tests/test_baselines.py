@@ -234,6 +234,12 @@ def test_a_non_finite_target_stays_in_its_group(name, bad):
     assert_series_equal(table["constant"], pl.Series("constant", [math.nan, 1.0]))
 
 
+def test_fit_chooses_the_prior_that_a_report_on_its_rows_does():
+    data, options = sample(const.loss("mae"), rows=300), {"by": "a", "cluster": "b", "weight": "w"}
+    expected = const.report(data, "y", "mae", train=data, **options)["prior"].item()
+    assert const.fit(data, "y", "mae", prior="auto", **options).prior == expected
+
+
 def test_counted_folds_are_even_seeded_and_keep_clusters_whole():
     data = pl.DataFrame({"y": 2.0 ** np.arange(40), "day": np.arange(40) % 7})
 
@@ -386,6 +392,8 @@ def test_a_bad_weight_is_refused_unless_its_row_is_skipped(name, bad):
         ({"weight": "a"}, "mae: weight.* must be numeric"),
         ({"by": pl.col("a")}, "by must be column names"),
         ({"loss": "mea"}, "unknown loss"),
+        ({"loss": "median"}, "Did you mean 'mae'"),
+        ({"weights": "w"}, "has a parameter 'weights'. Did you mean 'weight'"),
         ({"q": 0.5}, "mae: has no parameter q"),
         ({"y": "fold", "loss": "gamma"}, "gamma: y must be > 0, got 0"),
         ({"prior": -1}, "prior must be"),

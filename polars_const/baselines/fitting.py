@@ -42,6 +42,7 @@ def fit(
     offset: str | None = None,
     prior: Prior = 0,
     folds: Folds = 5,
+    cluster: Names = None,
     seed: int = 0,
     **params: Unpack[Params],
 ) -> Baseline:
@@ -58,6 +59,7 @@ def fit(
         prior: The weight at which a group and its parent count equally, or "auto" to choose it.
         folds: For "auto": a number of folds, a column that holds each row's fold, or
             `const.forward`. With a `window`, only the latest blocks are fitted on.
+        cluster: For "auto": the columns whose rows counted folds keep together.
         seed: For "auto": shuffles counted folds.
 
     >>> train = pl.DataFrame({"shop": ["a", "a", "a", "b"], "sales": [1, 2, 9, 5]})
@@ -68,7 +70,8 @@ def fit(
     [5.0, 3.5]
     """
     loss, names = catalogue.loss(loss, **params), listed_keys("by", by)
-    fixed, holding = priors.given(prior, bool(names)), Holding(folds, [], seed)
+    fixed = priors.given(prior, bool(names))
+    holding = Holding(folds, listed_names("cluster", cluster), seed)
     needed = holding.of_test(trained=fixed is not None)
     with spilling(isinstance(train, pl.LazyFrame)):
         rows = read(train, y, [loss], [*names, *needed], weight, offset)
@@ -111,8 +114,7 @@ def out_of_fold(
     """Each row's constant, fitted on the other folds: a baseline, or a target encoding.
 
     The arguments are those of `fit`. No row's target moves its own value, not even through the
-    choice of prior. Counted folds keep the rows of a `cluster` together. The value is null for a
-    `forward` block with no past, and for a null offset.
+    choice of prior. The value is null for a `forward` block with no past, and for a null offset.
 
     >>> data = pl.DataFrame({"year": [1, 1, 2, 2], "sales": [1, 3, 10, 20]})
     >>> out_of_fold(data, "sales", "mse", folds="year").to_list()

@@ -19,6 +19,18 @@ __all__ = ["DECLARATIONS", "Definition", "LossName", "OfLabels", "OfNumbers", "P
 
 CONVEX = "convex"  # the name of every loss of a user's own
 _BY_NAME = {name: d for d in DECLARATIONS.values() for name in (d.name, *d.aliases)}
+_PARAMETERS = {name for d in DECLARATIONS.values() for name in d.parameters}
+_ARGUMENTS = (
+    "weight",
+    "offset",
+    "pred",
+    "baseline",
+    "train",
+    "folds",
+    "prior",
+    "segments",
+    "cluster",
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,10 @@ class Loss:
         """The error for a value that breaks a rule of this loss."""
         return broken(self.name, rule, value)
 
+    def __repr__(self) -> str:
+        arguments = [repr(self.name), *(f"{name}={value!r}" for name, value in self.params.items())]
+        return f"loss({', '.join(arguments)})"
+
     def __str__(self) -> str:
         shown = ",".join(
             f"{name}={value}".removesuffix(".0") for name, value in self.params.items()
@@ -60,7 +76,7 @@ def _defined(loss: Loss) -> Definition:
     return DECLARATIONS[loss.name].define(**loss.params)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Convex(Loss):
     """A user's own row loss, as an expression of the columns `y` and `c`.
 
@@ -95,12 +111,16 @@ def loss(name: LossLike, /, **params: Unpack[Params]) -> Loss:
     ValueError: mae: has no parameter q; it takes none
     """
     given = {key: value for key, value in params.items() if value is not None}
+    for key in sorted(given.keys() - _PARAMETERS):  # a misspelt argument of the caller lands here
+        hint = nearest(key, {*_PARAMETERS, *_ARGUMENTS} - {key})
+        raise ValueError(f"neither this call nor any loss has a parameter {key!r}{hint}")
     if isinstance(name, Loss):
         if given:
             raise name.error("a loss object already holds its parameters", ", ".join(given))
         return name
     if not isinstance(name, str) or name.lower() not in _BY_NAME:
-        hint = nearest(name, _BY_NAME)
+        by_constant = (d.name for d in DECLARATIONS.values() if d.best == name)  # such as "median"
+        hint = nearest(next(by_constant, name), _BY_NAME)
         raise ValueError(f"unknown loss {name!r}; choose from {', '.join(DECLARATIONS)}{hint}")
     entry = _BY_NAME[name.lower()]
     for key in given:
@@ -129,9 +149,10 @@ def levels(name: LossLike, params: Params) -> list[Loss] | None:
 
 
 def taken_by(name: LossLike, params: Params) -> Params:
-    """Those of some parameters that a named loss has."""
+    """Some parameters, without those that belong to other losses than the named one."""
     entry = _BY_NAME.get(name.lower()) if isinstance(name, str) else None
-    return cast(Params, {k: v for k, v in params.items() if entry and k in entry.parameters})
+    own = entry.parameters if entry else ()
+    return cast(Params, {k: v for k, v in params.items() if k in own or k not in _PARAMETERS})
 
 
 def convex(row_loss: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Loss:

@@ -139,8 +139,9 @@ def _quantiles(definitions: Sequence[OfNumbers], scored: bool, groups: Grouped) 
     if not scored:
         return [*best]
     sides, zero = quantile.one_sided(runs, best), np.zeros(len(runs))
-    scores = [sum(each.row(side[k], zero) for side in sides) for k, each in enumerate(definitions)]
-    if not np.isfinite(sides).all():
+    sums = (sum(each.row(side[k], zero) for side in sides) for k, each in enumerate(definitions))
+    scores = [total / runs.total for total in sums]
+    if not np.isfinite(scores).all():
         scores = [
             combine(each, runs, runs.spread(c)) for each, c in zip(definitions, best, strict=True)
         ]

@@ -52,7 +52,7 @@ def intervals(groups: Groups, levels: Sequence[float]) -> Array:
 
 
 def one_sided(groups: Groups, c: Array) -> Array:
-    """The mean residual over and under the constants `c[level, group]`, as [side, level, group].
+    """The weighted sums of residuals over and under `c[level, group]`, as [side, level, group].
 
     A loss that is linear on each side of its constant needs no more than these.
     """
@@ -63,7 +63,7 @@ def one_sided(groups: Groups, c: Array) -> Array:
         return sums
 
     first, *others = groups.in_pieces(add_up, groups.y, groups.w)
-    return np.asarray(sum(others, first) / groups.total)
+    return sum(others, first)
 
 
 def _by_selection(groups: Groups, levels: Sequence[float]) -> Array:
