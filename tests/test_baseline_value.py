@@ -148,7 +148,8 @@ def own_dictionary(values):
     ("fitted", "given"),
     [
         (pl.Series([0.1, 0.2], dtype=pl.Float32), pl.Series([0.1, 0.2])),
-        (pl.Series([0.1, 0.2]), pl.Series([0.1, 0.2], dtype=pl.Float32)),
+        (pl.Series([0.1, 1 / 3]), pl.Series([0.1, 1 / 3], dtype=pl.Float32)),
+        (pl.Series([1e12, 1 / 3], dtype=pl.Float32), pl.Series([1e12, 1 / 3])),
         (
             pl.Series([0.1, 0.2], dtype=pl.Float32),
             pl.Series([0.1, 0.2], dtype=pl.Float32).cast(float),
@@ -179,6 +180,8 @@ def test_keys_match_by_what_they_mean(fitted, given):
         ([10**18 + 1, 10**18 + 2], [1e18], "cannot tell 1000000000000000001 from its neighbours"),
         ([2**24, 2**24 + 1], pl.Series([2.0**24], dtype=pl.Float32), "cannot tell 16777216"),
         (MOMENTS, MOMENTS.dt.replace_time_zone(None), "cannot match"),
+        ([0.1, 0.1 + 1e-12], pl.Series([0.1], dtype=pl.Float32), "cannot tell the fitted"),
+        (pl.Series([0, 2**24], dtype=pl.Float32), [2.0**24 + 1], "cannot tell 16777217"),
         (["1", "2"], [1], "cannot match"),
     ],
 )

@@ -214,6 +214,10 @@ BASE = const.fit(DATA, "y", "mse", by="g")
             {"data": DATA.to_pandas(), "pred": {"m": pd.Series(range(10))[::-1]}},
             "different indexes",
         ),
+        (
+            {"data": DATA.to_pandas()[::-1], "pred": {"m": pd.Series(range(10))}},
+            "different indexes",
+        ),
         ({"pred": "q"}, "no column 'q'"),
         ({"by": "gg"}, "Did you mean 'g'"),
     ],

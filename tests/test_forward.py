@@ -150,3 +150,11 @@ def test_bad_input(times, options, message):
         const.report(
             pl.DataFrame({"t": times, "y": 1}), "y", "mse", folds=const.forward("t", **options)
         )
+
+
+@pytest.mark.parametrize("name", ["mse", "mae", "accuracy", "gini"])
+def test_with_no_rows_to_fit_on_every_block_is_history(name):
+    data = sample(const.loss(name))
+    for frame in (data.clear(), data.with_columns(pl.when(False).then("y"))):
+        found = const.out_of_fold(frame, "y", name, by="a", folds=const.forward("fold"))
+        assert found.to_list() == [None] * len(frame)

@@ -77,8 +77,6 @@ def fit(
         rows = read(train, y, [loss], [*names, *needed], weight, offset)
         fitted = tuple(map(rows.fitted, names))
         keys = Keys.of([*map(rows.coded, names, fitted)], rows.height)
-        if fixed is None and not len(rows.counted):
-            fixed = 0.0
         if fixed is None:
             splits = Source(y, rows, None, holding).splits(keys, choosing=True)
             held = HeldOut(fitter(loss, rows.counted), keys, rows.used, splits, None)

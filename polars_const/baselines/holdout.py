@@ -189,6 +189,7 @@ class HeldOut:
         above: Array | None = None,
     ) -> None:
         self.fitter, self.splits = fitter, splits
+        prior = 0.0 if prior is None and not len(fitter.y) else prior
         self.hierarchy = Hierarchy(fitter, keys, used, splits.parts, splits.count)
         plan = splits.plan if prior is None else splits.plan * splits.wanted[:, None, None]
         self.found: list[Estimates[Any]] = self.hierarchy.held_out(plan)

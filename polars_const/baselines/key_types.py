@@ -1,6 +1,7 @@
 """Match keys by what they mean: two tables seldom agree on widths, categories or time units."""
 
 from collections.abc import Callable
+from functools import partial
 
 import polars as pl
 
@@ -32,16 +33,27 @@ def common_type(name: str, fitted: pl.Series, new: pl.Series) -> Cast:
         return lambda keys: keys.cast(pl.Int128 if whole else pl.Decimal(38, scale))
 
     for exact, rounded in ((fitted, new), (new, fitted)):
-        limit = 2**24 if rounded.dtype == pl.Float32 else 2**53
-        if not exact.dtype.is_float() and (far := exact.cast(pl.Float64).abs() >= limit).any():
+        if len(lost := _lost_in(rounded.dtype, exact)):
             raise ValueError(
-                f"{name!r}: a key of type {rounded.dtype} cannot tell {exact.filter(far)[0]} from "
+                f"{name!r}: a key of type {rounded.dtype} cannot tell {lost[0]} from "
                 f"its neighbours; give both tables the type {exact.dtype}"
             )
-    cast = _as_printed if pl.Float32 in (a, b) and a.is_float() and b.is_float() else _as_double
+    # A Float32 has lost the digits that would tell more, so keys are compared at its precision.
+    cast = partial(_as_float, pl.Float32() if pl.Float32 in (a, b) else pl.Float64())
     if (distinct := fitted.unique()).len() > cast(distinct).n_unique():
         raise ValueError(f"{name!r}: a key of type {b} cannot tell the fitted {a} keys apart")
     return cast
+
+
+def _lost_in(dtype: pl.DataType, keys: pl.Series) -> pl.Series:
+    """The keys so large that a float of this type stands for several whole numbers."""
+    if not dtype.is_float() or keys.dtype == pl.Float32:
+        return keys.clear()
+    large = keys.filter(keys.cast(pl.Float64).abs() >= (2**24 if dtype == pl.Float32 else 2**53))
+    if not keys.dtype.is_float():
+        return large
+    rounded = large.cast(dtype)
+    return large.filter((rounded != large) & (rounded.cast(pl.String).cast(pl.Float64) != large))
 
 
 def _cast(keys: pl.Series, dtype: pl.DataType) -> pl.Series:
@@ -49,16 +61,9 @@ def _cast(keys: pl.Series, dtype: pl.DataType) -> pl.Series:
     return keys if keys.dtype == dtype else pl.Series(keys.name, dtype=dtype).clear(len(keys))
 
 
-def _as_double(keys: pl.Series) -> pl.Series:
-    if keys.dtype.is_integer() or keys.dtype == pl.Float64:
-        return keys.cast(pl.Float64)
-    return keys.cast(pl.String).cast(pl.Float64)
-
-
-def _as_printed(keys: pl.Series) -> pl.Series:
-    """A Float32 is the decimal that it prints as, also after it has been widened."""
-    wide, narrow = keys.cast(pl.Float64), keys.cast(pl.Float32)
-    return _as_double(narrow).zip_with(narrow.cast(pl.Float64).eq_missing(wide), wide)
+def _as_float(dtype: pl.DataType, keys: pl.Series) -> pl.Series:
+    """A Decimal goes by its text, which rounds once."""
+    return (keys.cast(pl.String) if keys.dtype.is_decimal() else keys).cast(dtype)
 
 
 def stacked(name: str, fitted: Coded, new: Coded) -> Coded:

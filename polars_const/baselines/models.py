@@ -148,8 +148,12 @@ class Predictions:
                 )
         for name, index in self._indexes.items():
             ours = data.index if hasattr(data, "iloc") else index
-            if not (index.equals(ours) or index.equals(type(index)(range(height)))):
-                raise ValueError(f"pred {name!r} and the data have different indexes; align them")
+            # A plain 0, 1, 2... means the row order, unless those are the data's labels too.
+            by_position = np.array_equal(index, np.arange(height))
+            if not index.equals(ours) and (not by_position or ours.isin(index).all()):
+                raise ValueError(
+                    f"pred {name!r} and the data have different indexes; align them, or pass an array"
+                )
         schema = self._completed(frame.clear().collect()).schema
         for entry, (role, _) in self._entries.items():
             plan.check_types(entry.loss, {"y": schema["y"], role: schema[entry.slot]})

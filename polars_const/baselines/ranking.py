@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_const import catalogue, plan
 from polars_const.baselines import rivals
+from polars_const.baselines.baseline import Baseline
 from polars_const.baselines.binning import Bins, can_bin
 from polars_const.baselines.comparing import Comparison
 from polars_const.baselines.fitters import fitter, scoring
@@ -61,6 +62,9 @@ def rank_keys(
         raise ValueError("rank_keys needs at least one key")
     if pred is not None:
         plan.check_link(loss, "corrections to pred", offset=True)
+        plan.check_types(loss, pick(data, {"y": y, "pred": pred}).collect_schema())
+    if isinstance(train, Baseline):
+        raise ValueError("rank_keys fits each candidate, so train must be rows, not a Baseline")
     candidates = _binned(data if train is None else train, candidates)
     holding = Holding(folds, listed_names("cluster", cluster), seed)
     linked = None if pred is None else partial(_as_offsets, loss)
