@@ -1,6 +1,10 @@
 -- Bad input. A "problem" is the text of a broken rule, or NULL. A "check" raises its error, or is
 -- NULL. Once a call has passed both, the solvers may trust their arguments.
 
+-- Runs checks in order, and gives the last argument. coalesce would do, but copies every row.
+CREATE MACRO _const_then(a, b) AS CASE WHEN a IS NULL THEN b END,
+  (a, b, c) AS CASE WHEN a IS NULL THEN CASE WHEN b IS NULL THEN c END END;
+
 -- Problems of the call: known from names and types, while the query is planned.
 
 CREATE MACRO _const_kind(x) AS CASE
@@ -160,7 +164,7 @@ CREATE MACRO _const_check_in(domain STRUCT(real TEXT), loss, role, x, y, k) AS
   (domain STRUCT(label TEXT), loss, role, x, y, k) AS _const_check_label(loss, role, x, y),
   (domain STRUCT(shares TEXT), loss, role, x, y, k) AS
     _const_check_shares(_const_on(role), loss, role, x),
-  (domain STRUCT(costs TEXT), loss, role, x, y, k) AS coalesce(
+  (domain STRUCT(costs TEXT), loss, role, x, y, k) AS _const_then(
     _const_check(loss, _const_costs_problem(k['costs'])),
     _const_check_label(loss, role, x, y),
     CASE WHEN NOT list_contains(map_keys(k['costs']), x)

@@ -5,6 +5,9 @@ CREATE MACRO _const_used(y, w) AS y IS NOT NULL AND w::DOUBLE > 0;
 -- x is computed only on the rows that count, which are the only ones checked.
 CREATE MACRO _const_if_used(x, y, w) AS CASE WHEN _const_used(y, w) THEN x END;
 
+-- The same for an x that is NULL where y is. Without weights, it costs nothing.
+CREATE MACRO _const_if_weighed(x, w) AS CASE WHEN w::DOUBLE > 0 THEN x END;
+
 -- Streaming sums.
 
 -- A sum can leave the range of a double although the mean does not. So it is taken at several

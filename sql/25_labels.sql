@@ -16,7 +16,7 @@ CREATE MACRO _const_sum_runs(pairs) AS invoke(
   list_sort(pairs, 'ASC', 'NULLS LAST'));
 
 CREATE MACRO _const_histogram(y, w) AS list_transform(
-  map_entries(histogram(_const_if_used(y, y, w))),
+  map_entries(histogram(_const_if_weighed(y, w))),
   lambda _entry: (_entry['key'], _entry['value']::DOUBLE));
 
 -- histogram ignores collations, so its text is summed again by sorting, which obeys them. Reversed,

@@ -14,12 +14,12 @@ CREATE MACRO _const_route(loss, y, w, k) AS CASE
 END;
 
 CREATE MACRO _const_native_cuts(y, w, k) AS
-  quantile_disc(_const_if_used(_const_ranked(y), y, w), _const_cut_levels(k['q']));
+  quantile_disc(_const_if_weighed(_const_ranked(y), w), _const_cut_levels(k['q']));
 
 CREATE MACRO _const_minimisers_by(route STRUCT(mean TEXT), loss, y, w, k) AS
     invoke(lambda _mean: [_mean, _mean], _const_stream_mean(y::DOUBLE, w)),
   (route STRUCT(range TEXT), loss, y, w, k) AS _const_ends(_const_range_fit(
-    min(_const_if_used(_const_ranked(y), y, w)), max(_const_if_used(_const_ranked(y), y, w)),
+    min(_const_if_weighed(_const_ranked(y), w)), max(_const_if_weighed(_const_ranked(y), w)),
     NULL::DOUBLE)),
   (route STRUCT(quantile TEXT), loss, y, w, k) AS invoke(
     lambda _cuts: [_cuts[1] + 0 * _cuts[3], _cuts[2] + 0 * _cuts[3]], _const_native_cuts(y, w, k)),

@@ -11,14 +11,14 @@ CREATE MACRO _const_verb(verb STRUCT(best TEXT), loss, y, w, pred, baseline, o, 
   (verb STRUCT(skill TEXT), loss, y, w, pred, baseline, o, k) AS
     _const_skill(_const_loss(loss, y, w, pred, o, k), _const_loss(loss, y, w, baseline, o, k));
 
-CREATE MACRO _const_check_y(loss, y, w, k) AS coalesce(
+CREATE MACRO _const_check_y(loss, y, w, k) AS _const_then(
   _const_check_parameters(loss, k),
   _const_check_steady(loss, _const_changes(y) OR _const_changes(w)),
   _const_check_row(loss, y, w, _const_check_value(loss, 'y', y, y, k)));
 
-CREATE MACRO _const_check_others(loss, y, w, pred, baseline, o, k) AS coalesce(
+CREATE MACRO _const_check_others(loss, y, w, pred, baseline, o, k) AS _const_then(
   _const_check_steady(loss, _const_changes(pred) OR _const_changes(baseline) OR _const_changes(o)),
-  CASE WHEN _const_used(y, w) THEN coalesce(
+  CASE WHEN _const_used(y, w) THEN _const_then(
     _const_check_guess(_const_on_type(pred), loss, 'pred', pred, y, k),
     _const_check_guess(_const_on_type(baseline), loss, 'baseline', baseline, y, k),
     _const_check_time(loss, o)) END);
@@ -27,7 +27,7 @@ CREATE MACRO _const_check_others(loss, y, w, pred, baseline, o, k) AS coalesce(
 CREATE MACRO _const_after(checks, result) AS CASE WHEN count(checks) = 0 THEN result END;
 
 CREATE MACRO _const_checked_verb(verb, loss, y, w, pred, baseline, o, k) AS _const_after(
-  coalesce(_const_check_y(loss, y, w, k), _const_check_others(loss, y, w, pred, baseline, o, k)),
+  _const_then(_const_check_y(loss, y, w, k), _const_check_others(loss, y, w, pred, baseline, o, k)),
   _const_verb(_const_on(verb), loss, y, w, pred, baseline, o, k));
 
 -- Class probabilities count only if they are all there.

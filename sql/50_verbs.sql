@@ -44,7 +44,7 @@ COMMENT ON MACRO const_skill IS
   '1 - score(pred) / score(baseline). The default baseline is the best constant.';
 
 CREATE MACRO const_minimize(y, row_loss, weight := true) AS _const_after(
-  coalesce(
+  _const_then(
     error('convex: ' || _const_target_problem('', y, weight)),
     _const_check_steady('convex', _const_changes(y) OR _const_changes(weight)),
     _const_check_row('convex', y, weight, NULL)),
@@ -58,7 +58,7 @@ CREATE MACRO _const_rankable(times STRUCT(no TEXT), loss, y) AS CASE
     WHEN _const_kind(y) = 'numeric' THEN invoke(lambda _y: _const_ranked(_y), y)
     ELSE _const_fail(loss, 'y must be numeric', typeof(y))
   END,
-  (times, loss, y) AS invoke(lambda _y: coalesce(_const_check_time(loss, _y), _y), y);
+  (times, loss, y) AS invoke(lambda _y: _const_then(_const_check_time(loss, _y), _y), y);
 
 CREATE MACRO _const_checked_rank(loss, y, q) AS CASE
   WHEN list_bool_and(list_transform(_const_levels(q), lambda _q:

@@ -5,7 +5,7 @@ CREATE MACRO _const_key_names(list STRUCT(no TEXT), keys) AS [keys],
   (list, keys) AS keys;
 
 -- Quoted, a column's name would be one value for every row.
-CREATE MACRO _const_unquoted(role, x) AS coalesce(
+CREATE MACRO _const_unquoted(role, x) AS _const_then(
   error(CASE WHEN _const_is_constant(x) AND _const_type(x) LIKE 'VARCHAR%'
     THEN concat(role, ' is the text ''', x::TEXT, '''; name a column without single quotes') END),
   x);
@@ -21,7 +21,7 @@ CREATE MACRO const__read(named STRUCT(no TEXT), source, y, keys, w) AS TABLE (
 
 -- The rows after their checks. Those that do not count have no weight.
 CREATE MACRO const__checked(source, loss, k) AS TABLE
-  SELECT * REPLACE (coalesce(
+  SELECT * REPLACE (_const_then(
     _const_check(loss, _const_call_problem('best', loss, _const_y, _const_w,
       _const_omitted(), _const_omitted(), _const_omitted(), k)),
     _const_check_y(loss, _const_y, _const_w, k),
@@ -62,9 +62,10 @@ CREATE MACRO const__modes(source, loss) AS TABLE
 
 -- Quantiles. Inside, a table has the columns key, y and w.
 
--- Whether each row's stretch of its group's cumulative weight comes within `slack` of q.
+-- Whether each row's stretch of its group's cumulative weight comes within `slack` of q, and
+-- whether it ends below q.
 CREATE MACRO const__touching(source, q, slack) AS TABLE
-  SELECT * EXCLUDE (upto, total),
+  SELECT * EXCLUDE (upto, total), upto / total < q AS below,
     upto / total >= q - slack AND (upto - w) / total < q + slack AS touches
   FROM (
     SELECT *, fsum(w) OVER (PARTITION BY key ORDER BY y ASC ROWS UNBOUNDED PRECEDING) AS upto,
@@ -74,9 +75,9 @@ CREATE MACRO const__touching(source, q, slack) AS TABLE
 -- Four buckets to each doubling of the distance from a value of the group. That keeps the order of
 -- any doubles, and needs to know neither their scale nor their offset.
 CREATE MACRO _const_bucket(distance) AS
-  sign(distance) * floor(4 * log2(abs(distance) + 5e-324) + 5000);
+  TRY_CAST(sign(distance) * (4 * log2(abs(distance) + 5e-324) + 5000) AS INT);
 
--- Fewer rows with the same quantile: each bucket that lies clear of q becomes one row. `centres`
+-- Fewer rows with the same quantile: the buckets on either side of q become one row. `centres`
 -- has a value of each group.
 CREATE MACRO const__narrowed(source, centres, q) AS TABLE
   WITH _const_buckets AS (
@@ -86,7 +87,7 @@ CREATE MACRO const__narrowed(source, centres, q) AS TABLE
   _const_marked AS MATERIALIZED (FROM const__touching('_const_buckets', q, 1e-13)),
   _const_spans AS (
     SELECT key, min(y) AS low, max(top) AS high FROM _const_marked WHERE touches GROUP BY key)
-  SELECT key, y, w FROM _const_marked WHERE NOT touches
+  SELECT key, min(y) AS y, fsum(w) AS w FROM _const_marked WHERE NOT touches GROUP BY key, below
   UNION ALL
   SELECT r.key, y, fsum(w)
   FROM query_table(source) r JOIN _const_spans s ON r.key IS NOT DISTINCT FROM s.key
@@ -101,13 +102,13 @@ CREATE MACRO const__quantiles(source, loss, q) AS TABLE
       any_value(CASE WHEN _const_w > 0 THEN _const_y END) AS _const_centre
     FROM query_table(source) GROUP BY ALL HAVING _const_total(loss, _const_w) >= 0),
   _const_plan AS MATERIALIZED (SELECT avg(_const_n) >= 200 AS large FROM _const_groups),
-  _const_centres AS (
-    SELECT _const_key AS key, _const_centre AS centre FROM _const_groups, _const_plan WHERE large),
+  _const_centres AS (SELECT _const_key AS key, _const_centre AS centre FROM _const_groups),
   _const_counted AS NOT MATERIALIZED (
     SELECT _const_key AS key, _const_y AS y, _const_w AS w
     FROM query_table(source) WHERE _const_w > 0),
+  _const_large AS NOT MATERIALIZED (SELECT key, y, w FROM _const_counted, _const_plan WHERE large),
   _const_few AS (
-    FROM const__narrowed('_const_counted', '_const_centres', q)
+    FROM const__narrowed('_const_large', '_const_centres', q)
     UNION ALL
     SELECT key, y, w FROM _const_counted, _const_plan WHERE NOT large),
   _const_cuts AS (
@@ -119,10 +120,12 @@ CREATE MACRO const__quantiles(source, loss, q) AS TABLE
   SELECT * EXCLUDE (_const_centre, _const_group)
   FROM _const_groups LEFT JOIN _const_cuts ON _const_key IS NOT DISTINCT FROM _const_group;
 
+CREATE MACRO _const_sortable(times STRUCT(no TEXT), y) AS _const_ranked(y), (times, y) AS y;
+
 CREATE MACRO const__ranked(source, loss, k) AS TABLE
   WITH _const_clean AS (FROM const__checked(source, loss, k))
   SELECT * REPLACE (CASE WHEN _const_w > 0 THEN
-    _const_rankable(_const_on_whether(_const_is_time(_const_y)), loss, _const_y) END AS _const_y)
+    _const_sortable(_const_on_whether(_const_is_time(_const_y)), _const_y) END AS _const_y)
   FROM const__keyed('_const_clean');
 
 -- Any loss, by the aggregates. _const_n is the number of rows that a row stands for.

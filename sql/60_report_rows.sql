@@ -40,12 +40,12 @@ CREATE MACRO _const_deal(place, count) AS invoke(lambda _place: (_place + (
     30, 13787848793156543929), 27, 10723151780598845931) >> 32)::BIGINT * count >> 32
 )) % count, place);
 
-CREATE MACRO _const_check_report_row(loss, y, w, pred, baseline, k) AS coalesce(
+CREATE MACRO _const_check_report_row(loss, y, w, pred, baseline, k) AS _const_then(
   _const_check(loss, coalesce(
     _const_target_problem('', y, w),
     _const_call_problem('skill', loss, y, w, pred, baseline, _const_omitted(), k))),
   _const_check_parameters(loss, k),
-  _const_check_row(loss, y, w, coalesce(
+  _const_check_row(loss, y, w, _const_then(
     _const_check_value(loss, 'y', y, y, k),
     _const_check_value(loss, 'pred', pred, y, k),
     _const_check_value(loss, 'baseline', baseline, y, k))));
@@ -57,7 +57,8 @@ CREATE MACRO const__report_rows(
   WITH _const_with_key AS (
     SELECT * RENAME (_const_packed AS _const_key) FROM const__pack(source, keys))
   SELECT key, segment, cluster, fold, place, y::DOUBLE AS y,
-    coalesce(_const_check_report_row(loss, y, w, pred, baseline, k), _const_if_used(w, y, w)) AS w,
+    _const_then(_const_check_report_row(loss, y, w, pred, baseline, k), _const_if_used(w, y, w))
+      AS w,
     pred::DOUBLE AS pred, baseline::DOUBLE AS baseline
   FROM (
     SELECT _const_key, _const_packed, _const_unquoted('cluster', cluster_),
