@@ -1,15 +1,27 @@
 """Serve the SQL macros with the compiled solvers, through one Arrow function."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 from uuid import uuid4
 
-import polars as pl
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from polars_const import catalogue
-from polars_const.solvers.batch import Verb, run
+from polars_const.groups.columns import Array, expanded, offsets_of
+from polars_const.groups.runs import Groups
+from polars_const.solvers import numeric
+
+# What `_const_answer` gives for each verb: a column per level of q, two ends, or one value.
+_ANSWERS: dict[str, Callable[[list[catalogue.Loss], Groups], Sequence[Array]]] = {
+    "best": lambda losses, groups: [best for (best,) in numeric.bests(losses, groups, False)],
+    "interval": lambda losses, groups: numeric.interval(losses[0], groups),
+    "intercept": lambda losses, groups: [numeric.intercept(losses[0], groups)],
+    "score": lambda losses, groups: numeric.optimum(losses[0], groups)[1:],
+}
 
 # One call of the solvers has one value of each parameter, so a grouping column stays in SQL.
 _SEAM = """
@@ -38,21 +50,19 @@ def seam(con: DuckDBPyConnection) -> str:
 
 
 def _solve(verb: Any, name: Any, k: Any, levels: Any, ys: Any, ws: Any, cs: Any) -> Any:
-    """A list of doubles per group, as `_const_answer` gives. The macros have checked the rows.
+    """A list of doubles per group. The macros have checked the rows, and left out skipped ones.
 
     Each argument is an Arrow array with an entry per group, and the first four never vary.
     """
-    if ys.null_count == len(ys):
+    sizes = np.asarray(pc.list_value_length(ys).fill_null(0))
+    filled = sizes > 0
+    if not filled.any():
         return pa.nulls(len(ys), pa.list_(pa.float64()))
-    given = {"y": ys, "weight": ws, "offset": cs}
-    lists = {role: pl.Series(x) for role, x in given.items() if x.null_count < len(x)}
-    asked, loss, params = Verb(verb[0].as_py()), name[0].as_py(), k[0].as_py()
-    if asked is Verb.BEST:
-        losses = catalogue.levels(loss, params | {"q": levels[0].as_py()})
-        assert losses is not None
-        return run(asked, losses, lists).to_arrow()
-    found = run(asked, catalogue.loss(loss, **params), lists)
-    columns = found.struct.unnest() if asked is Verb.INTERVAL else found.to_frame()
-    empty = found.is_null().to_arrow()
-    values = pa.array(columns.to_numpy(order="c").ravel())
-    return pa.FixedSizeListArray.from_arrays(values, columns.width, mask=empty)
+    y, w, c = (np.asarray(pc.list_flatten(lists)) for lists in (ys, ws, cs))
+    groups = Groups(offsets_of(sizes[filled]), y, w if len(w) else None, c if len(c) else None)
+    loss, params = name[0].as_py(), k[0].as_py()
+    losses = [catalogue.loss(loss, **params | {"q": q}) for q in levels[0].as_py()]
+    with np.errstate(all="ignore"):
+        columns = [expanded(x, filled) for x in _ANSWERS[verb[0].as_py()](losses, groups)]
+    values = np.column_stack(columns).ravel()
+    return pa.FixedSizeListArray.from_arrays(values, len(columns), mask=pa.array(~filled))

@@ -73,8 +73,9 @@ END), x, y, w);
 
 CREATE MACRO _const_fsum(xs) AS list_aggregate(xs, 'fsum');
 
--- NaN sorts above infinity.
-CREATE MACRO _const_finite(xs) AS isfinite(list_min(xs)) AND isfinite(list_max(xs));
+-- The dot product is the quick test, but can overflow. NaN sorts above infinity.
+CREATE MACRO _const_finite(xs) AS CASE WHEN isfinite(list_dot_product(xs, xs)) THEN true
+  ELSE isfinite(list_min(xs)) AND isfinite(list_max(xs)) END;
 
 CREATE MACRO _const_divide(xs, divisor) AS invoke(
   lambda _dividends, _divisor: list_transform(_dividends, lambda _dividend: _dividend / _divisor),
@@ -95,9 +96,10 @@ CREATE MACRO _const_average(xs, ws) AS invoke(lambda _terms: CASE
 END, xs);
 
 -- The average of losses, which are divided first if their sum overflows.
-CREATE MACRO _const_average_loss(losses, ws) AS invoke(lambda _losses: coalesce(
-  nullif(_const_average(_losses, ws), 'inf'), _const_fsum(_const_divide(_losses, len(_losses)))
-), losses);
+CREATE MACRO _const_average_loss(losses, ws) AS invoke(lambda _losses: invoke(
+  lambda _plain: CASE WHEN isinf(_plain) THEN _const_fsum(_const_divide(_losses, len(_losses)))
+    ELSE _plain END,
+  _const_average(_losses, ws)), losses);
 
 CREATE MACRO _const_subtract(ys, cs) AS CASE WHEN cs IS NULL THEN ys
   ELSE list_transform(ys, lambda _minuend, _place: _minuend - cs[_place]) END;

@@ -59,15 +59,20 @@ CREATE MACRO _const_search_cuts(ys, ws, low, high) AS list_reduce([low, high],
   []::DOUBLE[]);
 
 -- Equal weights need no search, but the native quantile takes only constant levels.
-CREATE MACRO _const_plain_cuts(constant STRUCT(yes TEXT), ys, low, high) AS
-    list_aggregate(ys, 'quantile_disc', [low, high]),
-  (constant, ys, low, high) AS list_select(list_sort(ys, 'ASC', 'NULLS LAST'),
-    [ceil(low * len(ys))::BIGINT, ceil(high * len(ys))::BIGINT]);
+CREATE MACRO _const_plain_cuts_by(constant STRUCT(yes TEXT), ys, levels) AS
+    list_aggregate(ys, 'quantile_disc', levels),
+  (constant, ys, levels) AS list_select(list_sort(ys, 'ASC', 'NULLS LAST'),
+    list_transform(levels, lambda _share: ceil(_share * len(ys))::BIGINT));
 
--- The first values to reach two cumulative shares.
+CREATE MACRO _const_plain_cuts(ys, levels) AS
+  _const_plain_cuts_by(_const_on_whether(_const_is_constant(levels)), ys, levels);
+
+-- The first value to reach a cumulative share; and those for two shares.
+CREATE MACRO _const_cut(ys, ws, level) AS CASE
+  WHEN ws IS NULL THEN _const_plain_cuts(ys, [level])[1] ELSE _const_reach(ys, ws, level)[1] END;
+
 CREATE MACRO _const_cuts(ys, ws, low, high) AS CASE
-  WHEN ws IS NULL THEN _const_plain_cuts(_const_on_whether(_const_is_constant(low)), ys, low, high)
-  ELSE _const_search_cuts(ys, ws, low, high)
+  WHEN ws IS NULL THEN _const_plain_cuts(ys, [low, high]) ELSE _const_search_cuts(ys, ws, low, high)
 END;
 
 CREATE MACRO _const_between(cuts) AS

@@ -45,6 +45,12 @@ CREATE MACRO _const_norm_of_residuals(loss, ys, ws, k, p) AS _const_norm(_const_
 
 CREATE MACRO _const_least_by(how STRUCT(mean TEXT), loss, ys, ws, cs, k) AS
     _const_mean_loss(loss, ys, ws, k),
+  -- Any minimiser gives the least loss, so one cut is enough.
+  (how STRUCT(quantile TEXT), loss, ys, ws, cs, k) AS invoke(
+    lambda _cut: _const_average_loss(
+      list_transform(ys, lambda _y: _const_tilt(_y - _cut, k['q'])), ws),
+    CASE WHEN k['q'] = 0 THEN list_min(ys) WHEN k['q'] = 1 THEN list_max(ys)
+      ELSE _const_cut(ys, ws, _const_level(k['q'], 0)) END),
   (how STRUCT(root TEXT), loss, ys, ws, cs, k) AS _const_norm_of_residuals(loss, ys, ws, k, 2e0),
   (how STRUCT(norm TEXT), loss, ys, ws, cs, k) AS _const_norm_of_residuals(loss, ys, ws, k, k['p']),
   (how STRUCT(max TEXT), loss, ys, ws, cs, k) AS list_max(ys) / 2 - list_min(ys) / 2,
@@ -60,7 +66,7 @@ CREATE MACRO _const_least_by(how STRUCT(mean TEXT), loss, ys, ws, cs, k) AS
     _const_relative_fit(ys, ws, cs)['lower']);
 
 CREATE MACRO _const_least(loss, ys, ws, cs, k) AS _const_least_by(_const_on(CASE
-  WHEN _const_solver(loss) IN ('log_mean', 'relative') THEN _const_solver(loss)
+  WHEN _const_solver(loss) IN ('quantile', 'log_mean', 'relative') THEN _const_solver(loss)
   ELSE _const_scoring(loss)
 END), loss, ys, ws, cs, k);
 

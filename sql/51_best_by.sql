@@ -28,10 +28,12 @@ CREATE MACRO const__checked(source, loss, k) AS TABLE
     _const_if_used(_const_w::DOUBLE, _const_y, _const_w)) AS _const_w)
   FROM query_table(source);
 
-CREATE MACRO _const_total(loss, w) AS CASE
-  WHEN NOT isfinite(fsum(w)) THEN _const_fail(loss, 'the total weight must be finite', 'inf')
-  ELSE coalesce(fsum(w), 0)
+CREATE MACRO _const_finite_total(loss, total) AS CASE
+  WHEN isfinite(total) THEN total
+  WHEN total IS NOT NULL THEN _const_fail(loss, 'the total weight must be finite', 'inf')
 END;
+
+CREATE MACRO _const_total(loss, w) AS coalesce(_const_finite_total(loss, fsum(w)), 0);
 
 -- The keys as one value, to join and sort by. One key is much faster bare than in a tuple.
 CREATE MACRO _const_key_by(several STRUCT(no TEXT), keys) AS keys[1], (several, keys) AS keys;
@@ -64,34 +66,36 @@ CREATE MACRO const__modes(source, loss) AS TABLE
 
 -- Whether each row's stretch of its group's cumulative weight comes within `slack` of q, and
 -- whether it ends below q.
-CREATE MACRO const__touching(source, q, slack) AS TABLE
+CREATE MACRO const__touching(source, loss, q, slack) AS TABLE
   SELECT * EXCLUDE (upto, total), upto / total < q AS below,
     upto / total >= q - slack AND (upto - w) / total < q + slack AS touches
   FROM (
     SELECT *, fsum(w) OVER (PARTITION BY key ORDER BY y ASC ROWS UNBOUNDED PRECEDING) AS upto,
-      fsum(w) OVER (PARTITION BY key) AS total
+      _const_finite_total(loss, fsum(w) OVER (PARTITION BY key)) AS total
     FROM query_table(source));
 
 -- Four buckets to each doubling of the distance from a value of the group. That keeps the order of
 -- any doubles, and needs to know neither their scale nor their offset.
 CREATE MACRO _const_bucket(distance) AS
-  TRY_CAST(sign(distance) * (4 * log2(abs(distance) + 5e-324) + 5000) AS INT);
+  sign(distance) * floor(4 * log2(abs(distance) + 5e-324) + 5000);
 
 -- Fewer rows with the same quantile: the buckets on either side of q become one row. `centres`
 -- has a value of each group.
-CREATE MACRO const__narrowed(source, centres, q) AS TABLE
+CREATE MACRO const__narrowed(source, centres, loss, q) AS TABLE
   WITH _const_buckets AS (
-    SELECT r.key, min(y) AS y, max(y) AS top, fsum(w) AS w
+    SELECT r.key, min(y) AS y, fsum(w) AS w
     FROM query_table(source) r JOIN query_table(centres) c ON r.key IS NOT DISTINCT FROM c.key
     GROUP BY r.key, _const_bucket(_const_minus(y, centre))),
-  _const_marked AS MATERIALIZED (FROM const__touching('_const_buckets', q, 1e-13)),
+  _const_marked AS MATERIALIZED (FROM const__touching('_const_buckets', loss, q, 1e-13)),
   _const_spans AS (
-    SELECT key, min(y) AS low, max(top) AS high FROM _const_marked WHERE touches GROUP BY key)
-  SELECT key, min(y) AS y, fsum(w) AS w FROM _const_marked WHERE NOT touches GROUP BY key, below
+    SELECT key, min(y) FILTER (touches) AS low, min(y) FILTER (NOT touches AND NOT below) AS beyond
+    FROM _const_marked GROUP BY key)
+  SELECT key, if(below, min(y), max(y)) AS y, fsum(w) AS w
+  FROM _const_marked WHERE NOT touches GROUP BY key, below
   UNION ALL
   SELECT r.key, y, fsum(w)
   FROM query_table(source) r JOIN _const_spans s ON r.key IS NOT DISTINCT FROM s.key
-  WHERE CASE WHEN y >= low THEN y <= high END
+  WHERE CASE WHEN y >= low THEN y < beyond OR beyond IS NULL END  -- A range join is slower.
   GROUP BY r.key, y;
 
 -- The keys, _const_key, rows, weight and best. Buckets pay only where groups are large.
@@ -100,7 +104,7 @@ CREATE MACRO const__quantiles(source, loss, q) AS TABLE
     SELECT * EXCLUDE (_const_y, _const_w), count(_const_w) AS _const_n,
       coalesce(fsum(_const_w), 0) AS _const_all,
       any_value(CASE WHEN _const_w > 0 THEN _const_y END) AS _const_centre
-    FROM query_table(source) GROUP BY ALL HAVING _const_total(loss, _const_w) >= 0),
+    FROM query_table(source) GROUP BY ALL),
   _const_plan AS MATERIALIZED (SELECT avg(_const_n) >= 200 AS large FROM _const_groups),
   _const_centres AS (SELECT _const_key AS key, _const_centre AS centre FROM _const_groups),
   _const_counted AS NOT MATERIALIZED (
@@ -108,14 +112,14 @@ CREATE MACRO const__quantiles(source, loss, q) AS TABLE
     FROM query_table(source) WHERE _const_w > 0),
   _const_large AS NOT MATERIALIZED (SELECT key, y, w FROM _const_counted, _const_plan WHERE large),
   _const_few AS (
-    FROM const__narrowed('_const_large', '_const_centres', q)
+    FROM const__narrowed('_const_large', '_const_centres', loss, q)
     UNION ALL
     SELECT key, y, w FROM _const_counted, _const_plan WHERE NOT large),
   _const_cuts AS (
     SELECT key AS _const_group, _const_between_cuts(_const_on_whether(_const_is_time(low)),
       if(q = 1, high, low), if(q = 0, low, high), high) AS _const_best
     FROM (
-      SELECT key, min(y) AS low, max(y) AS high FROM const__touching('_const_few', q, 1e-14)
+      SELECT key, min(y) AS low, max(y) AS high FROM const__touching('_const_few', loss, q, 1e-14)
       WHERE touches OR isnan(TRY_CAST(y AS DOUBLE)) GROUP BY key))
   SELECT * EXCLUDE (_const_centre, _const_group)
   FROM _const_groups LEFT JOIN _const_cuts ON _const_key IS NOT DISTINCT FROM _const_group;
