@@ -1,20 +1,27 @@
 -- const_report, step 2: held-out constants.
 --
---   part    the rows of one fold, or a fifth of them where that fold is `split`
+--   cell    the rows with one key, fold and fifth. Rows are dealt into fifths only to choose a prior
+--   part    the cells of one fold, or of one fifth of it where that fold is `split`
 --   task    a part to predict. With no `skip`, that is for the report; otherwise it is a trial
 --   fit     a set of parts to learn from. Tasks that learn from the same parts share one
---   node    a group, or one of its parents
---   chain   (depth, weight, constant) for the nodes that a fit has seen, from all rows to a group
+--   leaf    the number of a key
+--   node    the number of a leaf or of one of its parents, down to 0 for all rows
+
+-- A cell's mean is used only where the best constant is the mean, and is otherwise never computed.
+CREATE MACRO const__cells(rows_, loss) AS TABLE
+  SELECT key, tested, fold, fifth, count(*) AS size, count(pred) AS predicted, count(w) AS counted,
+    _const_stream_mean(y, w) AS y, _const_total(loss, w::DOUBLE) AS w
+  FROM query_table(rows_) GROUP BY key, tested, fold, fifth;
 
 -- `turn` counts the folds from 1, and is 0 for the training rows. Neighbouring folds form up to five
 -- bands. A `split` fold has no other to try its priors on, so its own fifths try them on each other.
-CREATE MACRO const__parts(rows_, forward, choosing) AS TABLE
+CREATE MACRO const__parts(cells, forward, choosing) AS TABLE
   WITH _const_folds AS (
-    SELECT tested, fold, count(*) AS size, count(pred) AS predicted,
+    SELECT tested, fold, sum(size) AS size, sum(predicted) AS predicted,
       (sum(tested::INT) OVER (ORDER BY tested ASC, fold ASC NULLS LAST))::INT AS turn,
       (sum(tested::INT) OVER ())::INT AS turns,
       bool_or(NOT tested) OVER () AS trained
-    FROM query_table(rows_) GROUP BY tested, fold)
+    FROM query_table(cells) GROUP BY tested, fold)
   SELECT *, (turn * 5 + fifth)::INT AS part, (turn - 1) * least(turns, 5) // turns AS band,
     forward OR trained AS ordered,
     if(ordered, turn = (NOT trained)::INT, turns = 2) AS split
@@ -53,45 +60,45 @@ CREATE MACRO const__fits(tasks, parts) AS TABLE
     END
     GROUP BY t.part, t.turn, t.skip);
 
--- Each key's node at every depth. Ranks stand in for the keys' fields, whatever their types.
-CREATE MACRO const__nodes(cells) AS TABLE
-  WITH _const_fields AS (
-    SELECT _const_key, unnest(_const_key)
-    FROM (SELECT DISTINCT key AS _const_key FROM query_table(cells))),
+-- Each leaf's node at every depth. Ranks stand in for the keys' fields, whatever their types.
+CREATE MACRO const__nodes(leaves) AS TABLE
+  WITH _const_fields AS (SELECT leaf AS _const_leaf, unnest(key) FROM query_table(leaves)),
   _const_ranks AS (
-    SELECT _const_key,
-      dense_rank() OVER (ORDER BY COLUMNS(lambda _name: _name <> '_const_key') ASC NULLS LAST)
+    SELECT _const_leaf,
+      dense_rank() OVER (ORDER BY COLUMNS(lambda _name: _name <> '_const_leaf') ASC NULLS LAST)
     FROM _const_fields),
   _const_paths AS (
-    SELECT _const_key AS key, [*COLUMNS(* EXCLUDE (_const_key))] AS path,
-      unnest(range(_const_depth(_const_key) + 1)) AS depth
+    SELECT _const_leaf AS leaf, [*COLUMNS(* EXCLUDE (_const_leaf))] AS path,
+      unnest(range(1, len(path))) AS depth
     FROM _const_ranks)
-  SELECT key, depth, dense_rank() OVER (ORDER BY path[:depth] ASC)::INT AS node FROM _const_paths;
+  SELECT leaf, 0 AS depth, 0 AS node FROM query_table(leaves)
+  UNION ALL
+  SELECT leaf, depth::INT, -dense_rank() OVER (ORDER BY path[:depth] ASC)::INT FROM _const_paths
+  UNION ALL
+  SELECT leaf, levels, leaf FROM query_table(leaves) WHERE levels > 0;
 
--- The rows of one group in one part. A mean can be fitted on these in place of the rows.
-CREATE MACRO const__cells(of_means STRUCT(yes TEXT), rows_, loss) AS TABLE (
-    SELECT key, part, _const_stream_mean(y, w) AS y, _const_total(loss, w::DOUBLE) AS w
-    FROM query_table(rows_) GROUP BY key, part),
-  (of_means, rows_, loss) AS TABLE (
-    SELECT key, part, _const_total(loss, w::DOUBLE) AS w FROM query_table(rows_) GROUP BY key, part);
+-- What constants are fitted and tried on. Where the best one is the mean, a cell's mean ranks them
+-- as its rows do.
+CREATE MACRO const__examples(of_means STRUCT(yes TEXT), rows_, cells) AS TABLE (
+    SELECT leaf, part, y, w FROM query_table(cells) WHERE w > 0),
+  (of_means, rows_, cells) AS TABLE (
+    SELECT leaf, part, r.y, r.w FROM query_table(rows_) r JOIN query_table(cells) c
+      ON r.key = c.key AND r.tested = c.tested AND r.fifth = c.fifth
+      AND r.fold IS NOT DISTINCT FROM c.fold
+    WHERE r.w IS NOT NULL);
 
--- The chain of each fit, for each key that it has to predict.
-CREATE MACRO const__chains(examples, cells, fits, loss, k) AS TABLE
-  WITH _const_nodes AS MATERIALIZED (FROM const__nodes(cells)),
+-- For each fit and each leaf that it has to predict, the weight and constant at every depth.
+CREATE MACRO const__estimates(examples, leaves, cells, fits, loss, k) AS TABLE
+  WITH _const_nodes AS MATERIALIZED (FROM const__nodes(leaves)),
   _const_teachers AS (
     SELECT fit, unnest(teachers) AS part FROM (SELECT DISTINCT fit, teachers FROM query_table(fits))),
-  _const_estimates AS (
-    SELECT fit, node, _const_total(loss, w::DOUBLE) AS total, _const_best(loss, y, w, k) AS c
-    FROM query_table(examples) e
-    JOIN _const_nodes n ON e.key = n.key
-    JOIN _const_teachers USING (part)
-    WHERE w::DOUBLE > 0
-    GROUP BY fit, node),
-  _const_wanted AS (
-    SELECT DISTINCT fit, key FROM query_table(cells) JOIN query_table(fits) USING (part) WHERE w > 0)
-  SELECT fit, key, list_sort(list((depth, total, c)), 'ASC', 'NULLS LAST') AS chain
-  FROM _const_wanted JOIN _const_nodes USING (key) JOIN _const_estimates USING (fit, node)
-  GROUP BY fit, key;
+  _const_fitted AS (
+    SELECT fit, node, _const_total(loss, w::DOUBLE) AS total, _const_best(loss, y, w, k) AS own
+    FROM query_table(examples) JOIN _const_teachers USING (part) JOIN _const_nodes USING (leaf)
+    GROUP BY fit, node)
+  SELECT fit, leaf, depth, total, own
+  FROM (SELECT DISTINCT fit, leaf FROM query_table(cells) JOIN query_table(fits) USING (part))
+  JOIN _const_nodes USING (leaf) LEFT JOIN _const_fitted USING (fit, node);
 
 -- Z own + (1 - Z) above, for odds = Z / (1 - Z). A step from the nearer end is exact at that end.
 CREATE MACRO _const_mix(own, above, odds) AS CASE
@@ -101,8 +108,18 @@ CREATE MACRO _const_mix(own, above, odds) AS CASE
   ELSE above + (own - above) * odds / (1 + odds)
 END;
 
-CREATE MACRO _const_blend(chain, prior) AS list_reduce(chain[2:], lambda _above, _link: _const_mix(
-  _link[3], _above, CASE WHEN prior = 0 THEN 'inf' ELSE _link[2] / prior END), chain[1][3]);
+-- The constant c of each leaf, for each fit and prior of `priors`: level by level, from the global
+-- constant down. `seen` is the last depth that had rows.
+CREATE MACRO const__blend(estimates, priors) AS TABLE
+  WITH RECURSIVE _const_blended AS (
+    SELECT fit, prior, leaf, depth, 0 AS seen, own AS overall, own AS c
+    FROM query_table(estimates) JOIN query_table(priors) USING (fit) WHERE depth = 0
+    UNION ALL
+    SELECT b.fit, prior, b.leaf, e.depth, if(total > 0, e.depth, seen), overall,
+      if(total > 0, _const_mix(own, c, if(prior = 0, 'inf', total / prior)), c)
+    FROM _const_blended b JOIN query_table(estimates) e
+      ON b.fit = e.fit AND b.leaf = e.leaf AND b.depth + 1 = e.depth)
+  FROM _const_blended WHERE depth = (SELECT max(depth) FROM query_table(estimates));
 
 -- The p for which the score of a whole is the p-norm of its parts' scores.
 CREATE MACRO _const_exponent(loss, k) AS CASE _const_scoring(loss)
@@ -113,28 +130,30 @@ END;
 CREATE MACRO _const_has_edge(loss, k) AS _const_domain(loss) = 'unit'
   OR _const_domain(loss) = 'deviance' AND _const_power(loss, _const_doubles(k)) < 2;
 
+CREATE MACRO const__unit(cells) AS TABLE
+  SELECT sum(w) / sum(counted) AS unit FROM query_table(cells);
+
 -- The score of each trial under each candidate: 0, infinity, or the average weight times a power of
 -- two. A row that even the global constant rules out must not drown the others.
-CREATE MACRO const__trials(examples, rows_, fits, chains, forward, loss, k) AS TABLE
+CREATE MACRO const__trials(examples, cells, fits, estimates, forward, loss, k) AS TABLE
   WITH _const_candidates AS (
-    SELECT CASE exponent WHEN -9 THEN 0 WHEN 16 THEN 'inf' ELSE unit * 2 ^ exponent END AS prior
+    SELECT DISTINCT fit,
+      CASE exponent WHEN -9 THEN 0 WHEN 16 THEN 'inf' ELSE unit * 2 ^ exponent END AS prior
     FROM range(if(_const_has_edge(loss, k), -8, -9), 17) AS exponents(exponent),
-      (SELECT avg(w::DOUBLE) AS unit FROM query_table(rows_))),
-  _const_guesses AS MATERIALIZED (
-    SELECT fit, key, chain[1][3] AS overall, prior, _const_blend(chain, prior) AS c
-    FROM query_table(chains), _const_candidates
-    WHERE fit IN (SELECT fit FROM query_table(fits) WHERE skip IS NOT NULL OR forward))
+      const__unit(cells), query_table(fits)
+    WHERE skip IS NOT NULL OR forward),
+  _const_guesses AS MATERIALIZED (FROM const__blend(estimates, '_const_candidates'))
   SELECT turn, part, skip, prior, fsum(w::DOUBLE) AS total,
     _const_score(loss, y, w, c, _const_omitted(), k) AS score
   FROM query_table(examples) JOIN query_table(fits) USING (part)
-  JOIN _const_guesses USING (fit, key)
-  WHERE w::DOUBLE > 0 AND (skip IS NOT NULL OR forward) AND NOT (_const_has_edge(loss, k)
+  JOIN _const_guesses USING (fit, leaf)
+  WHERE overall IS NOT NULL AND (skip IS NOT NULL OR forward) AND NOT (_const_has_edge(loss, k)
     AND y <> overall AND (overall = 0 OR overall = 1 AND _const_domain(loss) = 'unit'))
   GROUP BY turn, part, skip, prior;
 
 -- Each fold's prior, from the trials that never saw its targets: the greatest of those with the
 -- least loss. A NaN target spoils the global constant; without blending it stays in its own group.
-CREATE MACRO const__priors(choosing STRUCT(yes TEXT), examples, rows_, parts, fits, chains,
+CREATE MACRO const__priors(choosing STRUCT(yes TEXT), examples, cells, parts, fits, estimates,
     forward, prior_, loss, k) AS TABLE (
     WITH _const_choosers AS (
       SELECT DISTINCT turn, band, ordered FROM query_table(parts) WHERE tested),
@@ -142,7 +161,7 @@ CREATE MACRO const__priors(choosing STRUCT(yes TEXT), examples, rows_, parts, fi
       SELECT c.turn, prior,
         _const_norm(list(score), _const_shares(list(total)), _const_exponent(loss, k)) AS score
       FROM _const_choosers c
-      JOIN const__trials(examples, rows_, fits, chains, forward, loss, k) t ON CASE
+      JOIN const__trials(examples, cells, fits, estimates, forward, loss, k) t ON CASE
         WHEN ordered THEN t.turn < c.turn WHEN skip = -1 THEN t.turn <> c.turn ELSE skip = band END
       GROUP BY c.turn, prior),
     _const_chosen AS (
@@ -150,7 +169,7 @@ CREATE MACRO const__priors(choosing STRUCT(yes TEXT), examples, rows_, parts, fi
         max(prior) FILTER (score <= lowest * (1 + 1e-12)), 0) AS prior
       FROM (SELECT *, min(score) OVER (PARTITION BY turn) AS lowest FROM _const_ballots)
       GROUP BY turn)
-    SELECT turn, coalesce(prior, (SELECT avg(w::DOUBLE) FROM query_table(rows_))) AS prior
+    SELECT turn, coalesce(prior, (FROM const__unit(cells))) AS prior
     FROM _const_choosers LEFT JOIN _const_chosen USING (turn)),
-  (choosing, examples, rows_, parts, fits, chains, forward, prior_, loss, k) AS TABLE (
+  (choosing, examples, cells, parts, fits, estimates, forward, prior_, loss, k) AS TABLE (
     SELECT DISTINCT turn, coalesce(TRY_CAST(prior_ AS DOUBLE), 0) AS prior FROM query_table(parts));

@@ -85,51 +85,53 @@ CREATE MACRO const__scored_parts(parts, fits, cells, forward, loss) AS TABLE
   END;
 
 -- Keys that differ in spelling between the tables would leave only the global constant to beat.
-CREATE MACRO const__check_strangers(constants, rows_) AS TABLE
-  SELECT error(concat('no scored row finds its first key in train: ', min(key), ' against ',
-    (SELECT min(key) FROM query_table(rows_) WHERE NOT tested))) AS failure
-  FROM query_table(constants)
-  HAVING max(seen) = 0 AND max(_const_depth(key)) > 0
-    AND EXISTS (FROM query_table(rows_) WHERE NOT tested);
+CREATE MACRO const__check_strangers(constants, cells) AS TABLE
+  SELECT error(concat('no scored row finds its first key in train: ',
+    (SELECT key FROM query_table(cells) WHERE tested LIMIT 1), ' against ',
+    (SELECT key FROM query_table(cells) WHERE NOT tested LIMIT 1))) AS failure
+  FROM query_table(constants) WHERE counted > 0
+  HAVING max(seen) = 0 AND max(depth) > 0 AND EXISTS (FROM query_table(cells) WHERE NOT tested);
 
--- Where the best constant is the mean, a cell's mean ranks constants as its rows do.
-CREATE MACRO _const_examples(loss) AS
-  if(_const_solver(loss) = 'mean', '_const_cells', '_const_parted');
-
+-- pred_ and baseline_ say whether those were given.
 CREATE MACRO const__report(rows_, loss, k, pred_, baseline_, forward, prior_, choosing, segments,
   cluster_) AS TABLE
-  WITH _const_parts AS MATERIALIZED (FROM const__parts(rows_, forward, choosing)),
-  _const_parted AS NOT MATERIALIZED (
-    SELECT r.*, (p.part + if(choosing AND split, _const_deal(place, 5), 0))::INT AS part
-    FROM query_table(rows_) r JOIN (FROM _const_parts WHERE fifth = 0) p
-      ON r.tested = p.tested AND r.fold IS NOT DISTINCT FROM p.fold),
+  WITH _const_sums AS MATERIALIZED (FROM const__cells(rows_, loss)),
+  _const_parts AS MATERIALIZED (FROM const__parts('_const_sums', forward, choosing)),
+  _const_leaves AS MATERIALIZED (
+    SELECT key, (row_number() OVER ())::INT AS leaf, _const_depth(key) AS levels
+    FROM (SELECT DISTINCT key FROM _const_sums)),
+  _const_cells AS MATERIALIZED (
+    SELECT c.*, leaf, (p.part + if(split, c.fifth, 0))::INT AS part
+    FROM _const_sums c JOIN _const_leaves USING (key) JOIN (FROM _const_parts WHERE fifth = 0) p
+      ON c.tested = p.tested AND c.fold IS NOT DISTINCT FROM p.fold),
+  _const_examples AS (
+    FROM const__examples(_const_on_whether(_const_solver(loss) = 'mean'), rows_, '_const_cells')),
   _const_tasks AS (FROM const__tasks('_const_parts', choosing)),
   _const_fits AS MATERIALIZED (FROM const__fits('_const_tasks', '_const_parts')),
-  _const_cells AS MATERIALIZED (
-    FROM const__cells(_const_on_whether(_const_solver(loss) = 'mean'), '_const_parted', loss)),
-  _const_chains AS MATERIALIZED (
-    FROM const__chains(_const_examples(loss), '_const_cells', '_const_fits', loss, k)),
+  _const_estimates AS MATERIALIZED (FROM const__estimates(
+    '_const_examples', '_const_leaves', '_const_cells', '_const_fits', loss, k)),
   _const_scored AS MATERIALIZED (
     FROM const__scored_parts('_const_parts', '_const_fits', '_const_cells', forward, loss)
-    JOIN const__priors(_const_on_whether(choosing), _const_examples(loss), '_const_parted',
-      '_const_parts', '_const_fits', '_const_chains', forward, prior_, loss, k) USING (turn)),
+    JOIN const__priors(_const_on_whether(choosing), '_const_examples', '_const_cells',
+      '_const_parts', '_const_fits', '_const_estimates', forward, prior_, loss, k) USING (turn)),
+  _const_priors AS (SELECT DISTINCT fit, prior FROM _const_scored),
   _const_constants AS MATERIALIZED (
-    SELECT part, turn, prior, key, _const_blend(chain, prior) AS constant, chain[1][3] AS overall,
-      len(chain) - 1 AS seen, seen < _const_depth(key) AS unseen
-    FROM _const_scored JOIN (FROM _const_cells WHERE w > 0) USING (part)
-    JOIN _const_chains USING (fit, key)),
+    SELECT key, fold, fifth, counted, turn, prior, c, overall, seen, depth
+    FROM _const_cells JOIN _const_scored USING (part)
+    JOIN const__blend('_const_estimates', '_const_priors') USING (fit, prior, leaf)),
   _const_median AS (
-    SELECT median(prior) FROM (SELECT DISTINCT turn, prior FROM _const_constants)
-    WHERE (FROM const__check_strangers('_const_constants', rows_)) IS NULL),
+    SELECT median(prior) FROM (SELECT DISTINCT turn, prior FROM _const_constants WHERE counted > 0)
+    WHERE (FROM const__check_strangers('_const_constants', '_const_cells')) IS NULL),
   -- Without a model, the constants are the model, and the global constant is their rival.
   _const_judged AS MATERIALIZED (
     SELECT segment, cluster, y, w,
-      coalesce(baseline, if(pred_ OR baseline_, constant, overall)) AS rival,
-      if(pred_, coalesce(pred, rival), constant) AS model,
-      w IS NOT NULL AND unseen AND (baseline IS NULL OR NOT pred_) AS fell_back,
+      if(baseline_, coalesce(baseline, c), if(pred_, c, overall)) AS rival,
+      if(pred_, coalesce(pred, rival), c) AS model,
+      w IS NOT NULL AND seen < depth AND (NOT (baseline_ AND pred_) OR baseline IS NULL) AS fell_back,
       w IS NOT NULL AND pred IS NULL AND pred_ AS missing
-    FROM _const_parted SEMI JOIN _const_scored USING (part)
-    LEFT JOIN _const_constants USING (part, key))
+    FROM query_table(rows_) r JOIN _const_constants h
+      ON r.key = h.key AND r.fifth = h.fifth AND r.fold IS NOT DISTINCT FROM h.fold
+    WHERE tested)
   FROM const__lines(_const_on_whether(_const_absent(segments)),
     '_const_judged', '_const_median', loss, k, cluster_);
 
@@ -146,6 +148,8 @@ CREATE MACRO _const_report_problem(loss, k, forward, prior) AS coalesce(
       THEN concat('prior must be ''auto'' or a number >= 0, got ', prior)
   END);
 
+CREATE MACRO _const_choosing(prior, keys) AS prior::TEXT = 'auto' AND _const_present(keys);
+
 CREATE MACRO const__report_of(sound STRUCT(no TEXT), source, y, loss, pred, keys, w, k, train,
     baseline, folds, forward, prior, segments, cluster) AS TABLE (
     FROM query_table(error(_const_report_problem(loss || '', k, forward, prior))::TEXT)),
@@ -158,11 +162,12 @@ CREATE MACRO const__report_of(sound STRUCT(no TEXT), source, y, loss, pred, keys
       FROM const__folded(
         _const_on_whether(forward OR train IS NULL), '_const_test', folds, forward, cluster)),
     _const_rows AS MATERIALIZED (
+      SELECT * EXCLUDE (place), if(_const_choosing(prior, keys), _const_deal(place, 5), 0) AS fifth
       FROM const__with_train(
         _const_on_whether(train IS NULL), '_const_held', train, y, loss, keys, w, k))
     FROM const__report('_const_rows', loss, k,
       _const_present(pred), _const_present(baseline), forward, prior,
-      prior::TEXT = 'auto' AND _const_present(keys), segments, cluster));
+      _const_choosing(prior, keys), segments, cluster));
 
 CREATE MACRO const_report(source, y, loss, pred := NULL, keys := NULL, weight := true,
   q := NULL, p := NULL, delta := NULL, "trim" := NULL, power := NULL, costs := NULL,
