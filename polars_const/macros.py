@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 _FOLDER = Path(__file__).parent / "sql"
 _MACROS = "[1-8]*.sql"
+_STORED = "01_*", "02_*", _MACROS, "90_*"
 _SEAM = "31_seam.sql"
 
 
@@ -24,7 +25,7 @@ def script(temp: bool = False) -> str:
     """
     if temp:
         return _text("00_*") + _batch(_temporary(_text("02_*", _MACROS))) + _text("98_*")
-    return _text("00_*") + _batch(_text("01_*", "02_*", _MACROS)) + _text("98_*", "99_*")
+    return _text("00_*") + _batch(_text(*_STORED)) + _text("98_*", "99_*")
 
 
 def removal_script() -> str:
@@ -53,7 +54,7 @@ def register(
     if persist:
         try:
             # Temporary macros would hide the stored ones.
-            _atomically(con, _temporary(_text("02_*")) + _text("01_*", "02_*", _MACROS))
+            _atomically(con, _temporary(_text("02_*")) + _text(*_STORED))
         finally:
             _restore_setting(con)
         return con

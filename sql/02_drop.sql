@@ -61,6 +61,7 @@ DROP MACRO TABLE IF EXISTS _const_quantile_rows;
 DROP MACRO TABLE IF EXISTS _const_read;
 
 -- The macros of the files that follow, last first.
+DROP MACRO IF EXISTS "0_const_first";
 DROP MACRO TABLE IF EXISTS const_report;
 DROP MACRO TABLE IF EXISTS const__report_of;
 DROP MACRO IF EXISTS _const_choosing;
@@ -101,7 +102,7 @@ DROP MACRO IF EXISTS _const_check_report_row;
 DROP MACRO IF EXISTS _const_deal;
 DROP MACRO IF EXISTS _const_stir;
 DROP MACRO IF EXISTS _const_times;
-DROP MACRO IF EXISTS _const_depth;
+DROP MACRO IF EXISTS _const_fields;
 DROP MACRO TABLE IF EXISTS const__pack;
 DROP MACRO TABLE IF EXISTS const__pack_by;
 DROP MACRO TABLE IF EXISTS const__pack_given;
@@ -321,6 +322,7 @@ DROP MACRO IF EXISTS _const_check_row;
 DROP MACRO IF EXISTS _const_check_guess;
 DROP MACRO IF EXISTS _const_check_value;
 DROP MACRO IF EXISTS _const_check_in;
+DROP MACRO IF EXISTS _const_collated;
 DROP MACRO IF EXISTS _const_costs_problem;
 DROP MACRO IF EXISTS _const_check_shares;
 DROP MACRO IF EXISTS _const_check_label;

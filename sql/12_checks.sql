@@ -146,6 +146,9 @@ CREATE MACRO _const_costs_problem(costs) AS list_min(
     ELSE concat('costs must be a complete matrix, costs[actual][predicted], got ', _row)
   END));
 
+-- A predicted label, which is not NULL, under the collation of y.
+CREATE MACRO _const_collated(c, y) AS coalesce(c, y);
+
 -- x is y, pred or baseline.
 CREATE MACRO _const_check_in(domain STRUCT(real TEXT), loss, role, x, y, k) AS
     _const_check_time(loss, x),
@@ -167,7 +170,7 @@ CREATE MACRO _const_check_in(domain STRUCT(real TEXT), loss, role, x, y, k) AS
   (domain STRUCT(costs TEXT), loss, role, x, y, k) AS _const_then(
     _const_check(loss, _const_costs_problem(k['costs'])),
     _const_check_label(loss, role, x, y),
-    CASE WHEN NOT list_contains(map_keys(k['costs']), x)
+    CASE WHEN NOT list_contains(map_keys(k['costs']), _const_collated(x, y))
       THEN _const_fail(loss, role || ' must be a label of costs', x) END);
 
 CREATE MACRO _const_check_value(loss, role, x, y, k) AS

@@ -12,9 +12,9 @@ CREATE MACRO _const_mean_of_y(weighted STRUCT(no TEXT), y, w) AS
     favg(_const_if_weighed(y * 2 ^ -24, w)) * 2 ^ 24,
   (weighted, y, w) AS _const_mean(y * 2 ^ -24, y, w) * 2 ^ 24;
 
-CREATE MACRO _const_stream_mean(y, w) AS _const_snap(
+CREATE MACRO _const_stream_mean(y, w, checks := NULL) AS _const_snap(
   _const_mean_of_y(_const_on_whether(_const_weighted(w)), y, w),
-  any_value(_const_if_weighed(y, w)),
+  any_value(_const_then(checks, _const_if_weighed(y, w))),
   5e-16);
 
 -- The second pass finds what the first one lost to rounding.

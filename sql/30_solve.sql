@@ -45,11 +45,11 @@ CREATE MACRO _const_norm_of_residuals(loss, ys, ws, k, p) AS _const_norm(_const_
 
 CREATE MACRO _const_least_by(how STRUCT(mean TEXT), loss, ys, ws, cs, k) AS
     _const_mean_loss(loss, ys, ws, k),
-  -- Any minimiser gives the least loss, so one cut is enough.
+  -- Any minimiser gives the least loss, so one cut is enough. Halves cannot overflow.
   (how STRUCT(quantile TEXT), loss, ys, ws, cs, k) AS invoke(
-    lambda _cut: _const_average_loss(
-      list_transform(ys, lambda _y: _const_tilt(_y - _cut, k['q'])), ws),
-    CASE WHEN k['q'] = 0 THEN list_min(ys) WHEN k['q'] = 1 THEN list_max(ys)
+    lambda _half: 2 * _const_average_loss(
+      list_transform(ys, lambda _y: _const_tilt(0.5e0 * _y - _half, k['q'])), ws),
+    0.5e0 * CASE WHEN k['q'] = 0 THEN list_min(ys) WHEN k['q'] = 1 THEN list_max(ys)
       ELSE _const_cut(ys, ws, _const_level(k['q'], 0)) END),
   (how STRUCT(root TEXT), loss, ys, ws, cs, k) AS _const_norm_of_residuals(loss, ys, ws, k, 2e0),
   (how STRUCT(norm TEXT), loss, ys, ws, cs, k) AS _const_norm_of_residuals(loss, ys, ws, k, k['p']),

@@ -35,7 +35,8 @@ CREATE MACRO _const_interval(loss, y, w, k) AS invoke(
     THEN {lower: _const_plus(_start, _ends[1]), upper: _const_plus(_start, _ends[2])} END,
   _const_origin(y, w), _const_minimisers(loss, y, w, k));
 
-CREATE MACRO _const_best_by(how STRUCT(mode TEXT), loss, y, w, k) AS _const_mode(_const_tally(y, w)),
+CREATE MACRO _const_best_by(how STRUCT(mode TEXT), loss, y, w, k) AS
+    _const_mode(_const_tally(y, w)),
   (how STRUCT(shares TEXT), loss, y, w, k) AS _const_map(_const_tally(y, w)),
   (how STRUCT(cost TEXT), loss, y, w, k) AS
     _const_cheapest(_const_expected_costs(_const_tally(y, w), k['costs'])),

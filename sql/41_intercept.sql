@@ -1,4 +1,4 @@
--- The intercept, as an aggregate: the best additive term on the link scale, given each row's offset.
+-- The intercept, as an aggregate: the best term to add to each row's offset, on the link scale.
 
 -- Whether the loss with offsets is the loss of y - offset.
 CREATE MACRO _const_subtracts(loss) AS
@@ -18,7 +18,8 @@ CREATE MACRO _const_intercept_by(how STRUCT(identity TEXT), loss, y, w, o, k) AS
   (how STRUCT(logit TEXT), loss, y, w, o, k) AS _const_logit_of(y::DOUBLE, w),
   (how STRUCT(half_logit TEXT), loss, y, w, o, k) AS _const_logit_of(y::DOUBLE, w) / 2,
   (how STRUCT(centred_log TEXT), loss, y, w, o, k) AS _const_centred_logs(_const_tally(y, w)),
-  (how STRUCT(lists TEXT), loss, y, w, o, k) AS _const_solve_group('intercept', loss, y, w, o, k)[1];
+  (how STRUCT(lists TEXT), loss, y, w, o, k) AS
+    _const_solve_group('intercept', loss, y, w, o, k)[1];
 
 CREATE MACRO _const_intercept(loss, y, w, o, k) AS _const_intercept_by(_const_on(CASE
   WHEN _const_given(o) AND NOT _const_subtracts(loss) THEN 'lists' ELSE _const_link(loss)

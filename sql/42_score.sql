@@ -49,7 +49,8 @@ CREATE MACRO _const_number_score(how STRUCT(mean TEXT), loss, y, w, c, k) AS
 CREATE MACRO _const_loss_by(how STRUCT(best TEXT), loss, y, w, c, o, k) AS
     _const_best_score(loss, y, w, o, k),
   (how STRUCT(miss TEXT), loss, y, w, c, o, k) AS _const_mean((y <> c)::DOUBLE, y, w),
-  (how STRUCT(cost TEXT), loss, y, w, c, o, k) AS _const_mean(_const_cost(k['costs'], y, c), y, w),
+  (how STRUCT(cost TEXT), loss, y, w, c, o, k) AS
+    _const_mean(_const_cost(k['costs'], y, _const_collated(c, y)), y, w),
   -- Sums of infinite losses are NaN too, so a NaN loss is looked for apart from them.
   (how STRUCT(shares TEXT), loss, y, w, c, o, k) AS invoke(
     lambda _worst, _mean: CASE WHEN isfinite(_worst) THEN _mean ELSE _worst END,

@@ -36,13 +36,16 @@ CREATE MACRO _const_complete(type STRUCT("MAP" TEXT), c) AS
   (type, c) AS c IS NOT NULL;
 
 -- A row is skipped by making its weight NULL.
-CREATE MACRO _const_skipping(nulls STRUCT(nowhere TEXT), verb, loss, y, w, pred, baseline, o, k) AS
+CREATE MACRO _const_skipping(how STRUCT(y_alone TEXT), verb, loss, y, w, pred, baseline, o, k) AS
     _const_after(_const_check_y(loss, y, w, k),
       _const_verb(_const_on(verb), loss, y, w, pred, baseline, o, k)),
-  (nulls STRUCT(columns TEXT), verb, loss, y, w, pred, baseline, o, k) AS _const_checked_verb(
+  -- A mean is so cheap that one more aggregate would show, so the checks ride on one of its own.
+  (how STRUCT(mean TEXT), verb, loss, y, w, pred, baseline, o, k) AS
+    _const_stream_mean(y::DOUBLE, w, checks := _const_check_y(loss, y, w, k)),
+  (how STRUCT(columns TEXT), verb, loss, y, w, pred, baseline, o, k) AS _const_checked_verb(
     verb, loss, y, CASE WHEN pred IS NOT NULL AND baseline IS NOT NULL AND o IS NOT NULL THEN w END,
     pred, baseline, o, k),
-  (nulls STRUCT(maps TEXT), verb, loss, y, w, pred, baseline, o, k) AS _const_checked_verb(
+  (how STRUCT(maps TEXT), verb, loss, y, w, pred, baseline, o, k) AS _const_checked_verb(
     verb, loss, y, CASE WHEN _const_complete(_const_on_type(pred), pred)
       AND _const_complete(_const_on_type(baseline), baseline) THEN w END,
     pred, baseline, o, k);
@@ -56,7 +59,8 @@ CREATE MACRO _const_refusal(verb, loss, y, w, pred, baseline, o, k) AS coalesce(
 CREATE MACRO _const_call_by(sound STRUCT(no TEXT), verb, loss, y, w, pred, baseline, o, k) AS
     nullif(count(_const_refusal(verb, loss, y, w, pred, baseline, o, k)), 0),
   (sound, verb, loss, y, w, pred, baseline, o, k) AS _const_skipping(_const_on(CASE
-    WHEN NOT (_const_given(pred) OR _const_given(o)) THEN 'nowhere'
+    WHEN verb = 'best' AND _const_solver(loss) = 'mean' AND NOT _const_is_time(y) THEN 'mean'
+    WHEN NOT (_const_given(pred) OR _const_given(o)) THEN 'y_alone'
     WHEN _const_domain(loss) = 'shares' THEN 'maps'
     ELSE 'columns'
   END), verb, loss, y, w, pred, baseline, o, k);

@@ -196,4 +196,4 @@ CREATE MACRO const_best_by(source, y, loss, keys, weight := true,
   {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs}, details);
 
 COMMENT ON MACRO TABLE const_best_by IS
-  'The keys and `best` for each group of a table; with details := true, rows, weight and score too.';
+  'The keys and `best` per group of a table; with details := true, rows, weight and score too.';

@@ -4,7 +4,7 @@ CREATE MACRO _const_absent(x) AS _const_type(x) LIKE '"NULL"%';
 
 CREATE MACRO _const_present_by(absent STRUCT(no TEXT)) AS true, (absent) AS false;
 
--- Also outside the query that has the column x: it then has no type, and selects the typed overload.
+-- Also works outside the query of a column x, where it has no type and selects the typed overload.
 CREATE MACRO _const_present(x) AS _const_present_by(_const_on_whether(_const_absent(x)));
 
 CREATE MACRO _const_names(names) AS
@@ -25,8 +25,9 @@ CREATE MACRO const__pack_by(absent STRUCT(no TEXT), source, names) AS TABLE (
 CREATE MACRO const__pack(source, names) AS TABLE
   FROM const__pack_by(_const_on_whether(_const_absent(names)), source, names);
 
-CREATE MACRO _const_depth(packed) AS
-  len(list_filter(struct_keys(packed), lambda _field: _field <> '_const_none'));
+CREATE MACRO _const_fields(packed) AS list_transform(
+  list_filter(struct_keys(packed), lambda _field: _field <> '_const_none'),
+  lambda _field: lower(_field));
 
 -- Which of `count` folds the row at a position gets, as in const.report: each run of rows goes once
 -- round the folds, from a start that SplitMix64 draws.
@@ -65,19 +66,32 @@ CREATE MACRO const__report_rows(
       _const_unquoted('folds', fold_), row_number() OVER () - 1, _const_unquoted('y', y_), w_,
       _const_unquoted('pred', pred_), _const_unquoted('baseline', baseline_)
     FROM const__pack('_const_with_key', segments)
+    WHERE error(CASE WHEN lower(alias(y_)) IN _const_fields(_const_key)
+      THEN 'keys must not hold the target, ' || alias(y_) || ': no row would be held out'
+    END) IS NULL
   ) AS given(key, segment, cluster, fold, place, y, w, pred, baseline);
 
--- Counted folds keep a cluster together, unless most of its rows are in groups that it holds whole:
--- holding it out would leave those groups with no constant, and so weaken the baseline.
+-- Counted folds keep a cluster together, but never at the baseline's cost. So rows are dealt one
+-- by one where most of a cluster is groups that it holds whole, and where clusters would put nearly
+-- all of a group in one fold.
 CREATE MACRO const__deal_clusters(source, count) AS TABLE
-  WITH _const_cells AS (
-    SELECT cluster, count(*) AS size, count(*) OVER (PARTITION BY key) = 1 AS whole
+  WITH _const_pairs AS MATERIALIZED (
+    SELECT key, cluster, count(*) AS size, count(*) OVER (PARTITION BY key) AS spans
     FROM query_table(source) GROUP BY key, cluster),
   _const_kept AS (
     SELECT cluster, row_number() OVER (ORDER BY cluster ASC NULLS LAST) - 1 AS place
-    FROM _const_cells GROUP BY cluster HAVING 2 * sum(size * whole::INT) <= sum(size))
-  SELECT r.* REPLACE (_const_deal(coalesce(c.place, r.place), count) AS fold)
-  FROM query_table(source) r LEFT JOIN _const_kept c ON r.cluster IS NOT DISTINCT FROM c.cluster;
+    FROM _const_pairs GROUP BY cluster HAVING 2 * sum(size * (spans = 1)::INT) <= sum(size)),
+  _const_dealt AS MATERIALIZED (
+    SELECT r.* REPLACE (_const_deal(coalesce(c.place, r.place), count) AS fold)
+    FROM query_table(source) r LEFT JOIN _const_kept c ON r.cluster IS NOT DISTINCT FROM c.cluster),
+  _const_stranded AS (
+    SELECT key, true AS stranded
+    FROM (SELECT key, count(*) AS size FROM _const_dealt GROUP BY key, fold)
+    JOIN (SELECT DISTINCT key, spans FROM _const_pairs) USING (key)
+    GROUP BY key, spans
+    HAVING 2 * spans <= sum(size) AND 3 * count * (sum(size) - max(size)) < sum(size) * (count - 1))
+  SELECT r.* REPLACE (if(stranded, _const_deal(place, count), fold) AS fold)
+  FROM _const_dealt r LEFT JOIN _const_stranded USING (key);
 
 CREATE MACRO const__deal(clustered STRUCT(yes TEXT), source, count) AS TABLE (
     WITH _const_once AS MATERIALIZED (FROM query_table(source))
@@ -113,7 +127,8 @@ CREATE MACRO _const_family(key) AS regexp_replace(regexp_replace(regexp_replace(
   ' (\w*INT|U?INTEGER|DOUBLE|DECIMAL\([\d,]*\))([,)])', ' number\2', 'g'),
   ' (DATE|TIMESTAMP(_\w+)?)([,)])', ' time\3', 'g');
 
-CREATE MACRO const__with_train(absent STRUCT(no TEXT), test, train, y_, loss, keys, w_, k) AS TABLE (
+CREATE MACRO const__with_train(absent STRUCT(no TEXT), test, train, y_, loss, keys, w_, k
+) AS TABLE (
     WITH _const_train AS NOT MATERIALIZED (
       FROM const__report_rows(train, y_, loss, NULL, keys, w_, k, NULL, NULL, NULL, NULL))
     SELECT *, true AS tested FROM query_table(test)

@@ -1,6 +1,6 @@
 -- const_report, step 2: held-out constants.
 --
---   cell    the rows with one key, fold and fifth. Rows are dealt into fifths only to choose a prior
+--   cell    the rows with one key, fold and fifth. Fifths are dealt only to choose a prior
 --   part    the cells of one fold, or of one fifth of it where that fold is `split`
 --   task    a part to predict. With no `skip`, that is for the report; otherwise it is a trial
 --   fit     a set of parts to learn from. Tasks that learn from the same parts share one
@@ -13,8 +13,8 @@ CREATE MACRO const__cells(rows_, loss) AS TABLE
     _const_stream_mean(y, w) AS y, _const_total(loss, w::DOUBLE) AS w
   FROM query_table(rows_) GROUP BY key, tested, fold, fifth;
 
--- `turn` counts the folds from 1, and is 0 for the training rows. Neighbouring folds form up to five
--- bands. A `split` fold has no other to try its priors on, so its own fifths try them on each other.
+-- `turn` counts the folds from 1, and is 0 for the training rows. Neighbouring folds form up to
+-- five bands. A `split` fold has no other to try priors on, so its fifths try them on each other.
 CREATE MACRO const__parts(cells, forward, choosing) AS TABLE
   WITH _const_folds AS (
     SELECT tested, fold, sum(size) AS size, sum(predicted) AS predicted,
@@ -28,7 +28,8 @@ CREATE MACRO const__parts(cells, forward, choosing) AS TABLE
   FROM _const_folds, range(5) AS numbers(fifth)
   WHERE (fifth = 0 OR choosing AND split) AND CASE
     WHEN NOT tested THEN true
-    WHEN forward AND _const_kind(fold) = 'other' AND _const_type(fold) NOT SIMILAR TO '(ENUM|TIME).*'
+    WHEN forward AND _const_kind(fold) = 'other'
+      AND _const_type(fold) NOT SIMILAR TO '(ENUM|TIME).*'
       THEN error('forward needs folds to be numbers, dates, times or an ENUM, got ' || typeof(fold))
     WHEN forward AND (fold IS NULL OR fold::TEXT = 'nan')
       THEN error('forward needs a time for every row, but folds has a null or NaN')
@@ -91,7 +92,8 @@ CREATE MACRO const__examples(of_means STRUCT(yes TEXT), rows_, cells) AS TABLE (
 CREATE MACRO const__estimates(examples, leaves, cells, fits, loss, k) AS TABLE
   WITH _const_nodes AS MATERIALIZED (FROM const__nodes(leaves)),
   _const_teachers AS (
-    SELECT fit, unnest(teachers) AS part FROM (SELECT DISTINCT fit, teachers FROM query_table(fits))),
+    SELECT fit, unnest(teachers) AS part
+    FROM (SELECT DISTINCT fit, teachers FROM query_table(fits))),
   _const_fitted AS (
     SELECT fit, node, _const_total(loss, w::DOUBLE) AS total, _const_best(loss, y, w, k) AS own
     FROM query_table(examples) JOIN _const_teachers USING (part) JOIN _const_nodes USING (leaf)

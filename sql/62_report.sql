@@ -33,7 +33,8 @@ CREATE MACRO const__figures(judged, loss, k, cluster_) AS TABLE
       - _const_relative(loss, y, rival, baseline_score, k)) AS move
     FROM query_table(judged) j JOIN _const_scores s ON j.line IS NOT DISTINCT FROM s.line
     WHERE w IS NOT NULL)
-  SELECT s.line, "rows", weight, score, baseline_score, _const_skill(score, baseline_score) AS skill,
+  SELECT s.line, "rows", weight, score, baseline_score,
+    _const_skill(score, baseline_score) AS skill,
     CASE WHEN isfinite(skill) AND units > 1 AND isfinite(_const_exponent(loss, k))
       THEN (1 - skill) * sqrt(squares * units / (units - 1)) / _const_exponent(loss, k)
     END AS skill_se,
@@ -46,8 +47,7 @@ CREATE MACRO const__pooled(judged, loss, k, cluster_) AS TABLE
   WITH _const_whole AS NOT MATERIALIZED (SELECT *, true AS line FROM query_table(judged))
   SELECT * RENAME (line AS pooled) FROM const__figures('_const_whole', loss, k, cluster_);
 
-CREATE MACRO _const_clashes(segment) AS list_intersect(
-  list_transform(struct_keys(segment), lambda _name: lower(_name)),
+CREATE MACRO _const_clashes(segment) AS list_intersect(_const_fields(segment),
   ['pooled', 'rows', 'weight', 'score', 'baseline_score', 'skill', 'skill_se', 'prior',
     'fallback_rows', 'missing_rows']);
 
@@ -98,7 +98,7 @@ CREATE MACRO const__report(rows_, loss, k, pred_, baseline_, forward, prior_, ch
   WITH _const_sums AS MATERIALIZED (FROM const__cells(rows_, loss)),
   _const_parts AS MATERIALIZED (FROM const__parts('_const_sums', forward, choosing)),
   _const_leaves AS MATERIALIZED (
-    SELECT key, (row_number() OVER ())::INT AS leaf, _const_depth(key) AS levels
+    SELECT key, (row_number() OVER ())::INT AS leaf, len(_const_fields(key)) AS levels
     FROM (SELECT DISTINCT key FROM _const_sums)),
   _const_cells AS MATERIALIZED (
     SELECT c.*, leaf, (p.part + if(split, c.fifth, 0))::INT AS part
@@ -127,7 +127,8 @@ CREATE MACRO const__report(rows_, loss, k, pred_, baseline_, forward, prior_, ch
     SELECT segment, cluster, y, w,
       if(baseline_, coalesce(baseline, c), if(pred_, c, overall)) AS rival,
       if(pred_, coalesce(pred, rival), c) AS model,
-      w IS NOT NULL AND seen < depth AND (NOT (baseline_ AND pred_) OR baseline IS NULL) AS fell_back,
+      w IS NOT NULL AND seen < depth AND (NOT (baseline_ AND pred_) OR baseline IS NULL)
+        AS fell_back,
       w IS NOT NULL AND pred IS NULL AND pred_ AS missing
     FROM query_table(rows_) r JOIN _const_constants h
       ON r.key = h.key AND r.fifth = h.fifth AND r.fold IS NOT DISTINCT FROM h.fold

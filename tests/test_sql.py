@@ -152,17 +152,17 @@ def test_settings_change_nothing(con, setting):
     [
         ("const_best(y, 'mse')", {"favg", "any_value"}),
         ("const_best(y, 'poisson', weight := w)", {"fsum", "any_value"}),
-        ("const_best(y, 'pinball', q := 0.9)", {"quantile_disc"}),
-        ("const_best(y, 'max_error', weight := w)", {"min", "max"}),
-        ("const_score(y, 'huber', w, delta := 1)", {"favg", "bool_or"}),
-        ("const_score(y, 'mae')", {"list"}),
+        ("const_best(y, 'pinball', q := 0.9)", {"quantile_disc", "count"}),
+        ("const_best(y, 'max_error', weight := w)", {"min", "max", "count"}),
+        ("const_score(y, 'huber', w, delta := 1)", {"favg", "bool_or", "count"}),
+        ("const_score(y, 'mae')", {"list", "count"}),
     ],
 )
 def test_a_call_runs_only_the_aggregates_of_its_own_solver(con, call, expected):
     plan = operators(con, f"SELECT {call} FROM t GROUP BY g")
     assert not any("JOIN" in name for name, _ in plan)
     [aggregates] = [details["Aggregates"] for _, details in plan if "Aggregates" in details]
-    assert set(re.findall(r"(\w+)\(#", str(aggregates))) == {"count", *expected}  # count checks
+    assert set(re.findall(r"(\w+)\(#", str(aggregates))) == expected
 
 
 @pytest.mark.parametrize("order", ["i", "-i", "abs(i - 2500)", "i % 79", "hash(i)"])

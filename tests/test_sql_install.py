@@ -20,13 +20,14 @@ FILES = "".join(path.read_text() for path in sorted(HERE.parent.glob("sql/*.sql"
 PROJECT = tomllib.loads((HERE.parent / "pyproject.toml").read_text())["project"]
 FIRST_RELEASE = gzip.decompress((HERE / "fixtures/macros-0.1.0.sql.gz").read_bytes()).decode()
 MEDIAN = "SELECT const_best(y, 'mae', weight := 2) FROM (VALUES (1), (2), (9)) v(y)"
+# Their names sort before ours, which is the hard case for a backup.
 USERS = """
     CREATE TABLE t AS FROM (VALUES ('a', 1), ('a', 2), ('a', 9)) v(g, y);
     CREATE VIEW a_view AS SELECT const_score(y, 'pinball', 2, 1, 0.5) * 3 AS v FROM t;
-    CREATE MACRO middle(y) AS const_best(y, 'huber', delta := 1);
-    CREATE MACRO middles() AS TABLE FROM const_best_by('t', y, 'mae', g);
+    CREATE MACRO amid(y) AS const_best(y, 'huber', delta := 1);
+    CREATE MACRO amids() AS TABLE FROM const_best_by('t', y, 'mae', g);
 """
-USES = "FROM a_view; SELECT middle(y) FROM t; FROM middles();"
+USES = "FROM a_view; SELECT amid(y) FROM t; FROM amids();"
 MACROS = "SELECT DISTINCT function_name FROM duckdb_functions() WHERE NOT internal ORDER BY 1;"
 
 
@@ -82,7 +83,7 @@ def test_an_upgrade_keeps_the_users_work_and_mends_the_backup(template, tmp_path
     before = shell(path, FIRST_RELEASE + USERS + USES)
     for _ in range(2):
         assert shell(path, script()) == []
-    assert set(shell(path, MACROS)) == {*shell(template, MACROS), "middle", "middles"}
+    assert set(shell(path, MACROS)) == {*shell(template, MACROS), "amid", "amids"}
     assert shell(restored(path), USES) == before == ["4.0", "2.0", "a,2.0"]
 
 
@@ -135,9 +136,9 @@ def test_removal_waits_for_the_users_views_and_macros(installed):
     shell(installed, USERS)
     status, _, messages = attempt(installed, removal_script())
     assert status == 1
-    assert "still used by a_view, middle, middles; nothing was removed" in messages
+    assert "still used by a_view, amid, amids; nothing was removed" in messages
     assert shell(installed, USES) == ["4.0", "2.0", "a,2.0"]
-    shell(installed, "DROP VIEW a_view; DROP MACRO middle; DROP MACRO TABLE middles;")
+    shell(installed, "DROP VIEW a_view; DROP MACRO amid; DROP MACRO TABLE amids;")
     assert shell(installed, f"{removal_script()}{MACROS} SELECT sum(y) FROM t;") == ["12"]
 
 
@@ -147,8 +148,8 @@ def test_removal_takes_the_first_release_too(old_format):
 
 
 def test_the_drop_list_has_every_macro_callers_first():
-    made = re.findall(r"^CREATE MACRO (\w+)", FILES, re.M)
-    dropped = re.findall(r"^DROP MACRO (?:TABLE )?IF EXISTS (\w+)", FILES, re.M)
+    made = re.findall(r'^CREATE MACRO "?(\w+)', FILES, re.M)
+    dropped = re.findall(r'^DROP MACRO (?:TABLE )?IF EXISTS "?(\w+)', FILES, re.M)
     assert [name for name in dropped if name in made][-len(made) :] == made[::-1]
 
 

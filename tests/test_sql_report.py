@@ -126,6 +126,24 @@ def test_options(con, options):
     assert_same(con, small(), "mse", **{"by": ["g", "h"], **options})
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"w": pl.col("w") * 1e-300},
+        {"w": pl.col("w") * 1e300},
+        {"y": pl.col("y") + 1e6, "model": pl.col("model") + 1e6},
+        {"y": pl.when(g=1, month=2).then(math.nan).otherwise("y")},
+        {"y": pl.when(pl.col("g") != 1).then("y")},
+        {"y": pl.col("g") / 2},
+        {"model": pl.when(g=1).then(math.inf).otherwise("model")},
+    ],
+    ids=["light", "heavy", "far", "nan", "empty segment", "perfect", "infinite"],
+)
+def test_hard_tables(con, change):
+    options = {"weight": "w", "segments": ["g"], "prior": 0}
+    assert_same(con, small().with_columns(**change), "mae", by=["g"], **options)
+
+
 def test_blocks_before_the_first_prediction_are_history(con):
     data = small().with_columns(pl.when(pl.col("month") > 3).then("model"))
     options = {"folds": "month", "forward": True, "segments": ["month"], "prior": 1}
@@ -151,7 +169,8 @@ def test_names_stay_text(con):
     odd = "a'); DROP TABLE t; --\".*"
     con.register("test", small().rename({"g": odd, "h": "key", "month": "part"}).to_arrow())
     con.execute('CREATE OR REPLACE TEMP VIEW "my ""rows""" AS FROM test')
-    query = "FROM const_report(?, y, 'mse', model, [?, 'key'], segments := [?], folds := part, prior := 2)"
+    query = """FROM const_report(?, y, 'mse', model, [?, 'key'],
+        segments := [?], folds := part, prior := 2)"""
     ours = con.sql(query, params=['"my ""rows"""', odd, odd]).pl()
     plain, _ = both(con, small(), "mse", by=["g", "h"], segments=["g"], folds="month", prior=2)
     assert_frame_equal(ours, plain.rename({"g": odd}), rel_tol=1e-12)
@@ -178,8 +197,12 @@ def test_names_stay_text(con):
         ("y, 'mae', model, folds := g::TEXT, forward := true", "dates, times or an ENUM"),
         ("y, 'mae', model, cluster := ['g']", "cluster is the text"),
         ("y, 'mae', model, segments := ['score']", "its own column score"),
-        ("y, 'mae', model, ['g'], train := 'moved'", "finds its first key in train.* 0.* 10"),
+        (
+            "y, 'mae', model, ['g'], train := 'moved'",
+            r"finds its first key in train: .* \d. against .* 1\d",
+        ),
         ("y, 'mae', model, ['g'], train := 'floats'", "INTEGER.* cannot match .*FLOAT"),
+        ("y, 'mae', model, ['g', 'y']", "keys must not hold the target, y"),
         ("why, 'mae', model", 'column "why" not found'),
     ],
 )

@@ -1,0 +1,32 @@
+"""The SQL page prints what the shell prints, and the SQL example runs in the shell alone."""
+
+import re
+import subprocess
+import sysconfig
+from pathlib import Path
+
+from datasets import flights
+
+ROOT = Path(__file__).parents[1]
+FILES = "".join(path.read_text() for path in sorted(ROOT.glob("sql/*.sql")))
+
+
+def shell(sql, *options, cwd=None):
+    command = [Path(sysconfig.get_path("scripts")) / "duckdb", "-bail", *options]
+    return subprocess.check_output(command, input=FILES + sql, encoding="utf-8", cwd=cwd)
+
+
+def test_the_page_shows_the_results():
+    page = (ROOT / "docs/sql.md").read_text("utf-8")
+    blocks = re.findall(r"^```sql\n(.*?)^```\n```text\n(.*?)^```", page, re.M | re.S)
+    assert len(blocks) == page.count("```sql")
+    printed = shell(".print NEXT\n".join(sql for sql, _ in blocks), "-markdown")
+    assert printed.split("NEXT\n") == [shown for _, shown in blocks]
+
+
+def test_the_example_finds_that_the_model_wins(tmp_path):
+    flights().write_csv(tmp_path / "flights.csv")
+    printed = shell((ROOT / "examples/flights.sql").read_text(), "-csv", cwd=tmp_path)
+    [pooled] = re.findall(r"^NULL,true,.*", printed, re.M)
+    *_, skill, error = pooled.split(",")
+    assert float(skill) > 5 * float(error) > 0
