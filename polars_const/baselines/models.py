@@ -152,7 +152,7 @@ class Predictions:
             by_position = np.array_equal(index, np.arange(height))
             if not index.equals(ours) and (not by_position or ours.isin(index).all()):
                 raise ValueError(
-                    f"pred {name!r} and the data have different indexes; align them, or pass an array"
+                    f"pred {name!r} and the data have different indexes; pass an array"
                 )
         schema = self._completed(frame.clear().collect()).schema
         for entry, (role, _) in self._entries.items():
