@@ -101,10 +101,11 @@ CREATE MACRO const__narrowed(source, centres, loss, q) AS TABLE
 -- The keys, _const_key, rows, weight and best. Buckets pay only where groups are large.
 CREATE MACRO const__quantiles(source, loss, q) AS TABLE
   WITH _const_groups AS MATERIALIZED (
-    SELECT * EXCLUDE (_const_y, _const_w), count(_const_w) AS _const_n,
+    SELECT first(COLUMNS(* EXCLUDE (_const_y, _const_w, _const_key))), _const_key,
+      count(_const_w) AS _const_n,
       coalesce(fsum(_const_w), 0) AS _const_all,
       any_value(CASE WHEN _const_w > 0 THEN _const_y END) AS _const_centre
-    FROM query_table(source) GROUP BY ALL),
+    FROM query_table(source) GROUP BY _const_key),
   _const_plan AS MATERIALIZED (SELECT avg(_const_n) >= 200 AS large FROM _const_groups),
   _const_centres AS (SELECT _const_key AS key, _const_centre AS centre FROM _const_groups),
   _const_counted AS NOT MATERIALIZED (
