@@ -75,17 +75,17 @@ CREATE MACRO const__touching(source, loss, q, slack) AS TABLE
     FROM query_table(source));
 
 -- Four buckets to each doubling of the distance from a value of the group. That keeps the order of
--- any doubles, and needs to know neither their scale nor their offset.
-CREATE MACRO _const_bucket(distance) AS
-  sign(distance) * floor(4 * log2(abs(distance) + 5e-324) + 5000);
+-- any doubles, whatever their scale or offset. Distances far below `near` share a bucket.
+CREATE MACRO _const_bucket(distance, near) AS
+  sign(distance) * floor(4 * log2(abs(distance) + near) + 5000);
 
 -- Fewer rows with the same quantile: the buckets on either side of q become one row. `centres`
--- has a value of each group.
+-- has a value of each group, and a distance that is small within it.
 CREATE MACRO const__narrowed(source, centres, loss, q) AS TABLE
   WITH _const_buckets AS (
     SELECT r.key, min(y) AS y, fsum(w) AS w
     FROM query_table(source) r JOIN query_table(centres) c ON r.key IS NOT DISTINCT FROM c.key
-    GROUP BY r.key, _const_bucket(_const_minus(y, centre))),
+    GROUP BY r.key, _const_bucket(_const_minus(y, centre), near)),
   _const_marked AS MATERIALIZED (FROM const__touching('_const_buckets', loss, q, 1e-13)),
   _const_spans AS (
     SELECT key, min(y) FILTER (touches) AS low, min(y) FILTER (NOT touches AND NOT below) AS beyond
@@ -104,10 +104,13 @@ CREATE MACRO const__quantiles(source, loss, q) AS TABLE
     SELECT first(COLUMNS(* EXCLUDE (_const_y, _const_w, _const_key))), _const_key,
       count(_const_w) AS _const_n,
       coalesce(fsum(_const_w), 0) AS _const_all,
-      any_value(CASE WHEN _const_w > 0 THEN _const_y END) AS _const_centre
+      any_value(_const_y) AS _const_centre, last(_const_y) AS _const_other
     FROM query_table(source) GROUP BY _const_key),
   _const_plan AS MATERIALIZED (SELECT avg(_const_n) >= 200 AS large FROM _const_groups),
-  _const_centres AS (SELECT _const_key AS key, _const_centre AS centre FROM _const_groups),
+  _const_centres AS (
+    SELECT _const_key AS key, _const_centre AS centre,
+      coalesce(abs(_const_minus(_const_other, _const_centre)) / 8, 0) + 5e-324 AS near
+    FROM _const_groups),
   _const_counted AS NOT MATERIALIZED (
     SELECT _const_key AS key, _const_y AS y, _const_w AS w
     FROM query_table(source) WHERE _const_w > 0),
@@ -122,7 +125,7 @@ CREATE MACRO const__quantiles(source, loss, q) AS TABLE
     FROM (
       SELECT key, min(y) AS low, max(y) AS high FROM const__touching('_const_few', loss, q, 1e-14)
       WHERE touches OR isnan(TRY_CAST(y AS DOUBLE)) GROUP BY key))
-  SELECT * EXCLUDE (_const_centre, _const_group)
+  SELECT * EXCLUDE (_const_centre, _const_other, _const_group)
   FROM _const_groups LEFT JOIN _const_cuts ON _const_key IS NOT DISTINCT FROM _const_group;
 
 CREATE MACRO _const_sortable(times STRUCT(no TEXT), y) AS _const_ranked(y), (times, y) AS y;
