@@ -84,12 +84,14 @@ class SummedCells(Cells[Array]):
         return Estimates(groups.total, self.fitter.of_moments(groups))
 
     def held_out(self, plan: Array) -> Estimates[Array]:
-        starts, table = self._tiers
+        expands = ranges.expanding(plan)
+        running = np.count_nonzero(~expands & plan.any(axis=(1, 2))) <= ranges.FEW_PARTS
+        starts, table = (np.zeros(1, np.int64), self.moments.table) if running else self._tiers
         layout, (weight, values) = self.grid.layout(plan, starts), np.empty((2, len(self.moments)))
 
         def solve(cells: slice) -> None:
             found = Moments(moments.empty(cells.stop - cells.start), self.moments.weighted)
-            ranges.add_up(layout, cells.start, table, ranges.room(), found.table)
+            ranges.add_up(layout, expands, cells.start, table, ranges.room(), found.table)
             weight[cells], values[cells] = found.total, self.fitter.of_moments(found)
 
         in_threads(solve, pieces(0, len(weight), MERGED_AT_ONCE))

@@ -90,13 +90,28 @@ def _reaching(part: Array, first: int, end: int, wanted: int, parts: int) -> int
     return low
 
 
+def expanding(plan: Array) -> Array:
+    """Whether each part is fitted on just the parts before it."""
+    starts, stops, part = plan[..., 0], plan[..., 1], np.arange(len(plan))
+    before = ((stops <= part[:, None]) | (stops <= starts)).all(axis=1)
+    return np.asarray(before & (np.maximum(stops - starts, 0).sum(axis=1) == part))
+
+
 @kernel
-def add_up(layout: Layout, first: int, table: Array, found: Array, result: Array) -> None:
+def add_up(
+    layout: Layout, expands: Array, first: int, table: Array, found: Array, result: Array
+) -> None:
     """The moments that each cell from `first` on is fitted on."""
+    group, part = layout[1], layout[2]
     for j in range(len(result)):
-        row = result[j]
+        row, cell = result[j], first + j
         moments.clear(row)
-        for k in range(_find(layout, first + j, found)):
+        if j and expands[part[cell]] and expands[part[cell - 1]] and group[cell] == group[cell - 1]:
+            for column in range(moments.WIDTH):  # a running total, with what its rounding lost
+                row[column] = result[j - 1, column]
+            moments.include(row, table[cell - 1])
+            continue
+        for k in range(_find(layout, cell, found)):
             for node in range(np.uint64(found[k, 0]), np.uint64(found[k, 1])):
                 moments.include(row, table[node])
 

@@ -57,8 +57,7 @@ def _by_hashes(column: pl.Series) -> tuple[Array, pl.Series]:
     """A hash only proposes a code. Every row is then compared with the value of its code."""
 
     def in_order(rows: Array, _: Array) -> Array:
-        values = column.gather(rows).to_frame().with_row_index().lazy()
-        return values.sort("value", nulls_last=True).collect()["index"].to_numpy()
+        return column.gather(rows).arg_sort(nulls_last=True).to_numpy()
 
     for seed in seeds():
         codes, rows = _hashed(column.hash(seed).to_numpy(), in_order)

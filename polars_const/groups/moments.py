@@ -64,29 +64,37 @@ class Moments:
         return len(self.table)
 
     @cached_property
-    def sizes(self) -> Array:
-        return self.table[:, ROWS].astype(np.int64)
+    def _columns(self) -> Array:
+        """The table is read once, into a contiguous row for each result."""
+        columns = np.empty((6, len(self)))
+
+        def read(groups: slice) -> None:
+            _read(self.table, groups.start, groups.stop, WEIGHT if self.weighted else ROWS, columns)
+
+        in_threads(read, pieces(0, len(self), SHARED // 2))
+        return columns
 
     @cached_property
+    def sizes(self) -> Array:
+        return np.asarray(self._columns[0], np.int64)
+
+    @property
     def total(self) -> Array:
-        total = self.table[:, WEIGHT if self.weighted else ROWS]
-        return np.asarray(np.fmin(total, np.inf))  # past an overflow, a compensated sum is NaN
+        return np.asarray(self._columns[1])
 
     @property
     def sum(self) -> Array:
         """Of weight times y."""
-        return self.table[:, SUM]
+        return np.asarray(self._columns[2])
 
-    @cached_property
+    @property
     def span(self) -> tuple[Array, Array]:
-        return self.table[:, LOW].copy(), self.table[:, HIGH].copy()
+        return self._columns[3], self._columns[4]
 
-    @cached_property
+    @property
     def centre(self) -> Array:
         """The weighted mean, unless its sum overflows."""
-        means = np.empty(len(self))
-        _means(self.table, WEIGHT if self.weighted else ROWS, means)
-        return means
+        return np.asarray(self._columns[5])
 
 
 def _by_threads(add: Callable[[Array, slice], None], rows: int, count: int) -> Array:
@@ -179,8 +187,11 @@ def _merge(codes: Array, other: Array, table: Array) -> None:
 
 
 @kernel
-def _means(table: Array, weight: int, means: Array) -> None:
-    for code in range(len(table)):
+def _read(table: Array, start: int, stop: int, weight: int, columns: Array) -> None:
+    for code in range(np.uint64(start), np.uint64(stop)):
         row = table[code]
-        mean = row[SUM] / row[weight]
-        means[code] = row[LOW] if mean < row[LOW] else row[HIGH] if mean > row[HIGH] else mean
+        total, low, high, mean = row[weight], row[LOW], row[HIGH], row[SUM] / row[weight]
+        columns[0, code], columns[2, code] = row[ROWS], row[SUM]
+        columns[1, code] = total if total < np.inf else np.inf  # past an overflow, it is NaN
+        columns[3, code], columns[4, code] = low, high
+        columns[5, code] = low if mean < low else high if mean > high else mean

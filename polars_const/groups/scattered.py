@@ -88,11 +88,9 @@ class Scattered(Grouped):
         # That takes passes over the rows, and matters only where y is extreme too.
         if self.w is None:
             return self
-        sizes = np.abs(self.span)
-        tiny = (self.total > 0) & (self.total < 1e-30) | ((sizes > 0) & (sizes < 1e-100)).any(
-            axis=0
-        )
-        return super().rescaled() if tiny.any() or self.total.max(initial=0) > 1e30 else self
+        total, size = self.total, np.maximum(-self.span[0], self.span[1])
+        tiny = (total > 0) & ((total < 1e-30) | (size > 0) & (size < 1e-100))
+        return super().rescaled() if tiny.any() or total.max(initial=0) > 1e30 else self
 
     def sum(self, term: Term, *columns: Column) -> Array:
         terms = Lazy(term, *columns)
