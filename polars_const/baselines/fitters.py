@@ -30,7 +30,7 @@ from polars_const.solvers.label_solvers import Chooser
 from polars_const.solvers.labels import Labels
 from polars_const.solvers.links import Log
 from polars_const.solvers.solver import OfMoments, Summarising
-from polars_const.solvers.tally import shares_of, tally
+from polars_const.solvers.tally import in_order, shares_of, tally
 
 Values = TypeVar("Values")
 
@@ -273,7 +273,7 @@ class LabelFitter(Fitter[Shares]):
         return tally(coded, len(self._labels.values))
 
     def solve(self, groups: Groups) -> Sequence[Array]:
-        tallies = self._tally(groups)
+        tallies = in_order(self._tally(groups))
         return [tallies.sizes, tallies.y, shares_of(tallies)]
 
     def values(self, solved: Sequence[Array], filled: Array) -> Shares:
@@ -285,18 +285,17 @@ class LabelFitter(Fitter[Shares]):
         return Shares(self._labels, runs)
 
     def blend(self, own: Shares, above: Shares, pull: Pull) -> Shares:
-        return own.blended(self.loss, above, pull.parent, *pull.shares())
+        return own.blended(self.loss, above, pull)
 
     def trial(self, values: Shares, rows: Scattered) -> tuple[Loss, Column, Column]:
-        losses = values.losses(rows.codes[:], rows.y[:])
-        return OF_ROW_LOSSES, np.broadcast_to(0.0, len(losses)), losses
+        return OF_ROW_LOSSES, np.broadcast_to(0.0, len(rows.y)), values.losses(rows.codes, rows.y)
 
     def predictions(self, values: Shares, cell: Column, rows: Outcomes) -> Column:
         assert rows.labels is not None
-        return Lazy(values.losses, cell, Labels.of(self.loss, *rows.labels)[1])
+        return values.losses(cell, Labels.of(self.loss, *rows.labels)[1])
 
     def constants(self, values: Shares) -> pl.Series:
         if isinstance(self._labels.solver, Chooser):
             return self._labels.values.gather(values.choice)
-        ordered = values.ordered
-        return self._labels.as_maps(ordered.offsets, ordered.y, shares_of(ordered))
+        tallies = values.tallies
+        return self._labels.as_maps(tallies.offsets, tallies.y, shares_of(tallies))

@@ -1,17 +1,19 @@
 """The constants of label losses while they are blended: a share of each label, for each cell."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from polars_const.baselines.blending import Pull
 from polars_const.catalogue import Loss
-from polars_const.groups.columns import Array, offsets_of
-from polars_const.groups.runs import Groups
-from polars_const.groups.scattered import Scattered
+from polars_const.groups.columns import Array, Column, Lazy, looked_up, offsets_of
+from polars_const.groups.runs import Groups, in_blocks, joined
+from polars_const.jit import frozen, kernel
 from polars_const.solvers.label_solvers import Chooser, ClassShares, Mode
 from polars_const.solvers.labels import Labels
-from polars_const.solvers.tally import in_order, places_in, tally, weights_of
+from polars_const.solvers.tally import place_of, places_in
 
 # Blending gives every cell a share of each of its parent's labels.
 MAX_SHARES = 50_000_000
@@ -19,69 +21,82 @@ MAX_SHARES = 50_000_000
 
 @dataclass(frozen=True)
 class Shares:
-    """A run of labels for each cell, whose weights are their shares."""
+    """A run of labels for each cell, in order, whose weights are their shares."""
 
     labels: Labels
     tallies: Groups
 
     @cached_property
-    def ordered(self) -> Groups:
-        return in_order(self.tallies)
-
-    @cached_property
     def choice(self) -> Array:
         solver = self.labels.solver
         assert isinstance(solver, Chooser)
-        return self.tallies.solve(lambda block: [solver.choose(block)])[0]
+        found = self.tallies.solve(lambda block: [solver.choose(block)])
+        return found[0] if found else np.empty(0, np.uint32)
 
-    def losses(self, cell: Array, y: Array) -> Array:
+    def losses(self, cell: Column, y: Column) -> Lazy:
         """The loss of each label under the constant of its cell."""
-        solver = self.labels.solver
+        solver, tallies = self.labels.solver, self.tallies
         if isinstance(solver, Chooser):
-            return solver.costs(y, self.choice[cell])
-        own, absent = self._losses
-        place = places_in(self.ordered, cell, y)
-        return np.where(place < 0, absent[cell], own[place])
-
-    @cached_property
-    def _losses(self) -> tuple[Array, Array]:
-        solver = self.labels.solver
+            return Lazy(solver.costs, y, looked_up(self.choice, cell))
         assert isinstance(solver, ClassShares)
-        with np.errstate(all="ignore"):
-            return solver.own_losses(self.ordered), solver.absent_losses(self.ordered)
+        both = tallies.solve(lambda block: [solver.own_losses(block), solver.absent_losses(block)])
+        own, absent = both or np.empty((2, 0))
 
-    def blended(
-        self, loss: Loss, above: "Shares", parent: Array, z: Array, rest: Array
-    ) -> "Shares":
-        """`z` of each cell's own shares, and `rest` of those of its `parent` among `above`."""
-        cells = np.arange(len(parent), dtype=np.uint32)
-        own_cell, own = self.tallies.spread(cells), self.tallies
-        heir, place = self._inherited(loss, above, parent, cells[rest > 0])
-        # Inherited labels come first, and in order, which a tally then keeps.
-        cell = np.concatenate((heir, own_cell))
-        label = np.concatenate((above.ordered.y[place], own.y))
-        given = weights_of(above.ordered)[place] * rest[heir]
-        share = np.concatenate((given, weights_of(own) * z[own_cell]))
-        some = np.flatnonzero(share)
-        mixed = Scattered(cell[some], len(cells), label[some], share[some]).in_runs()
-        return Shares(self.labels, tally(mixed, len(self.labels.values)) if len(cells) else own)
+        def look_up(cell: Array, y: Array) -> Array:
+            place = places_in(tallies, cell, y)
+            return np.where(place < 0, absent[cell], own[place])
 
-    def _inherited(
-        self, loss: Loss, above: "Shares", parent: Array, heirs: Array
-    ) -> tuple[Array, Array]:
-        """Pairs of a cell and the place of a share that it inherits."""
+        return Lazy(look_up, cell, y)
+
+    def blended(self, loss: Loss, above: "Shares", pull: Pull) -> "Shares":
+        """Each cell's own shares, pulled toward those of its parent among `above`."""
+        own, theirs, (z, rest) = self.tallies, above.tallies, pull.shares()
+        first, count = theirs.offsets[:-1], theirs.sizes
         if isinstance(self.labels.solver, Mode):
             # Of the labels that a cell lacks, only its parent's mode can win.
-            cell = self.tallies.spread(np.arange(len(parent), dtype=np.uint32))
-            mode = above.choice[parent]
-            other = np.flatnonzero(self.tallies.y != mode[cell])
-            cell = np.concatenate((heirs, cell[other]))
-            label = np.concatenate((mode[heirs], self.tallies.y[other]))
-            place = places_in(above.ordered, parent[cell], label)
-            return cell[place >= 0], place[place >= 0]
-        sizes = above.ordered.sizes[parent[heirs]]
-        if (count := int(sizes.sum())) > MAX_SHARES:
+            first, count = places_in(theirs, np.arange(len(theirs)), above.choice), count * 0 + 1
+        inherited = count[pull.parent] * (rest > 0)
+        if (total := int(inherited.sum())) > MAX_SHARES:
             rule = f"blending takes at most {MAX_SHARES:,} shares (groups x folds x labels)"
-            raise loss.error(f"{rule}, so use prior=0 or fewer keys", f"{count:,}")
-        shift = above.ordered.offsets[parent[heirs]] - offsets_of(sizes)[:-1]
-        return np.repeat(heirs, sizes), np.arange(count) + np.repeat(shift, sizes)
+            raise loss.error(f"{rule}, so use prior=0 or fewer keys", f"{total:,}")
+        room, sizes = offsets_of(own.sizes + inherited), np.empty(len(own), np.int64)
+        cells = tuple(map(frozen, (pull.parent, z, rest, first[pull.parent], inherited)))
+
+        def mix(start: int, end: int) -> Sequence[Array]:
+            size = room[end] - room[start]
+            labels, shares = np.empty(size, np.uint32), np.empty(size)
+            n = _mix(_arrays(own), _arrays(theirs), cells, start, end, sizes, labels, shares)
+            return labels[:n], shares[:n]
+
+        mixed = joined(in_blocks(room, mix))
+        return Shares(self.labels, Groups(offsets_of(sizes), *mixed)) if mixed else self
+
+
+def _arrays(tallies: Groups) -> tuple[Array, ...]:
+    return frozen(tallies.offsets), frozen(tallies.y), frozen(tallies.w)
+
+
+@kernel
+def _mix(
+    own: tuple[Array, ...], above: tuple[Array, ...], cells: tuple[Array, ...],
+    start: int, end: int, sizes: Array, labels: Array, shares: Array,
+) -> int:  # fmt: skip
+    """Merge each cell's labels, in order, with the stretch of its parent's that it inherits."""
+    (offsets, codes, weights), (their_offsets, their_codes, their_weights) = own, above
+    parent, z, rest, first, inherited = cells
+    n = 0
+    for cell in range(start, end):
+        i, j, before = offsets[cell], first[cell], n
+        own_end, their_end = offsets[cell + 1], j + inherited[cell]
+        while i < own_end or j < their_end:
+            ours = codes[i] if i < own_end else 2**32
+            theirs = their_codes[j] if j < their_end else 2**32
+            label, place = min(ours, theirs), j
+            if ours < theirs:
+                place = place_of(their_offsets, their_codes, parent[cell], label)
+            share = rest[cell] * their_weights[place] if place >= 0 else 0.0
+            share += z[cell] * weights[i] if ours == label else 0.0
+            labels[n], shares[n] = label, share
+            i, j, n = i + (ours == label), j + (theirs == label), n + (share > 0)
+        sizes[cell] = n - before
+    return n

@@ -6,7 +6,7 @@ import numpy as np
 
 from polars_const.groups.columns import Array, offsets_of
 from polars_const.groups.runs import BLOCK, Groups
-from polars_const.jit import compensated_add, frozen, kernel
+from polars_const.jit import compensated_add, frozen, kernel, strict
 
 
 def tally(groups: Groups, count: int) -> Groups:
@@ -40,6 +40,8 @@ def shares_of(tallies: Groups) -> Array:
 def in_order(tallies: Groups) -> Groups:
     """With each group's labels in order."""
     places = tallies.spread(np.arange(len(tallies)) << 32) + tallies.y
+    if (places[:-1] < places[1:]).all():
+        return tallies
     order = np.argsort(places)
     return replace(tallies, y=tallies.y[order], w=weights_of(tallies)[order])
 
@@ -55,12 +57,17 @@ def places_in(tallies: Groups, groups: Array, labels: Array) -> Array:
 @kernel
 def _bisect(offsets: Array, codes: Array, groups: Array, labels: Array, places: Array) -> None:
     for i in range(len(groups)):
-        low, size = offsets[groups[i]], offsets[groups[i] + 1] - offsets[groups[i]]
-        while size > 1:
-            half = size >> 1
-            low += half * (codes[np.uint64(low + half)] <= labels[i])
-            size -= half
-        places[i] = low if size and codes[np.uint64(low)] == labels[i] else -1
+        places[i] = place_of(offsets, codes, groups[i], labels[i])
+
+
+@strict
+def place_of(offsets: Array, codes: Array, group: int, label: int) -> int:
+    low, size = offsets[group], offsets[group + 1] - offsets[group]
+    while size > 1:
+        half = size >> 1
+        low += half * (codes[np.uint64(low + half)] <= label)
+        size -= half
+    return int(low) if size and codes[np.uint64(low)] == label else -1
 
 
 @kernel
