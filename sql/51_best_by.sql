@@ -4,6 +4,14 @@
 CREATE MACRO _const_key_names(list STRUCT(no TEXT), keys) AS [keys],
   (list, keys) AS keys;
 
+CREATE MACRO _const_fields(packed) AS list_transform(
+  list_filter(struct_keys(packed), lambda _field: _field <> '_const_none'),
+  lambda _field: lower(_field));
+
+-- DuckDB would give the name to the key, and a query for the result's column would read that.
+CREATE MACRO _const_check_names(keys, taken) AS error('the result has its own column '
+  || list_intersect(_const_fields(keys), taken)[1] || '; rename that key in a subquery');
+
 -- Quoted, a column's name would be one value for every row.
 CREATE MACRO _const_unquoted(role, x) AS _const_then(
   error(CASE WHEN _const_is_constant(x) AND _const_type(x) LIKE 'VARCHAR%'
@@ -189,7 +197,9 @@ END;
 
 CREATE MACRO const__best_of(source, y, loss, keys, w, k, details) AS TABLE
   WITH _const_rows AS (
-    FROM const__read(_const_on_whether(typeof(keys) LIKE 'VARCHAR%'), source, y, keys, w))
+    FROM const__read(_const_on_whether(typeof(keys) LIKE 'VARCHAR%'), source, y, keys, w) _const_row
+    WHERE CASE WHEN details
+      THEN _const_check_names(_const_row, ['rows', 'weight', 'best', 'score']) END IS NULL)
   FROM const__best_by(
     _const_on(_const_table_route(loss, k, details)), '_const_rows', loss, k, details);
 

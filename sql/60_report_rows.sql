@@ -25,10 +25,6 @@ CREATE MACRO const__pack_by(absent STRUCT(no TEXT), source, names) AS TABLE (
 CREATE MACRO const__pack(source, names) AS TABLE
   FROM const__pack_by(_const_on_whether(_const_absent(names)), source, names);
 
-CREATE MACRO _const_fields(packed) AS list_transform(
-  list_filter(struct_keys(packed), lambda _field: _field <> '_const_none'),
-  lambda _field: lower(_field));
-
 -- Which of `count` folds the row at a position gets, as in const.report: each run of rows goes once
 -- round the folds, from a start that SplitMix64 draws.
 CREATE MACRO _const_times(a, b) AS (a::UHUGEINT * b & 18446744073709551615::UHUGEINT)::UBIGINT;
@@ -57,10 +53,10 @@ CREATE MACRO const__report_rows(
 ) AS TABLE
   WITH _const_with_key AS (
     SELECT * RENAME (_const_packed AS _const_key) FROM const__pack(source, keys))
-  SELECT key, segment, cluster, fold, place, y::DOUBLE AS y,
+  SELECT key, segment, cluster, fold, place, TRY_CAST(y AS DOUBLE) AS y,
     _const_then(_const_check_report_row(loss, y, w, pred, baseline, k), _const_if_used(w, y, w))
       AS w,
-    pred::DOUBLE AS pred, baseline::DOUBLE AS baseline
+    TRY_CAST(pred AS DOUBLE) AS pred, TRY_CAST(baseline AS DOUBLE) AS baseline
   FROM (
     SELECT _const_key, _const_packed, _const_unquoted('cluster', cluster_),
       _const_unquoted('folds', fold_), row_number() OVER () - 1, _const_unquoted('y', y_), w_,
@@ -136,9 +132,12 @@ CREATE MACRO const__with_train(absent STRUCT(no TEXT), test, train, y_, loss, ke
     SELECT key, place, y, w, false AS tested FROM _const_train
     UNION ALL BY NAME
     SELECT false AS tested
-    FROM (SELECT key AS ours FROM query_table(test) LIMIT 1),
-      (SELECT key AS theirs FROM _const_train LIMIT 1)
-    WHERE CASE WHEN _const_family(ours) <> _const_family(theirs) THEN error(concat('keys of type ',
-      typeof(ours), ' cannot match those of train, ', typeof(theirs), '; cast one side')) END),
+    FROM (SELECT (SELECT key FROM query_table(test) LIMIT 1) AS ours,
+      (SELECT key FROM _const_train LIMIT 1) AS theirs)
+    WHERE CASE
+      WHEN theirs IS NULL THEN error('train has no rows to fit a constant on')
+      WHEN _const_family(ours) <> _const_family(theirs) THEN error(concat('keys of type ',
+        typeof(ours), ' cannot match those of train, ', typeof(theirs), '; cast one side'))
+    END),
   (absent, test, train, y_, loss, keys, w_, k) AS TABLE (
     SELECT *, true AS tested FROM query_table(test));

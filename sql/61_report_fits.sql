@@ -22,7 +22,8 @@ CREATE MACRO const__parts(cells, forward, choosing) AS TABLE
       (sum(tested::INT) OVER ())::INT AS turns,
       bool_or(NOT tested) OVER () AS trained
     FROM query_table(cells) GROUP BY tested, fold)
-  SELECT *, (turn * 5 + fifth)::INT AS part, (turn - 1) * least(turns, 5) // turns AS band,
+  SELECT *, (turn * 5 + fifth)::INT AS part,
+    (turn - 1) * least(turns, 5) // greatest(turns, 1) AS band,
     forward OR trained AS ordered,
     if(ordered, turn = (NOT trained)::INT, turns = 2) AS split
   FROM _const_folds, range(5) AS numbers(fifth)

@@ -47,10 +47,6 @@ CREATE MACRO const__pooled(judged, loss, k, cluster_) AS TABLE
   WITH _const_whole AS NOT MATERIALIZED (SELECT *, true AS line FROM query_table(judged))
   SELECT * RENAME (line AS pooled) FROM const__figures('_const_whole', loss, k, cluster_);
 
-CREATE MACRO _const_clashes(segment) AS list_intersect(_const_fields(segment),
-  ['pooled', 'rows', 'weight', 'score', 'baseline_score', 'skill', 'skill_se', 'prior',
-    'fallback_rows', 'missing_rows']);
-
 CREATE MACRO const__lines(absent STRUCT(no TEXT), judged, prior_, loss, k, cluster_) AS TABLE (
     WITH _const_split AS NOT MATERIALIZED (SELECT *, segment AS line FROM query_table(judged)),
     _const_lines AS (
@@ -60,8 +56,8 @@ CREATE MACRO const__lines(absent STRUCT(no TEXT), judged, prior_, loss, k, clust
     SELECT unnest(line), pooled, "rows", weight, score, baseline_score, skill, skill_se,
       (FROM query_table(prior_)) AS prior, fallback_rows, missing_rows
     FROM _const_lines
-    WHERE error('the report has its own column ' || _const_clashes(line)[1]
-      || '; rename that segment in a subquery') IS NULL
+    WHERE _const_check_names(line, ['pooled', 'rows', 'weight', 'score', 'baseline_score', 'skill',
+      'skill_se', 'prior', 'fallback_rows', 'missing_rows']) IS NULL
     ORDER BY line IS NULL DESC, line ASC NULLS LAST),
   (absent, judged, prior_, loss, k, cluster_) AS TABLE (
     SELECT * EXCLUDE (fallback_rows, missing_rows), (FROM query_table(prior_)) AS prior,

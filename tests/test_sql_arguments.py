@@ -126,6 +126,13 @@ def test_best_by_refuses_a_quoted_column(con):
         rows(con, "FROM const_best_by('s', 'w', 'accuracy', 'level')")
 
 
+def test_best_by_refuses_a_key_named_like_a_detail(con):
+    query = "WITH n AS (SELECT y, w AS score FROM s) FROM const_best_by('n', y, 'mse', score, {})"
+    with pytest.raises(duckdb.Error, match="its own column score"):
+        rows(con, query.format("details := true"))
+    assert len(rows(con, query.format("details := false"))) == 3
+
+
 SHAPES = {
     "negative": lambda x, g: x - 3,
     "tied": lambda x, g: np.floor(x),

@@ -203,12 +203,15 @@ def test_names_stay_text(con):
         ),
         ("y, 'mae', model, ['g'], train := 'floats'", "INTEGER.* cannot match .*FLOAT"),
         ("y, 'mae', model, ['g', 'y']", "keys must not hold the target, y"),
+        ("DATE '2024-01-01' + g, 'mae'", "mae: y must be numeric, got DATE"),
+        ("y, 'mae', model, train := 'blank'", "train has no rows"),
         ("why, 'mae', model", 'column "why" not found'),
     ],
 )
 def test_bad_input(con, arguments, message):
     con.register("test", small().to_arrow())
     tables = """WITH t AS (SELECT * REPLACE (g::INT AS g), 1 AS score FROM test),
+        blank AS (FROM t WHERE y < 0),
         moved AS (SELECT g + 10 AS g, y FROM t), floats AS (SELECT g::FLOAT AS g, y FROM t)"""
     with pytest.raises(duckdb.Error, match=message):
         con.execute(f"{tables} SELECT skill FROM const_report('t', {arguments})").fetchall()
