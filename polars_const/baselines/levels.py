@@ -53,7 +53,9 @@ def _with_sizes(
     levels, filled = [], pl.when(pl.col("rows") > 0).then(pl.col("constant", "score"))
     for depth in reversed(range(keys.depth + 1)):
         results = table.with_columns(constant=constants[depth]).select("rows", "weight", filled)
-        levels.append(pl.DataFrame([*keys.columns(depth), *results]).rechunk())
+        # Written out and read back, long text no longer points into the buffers of its source.
+        written = pl.DataFrame([*keys.columns(depth), *results]).write_ipc(None).getvalue()
+        levels.append(pl.read_ipc(written))
         if depth:
             parent, count = keys.branchings[depth - 1].parent, keys.count_at(depth - 1)
             sums = {name: np.bincount(parent, table[name], count) for name in ("rows", "weight")}

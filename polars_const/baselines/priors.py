@@ -143,9 +143,8 @@ def search(losses: Callable[[int], Array], allow_zero: bool) -> Array:
     spoilt = np.isnan(found[first]).any(axis=0) | np.isinf(found[first]).all(axis=0)
 
     def least(table: Array) -> Array:
-        return np.asarray(
-            table <= np.fmin.reduce(table, axis=0) + 1e-12 * np.abs(np.fmin.reduce(table, axis=0))
-        )
+        lowest = np.fmin.reduce(table, axis=0)  # of those tried: the others are NaN
+        return np.asarray(table <= lowest + 1e-12 * np.abs(lowest))
 
     for step in (4, 2, 1):
         # A mode's loss is flat toward both ends, so a dip lies on the inner side of a tie.

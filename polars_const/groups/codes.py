@@ -1,7 +1,6 @@
 """Keys and labels of any type as codes: UInt32 numbers from 0, in the order of the values."""
 
 from collections.abc import Callable
-from itertools import count as seeds
 
 import numpy as np
 import polars as pl
@@ -59,15 +58,16 @@ def _by_hashes(column: pl.Series) -> tuple[Array, pl.Series]:
     def in_order(rows: Array, _: Array) -> Array:
         return column.gather(rows).arg_sort(nulls_last=True).to_numpy()
 
-    for seed in seeds():
+    if column.dtype == pl.Object:
+        raise ValueError("keys and labels must be numbers, text or times, got Python objects")
+    for seed in range(4):  # two values share a 64-bit hash so rarely that one retry would do
         codes, rows = _hashed(column.hash(seed).to_numpy(), in_order)
         values = column.gather(rows)
         proposed = pl.lit(values).gather("code")
         both = pl.LazyFrame({"value": column, "code": codes})
         if both.select(proposed.eq_missing(pl.col("value")).all()).collect().item():
-            break
-    # Long text would otherwise keep the buffers of the whole column alive.
-    return codes, values.to_frame().shrink_to_fit().to_series()
+            return codes, values
+    raise ValueError(f"cannot tell the values of type {column.dtype} apart")
 
 
 def rank(numbers: Column, bounds: tuple[int, int] | None = None) -> tuple[Array, Array]:

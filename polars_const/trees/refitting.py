@@ -8,7 +8,9 @@ import numpy as np
 
 from polars_const import catalogue
 from polars_const.baselines.intercepts import blended_intercepts
+from polars_const.solvers.label_solvers import ClassShares, Mode
 from polars_const.solvers.links import Identity, Log, Logit
+from polars_const.solvers.means import Rate, Share
 from polars_const.trees import inputs, start_table
 from polars_const.trees.model import Fitted, Floats, Ids, Model, Tree
 from polars_const.trees.note import Note, digest
@@ -16,9 +18,6 @@ from polars_const.trees.rates import Rates, given_rates, unknown_rate
 from polars_const.trees.targets import Goal, Problem, advanced, require_steps
 
 BOOSTED_ROWS, TREE_ROWS, FOREST_ROWS = 30, 5, 0.01  # the default prior, chosen on held-out loss
-# Losses under which the best value of a plain leaf is a mean, or is read off the classes' shares.
-MEANS = {"poisson", "gamma", "tweedie", "log_loss", "brier", "exponential"}
-MEANS |= {"gini", "cross_entropy", "zero_one", "accuracy"}
 RENEWALS = 20  # of the delta of scikit-learn's Huber loss, which depends on the start
 
 
@@ -151,7 +150,8 @@ def boosted_trees(
 def plain_trees(goal: Goal, prior: float | None) -> list[Tree]:
     """Each tree on its own. A classifier's outputs are the means of its classes' indicators."""
     model, loss = goal.model, goal.losses[0]
-    if loss.name in MEANS:
+    # Under these, the best value of a plain leaf is a mean, or is read off the classes' shares.
+    if isinstance(loss.definition.solver, Rate | Share | ClassShares | Mode):
         loss = catalogue.loss("mse")
     elif model.classes or loss.definition.link != Identity():
         why = (
