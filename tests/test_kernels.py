@@ -170,3 +170,21 @@ def test_many_short_groups_get_the_results_that_few_do(name):
             for x in (frame, frame.filter(pl.col("g") < 500))
         )
         np.testing.assert_allclose(many[: len(few)], few, rtol=1e-12, atol=1e-15)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_kernels_run_on_a_full_disk(tmp_path):
+    code = """
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+print(pl.DataFrame({"y": [1, 2, 2]}).select(const.best("y", "accuracy")).item())"""
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "2"
+    assert not [*tmp_path.rglob("*.nbc")]
+
+
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_an_argument_that_draws_random_numbers_is_read_once(engine):
+    rows = pl.LazyFrame({"y": pl.Series([1000] + [100_000] * 99, dtype=pl.Duration("ms"))})
+    best = const.best(pl.col("y").sample(fraction=1, with_replacement=True), "mae")
+    found = {rows.select(best).collect(engine=engine).item().total_seconds() for _ in range(30)}
+    assert found == {100}
