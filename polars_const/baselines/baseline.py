@@ -16,7 +16,7 @@ from polars_const.baselines.rows import FittedKey, check_finite
 from polars_const.catalogue import Loss
 from polars_const.frames import Data, pick, with_key_names
 from polars_const.groups.columns import Array
-from polars_const.groups.keys import key_name
+from polars_const.groups.keys import key_name, key_names
 from polars_const.groups.reading import batches
 from polars_const.solvers import labels, numeric
 
@@ -58,8 +58,7 @@ class Baseline:
     @property
     def table(self) -> pl.DataFrame:
         """A row per group, in key order: the keys, `rows`, `weight`, `constant` and its `score`."""
-        names = {key_name(index): str(key) for index, key in enumerate(self.by)}
-        return with_key_names(self._levels[-1], names)
+        return with_key_names(self._levels[-1], key_names(self.by))
 
     def predict(self, data: Data, *, raw: bool = False) -> pl.Series:
         """Each row's constant, in row order. An unseen group takes its nearest known parent's.
@@ -72,7 +71,7 @@ class Baseline:
         """
         if raw:
             plan.check_link(self.loss, "raw prediction", offset=False)
-        columns = {key_name(index): str(key) for index, key in enumerate(self.by)}
+        columns = key_names(self.by)
         columns |= {} if self.offset is None else {"offset": self.offset}
         parts = batches(data, pick(data, columns), columns)
         return pl.concat(self._predict(batch, raw) for batch in parts).alias("constant")

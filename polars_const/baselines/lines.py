@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_const.baselines.comparing import Comparison
+from polars_const.baselines.comparing import Comparison, Scored
 from polars_const.baselines.fitters import scoring
 from polars_const.baselines.models import Entry
 from polars_const.baselines.rivals import Constants
@@ -69,7 +69,8 @@ def lines(contest: Contest, constants: Constants, scope: Scope, described: str) 
 
     clusters = scope.clusters.only(scope.scored) if scope.clusters.depth else None
     blocks: list[list[pl.DataFrame]] = [[] for _ in models]
-    pooled = Keys.of([], scope.rows.height)
+    pooled, named = Keys.of([], scope.rows.height), scope.segments.columns()
+    flipped = contest.loss.definition.higher_is_better
     for keys in (pooled, scope.segments) if scope.segments.depth else (pooled,):
         among = keys.only(scope.scored)
         comparison = Comparison(loss, y, constants.outcomes.w, among.codes, keys.count, clusters)
@@ -77,12 +78,9 @@ def lines(contest: Contest, constants: Constants, scope: Scope, described: str) 
         world = base if overall is baseline else comparison.scored(overall)
         best, groups = comparison.scored(oracle), comparison.groups
         in_scope = _count(keys, scope.recent)
-
-        def shown(scores: Array, comparison: Comparison = comparison) -> pl.Series:
-            return comparison.if_any(
-                1 - scores if contest.loss.definition.higher_is_better else scores
-            )
-
+        none = np.zeros_like(in_scope)
+        fell_back = none if fallback is None else _count(among, fallback)
+        shown_keys = [key.clear(1) for key in named] if keys is pooled else named
         for model, block in zip(models, blocks, strict=True):
             own = comparison.scored(model.c)
             columns = {
@@ -90,29 +88,30 @@ def lines(contest: Contest, constants: Constants, scope: Scope, described: str) 
                 "model": model.name,
                 "rows": groups.sizes,
                 "weight": groups.total,
-                "score": shown(own.score),
-                "baseline_score": shown(base.score),
+                "score": _shown(comparison, own, flipped),
+                "baseline_score": _shown(comparison, base, flipped),
                 "skill": comparison.skill(own, base),
                 "skill_se": comparison.error(own, base),
                 "global_skill": comparison.skill(own, world),
-                "oracle_score": shown(best.score),
+                "oracle_score": _shown(comparison, best, flipped),
                 "prior": constants.prior,
                 "skipped_rows": in_scope - groups.sizes,
-                "fallback_rows": 0 * in_scope if fallback is None else _count(among, fallback),
+                "fallback_rows": fell_back,
                 "infinite_rows": comparison.infinite_rows(own, base),
                 "loss": str(contest.loss),
-                "missing_rows": 0 * in_scope
-                if model.missing is None
-                else _count(keys, model.missing),
+                "missing_rows": none if model.missing is None else _count(keys, model.missing),
                 "clusters": comparison.units,
                 "excess": comparison.excess(own, base),
                 "baseline": described,
             }
-            named = scope.segments.columns()
-            shown_keys = [key.clear(1) for key in named] if keys is pooled else named
             table = pl.DataFrame([*shown_keys, *pl.DataFrame(columns)])
             block.append(table if keys is pooled else table.filter(in_scope > 0))
     return pl.concat(table for block in blocks for table in block)
+
+
+def _shown(comparison: Comparison, scored: Scored, flipped: bool) -> pl.Series:
+    """Accuracy is compared by its complement, and shown as itself."""
+    return comparison.if_any(1 - scored.score if flipped else scored.score)
 
 
 def _predictions(

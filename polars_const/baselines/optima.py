@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import TypeAlias, Unpack
 
 import numpy as np
@@ -14,7 +13,7 @@ from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data, with_key_names
 from polars_const.groups.columns import Array, Lazy, expanded, looked_up, spilling, stored
 from polars_const.groups.grouped import Grouped
-from polars_const.groups.keys import Keys, key_name
+from polars_const.groups.keys import Keys, key_names
 from polars_const.groups.scattered import grouped, sizes_of
 from polars_const.solvers import numeric
 from polars_const.solvers.batch import Verb, result_type, with_nulls
@@ -80,9 +79,8 @@ def best_by(
     else:
         named = pl.lit(str(losses[0]))
     table = table.with_columns(loss=named, best=best[0], score=scores[0])
-    key_names = {key_name(index): str(key) for index, key in enumerate(names)}
-    ordered = table.select(*key_names, "loss", "rows", "weight", "best", "score")
-    return with_key_names(ordered, key_names)
+    shown = key_names(names)
+    return with_key_names(table.select(*shown, "loss", "rows", "weight", "best", "score"), shown)
 
 
 def _alike(columns: Sequence[pl.Series]) -> Sequence[pl.Series]:
@@ -147,7 +145,7 @@ class Optima:
     def _of_numbers(self, losses: Sequence[Loss]) -> dict[Loss, tuple[pl.Series, Array]]:
         if not losses:
             return {}
-        origin, groups = self._seconds if self._rows.timed else (None, self._groups)
+        origin, groups = self._seconds() if self._rows.timed else (None, self._groups)
         self._summed = numeric.laid_out(losses[0], groups)
         solved = numeric.bests(losses, self._summed, scored=True)
         dtype = self._rows.dtype
@@ -156,7 +154,6 @@ class Optima:
             for loss, (c, score) in zip(losses, solved, strict=True)
         }
 
-    @cached_property
     def _seconds(self) -> tuple[Array, Grouped]:
         """Times from each group's own origin, which is exact however far apart groups are."""
         runs, dtype = self._groups.in_runs(), self._rows.dtype

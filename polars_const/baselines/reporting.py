@@ -20,7 +20,7 @@ from polars_const.baselines.rows import By, Key, Names, all_of, listed_keys, lis
 from polars_const.catalogue import Loss, Params
 from polars_const.frames import Data, with_key_names
 from polars_const.groups.columns import Array, spilling
-from polars_const.groups.keys import Keys, key_name
+from polars_const.groups.keys import Keys, key_names
 
 Missing: TypeAlias = Literal["baseline", "skip"]
 
@@ -119,8 +119,7 @@ def report(
         )
         name = f"the constant per {', '.join(map(str, keys))}" if keys else GLOBAL
         tables = [lines(*pair, scope, name) for pair in zip(contests, constants, strict=True)]
-    names = {key_name(index): str(key) for index, key in enumerate(parts)}
-    return with_key_names(pl.concat(tables), names)
+    return with_key_names(pl.concat(tables), key_names(parts))
 
 
 def _fitted(

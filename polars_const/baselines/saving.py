@@ -15,7 +15,7 @@ from polars_const.baselines.binning import Ranges
 from polars_const.baselines.rows import FittedKey
 from polars_const.catalogue import Convex, Loss
 from polars_const.frames import with_key_names
-from polars_const.groups.keys import key_name
+from polars_const.groups.keys import key_name, key_names
 
 FORMAT = 1
 METADATA = "polars_const"
@@ -33,7 +33,7 @@ class Settings(NamedTuple):
 def write(path: str | os.PathLike[str], settings: Settings, levels: Sequence[pl.DataFrame]) -> None:
     """All or nothing: a failed write leaves an earlier file as it was."""
     y, loss, prior, by, offset = settings
-    names = {key_name(index): str(key) for index, key in enumerate(by)}
+    names = key_names(by)
     numbered = (x.with_columns(level=pl.lit(depth, pl.Int32)) for depth, x in enumerate(levels))
     table = pl.concat(numbered, how="diagonal").select(*names, "level", *RESULTS)
     described = {

@@ -1,6 +1,6 @@
 """Several key columns as one code per row, with each group's parents."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -86,3 +86,8 @@ class Keys:
 
 def key_name(index: int) -> str:
     return f"key{index}"
+
+
+def key_names(keys: Iterable[object]) -> dict[str, str]:
+    """The user's name for each of ours."""
+    return {key_name(index): str(key) for index, key in enumerate(keys)}
