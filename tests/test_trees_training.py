@@ -273,3 +273,9 @@ def test_the_training_rows_bear_out_the_rate_of_a_shrunk_catboost_model():
     model = cat(l2_leaf_reg=0).fit(X, Y)
     model.shrink(2)
     assert const.leaves(model, X, Y, tree="all")["regret"].max() < 1e-6
+
+
+@pytest.mark.parametrize("order", ["force_col_wise", "force_row_wise"])
+def test_a_first_round_is_grown_again_in_either_order_of_summing(order):
+    model = lgb(objective="mape", **{order: True}).fit(X, Y, sample_weight=W)
+    assert const.leaves(model, X, Y, tree="all", weight=W)["matches_training"].all()

@@ -245,18 +245,25 @@ class LightGBM(Model):
 
     def first_rate(self, tree: int, sample: Sample) -> float | None:
         """The rate of the first round, which folding the start value in has overwritten."""
-        start, labels = self.folded(sample.labels), sample.labels
+        start = self.folded(sample.labels)
         if any(map(self.gains_fit, self.first, start)):
             return self.usual_rate
-        # Otherwise the same tree, grown again at a known rate, must have steps in proportion.
+        # LightGBM picks its order of summing by a race, and that order can decide a tied split.
+        orders = ("force_col_wise", "force_row_wise")
+        rates = (self.regrown_rate(tree, sample, start[tree], order) for order in orders)
+        return next(filter(None, rates), None)
+
+    def regrown_rate(self, tree: int, sample: Sample, start: float, order: str) -> float | None:
+        """The same tree, grown again at a known rate, must have steps in proportion."""
+        labels = sample.labels
         chosen = self.params.integers("categorical_feature")
         data = lightgbm.Dataset(
             sample.X, labels.y[:, 0], weight=labels.weight, categorical_feature=chosen or "auto"
         )
-        old, new = self.first[tree], self.first_round(data, ROOT | SHAPE)[tree]
+        old, new = self.first[tree], self.first_round(data, ROOT | SHAPE, **{order: True})[tree]
         if old["leaf_count"] != new["leaf_count"]:
             return None
-        steps, again = (each.numbers("leaf_value") - start[tree] for each in (old, new))
+        steps, again = (each.numbers("leaf_value") - start for each in (old, new))
         ratio = steps @ again / (again @ again) if again.any() else 1.0
         if not np.allclose(steps, ratio * again, 0, PRINTED / 10 * np.abs(steps).max()):
             return None
