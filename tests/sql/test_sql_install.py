@@ -15,7 +15,7 @@ import pytest
 import polars_const as const
 from polars_const.macros import removal_script, script
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).parents[1]
 FILES = "".join(path.read_text() for path in sorted(HERE.parent.glob("sql/*.sql")))
 PROJECT = tomllib.loads((HERE.parent / "pyproject.toml").read_text())["project"]
 FIRST_RELEASE = gzip.decompress((HERE / "fixtures/macros-0.1.0.sql.gz").read_bytes()).decode()

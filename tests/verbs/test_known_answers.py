@@ -10,7 +10,7 @@ import pytest
 from support import INF, SHARES, close, stack
 
 # Small inputs of the kinds that other libraries have got wrong.
-CASES = json.loads((Path(__file__).parent / "cases.json").read_text())
+CASES = json.loads((Path(__file__).parents[1] / "fixtures" / "cases.json").read_text())
 DTYPES = {"Duration('us')": pl.Duration("us"), "Decimal(6,2)": pl.Decimal(6, 2)}
 
 

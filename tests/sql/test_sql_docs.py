@@ -7,7 +7,7 @@ from pathlib import Path
 
 from datasets import flights
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 FILES = "".join(path.read_text() for path in sorted(ROOT.glob("sql/*.sql")))
 
 

@@ -44,7 +44,7 @@ def test_the_catalogue_the_sql_and_the_reference_list_the_same_losses(macros):
 
 
 def test_the_losses_page_has_a_row_for_each_loss_with_its_aliases_and_parameters():
-    page = Path(__file__).parents[1].joinpath("docs", "losses.md").read_text("utf-8")
+    page = Path(__file__).parents[2].joinpath("docs", "losses.md").read_text("utf-8")
     first_cells = re.findall(r"^\| (`.*?) \|", page, re.M)
     rows = [re.findall(r"`(\w+)`", cell) for cell in first_cells]
     catalogue = const.losses().select("name", "aliases", "parameters").rows()

@@ -16,7 +16,7 @@ from test_baselines import assert_close, every_loss, sample
 
 import polars_const as const
 
-SAVED = Path(__file__).with_name("baseline_format_1.parquet")
+SAVED = Path(__file__).parents[1] / "fixtures" / "baseline_format_1.parquet"
 
 
 @pytest.mark.parametrize("name", ["mse", "mae", "zero_one"])
