@@ -9,17 +9,13 @@ from polars_const.namespace import ConstNamespace
 if TYPE_CHECKING:
     from polars_const import plot as plot
     from polars_const import spark as spark
-    from polars_const.baselines import (
-        Baseline,
-        best_by,
-        bins,
-        fit,
-        forward,
-        load,
-        out_of_fold,
-        rank_keys,
-        report,
-    )
+    from polars_const.baselines.baseline import Baseline, load
+    from polars_const.baselines.best_by import best_by
+    from polars_const.baselines.fit import fit, out_of_fold
+    from polars_const.baselines.holdout.folds import forward
+    from polars_const.baselines.inputs.bins import bins
+    from polars_const.baselines.rank_keys import rank_keys
+    from polars_const.baselines.report import report
     from polars_const.baselines.verdict import Verdict, verdict
     from polars_const.catalogue import Loss, convex, loss, losses
     from polars_const.macros import register
@@ -56,17 +52,13 @@ __all__ = [
 
 # NumPy takes about as long to import as Polars, so each module loads when it is first used.
 _MODULES = {
-    "baselines": (
-        "Baseline",
-        "best_by",
-        "bins",
-        "fit",
-        "forward",
-        "load",
-        "out_of_fold",
-        "rank_keys",
-        "report",
-    ),
+    "baselines.baseline": ("Baseline", "load"),
+    "baselines.best_by": ("best_by",),
+    "baselines.fit": ("fit", "out_of_fold"),
+    "baselines.holdout.folds": ("forward",),
+    "baselines.inputs.bins": ("bins",),
+    "baselines.rank_keys": ("rank_keys",),
+    "baselines.report": ("report",),
     "baselines.verdict": ("Verdict", "verdict"),
     "catalogue": ("Loss", "convex", "loss", "losses"),
     "macros": ("register",),

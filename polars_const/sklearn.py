@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 import polars_const as const
 from polars_const import frames
-from polars_const.baselines.binning import Bins
-from polars_const.baselines.fitting import fit_out_of_fold
-from polars_const.baselines.folds import Folds, Forward
-from polars_const.baselines.priors import Prior
+from polars_const.baselines.fit import fit_out_of_fold
+from polars_const.baselines.holdout.folds import Folds, Forward
+from polars_const.baselines.holdout.priors import Prior
+from polars_const.baselines.inputs.bins import Bins
 from polars_const.catalogue import LossLike, Target
 from polars_const.frames import Data
 from polars_const.rules import UNIT

@@ -10,9 +10,9 @@ import polars as pl
 
 from polars_const import plan
 from polars_const.baselines import saving
-from polars_const.baselines.binning import as_numbers
-from polars_const.baselines.key_types import common_type
-from polars_const.baselines.rows import FittedKey, check_finite
+from polars_const.baselines.inputs.bins import as_numbers
+from polars_const.baselines.inputs.matching import common_type
+from polars_const.baselines.inputs.rows import FittedKey, check_finite
 from polars_const.catalogue import Loss
 from polars_const.frames import Data, pick, with_key_names
 from polars_const.groups.columns import Array

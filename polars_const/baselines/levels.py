@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_const.baselines.fitters import fitter, scoring
-from polars_const.baselines.hierarchy import Hierarchy
-from polars_const.baselines.optima import Optima
-from polars_const.baselines.rows import Rows, only
+from polars_const.baselines.best_by import Optima
+from polars_const.baselines.holdout.fitters import fitter, scoring
+from polars_const.baselines.holdout.nested import Hierarchy
+from polars_const.baselines.inputs.rows import Rows, only
 from polars_const.catalogue import Loss
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import grouped

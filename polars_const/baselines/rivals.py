@@ -7,11 +7,11 @@ import numpy as np
 
 from polars_const import plan, temporal
 from polars_const.baselines.baseline import Baseline
-from polars_const.baselines.fitters import fitter, predicted
-from polars_const.baselines.folds import Folds, Forward
-from polars_const.baselines.hierarchy import Hierarchy
-from polars_const.baselines.holdout import HeldOut, Source
-from polars_const.baselines.rows import FittedKey, Key, Outcomes, Rows, only
+from polars_const.baselines.holdout.entry import HeldOut, Source
+from polars_const.baselines.holdout.fitters import fitter, predicted
+from polars_const.baselines.holdout.folds import Folds, Forward
+from polars_const.baselines.holdout.nested import Hierarchy
+from polars_const.baselines.inputs.rows import FittedKey, Key, Outcomes, Rows, only
 from polars_const.catalogue import Convex, Loss
 from polars_const.groups.codes import pairs
 from polars_const.groups.columns import Array, Column, looked_up, stored

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from polars_const import catalogue
-from polars_const.baselines.binning import Ranges
-from polars_const.baselines.rows import FittedKey
+from polars_const.baselines.inputs.bins import Ranges
+from polars_const.baselines.inputs.rows import FittedKey
 from polars_const.catalogue import Convex, Loss
 from polars_const.frames import with_key_names
 from polars_const.groups.keys import key_name, key_names

@@ -15,7 +15,7 @@ from polars_const.cli.options import Columns, column
 from polars_const.cli.reading import Dialect, Frame, Role, opened
 
 if TYPE_CHECKING:
-    from polars_const.baselines.folds import Forward
+    from polars_const.baselines.holdout.folds import Forward
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from importlib import import_module
 @contextmanager
 def loading_kernels() -> Iterator[None]:
     """Load Numba on another thread, while the block runs."""
-    import_module("polars_const.baselines")  # first, lest two threads import the same modules
+    import_module(
+        "polars_const.baselines.best_by"
+    )  # first, lest two threads import the same modules
     with ThreadPoolExecutor(1) as pool:
         loaded = pool.submit(_load)
         yield

@@ -16,7 +16,7 @@ from polars_const.cli.output import Format
 from polars_const.cli.reading import Dialect, InputFormat, Role, find
 
 if TYPE_CHECKING:
-    from polars_const.baselines.binning import Bins
+    from polars_const.baselines.inputs.bins import Bins
 
 Columns = tuple[Role, Iterable[str | None]]
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from polars_const import catalogue
-from polars_const.baselines.intercepts import blended_intercepts
+from polars_const.baselines.holdout.intercepts import blended_intercepts
 from polars_const.solvers.label_solvers import ClassShares, Mode
 from polars_const.solvers.links import Identity, Log, Logit
 from polars_const.solvers.means import Rate, Share

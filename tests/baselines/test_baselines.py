@@ -12,8 +12,8 @@ import pytest
 from polars.testing import assert_frame_equal, assert_series_equal
 
 import polars_const as const
-from polars_const.baselines import shares
-from polars_const.baselines.fitting import fit_out_of_fold
+from polars_const.baselines.fit import fit_out_of_fold
+from polars_const.baselines.holdout import shares
 from polars_const.catalogue import DECLARATIONS
 
 COSTS = {a: {b: (a != b) * (1 + 2 * i) for b in "abc"} for i, a in enumerate("abc")}

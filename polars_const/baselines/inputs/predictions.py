@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from polars_const import frames, plan, rules, temporal
-from polars_const.baselines.optima import Losses, listed_losses
-from polars_const.baselines.rows import Names, Rows, listed_names, partial_mask
+from polars_const.baselines.best_by import Losses, listed_losses
+from polars_const.baselines.inputs.rows import Names, Rows, listed_names, partial_mask
 from polars_const.catalogue import Loss, Params, Target
 from polars_const.frames import Data
 from polars_const.groups.codes import encode

@@ -7,15 +7,14 @@ import numpy as np
 import polars as pl
 
 from polars_const import catalogue
-from polars_const.baselines import folds as folding
-from polars_const.baselines import priors
 from polars_const.baselines.baseline import Baseline
-from polars_const.baselines.fitters import fitter, predicted
-from polars_const.baselines.folds import Folds, Forward
-from polars_const.baselines.holdout import HeldOut, Holding, Source, held_out_keys
-from polars_const.baselines.levels import levels_of
-from polars_const.baselines.priors import Prior
-from polars_const.baselines.rows import (
+from polars_const.baselines.holdout import folds as folding
+from polars_const.baselines.holdout import priors
+from polars_const.baselines.holdout.entry import HeldOut, Holding, Source, held_out_keys
+from polars_const.baselines.holdout.fitters import fitter, predicted
+from polars_const.baselines.holdout.folds import Folds, Forward
+from polars_const.baselines.holdout.priors import Prior
+from polars_const.baselines.inputs.rows import (
     By,
     Names,
     Rows,
@@ -25,6 +24,7 @@ from polars_const.baselines.rows import (
     partial_mask,
     read,
 )
+from polars_const.baselines.levels import levels_of
 from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data
 from polars_const.groups.columns import Lazy, looked_up, spilling, stored

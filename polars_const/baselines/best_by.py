@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_const import catalogue, temporal
-from polars_const.baselines.rows import By, Rows, listed_keys, only, read
+from polars_const.baselines.inputs.rows import By, Rows, listed_keys, only, read
 from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data, with_key_names
 from polars_const.groups.columns import Array, Lazy, expanded, looked_up, spilling, stored

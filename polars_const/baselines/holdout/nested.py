@@ -5,11 +5,11 @@ from typing import Generic
 
 import numpy as np
 
-from polars_const.baselines.blending import Pull
-from polars_const.baselines.cells import cells_of
-from polars_const.baselines.fitters import Estimates, Fitter, Values
-from polars_const.baselines.ranges import Grid
-from polars_const.baselines.rows import only
+from polars_const.baselines.holdout.blending import Pull
+from polars_const.baselines.holdout.cells import cells_of
+from polars_const.baselines.holdout.fitters import Estimates, Fitter, Values
+from polars_const.baselines.holdout.ranges import Grid
+from polars_const.baselines.inputs.rows import only
 from polars_const.groups.codes import pairs
 from polars_const.groups.columns import Array, Lazy, looked_up, stored
 from polars_const.groups.keys import Keys

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from polars_const.baselines import folds as folding
-from polars_const.baselines import key_types, priors, rows
-from polars_const.baselines.fitters import Estimates, Fitter
-from polars_const.baselines.folds import Folds, Forward, Splits
-from polars_const.baselines.hierarchy import Hierarchy
-from polars_const.baselines.rows import By, Key, Outcomes, Rows, partial_mask
+from polars_const.baselines.holdout import folds as folding
+from polars_const.baselines.holdout import priors
+from polars_const.baselines.holdout.fitters import Estimates, Fitter
+from polars_const.baselines.holdout.folds import Folds, Forward, Splits
+from polars_const.baselines.holdout.nested import Hierarchy
+from polars_const.baselines.inputs import matching as key_types
+from polars_const.baselines.inputs import rows
+from polars_const.baselines.inputs.rows import By, Key, Outcomes, Rows, partial_mask
 from polars_const.groups.columns import Array, Column, Lazy, chained, kept, looked_up, stored
 from polars_const.groups.keys import Coded, Keys
 from polars_const.groups.scattered import sizes_of

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from polars_const.baselines.fitters import fitter
-from polars_const.baselines.hierarchy import Hierarchy
-from polars_const.baselines.rows import Outcomes
+from polars_const.baselines.holdout.fitters import fitter
+from polars_const.baselines.holdout.nested import Hierarchy
+from polars_const.baselines.inputs.rows import Outcomes
 from polars_const.catalogue import Loss
 from polars_const.groups.columns import Array
 from polars_const.groups.keys import Keys

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from polars_const.baselines.blending import Pull
+from polars_const.baselines.holdout.blending import Pull
 from polars_const.catalogue import Loss
 from polars_const.groups.columns import Array, Column, Lazy, looked_up, offsets_of
 from polars_const.groups.runs import Groups, in_blocks, joined

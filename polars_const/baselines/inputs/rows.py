@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from polars_const import plan, rules, temporal
-from polars_const.baselines import key_types
-from polars_const.baselines.binning import Bins, Ranges, as_numbers
+from polars_const.baselines.inputs import matching as key_types
+from polars_const.baselines.inputs.bins import Bins, Ranges, as_numbers
 from polars_const.catalogue import Loss
 from polars_const.frames import Data, pick
 from polars_const.groups import reading

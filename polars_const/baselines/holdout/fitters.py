@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from polars_const import temporal
-from polars_const.baselines.blending import Pull
-from polars_const.baselines.rows import Outcomes
-from polars_const.baselines.shares import Shares
+from polars_const.baselines.holdout.blending import Pull
+from polars_const.baselines.holdout.shares import Shares
+from polars_const.baselines.inputs.rows import Outcomes
 from polars_const.catalogue import Loss, Target
 from polars_const.groups.columns import (
     Array,

@@ -9,9 +9,9 @@ from typing import Generic, Literal, TypeAlias
 import numpy as np
 
 from polars_const import catalogue
-from polars_const.baselines.fitters import Estimates, Values
-from polars_const.baselines.folds import Splits, Trial
-from polars_const.baselines.hierarchy import Hierarchy
+from polars_const.baselines.holdout.fitters import Estimates, Values
+from polars_const.baselines.holdout.folds import Splits, Trial
+from polars_const.baselines.holdout.nested import Hierarchy
 from polars_const.catalogue import Loss, Target
 from polars_const.groups.columns import Array, Lazy, kept, looked_up, stored
 from polars_const.groups.scattered import Scattered

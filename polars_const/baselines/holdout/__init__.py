@@ -1,0 +1,1 @@
+"""Constants for rows that they were not fitted on."""
