@@ -20,8 +20,9 @@ from polars_const.cli.holding_out import (
     saved_roles,
 )
 from polars_const.cli.kernels import loading_kernels
-from polars_const.cli.output import Format, as_text, choose_format, replacing, say, write
+from polars_const.cli.output import Format, as_text, choose_format, say, write
 from polars_const.cli.reading import Dialect, Frame, Role, align, opened
+from polars_const.files import replacing
 
 _plot = option("--plot", type=o.NEW_FILE, help="Chart the skills: .png, .svg or .pdf.")
 

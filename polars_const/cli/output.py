@@ -3,17 +3,15 @@
 import io
 import json
 import math
-import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from datetime import date, timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import polars as pl
 
+from polars_const.files import replacing
 from polars_const.printable import inert
 
 Format = Literal["table", "json", "jsonl", "csv", "parquet"]
@@ -57,21 +55,6 @@ def choose_format(format: Format | None, output: Path | None) -> Format:
         known = ", ".join(filter(None, _BY_EXTENSION))
         raise ValueError(f"cannot write {output}: end its name with one of {known}{other}")
     return format or _BY_EXTENSION[extension]
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only once it is complete."""
-    if path.exists() and not path.is_file():  # a pipe or a device
-        yield path
-        return
-    target = path.resolve()
-    with TemporaryDirectory(prefix=".polars-const-", dir=target.parent) as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
 
 
 def write(frame: pl.DataFrame, format: Format, output: Path | None, keys: int = 0) -> None:

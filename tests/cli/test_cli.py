@@ -16,6 +16,7 @@ from cli_support import cli as cli
 
 import polars_const as const
 from polars_const.cli import output
+from polars_const.files import replacing
 from polars_const.validation import engines
 
 PROGRAM = [sys.executable, "-c", "from polars_const.cli import main; main()"]
@@ -140,7 +141,7 @@ def test_a_file_is_replaced_only_by_a_complete_one(tmp_path):
     path.chmod(0o600)
 
     def interrupted():
-        with output.replacing(path) as draft:
+        with replacing(path) as draft:
             draft.write_text("half")
             raise KeyboardInterrupt
 
