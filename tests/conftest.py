@@ -1,5 +1,6 @@
 """Fixtures that run one test body on each implementation."""
 
+import math
 import sys
 from functools import partial
 from pathlib import Path
@@ -8,6 +9,7 @@ import duckdb
 import pytest
 
 import polars_const as const
+from polars_const import jit
 from polars_const.validation import engines
 
 pytest.register_assert_rewrite("support")
@@ -15,6 +17,15 @@ from support import REFERENCE, WHOLE_QUERIES, Engine  # noqa: E402
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 ENGINES = ["polars", "duckdb", "kernels"]
+
+# Otherwise a test would run the kernels interpreted or compiled, by its place in the run.
+jit.allowance = 0
+
+
+@pytest.fixture
+def interpreted(monkeypatch):
+    """Run the kernels as plain Python, as a new process does with small tables."""
+    monkeypatch.setattr(jit, "allowance", math.inf)
 
 
 @pytest.fixture(scope="session")

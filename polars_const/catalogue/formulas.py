@@ -53,7 +53,7 @@ def _half_deviances(y: Array, c: Array, p: float, half: Array) -> None:
     for i in range(len(y) if p == 1 else 0):
         half[i] = _half_deviance(y[i], c[i], 1.0)
     for i in range(len(y) if p == 2 else 0):
-        half[i] = _half_deviance(y[i], c[i], 2.0)
+        half[i] = _half_deviance(y[i], c[i], np.float64(2))
     for i in range(len(y) if p != 1 and p != 2 else 0):
         half[i] = _half_deviance(y[i], c[i], p)
 

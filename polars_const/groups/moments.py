@@ -172,7 +172,7 @@ def _add_range(
         n = np.uint64(0)
         for i in range(np.uint64(start), np.uint64(min(start + len(chosen), len(codes)))):
             chosen[n] = i
-            n += np.uint64(np.uint64(codes[i] - low) < width)
+            n += np.uint64(np.uint64(np.int64(codes[i]) - low) < width)
         for j in range(n):  # reading alone lets many cache misses overlap
             fetched += table[codes[chosen[j]], ROWS]
         for j in range(n):

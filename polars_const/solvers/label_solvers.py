@@ -75,7 +75,7 @@ def _heaviest(offsets: Array, codes: Array, w: Array, total: Array, modes: Array
         for i in rows:
             most = max(most, w[i])
         for i in rows:
-            mode = min(mode, codes[i] + 2**32 * (w[i] < most - TIE * total[g]))
+            mode = min(mode, np.int64(codes[i]) + 2**32 * (w[i] < most - TIE * total[g]))
         modes[g] = mode
 
 

@@ -1,7 +1,6 @@
 """One bracketed Newton search for every smooth loss, run on all groups together."""
 
 import math
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -71,9 +70,6 @@ def _summer(slope: Slope) -> Callable[..., None]:
                 curve += weight * row_curve
             sums[0, j], sums[1, j], sums[2, j] = pull, size, curve
 
-    # A cache file for each slope, and a new one when the slope is edited.
-    edition = zlib.crc32(slope.__code__.co_code + repr(slope.__code__.co_consts).encode())
-    add_up.__qualname__ = f"add_up{slope.__name__}_{edition}"
     return kernel(add_up)
 
 

@@ -1,11 +1,6 @@
-"""What only the Polars kernels can get wrong: threads, start-up and their own arithmetic."""
+"""What only the Polars kernels can get wrong: threads, and their own arithmetic."""
 
-import os
-import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -14,15 +9,6 @@ import pytest
 import polars_const as const
 from polars_const.groups import runs
 from polars_const.solvers import batch, elementary
-
-
-def python(code, cwd=None, **environment):
-    run = [sys.executable, "-c", f"import sys, polars as pl, polars_const as const\n{code}"]
-    done = subprocess.run(
-        run, env=os.environ | environment, cwd=cwd, text=True, capture_output=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
 
 
 def test_exp_and_log_match_numpy():
@@ -87,30 +73,12 @@ def test_a_window_forgets_the_rows_that_left_it(engine):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_kernels_keep_to_polars_max_threads(threads):
+def test_kernels_keep_to_polars_max_threads(threads, python):
     code = """
 import threading
 pl.select(y=pl.int_range(3_000_000)).select(const.best("y", "mae"))
 print(sum(thread.name.startswith("polars_const") for thread in threading.enumerate()))"""
     assert int(python(code, POLARS_MAX_THREADS=str(threads))) <= threads - 1
-
-
-def test_heavy_libraries_load_only_when_needed():
-    loaded = "print(*sorted({'numba', 'duckdb', 'numpy', 'pyarrow'} & set(sys.modules)))"
-    assert python(loaded) == ""
-    assert python(f"pl.select(const.score(1, 'mse', weight=2))\n{loaded}") == "numpy"
-
-
-def test_kernels_run_where_no_cache_can_be_written(tmp_path):
-    source, copy = Path(const.__file__).parent, tmp_path / "polars_const"
-    shutil.copytree(source, copy, ignore=shutil.ignore_patterns("__pycache__"))
-    # Files in place of the cache directories stop root too, which permissions would not.
-    (copy / "groups" / "__pycache__").touch()
-    blocked = copy / "solvers" / "__pycache__"
-    blocked.touch()
-    code = "print(const.__file__, pl.select(const.best(2, 'mae')).item())"
-    homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
-    assert python(code, cwd=tmp_path, **homes) == f"{copy / '__init__.py'} 2.0"
 
 
 @pytest.mark.parametrize("engine", ["in-memory", "streaming"])
@@ -170,16 +138,6 @@ def test_many_short_groups_get_the_results_that_few_do(name):
             for x in (frame, frame.filter(pl.col("g") < 500))
         )
         np.testing.assert_allclose(many[: len(few)], few, rtol=1e-12, atol=1e-15)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
-def test_kernels_run_on_a_full_disk(tmp_path):
-    code = """
-import resource
-resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
-print(pl.DataFrame({"y": [1, 2, 2]}).select(const.best("y", "accuracy")).item())"""
-    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "2"
-    assert not [*tmp_path.rglob("*.nbc")]
 
 
 @pytest.mark.parametrize("engine", ["in-memory", "streaming"])

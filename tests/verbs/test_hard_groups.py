@@ -26,6 +26,12 @@ def test_built_in_hard_cases(solver, rows, loss):
         assert_agree(plain, verb, loss, got, want)
 
 
+@pytest.mark.parametrize("solver", ["best_by"], indirect=True)
+@pytest.mark.parametrize(("rows", "loss"), HARD)
+def test_interpreted_kernels_on_the_hard_cases(solver, rows, loss, interpreted):
+    test_built_in_hard_cases(solver, rows, loss)
+
+
 @pytest.mark.parametrize(("rows", "loss"), HARD)
 def test_the_table_macro_on_the_hard_cases(macros, rows, loss):
     rows = rows.select("group", "y", "weight")

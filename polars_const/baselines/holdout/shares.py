@@ -89,8 +89,8 @@ def _mix(
         i, j, before = offsets[cell], first[cell], n
         own_end, their_end = offsets[cell + 1], j + inherited[cell]
         while i < own_end or j < their_end:
-            ours = codes[i] if i < own_end else 2**32
-            theirs = their_codes[j] if j < their_end else 2**32
+            ours = codes[i] if i < own_end else np.int64(2**32)
+            theirs = their_codes[j] if j < their_end else np.int64(2**32)
             label, place = min(ours, theirs), j
             if ours < theirs:
                 place = place_of(their_offsets, their_codes, parent[cell], label)
