@@ -49,7 +49,7 @@ def kernel(function: Function) -> Function:
             compiled = None if allowance > 0 else _compiled(function)
         if compiled is None:
             with np.errstate(all="ignore"):
-                return function(*arguments)
+                return _boxed(function(*arguments))
         try:
             return compiled(*arguments)
         except (EOFError, pickle.UnpicklingError):  # a file of the cache was cut short
@@ -59,6 +59,13 @@ def kernel(function: Function) -> Function:
         return compiled(*arguments)
 
     return cast(Function, call)
+
+
+def _boxed(result: object) -> object:
+    """A result with Python's numbers in place of NumPy's, as a compiled kernel gives it."""
+    if isinstance(result, tuple):
+        return tuple(map(_boxed, result))
+    return result.item() if isinstance(result, np.generic) else result
 
 
 def _rows(argument: object) -> int:

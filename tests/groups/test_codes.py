@@ -36,6 +36,14 @@ def test_groups_are_those_of_group_by(kind, count):
         assert_frame_equal(found, expected.sort(by, nulls_last=True), rel_tol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", [pl.Int8, pl.UInt8, pl.Int32, pl.Int64, pl.UInt64])
+def test_the_ends_of_an_integer_type_in_interpreted_kernels(dtype, interpreted):
+    ends = pl.select(low=dtype.min(), high=dtype.max()).row(0)
+    data = pl.DataFrame({"k": pl.Series(ends[::-1], dtype=dtype), "y": [1, 2]})
+    found = const.best_by(data, "y", "mse", by="k")
+    assert found.select("k", "best").rows() == [(ends[0], 2), (ends[1], 1)]
+
+
 def test_a_baseline_does_not_keep_the_text_of_its_source():
     data = pl.select(k=pl.format("a key that no view can hold {}", pl.int_range(ROWS) % 3), y=1)
     base = const.fit(data, "y", "mse", by="k")

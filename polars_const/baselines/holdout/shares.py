@@ -93,7 +93,7 @@ def _mix(
             theirs = their_codes[j] if j < their_end else np.int64(2**32)
             label, place = min(ours, theirs), j
             if ours < theirs:
-                place = place_of(their_offsets, their_codes, parent[cell], label)
+                place = place_of(their_offsets, their_codes, parent[cell], int(label))
             share = rest[cell] * their_weights[place] if place >= 0 else 0.0
             share += z[cell] * weights[i] if ours == label else 0.0
             labels[n], shares[n] = label, share
