@@ -1,9 +1,11 @@
 """Share work between as many threads as Polars has."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from operator import length_hint
 from typing import TypeVar
 
 import numpy as np
@@ -14,44 +16,48 @@ Result = TypeVar("Result")
 
 COUNT = pl.thread_pool_size()
 _POOL = ThreadPoolExecutor(max(COUNT - 1, 1), "polars_const")
-
-
-class _State(threading.local):
-    alone = False
-
-
-_state = _State()
+_alone = ContextVar("alone", default=False)
 
 
 @contextmanager
 def alone(wanted: bool = True) -> Iterator[None]:
     """Keep all work on this thread: for tasks that call Polars, whose threads may be waiting."""
-    before = _state.alone
-    _state.alone = before or wanted
+    token = _alone.set(_alone.get() or wanted)
     try:
         yield
     finally:
-        _state.alone = before
+        _alone.reset(token)
 
 
-def in_threads(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-    """The calling thread and the helpers each take the next task until none is left."""
-    if len(tasks) == 1:
-        with np.errstate(all="ignore"):
-            return [function(tasks[0])]
+def in_threads(function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
+    """`function` of each task, in the order of the tasks, with NumPy's float warnings off.
+
+    The calling thread and the pool's each take the next task until none is left, so a generator of
+    tasks is never more than COUNT ahead. Work that is already shared is not shared again.
+    """
     results: dict[int, Result] = {}
-    queue = iter(range(len(tasks)))
+    helpers: list[Future[None]] = []
+    count = 1 if _alone.get() else min(COUNT, length_hint(tasks, COUNT))
+    queue, lock, failed = enumerate(tasks), threading.Lock(), False
+
+    def take() -> tuple[int, Task] | None:
+        with lock:
+            return None if failed else next(queue, None)
 
     def work() -> None:
-        with np.errstate(all="ignore"), alone():
-            for index in queue:
-                results[index] = function(tasks[index])
+        nonlocal failed
+        try:
+            with np.errstate(all="ignore"), alone(count > 1):
+                for index, task in iter(take, None):
+                    results[index] = function(task)
+        except BaseException:
+            failed = True
+            raise
 
-    helpers = (
-        [] if _state.alone else [_POOL.submit(work) for _ in range(min(COUNT, len(tasks)) - 1)]
-    )
+    with suppress(RuntimeError):  # once the main thread has ended, the pool takes no more work
+        helpers.extend(_POOL.submit(work) for _ in range(count - 1))
     work()
     for helper in helpers:
         if not helper.cancel():
             helper.result()
-    return [results[index] for index in range(len(tasks))]
+    return [results[index] for index in range(len(results))]
