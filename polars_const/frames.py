@@ -1,7 +1,7 @@
 """Take a table from any supported library, and take its columns by their literal names."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -22,8 +22,13 @@ def lazy(data: Data) -> pl.LazyFrame:
     """
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return data.lazy()
-    if _is_pandas(data):
-        return pl.LazyFrame([_from_pandas(column) for _, column in data.items()])
+    if _is_pandas(data) or _is_relation(data):
+        return _columns_at(data, [(name, i) for i, name in enumerate(names(data))])
+    if is_spark(data):
+        raise ValueError(
+            "this call does not take a Spark DataFrame, and will not collect one. What runs on "
+            "Spark is best_by, fit, Baseline.predict, report with train, and spark.agg"
+        )
     if not hasattr(data, "__arrow_c_stream__"):
         path = isinstance(data, str | PathLike)
         hint = "; read the file first, with pl.scan_parquet or const.load, say" if path else ""
@@ -31,7 +36,11 @@ def lazy(data: Data) -> pl.LazyFrame:
             "data must be a Polars frame, a pandas frame, an Arrow table or a DuckDB relation, "
             f"got {type(data).__name__}{hint}"
         )
-    return pl.LazyFrame(data)
+    frame = pl.DataFrame(data)
+    for i, (name, dtype) in enumerate(frame.schema.items()):
+        if dtype == pl.Categorical and hasattr(data, "column"):
+            frame.replace_column(i, _from_arrow(name, data.column(i)))
+    return frame.lazy()
 
 
 def names(data: Data) -> list[str]:
@@ -41,56 +50,89 @@ def names(data: Data) -> list[str]:
     return lazy(data).collect_schema().names()
 
 
+def place_of(name: object, known: Sequence[str], where: str = "") -> int:
+    """The index of a column among the names of a table, which is `where`, as in " in a.csv".
+
+    >>> place_of("Dealy", ["route", "delay"])
+    Traceback (most recent call last):
+    ValueError: no column 'Dealy'; the columns are 'route', 'delay'. Did you mean 'delay'?
+    """
+    if not isinstance(name, str) or name not in known:
+        listed = ", ".join(repr(column[:80]) for column in known)
+        hint = nearest(name, known)
+        raise ValueError(f"no column {name!r}{where}; the columns are {listed}{hint}")
+    if known.count(name) > 1:
+        raise ValueError(f"there are {known.count(name)} columns named {name!r}{where}")
+    return known.index(name)
+
+
 def pick(data: Data, columns: Mapping[str, str]) -> pl.LazyFrame:
     """Only the given columns, as `{new name: the user's name}`. A name is never read as a pattern.
 
     >>> pick(pl.DataFrame({"*": [1], "b": [2]}), {"y": "*"}).collect().to_dicts()
     [{'y': 1}]
     """
-    pandas, relation = _is_pandas(data), _is_relation(data)
-    data = data if pandas or relation else lazy(data)
+    data = data if _is_pandas(data) or _is_relation(data) else lazy(data)
     known = names(data)
-    for name in columns.values():
-        if not isinstance(name, str) or name not in known:
-            listed = ", ".join(map(repr, known))
-            raise ValueError(f"no column {name!r}; the columns are {listed}{nearest(name, known)}")
-        if known.count(name) > 1:
-            raise ValueError(f"there are {known.count(name)} columns named {name!r}")
-    places = {new: known.index(name) for new, name in columns.items()}
+    return _columns_at(data, [(new, place_of(name, known)) for new, name in columns.items()])
+
+
+def _columns_at(data: Data, places: Sequence[tuple[str, int]]) -> pl.LazyFrame:
+    """Columns of a pandas frame, a relation or a lazy frame, each given by new name and index."""
+    is_polars = isinstance(data, pl.LazyFrame)
     if not places:
         # A frame with no columns would have no rows either.
-        height = len(data) if pandas or relation else data.select(pl.len()).collect().item()
+        height = data.select(pl.len()).collect().item() if is_polars else len(data)
         return pl.LazyFrame().select(row=pl.int_range(height))
-    if pandas:
+    if _is_pandas(data):
         # Its other columns may be costly to convert, or hold objects that cannot be.
-        return pl.LazyFrame([_from_pandas(data.iloc[:, i]).alias(new) for new, i in places.items()])
-    if relation:
-        # Polars cannot import an INTERVAL, so it travels as microseconds.
-        spans = [new for new, place in places.items() if data.types[place] == "INTERVAL"]
-        cells = (
-            f"epoch_us(#{i + 1})" if new in spans else f"#{i + 1}" for new, i in places.items()
-        )
-        taken = lazy(data.project(", ".join(f"{cell} AS c{i}" for i, cell in enumerate(cells))))
-        taken = taken.select(pl.nth(i).alias(new) for i, new in enumerate(places))
-        return taken.cast(dict.fromkeys(spans, pl.Duration("us")))
-    frame: pl.LazyFrame = data.select(pl.nth(place).alias(new) for new, place in places.items())
-    return frame
+        return pl.LazyFrame([_from_pandas(data.iloc[:, i]).alias(new) for new, i in places])
+    if is_polars:
+        return pl.LazyFrame.select(data, (pl.nth(i).alias(new) for new, i in places))
+    # Polars cannot import an INTERVAL, so it travels as microseconds. An ENUM loses its order.
+    cells, columns = [], []
+    for k, (new, i) in enumerate(places):
+        cell, column, sql_type = f"#{i + 1}", pl.nth(k).alias(new), data.types[i]
+        if sql_type.id == "interval":
+            cell, column = f"epoch_us({cell})", column.cast(pl.Duration("us"))
+        elif sql_type.id == "enum":
+            column = column.cast(pl.Enum(sql_type.children[0][1]))
+        cells.append(f"{cell} AS c{k}")
+        columns.append(column)
+    return pl.LazyFrame(data.project(", ".join(cells))).select(columns)
 
 
 def series(values: Any) -> pl.Series:
     """A list, an array, or a series of Polars, pandas or Arrow."""
     if hasattr(values, "iloc"):
         return _from_pandas(values)
+    if type(values).__module__.startswith("pyarrow"):
+        return _from_arrow("", values)
     objects = not isinstance(values, pl.Series) and str(getattr(values, "dtype", "")) == "object"
     return pl.Series([*values] if objects else values, strict=not isinstance(values, list | tuple))
 
 
+def is_spark(data: Data) -> bool:
+    """Whether a table is a Spark DataFrame, classic or Connect. PySpark is not imported."""
+    bases = type(data).__mro__
+    return any(x.__name__ == "DataFrame" and x.__module__.startswith("pyspark.sql") for x in bases)
+
+
 def _is_pandas(data: Data) -> bool:
-    return hasattr(data, "iloc") and hasattr(data, "columns")
+    return not is_spark(data) and hasattr(data, "iloc") and hasattr(data, "columns")
 
 
 def _is_relation(data: Data) -> bool:
     return type(data).__name__ == "DuckDBPyRelation"
+
+
+def _from_arrow(name: str, values: Any) -> pl.Series:
+    """An Arrow array as a series. An ordered dictionary of text becomes an Enum, in that order."""
+    column = pl.Series(name, values)
+    if column.dtype != pl.Categorical or not values.type.ordered:
+        return column
+    whole = values.combine_chunks() if hasattr(values, "chunks") else values
+    return column.cast(pl.Enum(pl.Series(whole.dictionary).drop_nulls()))
 
 
 def _from_pandas(column: Any) -> pl.Series:
@@ -120,7 +162,7 @@ def _from_pandas(column: Any) -> pl.Series:
     try:
         values = pa.array(column, from_pandas=True)
         if not isinstance(values.type, pa.ExtensionType):
-            return pl.Series(name, values)
+            return _from_arrow(name, values)
     except (pa.ArrowException, OverflowError, TypeError):
         pass
     kinds = ", ".join(sorted({type(value).__name__ for value in column.dropna()}))
