@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypeAlias, Unpack, cast
+from typing import Any, TypeAlias, TypeVar, Unpack, cast
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,8 @@ from polars_const.rules import broken
 from polars_const.solvers.convex import GoldenSection
 
 __all__ = ["DECLARATIONS", "Definition", "LossName", "OfLabels", "OfNumbers", "Params", "Target"]
+
+Scores = TypeVar("Scores", float, Array, pl.Series, pl.Expr)
 
 CONVEX = "convex"  # the name of every loss of a user's own
 _BY_NAME = {name: d for d in DECLARATIONS.values() for name in (d.name, *d.aliases)}
@@ -153,6 +155,11 @@ def taken_by(name: LossLike, params: Params) -> Params:
     entry = _BY_NAME.get(name.lower()) if isinstance(name, str) else None
     own = entry.parameters if entry else ()
     return cast(Params, {k: v for k, v in params.items() if k in own or k not in _PARAMETERS})
+
+
+def flipped(loss: Loss, x: Scores) -> Scores:
+    """A mean row loss as the score that users see, or the reverse: 1 - x for `accuracy`, else x."""
+    return 1 - x if loss.definition.higher_is_better else x
 
 
 def convex(row_loss: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Loss:
