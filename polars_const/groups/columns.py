@@ -2,12 +2,13 @@
 
 import mmap
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from itertools import pairwise
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -156,16 +157,19 @@ class Spill:
     """A column that grows in a nameless file, which vanishes even if the process is killed."""
 
     def __init__(self) -> None:
-        self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._dtype: np.dtype[Any] = np.dtype(np.float64)
-
-    def __del__(self) -> None:
-        self._file.close()
+        weakref.finalize(self, self._file.close)
 
     def append(self, values: Array) -> None:
-        self._dtype = values.dtype
-        self._file.write(np.ascontiguousarray(values).data)
+        self._dtype, rest = values.dtype, np.ascontiguousarray(values).data.cast("B")
+        try:
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            where = f"cannot keep a long scan in {tempfile.gettempdir()}: {error.strerror}"
+            raise OSError(error.errno, f"{where}; set TMPDIR to a folder with room") from error
 
     def mapped(self) -> Array:
-        self._file.flush()
+        """All the values that were appended, as an array that the file backs."""
         return np.frombuffer(mmap.mmap(self._file.fileno(), 0), self._dtype)

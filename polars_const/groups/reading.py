@@ -63,30 +63,45 @@ def read(stream: Iterator[pl.DataFrame], convert: Convert) -> Table:
 
 def _spilled(stream: Iterable[pl.DataFrame], convert: Convert) -> Table:
     spills: dict[str, Spill] = defaultdict(Spill)
-    known: dict[str, pl.Series] = {}  # the values of each code so far, in order of appearance
+    coders: dict[str, _SpilledCodes] = defaultdict(_SpilledCodes)
     height = 0
     for batch in stream:
         height += len(batch)
         for name, column in convert(batch).items():
-            if isinstance(column, pl.Series):
-                codes, values = encode(column)
-                numbers, known[name] = _numbered(values, known.get(name, values.clear()))
-                spills[name].append(numbers[codes])
-            else:
+            if not isinstance(column, pl.Series):
                 spills[name].append(np.ones(len(batch), bool) if column is None else column)
+            else:
+                coders[name].append(column)
     arrays = {name: spill.mapped() for name, spill in spills.items()}
-    coded = {}
-    for name, values in known.items():
-        ranks, ordered = encode(values)
-        coded[name] = Coded(renumbered(arrays.pop(name), ranks), ordered)
-    return Table(height, arrays, coded)
+    return Table(height, arrays, {name: coder.coded() for name, coder in coders.items()})
 
 
-def _numbered(values: pl.Series, known: pl.Series) -> tuple[Array, pl.Series]:
-    """The place of each value among the known ones, once the new ones have been added."""
-    places = known.to_frame().with_row_index()
-    found = values.to_frame().join(places, "value", "left", nulls_equal=True, maintain_order="left")
-    new = found["index"].is_null()
-    numbers = found["index"].fill_null(0).to_numpy(writable=True)
-    numbers[new.to_numpy()] = np.arange(len(known), len(known) + int(new.sum()))
-    return numbers, pl.concat([known, values.filter(new)])
+class _SpilledCodes:
+    """Encodes a column that comes in batches. Until the end, values are numbered as they appear."""
+
+    def __init__(self) -> None:
+        self._numbers, self._known = Spill(), pl.Series("value")
+        self._waiting: list[pl.Series] = []
+
+    def append(self, column: pl.Series) -> None:
+        # Numbering reads all the known values, so as many rows wait for it: the time stays linear.
+        if sum(map(len, self._waiting)) > len(self._known):
+            self._number_waiting()
+        self._waiting.append(column)
+
+    def coded(self) -> Coded:
+        self._number_waiting()
+        ranks, values = encode(self._known)
+        return Coded(renumbered(self._numbers.mapped(), ranks), values)
+
+    def _number_waiting(self) -> None:
+        codes, values = encode(pl.concat(self._waiting))
+        known = self._known.cast(values.dtype).to_frame().with_row_index()
+        found = values.to_frame().join(
+            known, "value", "left", nulls_equal=True, maintain_order="left"
+        )
+        new = found["index"].is_null()
+        numbers = found["index"].fill_null(0).to_numpy(writable=True)
+        numbers[new.to_numpy()] = np.arange(len(known), len(known) + int(new.sum()))
+        self._numbers.append(numbers[codes])
+        self._known, self._waiting = pl.concat([known["value"], values.filter(new)]), []
