@@ -13,8 +13,8 @@ from polars_const.groups.runs import Groups
 from polars_const.groups.scattered import Runs
 from polars_const.solvers import numeric
 from polars_const.solvers.links import Identity
+from polars_const.trees.goal import Problem
 from polars_const.trees.model import Floats, Ids, Model
-from polars_const.trees.targets import Problem
 
 
 class Verdict(NamedTuple):

@@ -11,13 +11,13 @@ import polars as pl
 
 from polars_const.catalogue import Target
 from polars_const.groups import threads
-from polars_const.trees import inputs
-from polars_const.trees.inputs import Features
+from polars_const.trees import features as inputs
+from polars_const.trees.features import Features
+from polars_const.trees.goal import Goal, Problem, advanced, output_names, require_steps
 from polars_const.trees.judge import Verdict, class_shares, judge_steps, judge_values
 from polars_const.trees.model import Ids
 from polars_const.trees.rates import Rates, given_rates, trained_rates
 from polars_const.trees.rules import Rules
-from polars_const.trees.targets import Goal, Problem, advanced, output_names, require_steps
 
 Trees: TypeAlias = int | Sequence[int] | Literal["all"]
 

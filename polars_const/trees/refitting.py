@@ -11,11 +11,12 @@ from polars_const.baselines.holdout.intercepts import blended_intercepts
 from polars_const.solvers.label_solvers import ClassShares, Mode
 from polars_const.solvers.links import Identity, Log, Logit
 from polars_const.solvers.means import Rate, Share
-from polars_const.trees import inputs, start_table
+from polars_const.trees import features as inputs
+from polars_const.trees import start_table
+from polars_const.trees.goal import Goal, Problem, advanced, require_steps
 from polars_const.trees.model import Fitted, Floats, Ids, Model, Tree
 from polars_const.trees.note import Note, digest
 from polars_const.trees.rates import Rates, given_rates, unknown_rate
-from polars_const.trees.targets import Goal, Problem, advanced, require_steps
 
 BOOSTED_ROWS, TREE_ROWS, FOREST_ROWS = 30, 5, 0.01  # the default prior, chosen on held-out loss
 RENEWALS = 20  # of the delta of scikit-learn's Huber loss, which depends on the start
@@ -35,7 +36,7 @@ def build(goal: Goal, learning_rate: Rates | None, prior: float | None) -> Fitte
     """The refitted copy, once its own predictions have been checked."""
     model, offset = goal.model, goal.labels.offset is not None
     require_refittable(goal, prior)
-    writer: Writer = importlib.import_module(type(model).__module__.replace(".from_", ".to_"))
+    writer: Writer = importlib.import_module(type(model).__module__.replace(".libraries.", ".to_"))
     rates = given_rates(model, learning_rate)
     if model.boosted:
         origin, folded = writer.place(model, best_start(goal), offset)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_const.trees.columns import Column, Number
-from polars_const.trees.inputs import Features
+from polars_const.trees.features import Features
 from polars_const.trees.model import Ids, Label, Model, Split, Statistic
 
 LISTED = 2_000_000  # distinct values of a statistic's columns, times trees, that rules may list

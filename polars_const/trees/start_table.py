@@ -6,9 +6,9 @@ import polars as pl
 from polars_const.catalogue import Loss
 from polars_const.groups.columns import expanded
 from polars_const.solvers.links import CentredLog
+from polars_const.trees.goal import Goal, output_names, own_loss, require_steps
 from polars_const.trees.judge import Verdict, class_shares, judge_steps, judge_values
 from polars_const.trees.model import Floats, Model
-from polars_const.trees.targets import Goal, output_names, own_loss, require_steps
 
 SWEEPS = 10_000
 

@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from polars_const.trees.from_catboost import CatBoost
+from polars_const.trees.libraries.catboost import CatBoost
 from polars_const.trees.model import Fitted, Floats, Tree
 from polars_const.trees.note import KEY, Note
 

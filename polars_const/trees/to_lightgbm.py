@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from polars_const.trees.from_lightgbm import LightGBM
+from polars_const.trees.libraries.lightgbm import LightGBM
 from polars_const.trees.lightgbm_text import Fields
 from polars_const.trees.model import Fitted, Floats, Tree
 from polars_const.trees.note import KEY, Note

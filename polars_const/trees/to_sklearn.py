@@ -5,7 +5,7 @@ import copy
 import numpy as np
 from sklearn import dummy
 
-from polars_const.trees.from_sklearn import Boosting, Estimator, HistBoosting
+from polars_const.trees.libraries.sklearn import Boosting, Estimator, HistBoosting
 from polars_const.trees.model import Fitted, Floats, Tree
 from polars_const.trees.note import KEY, Note
 

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 
-from polars_const.trees.from_xgboost import LOG, LOGIT, XGBoost
+from polars_const.trees.libraries.xgboost import LOG, LOGIT, XGBoost
 from polars_const.trees.model import Fitted, Floats, Tree
 from polars_const.trees.note import KEY, Note
 

@@ -15,23 +15,27 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from test_trees_models import EVENT, KIND, X, Y, cat, gbm, hist, lgb, xgb
-from test_trees_models import one_thread as one_thread
+from trees_support import (
+    CITIES,
+    EVENT,
+    FRAME,
+    KIND,
+    NUMERIC,
+    TARGET,
+    X,
+    Y,
+    cat,
+    gbm,
+    hist,
+    lgb,
+    xgb,
+)
 
 import polars_const as const
-from polars_const.trees import from_catboost, from_lightgbm, from_sklearn, from_xgboost
-
-CITIES = pl.Enum(["Oslo", "Lima", "Kyiv", "Bern", "Rome"])
-FRAME = pl.DataFrame(
-    {
-        "wind speed": np.where(np.arange(400) % 5 == 0, np.nan, X[:, 0]),
-        "city": pl.Series(CITIES.categories.gather(np.arange(400) // 7 % 5), dtype=CITIES),
-        "^a.*$": X[:, 1],
-    },
-    nan_to_null=True,
-)
-TARGET = Y + 3 * (np.arange(400) % 5 == 0) + 2 * FRAME["city"].is_in(["Lima", "Rome"]).to_numpy()
-NUMERIC = FRAME.drop("city")
+from polars_const.trees.libraries.catboost import CatBoost
+from polars_const.trees.libraries.lightgbm import LightGBM
+from polars_const.trees.libraries.sklearn import Forest, HistBoosting
+from polars_const.trees.libraries.xgboost import XGBoost
 
 
 @pytest.mark.parametrize(
@@ -231,11 +235,11 @@ def test_a_custom_objective_is_analysed_under_a_given_loss():
 @pytest.mark.parametrize(
     ("model", "adapter"),
     [
-        (lgb(), from_lightgbm.LightGBM),
-        (xgb(), from_xgboost.XGBoost),
-        (cat(), from_catboost.CatBoost),
-        (hist(), from_sklearn.HistBoosting),
-        (RandomForestRegressor(2), from_sklearn.Forest),
+        (lgb(), LightGBM),
+        (xgb(), XGBoost),
+        (cat(), CatBoost),
+        (hist(), HistBoosting),
+        (RandomForestRegressor(2), Forest),
     ],
 )
 def test_misread_leaves_give_an_error_and_no_table(model, adapter, monkeypatch):

@@ -18,8 +18,7 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from test_trees_models import EVENT, KIND, W, X, Y, cat, gbm, hist, lgb, xgb
-from test_trees_models import one_thread as one_thread
+from trees_support import EVENT, KIND, W, X, Y, cat, gbm, hist, lgb, xgb
 from xgboost import XGBClassifier
 
 import polars_const as const
@@ -331,8 +330,8 @@ def test_a_pure_leaf_has_an_infinite_best_step():
 @pytest.mark.parametrize("model", [lgb(), xgb(), cat(), hist(), ExtraTreesRegressor(4, **SMALL)])
 def test_the_choice_of_trees_and_the_size_of_blocks_change_nothing(model, monkeypatch):
     whole = const.leaves(model.fit(X, Y), X, Y, tree="all")
-    monkeypatch.setattr("polars_const.trees.inputs.HELD_IDS", 1)
-    monkeypatch.setattr("polars_const.trees.inputs.CALL_IDS", 150)
+    monkeypatch.setattr("polars_const.trees.features.HELD_IDS", 1)
+    monkeypatch.setattr("polars_const.trees.features.CALL_IDS", 150)
     assert_frame_equal(
         const.leaves(model, X, Y, tree=[3, 1]), whole.filter(pl.col("tree") % 2 == 1)
     )

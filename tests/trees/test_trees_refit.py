@@ -20,10 +20,14 @@ from sklearn.ensemble import (
 )
 from sklearn.metrics import log_loss
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from test_trees_inputs import FRAME, TARGET
-from test_trees_models import (
+from trees_support import (
     EVENT,
+    EXPOSURE,
+    FRAME,
     KIND,
+    OFFSET,
+    POISSON,
+    TARGET,
     W,
     X,
     Y,
@@ -38,8 +42,6 @@ from test_trees_models import (
     unpickle,
     xgb,
 )
-from test_trees_models import one_thread as one_thread
-from test_trees_training import EXPOSURE, OFFSET, POISSON
 from xgboost import XGBClassifier
 
 import polars_const as const

@@ -11,9 +11,7 @@ from polars.testing import assert_frame_equal
 from scipy import sparse
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
-from test_trees_inputs import FRAME, NUMERIC, TARGET
-from test_trees_models import X, cat, gbm, hist, lgb, xgb
-from test_trees_models import one_thread as one_thread
+from trees_support import FRAME, NUMERIC, TARGET, X, cat, gbm, hist, lgb, xgb
 
 import polars_const as const
 

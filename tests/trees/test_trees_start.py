@@ -9,8 +9,7 @@ from lightgbm import LGBMClassifier
 from scipy.special import expit, logit
 from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from test_trees_models import EVENT, KIND, W, X, Y, cat, gbm, hist, lgb, xgb
-from test_trees_models import one_thread as one_thread
+from trees_support import EVENT, KIND, W, X, Y, cat, gbm, hist, lgb, xgb
 from xgboost import XGBClassifier
 
 import polars_const as const

@@ -15,16 +15,10 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 from sklearn.tree import DecisionTreeRegressor
-from test_trees_models import EVENT, KIND, W, X, Y, cat, gbm, hist, lgb, xgb
-from test_trees_models import one_thread as one_thread
+from trees_support import EVENT, EXPOSURE, KIND, OFFSET, POISSON, W, X, Y, cat, gbm, hist, lgb, xgb
 from xgboost import XGBClassifier
 
 import polars_const as const
-
-EXPOSURE = np.log(W)
-OFFSET = {lgb: "init_score", xgb: "base_margin", cat: "baseline"}
-POISSON = [(lgb, {"objective": "poisson"}), (xgb, {"objective": "count:poisson"})]
-POISSON += [(cat, {"loss_function": "Poisson"})]
 
 
 @pytest.mark.parametrize(("make", "params"), POISSON)

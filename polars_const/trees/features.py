@@ -45,7 +45,7 @@ def read(model: Fitted, missing: float | None = None) -> Model:
         if tuple(map(int, re.findall(r"\d+", release))) < oldest:
             needed = ".".join(map(str, oldest))
             raise ValueError(f"reading trees needs {package} {needed} or later, got {release}")
-        readers = importlib.import_module(f"{__package__}.from_{package}").READERS
+        readers = importlib.import_module(f"{__package__}.libraries.{package}").READERS
         for kinds, reader in readers.items():
             if isinstance(model, kinds):
                 found: Model = reader(model)

@@ -1,0 +1,54 @@
+"""Models that were saved and loaded."""
+
+import catboost
+import lightgbm
+import numpy as np
+import pytest
+import xgboost
+from polars.testing import assert_frame_equal
+from trees_support import (
+    EVENT,
+    KIND,
+    X,
+    Y,
+    cat,
+    hist,
+    lgb,
+    reload_catboost,
+    reload_lightgbm,
+    reload_xgboost,
+    reload_xgboost_wrapper,
+    unpickle,
+    xgb,
+)
+
+import polars_const as const
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "reload"),
+    [
+        (lgb(reg_lambda=5, learning_rate=0.07), Y, reload_lightgbm),
+        (lgb(objective="quantile", alpha=0.8), Y, reload_lightgbm),
+        (lgb(lightgbm.LGBMClassifier), KIND, reload_lightgbm),
+        (lgb(lightgbm.LGBMClassifier, is_unbalance=True), EVENT, reload_lightgbm),
+        (xgb(learning_rate=0.07, reg_lambda=5), Y, reload_xgboost),
+        (xgb(max_depth=1), Y, reload_xgboost),
+        (xgb(learning_rate=0.07, tree_method="exact"), Y, reload_xgboost),
+        (xgb(learning_rate=0.07, objective="count:poisson"), Y, reload_xgboost),
+        (xgb(learning_rate=0.07, objective="reg:absoluteerror"), Y, reload_xgboost_wrapper),
+        (xgb(xgboost.XGBClassifier, learning_rate=0.5), KIND, reload_xgboost_wrapper),
+        (xgb(xgboost.XGBClassifier, scale_pos_weight=3), EVENT, reload_xgboost),
+        (xgb(monotone_constraints=(1, 1, -1)), Y, unpickle),
+        (cat(loss_function="Huber:delta=0.5"), Y, reload_catboost),
+        (cat(catboost.CatBoostClassifier), np.array(["a", "b", "c"])[KIND], reload_catboost),
+        (cat(catboost.CatBoostClassifier, class_weights=[1, 3]), EVENT, reload_catboost),
+        (hist(), Y, unpickle),
+    ],
+)
+def test_a_reloaded_model_gives_the_same_tables(model, y, reload, tmp_path):
+    again = reload(model.fit(X, y), tmp_path)
+    assert_frame_equal(const.initial_estimator(again, X, y), const.initial_estimator(model, X, y))
+    assert_frame_equal(
+        const.leaves(again, X, y, tree="all"), const.leaves(model, X, y, tree="all"), abs_tol=1e-6
+    )
