@@ -10,10 +10,10 @@ from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.trees import features as inputs
 from polars_const.trees import leaf_table, refitting, start_table
 from polars_const.trees.goal import Goal
-from polars_const.trees.labels import Values
 from polars_const.trees.leaf_table import Trees
 from polars_const.trees.model import Fitted, Matrix
 from polars_const.trees.rates import Rates
+from polars_const.trees.targets import Values
 
 Kind = TypeVar("Kind")
 

@@ -14,8 +14,8 @@ from polars_const.rules import AMOUNT
 from polars_const.solvers import numeric
 from polars_const.solvers.links import Identity
 from polars_const.trees.hessians import flat
-from polars_const.trees.labels import Values, read_labels
 from polars_const.trees.model import Floats, Ids, Matrix, Model, Sample, Tree
+from polars_const.trees.targets import Values, read_targets
 
 LOG_LOSS = catalogue.loss("log_loss")
 
@@ -57,7 +57,7 @@ class Goal:
             for k in range(model.outputs)
         ]
         rows = None if X is None else X.shape[0]
-        self.labels = labels = read_labels(model, y, weight, offset, rows)
+        self.labels = labels = read_targets(model, y, weight, offset, rows)
         self.softmax = model.boosted and self.losses[0].definition.target is Target.SHARES
         self.w = None if labels.weight is None else labels.weight[labels.used]
         if self.w is not None and len(bad := self.w[AMOUNT.excludes(self.w) | np.isnan(self.w)]):

@@ -82,7 +82,7 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Labels:
+class Targets:
     """`y` is rows by targets, with a class as its position. `offset` is outputs by rows."""
 
     y: Floats
@@ -96,7 +96,7 @@ class Sample(NamedTuple):
     """The user's rows, beside a model's first tree. Without X, they have no leaves."""
 
     X: Matrix | None
-    labels: Labels
+    labels: Targets
     ids: Ids | None
     weights: Callable[[], Floats | None]  # what each used row would add to its leaf's record
 
@@ -168,12 +168,12 @@ class Model(ABC):
             return self.trained
         return replace(self.trained, losses=[note.loss], relative=0, huber_share=None)
 
-    def folded(self, labels: Labels | None) -> Floats:
+    def folded(self, labels: Targets | None) -> Floats:
         """The part of the start value that is inside the first round's leaves."""
         note = self.noted(slice(1))
         return np.array(note.folded) if note else self.recover_folded(labels)
 
-    def recover_folded(self, labels: Labels | None) -> Floats:
+    def recover_folded(self, labels: Targets | None) -> Floats:
         """`folded`, for a model as the library trained it."""
         return np.zeros(self.outputs)
 
@@ -181,7 +181,7 @@ class Model(ABC):
         """What the trees' values are added to, besides an offset if there is one."""
         return np.zeros(self.outputs) if offset and self.offset_replaces_origin else self.origin
 
-    def start(self, labels: Labels | None, offset: bool) -> Floats:
+    def start(self, labels: Targets | None, offset: bool) -> Floats:
         """The raw prediction before any tree, for each output."""
         return self.origin_under(offset) + self.folded(labels)
 
@@ -190,7 +190,7 @@ class Model(ABC):
         return [self.trees[i].rate for i in chosen]
 
     def matches(
-        self, tree: Tree, ids: Ids, labels: Labels, weights: Callable[[], Column | None]
+        self, tree: Tree, ids: Ids, labels: Targets, weights: Callable[[], Column | None]
     ) -> bool | None:
         """Whether rows with these leaves give all that a tree recorded; None if it kept nothing."""
         if tree.counts is not None and not self.counts_match(tree, ids, labels):
@@ -201,7 +201,7 @@ class Model(ABC):
         # Hessians are computed in float32, where those of confident rows lose most digits.
         return np.allclose(sums, tree.weights[tree.leaves], 1e-4, 1e-7 * sums.sum())
 
-    def counts_match(self, tree: Tree, ids: Ids, labels: Labels) -> bool:
+    def counts_match(self, tree: Tree, ids: Ids, labels: Targets) -> bool:
         """Whether each leaf has as many rows as in training."""
         counted = ids if self.counts_weightless else ids[labels.used]
         if tree.counts is None or len(counted) != tree.counts[tree.leaves].sum():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_const.trees.columns import Column, Number
+from polars_const.trees.feature_values import FeatureValues, Number
 from polars_const.trees.features import Features
 from polars_const.trees.model import Ids, Label, Model, Split, Statistic
 
@@ -41,7 +41,7 @@ class Allowed(NamedTuple):
 
 
 def listing(labels: Iterable[Label]) -> str:
-    """Labels in order, as a set."""
+    """Targets in order, as a set."""
     return "{" + ", ".join(map(repr, sorted(labels, key=lambda x: (isinstance(x, str), x)))) + "}"
 
 
@@ -53,7 +53,7 @@ def comparison(name: str, low: str | None, high: str | None, strict: bool) -> st
     return f"{name} {above} {low}" if low else f"{name} {up_to} {high}"
 
 
-def condition(column: Column, allowed: Allowed, markers: list[Number], strict: bool) -> str:
+def condition(column: FeatureValues, allowed: Allowed, markers: list[Number], strict: bool) -> str:
     """The condition on a column. It mentions only the kinds of missing value that X has there."""
     (low, high, only, never, missing), name = allowed, column.name
     labelled = only is not None or bool(never)
@@ -93,7 +93,7 @@ class Rules:
         self.model, self.X, self.trees = model, X, trees
         self.reading = model.reading(X.taken)
         given = X.given.tocsc() if hasattr(X.given, "tocsc") else X.given
-        self.columns = [Column(given, *each, self.reading) for each in enumerate(X.names)]
+        self.columns = [FeatureValues(given, *each, self.reading) for each in enumerate(X.names)]
         self.combinations: dict[tuple[int | Split, ...], tuple[str, list[Label], Ids]] = {}
 
     def of(self, tree: int, ids: Ids) -> dict[int, str]:

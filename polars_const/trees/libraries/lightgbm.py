@@ -15,13 +15,13 @@ from polars_const.trees.model import (
     Floats,
     Ids,
     Label,
-    Labels,
     Matrix,
     Model,
     Objective,
     Reading,
     Sample,
     Split,
+    Targets,
     Tree,
     class_weights,
     losses_of,
@@ -79,7 +79,7 @@ class LightGBM(Model):
     library = "LightGBM"
     counts_weightless = True
     usual_rate: float
-    recovered: tuple[Labels, Floats] | None = None  # a start value that took training to find
+    recovered: tuple[Targets, Floats] | None = None  # a start value that took training to find
 
     def __init__(self, model: Fitted) -> None:
         wrapped = isinstance(model, lightgbm.LGBMModel)
@@ -157,7 +157,7 @@ class LightGBM(Model):
             found.append(Tree(*place, values[:, None], rate, *records))
         return found
 
-    def recover_folded(self, labels: Labels | None) -> Floats:
+    def recover_folded(self, labels: Targets | None) -> Floats:
         if labels and labels.offset is not None and self.usual_rate == 1:
             return np.zeros(self.outputs)  # an offset takes its place, though the shrinkage is 1
         found = [self.start_in(tree) for tree in self.first]
@@ -212,18 +212,18 @@ class LightGBM(Model):
         params |= {"learning_rate": self.usual_rate, "verbosity": -1} | more
         return Text.of(lightgbm.train(params, data, num_boost_round=1)).trees
 
-    def stumps(self, X: Floats, labels: Labels) -> list[Fields]:
+    def stumps(self, X: Floats, labels: Targets) -> list[Fields]:
         """A first round with one split at most."""
         data = lightgbm.Dataset(X, labels.y[:, 0], weight=labels.weight)
         least = {"min_data_in_leaf": 1, "min_data_in_bin": 1}
         return self.first_round(data, ROOT, num_leaves=2, num_threads=1, **least)
 
-    def start_for(self, labels: Labels) -> Floats:
+    def start_for(self, labels: Targets) -> Floats:
         """The start for these labels: with nothing to split on, it is the whole first round."""
         stumps = self.stumps(np.zeros_like(labels.y), labels)
         return np.array([stump.number("leaf_value") for stump in stumps])
 
-    def trained_on(self, labels: Labels) -> bool:
+    def trained_on(self, labels: Targets) -> bool:
         """Whether these labels reproduce the roots of the first round."""
         try:
             # Weighted MAPE has lopsided Hessians, and may split in one direction only.
@@ -284,7 +284,7 @@ class LightGBM(Model):
         return bool(np.isclose(gains, tree.numbers("split_gain")[lowest], PRINTED, 0).any())
 
     def matches(
-        self, tree: Tree, ids: Ids, labels: Labels, weights: Callable[[], Column | None]
+        self, tree: Tree, ids: Ids, labels: Targets, weights: Callable[[], Column | None]
     ) -> bool | None:
         garbled = self.trained.name == "mape" and labels.weight is not None  # by LightGBM
         return super().matches(

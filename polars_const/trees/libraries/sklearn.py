@@ -16,13 +16,13 @@ from polars_const.trees.model import (
     Fitted,
     Floats,
     Ids,
-    Labels,
     Matrix,
     Model,
     Objective,
     Reading,
     Sample,
     Split,
+    Targets,
     Tree,
     class_weights,
     unfitted,
@@ -142,7 +142,7 @@ class Forest(Estimator):
         self.trained = self.describe(model.criterion)
         self.origin = np.zeros(self.outputs)
 
-    def start(self, labels: Labels | None, offset: bool) -> Floats:
+    def start(self, labels: Targets | None, offset: bool) -> Floats:
         return np.asarray(np.mean([each.values[0] for each in self.trees], axis=0))
 
     def read_trees(self) -> list[Tree]:
@@ -226,7 +226,7 @@ class HistBoosting(Estimator):
             return None
         return bool(np.isclose(own[telling], shares[telling], 1e-6, 0).any())
 
-    def first_step_fits(self, ids: Ids, labels: Labels) -> bool:
+    def first_step_fits(self, ids: Ids, labels: Targets) -> bool:
         """Whether the training rows give the first tree's largest value, at the model's rate."""
         tree, own = self.trees[0], self.fitted._loss
         leaf = np.abs(tree.values[:, 0] * self.grown[0][0].nodes["is_leaf"]).argmax()

@@ -16,13 +16,13 @@ from polars_const.trees.model import (
     Floats,
     Ids,
     Label,
-    Labels,
     Matrix,
     Model,
     Objective,
     Reading,
     Sample,
     Split,
+    Targets,
     Tree,
     losses_of,
     unfitted,
@@ -188,7 +188,7 @@ class XGBoost(Model):
         if start is not None and np.allclose(start, self.origin, 1e-6, 0):
             raise self.needs_weight("give its base_score, but not the weights of its first tree")
 
-    def may_be_sampled(self, labels: Labels, hessians: Floats) -> bool:
+    def may_be_sampled(self, labels: Targets, hessians: Floats) -> bool:
         """Whether other rows, or a `subsample` that saving forgot, explain the first tree."""
         tree, y = self.saved["trees"][0], labels.y[labels.used]
         recorded = single(tree["sum_hessian"])
@@ -200,7 +200,7 @@ class XGBoost(Model):
         noise = y.std() / y.mean() / np.sqrt(len(y) * share) if self.name in LOG else np.inf
         return bool(share < 1 and abs(tree["base_weights"][0]) < 5 * noise)
 
-    def start_for(self, labels: Labels) -> Floats:
+    def start_for(self, labels: Targets) -> Floats:
         """The start for these labels, by the installed release's rules."""
         y = labels.y[labels.used]
         params = self.settings | {"objective": self.name, "max_depth": 1, "nthread": 1}

@@ -15,7 +15,7 @@ Number: TypeAlias = int | float  # an int where a float would lose digits
 HUGE = 3.4e38  # the libraries split missing values from all others at this or beyond
 
 
-class Column:
+class FeatureValues:
     """One feature."""
 
     def __init__(self, X: Matrix, place: int, name: str, reading: Reading) -> None:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_const.trees.model import Floats, Label, Labels, Model
+from polars_const.trees.model import Floats, Label, Model, Targets
 
 Values: TypeAlias = Any  # a list, array, series or frame of any library
 
@@ -61,9 +61,9 @@ def offsets(model: Model, offset: Values, rows: int) -> list[pl.Series]:
     return given
 
 
-def read_labels(
+def read_targets(
     model: Model, y: Values, weight: Values | None, offset: Values | None, rows: int | None
-) -> Labels:
+) -> Targets:
     """The rows' values as arrays. Those with a null or with no weight are not `used`."""
     given = columns("y", y, rows)
     if len(given) != model.targets:
@@ -86,4 +86,4 @@ def read_labels(
     if raw is not None and len(bad := raw[~np.isfinite(raw) & used]):
         raise ValueError(f"offset must be finite, got {bad[0]}; a weight of 0 leaves a row out")
     kept = slice(None) if used.all() else np.flatnonzero(used)
-    return Labels(values, w, raw, kept, plain=weight is None and offset is None)
+    return Targets(values, w, raw, kept, plain=weight is None and offset is None)
