@@ -24,7 +24,7 @@ from polars_const.baselines.inputs.rows import (
     partial_mask,
     read,
 )
-from polars_const.baselines.levels import levels_of
+from polars_const.baselines.level_tables import levels_of
 from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data
 from polars_const.groups.columns import Lazy, looked_up, spilling, stored

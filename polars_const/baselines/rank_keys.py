@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from polars_const import catalogue, plan
-from polars_const.baselines import rivals
 from polars_const.baselines.baseline import Baseline
-from polars_const.baselines.comparing import Comparison
+from polars_const.baselines.holdout import record as rivals
 from polars_const.baselines.holdout.entry import HeldOut, Holding, Source, held_out_keys
 from polars_const.baselines.holdout.fitters import fitter, scoring
 from polars_const.baselines.holdout.folds import Folds, Splits
 from polars_const.baselines.inputs.bins import Bins, can_bin
 from polars_const.baselines.inputs.rows import By, Key, Names, all_of, listed_names, read
+from polars_const.baselines.skill import Comparison
 from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data, pick
 from polars_const.groups.columns import Array, spilling, stored

@@ -6,14 +6,16 @@ from typing import Any, Literal, TypeAlias, Unpack, get_args
 
 import polars as pl
 
-from polars_const.baselines import rivals
 from polars_const.baselines.baseline import Baseline
 from polars_const.baselines.best_by import Losses
+from polars_const.baselines.comparison import GLOBAL, Contest, Scope, lines
 from polars_const.baselines.holdout import priors
+from polars_const.baselines.holdout import record as rivals
 from polars_const.baselines.holdout.entry import HeldOut, Holding, Source, held_out_keys
 from polars_const.baselines.holdout.fitters import fitter
 from polars_const.baselines.holdout.folds import Folds
 from polars_const.baselines.holdout.priors import Prior
+from polars_const.baselines.holdout.record import Constants
 from polars_const.baselines.inputs.predictions import Pred, Predictions, listed_models, paired
 from polars_const.baselines.inputs.rows import (
     By,
@@ -24,8 +26,6 @@ from polars_const.baselines.inputs.rows import (
     listed_names,
     read,
 )
-from polars_const.baselines.lines import GLOBAL, Contest, Scope, lines
-from polars_const.baselines.rivals import Constants
 from polars_const.catalogue import Loss, Params
 from polars_const.frames import Data, with_key_names
 from polars_const.groups.columns import Array, spilling

@@ -8,7 +8,7 @@ from numbers import Real
 
 import polars as pl
 
-from polars_const.baselines.intervals import CONFIDENCE, MIN_CLUSTERS, loses, margin
+from polars_const.baselines.interval import CONFIDENCE, MIN_CLUSTERS, loses, margin
 from polars_const.frames import pick
 from polars_const.printable import inert
 

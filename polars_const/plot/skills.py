@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from polars_const.baselines.intervals import MIN_CLUSTERS, margin
+from polars_const.baselines.interval import MIN_CLUSTERS, margin
 from polars_const.frames import pick
 from polars_const.plot.marks import WIDTH, finite, label, text
 

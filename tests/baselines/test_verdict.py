@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import polars_const as const
-from polars_const.baselines.intervals import margin, student
+from polars_const.baselines.interval import margin, student
 
 
 def models(rows=200):

@@ -8,9 +8,9 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
-from polars_const.baselines.holdout import ranges
+from polars_const.baselines.holdout import levels as ranges
 from polars_const.baselines.holdout.fitters import Estimates, Fitter, NumberFitter, Values
-from polars_const.baselines.holdout.ranges import Grid
+from polars_const.baselines.holdout.levels import Grid
 from polars_const.groups import moments
 from polars_const.groups.columns import (
     Array,

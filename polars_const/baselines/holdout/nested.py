@@ -8,7 +8,7 @@ import numpy as np
 from polars_const.baselines.holdout.blending import Pull
 from polars_const.baselines.holdout.cells import cells_of
 from polars_const.baselines.holdout.fitters import Estimates, Fitter, Values
-from polars_const.baselines.holdout.ranges import Grid
+from polars_const.baselines.holdout.levels import Grid
 from polars_const.baselines.inputs.rows import only
 from polars_const.groups.codes import pairs
 from polars_const.groups.columns import Array, Lazy, looked_up, stored

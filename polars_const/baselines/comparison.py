@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_const.baselines.comparing import Comparison, Scored
 from polars_const.baselines.holdout.fitters import scoring
+from polars_const.baselines.holdout.record import Constants
 from polars_const.baselines.inputs.predictions import Entry
 from polars_const.baselines.inputs.rows import Rows, all_of, only
-from polars_const.baselines.rivals import Constants
+from polars_const.baselines.skill import Comparison, Scored
 from polars_const.catalogue import Loss
 from polars_const.groups.columns import Array, Column, Lazy, pieces, stored
 from polars_const.groups.keys import Keys
