@@ -1,6 +1,7 @@
 """Baselines and a target encoder for scikit-learn, over `const.fit` and `const.out_of_fold`."""
 
 from collections.abc import Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any, Self, TypeAlias
 
@@ -11,10 +12,13 @@ from numpy.typing import NDArray
 
 import polars_const as const
 from polars_const import frames
-from polars_const.baselines.fit import fit_out_of_fold
+from polars_const.baselines.fit import baseline_of
+from polars_const.baselines.holdout.entry import Holdout
 from polars_const.baselines.holdout.folds import Folds, Forward
 from polars_const.baselines.holdout.priors import Prior
+from polars_const.baselines.holdout.scheme import Scheme
 from polars_const.baselines.inputs.bins import Bins
+from polars_const.baselines.inputs.rows import read
 from polars_const.catalogue import LossLike, Target
 from polars_const.frames import Data
 from polars_const.rules import UNIT
@@ -310,10 +314,15 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
         if not self._keys():
             raise ValueError("there is no column to encode")
         table, options = self._training(X, self._keys(), y, sample_weight)
-        fits = [fit_out_of_fold(table, loss=loss, by=by, **options) for by in self._encodings()]
-        self.baselines_ = [baseline for baseline, _ in fits]
+        reader = partial(read, table, options["y"], [loss], options.get("weight"), None)
+        scheme, self.baselines_, encodings = Scheme(options["folds"], [], self.seed), [], []
+        for by in self._encodings():
+            held = (holdout := Holdout(reader, None, by, self.prior, scheme)).held_out(loss)
+            encodings.append(held.predictions(history=isinstance(scheme.folds, Forward)))
+            prior = held.median_prior(held.fold_sizes(None))
+            self.baselines_.append(baseline_of(holdout, loss, None, prior, scheme.folds))
         self.classes_ = np.unique(y) if loss.definition.target is Target.SHARES else None
-        return [values for _, values in fits]
+        return encodings
 
     def _joined(self, encodings: list[pl.Series]) -> Array:
         if self.classes_ is None:

@@ -10,9 +10,11 @@ import polars as pl
 
 from polars_const import plan
 from polars_const.baselines import saving
+from polars_const.baselines.holdout.plans import all_rows
+from polars_const.baselines.holdout.record import HeldOut
 from polars_const.baselines.inputs.bins import as_numbers
-from polars_const.baselines.inputs.matching import common_type
-from polars_const.baselines.inputs.rows import FittedKey, check_finite
+from polars_const.baselines.inputs.matching import common_cast
+from polars_const.baselines.inputs.rows import FittedKey, Rows, check_finite
 from polars_const.catalogue import Loss
 from polars_const.frames import Data, pick, with_key_names
 from polars_const.groups.columns import Array
@@ -80,49 +82,54 @@ class Baseline:
         """Write one Parquet file, which `const.load` reads and Polars and DuckDB can query."""
         saving.write(path, self._settings, self._levels)
 
+    def _held_out(self, loss: Loss, rows: Rows) -> HeldOut:
+        """The constants of other rows, in the record that holding rows out gives."""
+        groups, everything = rows.keys(self.by), self._levels[0]
+        place, known = self._locate(groups.columns(), groups.count)
+        seen = self._levels[bool(self.by)].filter(pl.col("rows") > 0).to_series()
+        return HeldOut(
+            loss,
+            rows,
+            groups,
+            groups.codes,
+            self._constants.gather(place),
+            known,
+            all_rows(rows.height).fold,
+            everything["constant"],
+            np.array([self.prior]),
+            everything["rows"].to_numpy(),
+            (str(self.by[0]), seen[0]) if self.by and len(seen) else None,
+        )
+
     @cached_property
-    def constants(self) -> pl.Series:
-        """The constants of all levels, from the global one down, as `locate` numbers them."""
+    def _constants(self) -> pl.Series:
+        """The constants of all levels, from the global one down."""
         return pl.concat([level["constant"] for level in self._levels], rechunk=True)
 
-    def locate(self, keys: Sequence[pl.Series], height: int) -> tuple[Array, Array]:
-        """For each row of keys, the place of its constant, and how many of its keys were known."""
+    def _locate(self, keys: Sequence[pl.Series], height: int) -> tuple[Array, Array]:
+        """For each row of keys, its place in `_constants`, and how many of its keys are known."""
         if height and not self._levels[0]["rows"].item():
             raise ValueError(f"{self.loss.name}: no rows to fit a constant on")
-        casts = [
-            common_type(str(key), self._levels[-1][key_name(index)], keys[index])
-            for index, key in enumerate(self.by)
-        ]
-        names = [key_name(index) for index in range(len(keys))]
-        given = (cast(key).alias(name) for cast, key, name in zip(casts, keys, names, strict=True))
-        strays = pl.DataFrame([*given]).with_row_index("row")
-        place, known = np.zeros(height, np.uint32), np.zeros(height, np.uint16)
+        names = key_names(self.by)
+        given = dict(zip(names, keys, strict=True))
+        casts = {k: common_cast(name, self._levels[-1][k], given[k]) for k, name in names.items()}
+        unplaced = pl.DataFrame({k: casts[k](given[k]) for k in names}).with_row_index("row")
+        place, known = np.zeros(height, np.uint32), np.zeros(height, np.uint8)
         for depth in range(len(keys), 0, -1):
-            if strays.is_empty():
+            level, on = self._levels[depth], [*names][:depth]
+            groups = pl.DataFrame({k: casts[k](level[k]) for k in on} | {"rows": level["rows"]})
+            groups = groups.with_row_index("place", sum(map(len, self._levels[:depth])))
+            found = unplaced.select("row", *on).join(groups, on, nulls_equal=True)
+            row, at = (x.to_numpy() for x in found.filter(found["rows"] > 0).select("row", "place"))
+            place[row], known[row] = at, depth
+            if len(row) == len(unplaced):
                 break
-            level, on = self._levels[depth], names[:depth]
-            groups = level.with_columns(
-                cast(level[name]) for cast, name in zip(casts, on, strict=False)
-            )
-            start = sum(map(len, self._levels[:depth]))
-            groups = groups.select(*on, "rows").with_row_index("place", start)
-            found = strays.select("row", *on).join(groups, on, nulls_equal=True)
-            row, at = found.filter(found["rows"] > 0).select("row", "place")
-            place[row.to_numpy()], known[row.to_numpy()] = at.to_numpy(), depth
-            strays = (
-                strays.clear()
-                if len(row) == len(strays)
-                else strays.filter(known[strays["row"].to_numpy()] == 0)
-            )
+            unplaced = unplaced.filter(known[unplaced["row"].to_numpy()] == 0)
         return place, known
-
-    def example_key(self) -> object:
-        """A value of the broadest key that has a constant."""
-        return self._levels[1].filter(pl.col("rows") > 0)[key_name(0)][0]
 
     def _predict(self, batch: pl.DataFrame, raw: bool) -> pl.Series:
         keys = [_as_key(key, batch[key_name(index)]) for index, key in enumerate(self.by)]
-        constants = self.constants.gather(self.locate(keys, len(batch))[0])
+        constants = self._constants.gather(self._locate(keys, len(batch))[0])
         if self.offset is not None:
             total = constants.to_numpy() + self._offsets(batch["offset"])
             return pl.Series(total if raw else numeric.link_of(self.loss).inverse(total))
@@ -142,10 +149,11 @@ class Baseline:
 
 
 def _as_key(key: FittedKey, column: pl.Series) -> pl.Series:
+    """The column itself, or for bins each row's bin."""
     if isinstance(key, str):
         return column
-    codes, ranges = key.coded(column.dtype, as_numbers(key.column, column))
-    return ranges.gather(codes)
+    codes, names = key.coded(column.dtype, as_numbers(key.column, column))
+    return names.gather(codes)
 
 
 def load(path: str | PathLike[str]) -> Baseline:

@@ -63,8 +63,8 @@ def best_by(
     """
     losses, names = listed_losses(loss, params), listed_keys("by", by)
     with spilling(isinstance(data, pl.LazyFrame)):
-        rows = read(data, y, losses, names, weight)
-        keys = Keys.of([rows.coded(key) for key in names], rows.height)
+        rows = read(data, y, losses, weight, None, names)
+        keys = rows.keys(names)
         optima = Optima(rows, keys)
         best, scores = map(list, zip(*optima.of(losses), strict=True))
         sizes = optima.sizes()

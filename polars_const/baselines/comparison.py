@@ -1,142 +1,237 @@
-"""The rows of a report, for one loss."""
+"""The rows of a report under one loss: each model against its baseline, pooled and by segment."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from polars_const.baselines.holdout.fitters import scoring
-from polars_const.baselines.holdout.record import Constants
-from polars_const.baselines.inputs.predictions import Entry
-from polars_const.baselines.inputs.rows import Rows, all_of, only
-from polars_const.baselines.skill import Comparison, Scored
+from polars_const.baselines.holdout.fitters import fitter_for
+from polars_const.baselines.holdout.folds import Forward
+from polars_const.baselines.holdout.nested import unblended
+from polars_const.baselines.holdout.record import HeldOut
+from polars_const.baselines.holdout.scheme import Scheme
+from polars_const.baselines.holdout.scoring import scored_as, scored_targets, to_score
+from polars_const.baselines.inputs.predictions import Forecast
+from polars_const.baselines.inputs.rows import Key, Outcomes, all_of, only, partial_mask
+from polars_const.baselines.skill import ScoredRows, skill_of, with_skill
 from polars_const.catalogue import Loss
-from polars_const.groups.columns import Array, Column, Lazy, pieces, stored
+from polars_const.groups.columns import Array, Column, Lazy, looked_up, stored
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import sizes_of
-from polars_const.groups.threads import in_threads
 from polars_const.solvers import numeric
 
 GLOBAL = "the global constant"
+COLUMNS = (
+    *("pooled", "model", "rows", "weight", "score", "baseline_score", "skill", "skill_se"),
+    *("global_skill", "oracle_score", "prior", "skipped_rows", "fallback_rows", "infinite_rows"),
+    *("loss", "missing_rows", "clusters", "excess", "baseline"),
+)
 
 
 class Contest(NamedTuple):
-    """The models to judge under one loss, and the column that they must beat, if one is named."""
+    """The models to judge under one loss, and the rival that they must beat, if one is named."""
 
     loss: Loss
-    models: Sequence[Entry]
-    rival: Entry | None
+    models: Sequence[Forecast]
+    rival: Forecast | None
 
 
 @dataclass(frozen=True)
 class Scope:
-    """The rows, those that are not history, and those that are scored. None is all of them."""
+    """Which rows of a table are judged, and how they are split.
 
-    rows: Rows
+    Attributes:
+        recent: The mask of the rows that are not history.
+        scored: The mask of the rows that are scored.
+        segments: Each row's segment.
+        clusters: Each row's cluster. With no keys, each row stands alone.
+    """
+
     recent: Array | None
     scored: Array | None
     segments: Keys
     clusters: Keys
 
+    @staticmethod
+    def of(
+        held: HeldOut,
+        scheme: Scheme,
+        segments: Sequence[Key],
+        models: Sequence[Forecast],
+        skip: bool,
+    ) -> "Scope":
+        """The scope of these models, which may `skip` the rows that any of them does not predict.
 
-class _Model(NamedTuple):
-    name: str
-    c: Column
-    missing: Array | None  # among all rows, those with a target but no prediction
+        Going forward, blocks are history if they have no past or come before the first prediction.
+        """
+        rows, recent, present = held.rows, None, [model.present(held.rows) for model in models]
+        if isinstance(scheme.folds, Forward):
+            if not (judged := held.fitted_rows > 0).any() and len(rows.counted):
+                time = scheme.folds.time
+                raise ValueError(f"no block of {time!r} has earlier rows to fit a constant on")
+            if present and all(mask is not None for mask in present):
+                judged[: np.argmax(np.any([*map(held.fold_sizes, present)], axis=0))] = False
+            recent = partial_mask(stored(looked_up(judged, held.fold)))
+        scored = all_of(rows.used, recent, *(present if skip else []))
+        return Scope(recent, scored, rows.keys(segments), rows.keys(scheme.clusters))
+
+    def scored_rows(self, loss: Loss, outcomes: Outcomes, segments: Keys) -> ScoredRows:
+        """The scored rows, whose outcomes these are, split by some segments of all rows."""
+        numbers = scored_as(loss), scored_targets(loss, outcomes), outcomes.w
+        return ScoredRows(*numbers, segments.only(self.scored), self.clusters.only(self.scored))
 
 
-def lines(contest: Contest, constants: Constants, scope: Scope, described: str) -> pl.DataFrame:
-    """For each model, the pooled row and then the segments. `described` names the constants."""
-    loss, y = scoring(contest.loss, constants.outcomes)
-    grouped, overall, oracle = constants.grouped, constants.overall, constants.oracle()
-    baseline, fallback = grouped, constants.fallback
-    if contest.rival:
-        baseline = _predictions(contest.rival, "baseline", scope, constants, grouped)
-        described = f"column {contest.rival.name!r}"
-        if contest.models and fallback is not None:  # only where the constant stands in
-            present = contest.rival.mask(scope.rows)
-            fallback = (
-                None if present is None else Lazy(np.greater, fallback, only(scope.scored, present))
-            )
-    elif not contest.models:
-        baseline, described = overall, GLOBAL
-    models = [
-        _Model(x.name, _predictions(x, "pred", scope, constants, baseline), _missing(x, scope))
-        for x in contest.models
-    ] or [_Model("baseline", grouped, None)]
+class _Pair(NamedTuple):
+    """A model and its baseline: their names in the report, and their floats for the scored rows.
 
-    clusters = scope.clusters.only(scope.scored) if scope.clusters.depth else None
-    blocks: list[list[pl.DataFrame]] = [[] for _ in models]
-    pooled, named = Keys.of([], scope.rows.height), scope.segments.columns()
-    flipped = contest.loss.definition.higher_is_better
-    for keys in (pooled, scope.segments) if scope.segments.depth else (pooled,):
-        among = keys.only(scope.scored)
-        comparison = Comparison(loss, y, constants.outcomes.w, among.codes, keys.count, clusters)
-        base = comparison.scored(baseline)
-        world = base if overall is baseline else comparison.scored(overall)
-        best, groups = comparison.scored(oracle), comparison.groups
-        in_scope = _count(keys, scope.recent)
-        none = np.zeros_like(in_scope)
-        fell_back = none if fallback is None else _count(among, fallback)
-        shown_keys = [key.clear(1) for key in named] if keys is pooled else named
-        for model, block in zip(models, blocks, strict=True):
-            own = comparison.scored(model.c)
-            columns = {
-                "pooled": keys is pooled,
-                "model": model.name,
-                "rows": groups.sizes,
-                "weight": groups.total,
-                "score": _shown(comparison, own, flipped),
-                "baseline_score": _shown(comparison, base, flipped),
-                "skill": comparison.skill(own, base),
-                "skill_se": comparison.error(own, base),
-                "global_skill": comparison.skill(own, world),
-                "oracle_score": _shown(comparison, best, flipped),
-                "prior": constants.prior,
-                "skipped_rows": in_scope - groups.sizes,
-                "fallback_rows": fell_back,
-                "infinite_rows": comparison.infinite_rows(own, base),
-                "loss": str(contest.loss),
-                "missing_rows": none if model.missing is None else _count(keys, model.missing),
-                "clusters": comparison.units,
-                "excess": comparison.excess(own, base),
-                "baseline": described,
+    Attributes:
+        missing: The mask of the rows that have a target, but no prediction from the model.
+        fallback: For each scored row, whether the baseline there is a parent's constant.
+    """
+
+    model_name: str
+    baseline_name: str
+    model: Column
+    baseline: Column
+    missing: Array | None
+    fallback: Column | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A contest on one table. `totals` and `noise` are those of `skill.py`, for each report row.
+
+    Attributes:
+        by: The keys of the held-out constants.
+    """
+
+    contest: Contest
+    held: HeldOut
+    scope: Scope
+    by: Sequence[Key]
+
+    def table(self) -> pl.DataFrame:
+        """The rows of the report."""
+        self.held.require_constants(self.scope.scored)
+        self.held.require_a_known_key(self.scope.scored)
+        totals = self.totals(self._oracle())
+        prior = self.held.median_prior(self.held.fold_sizes(self.scope.scored))
+        return report_rows(self.contest.loss, totals.hstack(self.noise(totals)), prior)
+
+    def totals(self, oracle: Column) -> pl.DataFrame:
+        """For each report row, its keys and names, its counts of rows and its scores.
+
+        `oracle` holds the scored rows' floats under constants that were fitted on those rows.
+        """
+        scope, tables = self.scope, []
+        for pair, (keys, rows) in product(self._pairs, self._splits):
+            pooled, totals = not keys.depth, rows.totals(pair.model, pair.baseline)
+            none = np.zeros(keys.count, np.int64)
+            columns = totals | {
+                "pooled": pooled,
+                "model": pair.model_name,
+                "baseline": pair.baseline_name,
+                "global_score": rows.score(self._overall),
+                "oracle_score": rows.score(oracle),
+                "skipped_rows": _count(keys, scope.recent) - totals["rows"],
+                "fallback_rows": none
+                if pair.fallback is None
+                else _count(rows.segments, pair.fallback),
+                "missing_rows": none if pair.missing is None else _count(keys, pair.missing),
             }
-            table = pl.DataFrame([*shown_keys, *pl.DataFrame(columns)])
-            block.append(table if keys is pooled else table.filter(in_scope > 0))
-    return pl.concat(table for block in blocks for table in block)
+            named = (key.clear(1) if pooled else key for key in scope.segments.columns())
+            tables.append(pl.DataFrame([*named, *pl.DataFrame(columns)]))
+        return pl.concat(tables)
 
+    def noise(self, totals: pl.DataFrame) -> pl.DataFrame:
+        """The sums for each row's noise, given totals with the same rows in the same order."""
+        tables: list[pl.DataFrame] = []
+        for pair, (keys, rows) in product(self._pairs, self._splits):
+            own = totals.slice(sum(map(len, tables)), keys.count)
+            tables.append(pl.DataFrame(rows.noise(pair.model, pair.baseline, own)))
+        return pl.concat(tables)
 
-def _shown(comparison: Comparison, scored: Scored, flipped: bool) -> pl.Series:
-    """Accuracy is compared by its complement, and shown as itself."""
-    return comparison.if_any(1 - scored.score if flipped else scored.score)
+    @cached_property
+    def _outcomes(self) -> Outcomes:
+        return self.held.rows.outcomes_of(self.scope.scored)
 
+    @cached_property
+    def _splits(self) -> list[tuple[Keys, ScoredRows]]:
+        """For the pooled row and then any segments: each row's segment, and the scored rows."""
+        scope, pooled = self.scope, self.held.rows.keys([])
+        each = [pooled, scope.segments] if scope.segments.depth else [pooled]
+        return [(x, scope.scored_rows(self.contest.loss, self._outcomes, x)) for x in each]
 
-def _predictions(
-    entry: Entry, role: str, scope: Scope, constants: Constants, stand_in: Column
-) -> Column:
-    """Of the scored rows, with those of `stand_in` where there is none."""
-    c, rows = only(scope.scored, scope.rows.table.arrays[entry.slot]), constants.outcomes
-    if not entry.loss.definition.on_labels:
-        numeric.check(entry.loss, role, c)
-        c = Lazy(np.subtract, rows.y, c) if rows.timed else c  # times are kept as residuals
-    present = entry.mask(scope.rows)
-    return c if present is None else Lazy(np.where, only(scope.scored, present), c, stand_in)
+    @cached_property
+    def _overall(self) -> Column:
+        fold = only(self.scope.scored, self.held.fold)
+        return to_score(self.contest.loss, self.held.overall, fold, self._outcomes)
 
+    def _oracle(self) -> Column:
+        if not len(self._outcomes):
+            return np.empty(0)
+        fitter, groups = fitter_for(self.contest.loss, self._outcomes), self.held.groups
+        group = stored(only(self.scope.scored, groups.codes))
+        constants = fitter.constants(unblended(fitter, group, groups.count))
+        return to_score(self.contest.loss, constants, group, self._outcomes)
 
-def _missing(entry: Entry, scope: Scope) -> Array | None:
-    present = entry.mask(scope.rows)
-    if present is None:
-        return None
-    return all_of(stored(Lazy(np.logical_not, present)), scope.rows.used, scope.recent)
+    @cached_property
+    def _pairs(self) -> list[_Pair]:
+        (loss, models, rival), held, scope = self.contest, self.held, self.scope
+        cell = only(scope.scored, held.cell)
+        constants = to_score(loss, held.constants, cell, self._outcomes)
+        unseen = held.known_keys < held.groups.depth
+        fallback: Column | None = looked_up(unseen, cell) if unseen.any() else None
+        name = f"the constant per {', '.join(map(str, self.by))}" if self.by else GLOBAL
+        name, baseline = (name, constants) if models else (GLOBAL, self._overall)
+        if rival:
+            name, baseline = f"column {rival.name!r}", self._floats(rival, "baseline", constants)
+        if not models:
+            return [_Pair("baseline", name, constants, baseline, None, fallback)]
+        if rival and fallback is not None:  # only where the constant stands in for the rival
+            has = rival.present(held.rows)
+            fallback = None if has is None else Lazy(np.greater, fallback, only(scope.scored, has))
+        each = ((x, self._floats(x, "pred", baseline), self._missing(x)) for x in models)
+        return [_Pair(x.name, name, c, baseline, missing, fallback) for x, c, missing in each]
+
+    def _floats(self, forecast: Forecast, role: str, stand_in: Column) -> Column:
+        """A forecast's floats for the scored rows, with those of `stand_in` where it has none."""
+        rows, scored = self.held.rows, self.scope.scored
+        c = only(scored, rows.table.arrays[forecast.slot])
+        if not forecast.loss.definition.on_labels:
+            numeric.check(forecast.loss, role, c)
+            if self._outcomes.timed:  # times were read as the seconds that they miss by
+                c = Lazy(np.subtract, self._outcomes.y, c)
+        present = forecast.present(rows)
+        return c if present is None else Lazy(np.where, only(scored, present), c, stand_in)
+
+    def _missing(self, model: Forecast) -> Array | None:
+        if (present := model.present(self.held.rows)) is None:
+            return None
+        return all_of(stored(Lazy(np.logical_not, present)), self.held.rows.used, self.scope.recent)
 
 
 def _count(keys: Keys, mask: Column | None) -> Array:
     """How many rows of a mask each group has."""
     if keys.depth:
         return sizes_of(only(mask, keys.codes), keys.count)
-    if mask is None:
-        return np.array([len(keys.codes)])
-    return np.array([sum(in_threads(lambda x: np.count_nonzero(mask[x]), pieces(0, len(mask))))])
+    return np.array([len(keys.codes) if mask is None else np.count_nonzero(stored(mask))])
+
+
+def report_rows(loss: Loss, sums: pl.DataFrame, prior: float) -> pl.DataFrame:
+    """The rows of a report, from the columns of `Comparison.totals` and `Comparison.noise`."""
+    scores = pl.col("score", "baseline_score", "oracle_score")
+    shown = -scores + 1 if loss.definition.higher_is_better else scores
+    table = with_skill(scored_as(loss), sums).with_columns(
+        pl.when(pl.col("rows") > 0).then(shown),
+        global_skill=skill_of(sums, "score", "global_score"),
+        prior=prior,
+        loss=pl.lit(str(loss)),
+    )
+    segments = sums.columns[: sums.columns.index("rows")]
+    is_history = pl.col("rows") + pl.col("skipped_rows") == 0
+    return table.filter(pl.col("pooled") | ~is_history).select(*segments, *COLUMNS)

@@ -1,6 +1,6 @@
 """Which keys make a better constant, and what a model has missed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Unpack
 
@@ -9,17 +9,17 @@ import polars as pl
 
 from polars_const import catalogue, plan
 from polars_const.baselines.baseline import Baseline
-from polars_const.baselines.holdout import record as rivals
-from polars_const.baselines.holdout.entry import HeldOut, Holding, Source, held_out_keys
-from polars_const.baselines.holdout.fitters import fitter, scoring
-from polars_const.baselines.holdout.folds import Folds, Splits
+from polars_const.baselines.comparison import Scope
+from polars_const.baselines.holdout.entry import Holdout
+from polars_const.baselines.holdout.folds import Folds
+from polars_const.baselines.holdout.scheme import Scheme
+from polars_const.baselines.holdout.scoring import scored_as
 from polars_const.baselines.inputs.bins import Bins, can_bin
-from polars_const.baselines.inputs.rows import By, Key, Names, all_of, listed_names, read
-from polars_const.baselines.skill import Comparison
+from polars_const.baselines.inputs.rows import By, Key, Names, Rows, listed_keys, listed_names, read
+from polars_const.baselines.skill import with_skill
 from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data, pick
-from polars_const.groups.columns import Array, spilling, stored
-from polars_const.groups.keys import Keys
+from polars_const.groups.columns import pieces, spilling, stored
 from polars_const.progress import track
 from polars_const.solvers import numeric
 
@@ -57,85 +57,69 @@ def rank_keys(
     >>> rank_keys(data, "sales", "mse", ["till", "shop"])["key"].to_list()
     ['shop', 'till']
     """
-    loss, fixed = catalogue.loss(loss, **params), held_out_keys("by", by, y)
-    if not (candidates := held_out_keys("keys", keys, y)):
+    loss = catalogue.loss(loss, **params)
+    if not (candidates := listed_keys("keys", keys)):
         raise ValueError("rank_keys needs at least one key")
+    if isinstance(train, Baseline):
+        raise ValueError("rank_keys fits each candidate, so train must be rows, not a Baseline")
+    scheme = Scheme(folds, listed_names("cluster", cluster), seed)
     if pred is not None:
         plan.check_link(loss, "corrections to pred", offset=True)
         plan.check_types(loss, pick(data, {"y": y, "pred": pred}).collect_schema())
-    if isinstance(train, Baseline):
-        raise ValueError("rank_keys fits each candidate, so train must be rows, not a Baseline")
-    candidates = _binned(data if train is None else train, candidates)
-    holding = Holding(folds, listed_names("cluster", cluster), seed)
-    linked = None if pred is None else partial(_as_offsets, loss)
-    take = partial(read, y=y, losses=[loss], weight=weight, offset=pred, linked=linked)
+    to_offset = None if pred is None else partial(_as_offsets, loss)
+    names = {name: name for name in map(str, candidates)}
+    types = pick(data if train is None else train, names).collect_schema()
+    forms = [form for key in candidates for form in _to_read(key, types[str(key)])]
+
+    def read_table(table: Data, keys: list[Key]) -> Rows:
+        return read(table, y, [loss], weight, pred, [*keys, *forms], to_offset=to_offset)
 
     with spilling(isinstance(data, pl.LazyFrame) or isinstance(train, pl.LazyFrame)):
-        rows = take(data, keys=[*fixed, *candidates, *holding.of_test(train is not None)])
-        training = (
-            None
-            if train is None
-            else take(train, keys=[*fixed, *candidates, *holding.of_train(True)])
-        )
-        source = Source(y, training, rows, holding)
-        (outcomes, used), broad = source.counted, source.keys(fixed)
-        fitted = fitter(loss, outcomes)
-
-        def hold_out(splits: Splits) -> HeldOut:
-            return HeldOut(fitted, broad, used, splits, None if fixed else 0.0)
-
-        shared = hold_out(source.splits(broad, choosing=True))
-        scored = all_of(rows.used, source.recent(shared, []))
-        constants = rivals.Fitted(source, fixed, shared, scored)
-        clusters = Keys.of([*map(rows.coded, holding.clusters)], rows.height).only(scored)
-        comparison = Comparison(
-            *scoring(loss, constants.outcomes),
-            constants.outcomes.w,
-            Keys.of([], len(constants.outcomes)).codes,
-            1,
-            clusters if clusters.depth else None,
-        )
-        without = comparison.scored(stored(constants.grouped))
-
-        lines = []
+        read_train = None if train is None else partial(read_table, train)
+        holdout = Holdout(partial(read_table, data), read_train, by, "auto", scheme)
+        base = holdout.held_out(loss)
+        scope = Scope.of(base, scheme, [], [], skip=False)
+        base.require_constants(scope.scored)
+        base.require_a_known_key(scope.scored)
+        outcomes = base.rows.outcomes_of(scope.scored)
+        scored = scope.scored_rows(loss, outcomes, scope.segments)
+        without, lines = stored(base.to_score(scope.scored, outcomes)), []
         for key in track(candidates, "Ranking", len(candidates)):
-            finer, held, base = broad.extended(source.coded(key)), shared, without
-            # Clusters that hold this key's groups whole are not held out, which changes the folds.
-            splits = source.splits(finer, True) if holding.deals_clusters else shared.splits
-            if not np.array_equal(splits.parts, shared.splits.parts):
-                held = hold_out(splits)
-                base = comparison.scored(stored(rivals.Fitted(source, [], held, scored).grouped))
-            held = HeldOut(fitted, finer, used, splits, None, above=held.priors)
-            own = comparison.scored(stored(rivals.Fitted(source, [], held, scored).grouped))
-            skill, error = comparison.skill(own, base), comparison.error(own, base)
-            lines.append((str(key), finer.count, skill.item(), error.item()))
-    schema = {"key": pl.String, "groups": pl.Int64, "skill": pl.Float64, "skill_se": pl.Float64}
-    table = pl.DataFrame(lines, schema, orient="row")
-    return table.sort(
-        pl.col("skill").fill_nan(None), descending=True, nulls_last=True, maintain_order=True
-    )
+            for form in _to_try(key, types[str(key)], holdout.training_rows):
+                rebased, held = holdout.with_key(base, form)
+                theirs = without if rebased is base else rebased.to_score(scope.scored, outcomes)
+                pair = held.to_score(scope.scored, outcomes), theirs
+                named = {"key": str(key), "groups": np.array([held.groups.count])}
+                totals = pl.DataFrame(named | scored.totals(*pair))
+                lines.append(totals.hstack(pl.DataFrame(scored.noise(*pair, totals))))
+    table, skill = with_skill(scored_as(loss), pl.concat(lines)), pl.col("skill").fill_nan(None)
+    table = table.sort(skill, descending=True, nulls_last=True, maintain_order=True)
+    return table.select("key", "groups", "skill", "skill_se")
 
 
-def _binned(data: Data, keys: Sequence[Key]) -> list[Key]:
-    names = {f"key{index}": key for index, key in enumerate(keys) if isinstance(key, str)}
-    frame = pick(data, names)
-    schema = frame.collect_schema()
-    unsure = [slot for slot in names if can_bin(schema[slot])]
-    many = set()
-    for rows in (frame.head(1000), frame):  # the first rows mostly settle it
-        if unsure:
-            counts = (
-                rows.select(pl.col(unsure).drop_nulls().n_unique()).collect().row(0, named=True)
-            )
-            many |= {names[slot] for slot in unsure if counts[slot] > MAX_VALUES}
-            unsure = [slot for slot in unsure if names[slot] not in many]
-    return [Bins(key, BINS) if isinstance(key, str) and key in many else key for key in keys]
+def _to_read(key: Key, dtype: pl.DataType) -> list[Key]:
+    """The forms in which a candidate is read. Floats can stand for any type but wide integers."""
+    if not (isinstance(key, str) and can_bin(dtype)):
+        return [key]
+    return [Bins(key, BINS), key] if dtype.is_integer() else [Bins(key, BINS)]
 
 
-def _as_offsets(loss: Loss, pred: Array) -> Array:
-    numeric.check(loss, "pred", pred)
-    raw = numeric.link_of(loss).apply(pred)
+def _to_try(key: Key, dtype: pl.DataType, rows: Rows) -> Iterator[Key]:
+    """The forms in which a candidate is ranked: in bins if it has many values, or else as it is."""
+    if isinstance(key, str) and can_bin(dtype):
+        x, seen = rows.numbers(Bins(key, BINS))[1], np.empty(0)
+        for part in [slice(1000), *pieces(1000, len(x))]:  # the first rows mostly settle it
+            if np.count_nonzero(~np.isnan(seen := np.union1d(seen, x[part]))) > MAX_VALUES:
+                yield Bins(key, BINS)
+                return
+    yield key
+
+
+def _as_offsets(loss: Loss, pred: pl.Series) -> pl.Series:
+    """A model's predictions on the link scale."""
+    numeric.check(loss, "pred", values := pred.to_numpy())
+    raw = numeric.link_of(loss).apply(values)
     if np.isinf(raw).any():
         rule = "no correction can move a pred on the edge of the domain"
-        raise loss.error(rule, pred[np.isinf(raw)][0])
-    return raw
+        raise loss.error(rule, values[np.isinf(raw)][0])
+    return pl.Series(raw).set(pred.is_null(), None)

@@ -1,35 +1,25 @@
 """Compare models with held-out constants: scores, skills and their standard errors."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, TypeAlias, Unpack, get_args
 
 import polars as pl
 
 from polars_const.baselines.baseline import Baseline
 from polars_const.baselines.best_by import Losses
-from polars_const.baselines.comparison import GLOBAL, Contest, Scope, lines
+from polars_const.baselines.comparison import Comparison, Contest, Scope
 from polars_const.baselines.holdout import priors
-from polars_const.baselines.holdout import record as rivals
-from polars_const.baselines.holdout.entry import HeldOut, Holding, Source, held_out_keys
-from polars_const.baselines.holdout.fitters import fitter
-from polars_const.baselines.holdout.folds import Folds
+from polars_const.baselines.holdout.entry import Holdout
+from polars_const.baselines.holdout.folds import Folds, Forward
 from polars_const.baselines.holdout.priors import Prior
-from polars_const.baselines.holdout.record import Constants
+from polars_const.baselines.holdout.scheme import Scheme
 from polars_const.baselines.inputs.predictions import Pred, Predictions, listed_models, paired
-from polars_const.baselines.inputs.rows import (
-    By,
-    Key,
-    Names,
-    all_of,
-    listed_keys,
-    listed_names,
-    read,
-)
-from polars_const.catalogue import Loss, Params
+from polars_const.baselines.inputs.rows import By, Key, Names, Rows, listed_keys, listed_names, read
+from polars_const.catalogue import Convex, Loss, Params
 from polars_const.frames import Data, with_key_names
-from polars_const.groups.columns import Array, spilling
-from polars_const.groups.keys import Keys, key_names
+from polars_const.groups.columns import spilling
+from polars_const.groups.keys import key_names
 
 Missing: TypeAlias = Literal["baseline", "skip"]
 
@@ -94,56 +84,61 @@ def report(
         )
         for each, names in judged.items()
     ]
-    losses, asked, parts = [*judged], held_out_keys("by", by, y), listed_keys("segments", segments)
-    keys, holding = asked, Holding(folds, listed_names("cluster", cluster), seed)
+    losses, splits = [*judged], listed_keys("segments", segments)
+    scheme, asked = Scheme(folds, listed_names("cluster", cluster), seed), listed_keys("by", by)
     if isinstance(train, Baseline):
-        rivals.check_saved(train, y, losses, asked, offset, priors.given(prior, True), folds)
-        keys, offset = [*train.by], offset or train.offset
-    fixed = priors.given(prior, bool(keys))
+        _check_saved(train, y, losses, asked, offset, priors.given(prior, True), folds)
+        offset = offset or train.offset
+
+    def read_data(keys: list[Key]) -> Rows:
+        return read(data, y, losses, weight, offset, [*keys, *splits], predictions)
 
     with spilling(isinstance(data, pl.LazyFrame) or isinstance(train, pl.LazyFrame)):
-        needed = [*keys, *parts, *holding.of_test(trained=train is not None)]
-        rows = read(data, y, losses, needed, weight, offset, predictions)
-        predictions.check_named()
-        present = [x.mask(rows) for contest in contests for x in contest.models]
-        wanted, recent = all_of(rows.used, *(present if missing == "skip" else [])), None
-        constants: Iterable[Constants]
         if isinstance(train, Baseline):
-            edges = train.by
-            constants = (rivals.Saved(each, train, rows, wanted) for each in losses)
+            rows, keys = read_data([*train.by, *scheme.clusters]), train.by
+            each = (train._held_out(loss, rows) for loss in losses)
         else:
-            needed = [*keys, *holding.of_train(choosing=fixed is None)]
-            training = None if train is None else read(train, y, losses, needed, weight, offset)
-            source = Source(y, training, rows, holding)
-            edges = tuple(map(source.first.fitted, keys))
-            recent, constants = _fitted(source, losses, keys, fixed, wanted, present)
-
-        shared = dict(zip(asked, edges, strict=False))
-        scope = Scope(
-            rows,
-            recent,
-            all_of(wanted, recent),
-            Keys.of([rows.coded(key, shared.get(key)) for key in parts], rows.height),
-            Keys.of([*map(rows.coded, holding.clusters)], rows.height),
-        )
-        name = f"the constant per {', '.join(map(str, keys))}" if keys else GLOBAL
-        tables = [lines(*pair, scope, name) for pair in zip(contests, constants, strict=True)]
-    return with_key_names(pl.concat(tables), key_names(parts))
+            read_train = None if train is None else partial(read, train, y, losses, weight, offset)
+            holdout = Holdout(read_data, read_train, by, prior, scheme)
+            keys, each = holdout.by, (holdout.held_out(loss) for loss in losses)
+        predictions.check_named()
+        shared = dict(zip(asked, keys, strict=False))  # bins in `by` and `segments` share edges
+        parts, models = [shared.get(x, x) for x in splits], [x for c in contests for x in c.models]
+        tables = [
+            Comparison(
+                contest, held, Scope.of(held, scheme, parts, models, missing == "skip"), keys
+            ).table()
+            for contest, held in zip(contests, each, strict=True)
+        ]
+    return with_key_names(pl.concat(tables), key_names(splits))
 
 
-def _fitted(
-    source: Source,
+def _check_saved(
+    base: Baseline,
+    y: str,
     losses: Sequence[Loss],
     by: Sequence[Key],
+    offset: str | None,
     prior: float | None,
-    wanted: Array | None,
-    present: Sequence[Array | None],
-) -> tuple[Array | None, Iterator[Constants]]:
-    """The rows that are not history, and each loss's constants for the wanted ones among them."""
-    keys = source.keys(by)
-    splits, (outcomes, used) = source.splits(keys, choosing=prior is None), source.counted
-    each = (HeldOut(fitter(loss, outcomes), keys, used, splits, prior) for loss in losses)
-    first = next(each)
-    recent = source.recent(first, present)
-    scored = all_of(wanted, recent)
-    return recent, (rivals.Fitted(source, by, held, scored) for held in chain([first], each))
+    folds: Folds,
+) -> None:
+    """Refuse arguments that a `Baseline` cannot honour, and a loss that it is not the best for."""
+    if y != base.y:
+        raise ValueError(
+            f"the baseline was fitted on {base.y!r}, so the target must have that name"
+        )
+    for loss in losses:
+        own = isinstance(loss, Convex) and isinstance(base.loss, Convex)
+        ours, theirs = loss.definition, base.loss.definition
+        if not own and (ours.solver != theirs.solver or (base.offset and ours.link != theirs.link)):
+            raise ValueError(
+                f"the baseline was fitted under {base.loss}, so it is no rival under {loss}"
+            )
+    if by and [*map(str, by)] != [*map(str, base.by)]:
+        raise ValueError(f"the baseline was fitted by {[*map(str, base.by)]}; leave by out")
+    if offset is not None and base.offset is None:
+        raise ValueError("the baseline was fitted with no offset; fit it with one")
+    if isinstance(folds, Forward):
+        raise ValueError("forward refits the constants, so train must be rows, not a Baseline")
+    if prior not in (None, base.prior):
+        raise ValueError(f"the baseline was fitted with prior={base.prior:g}; leave prior out")

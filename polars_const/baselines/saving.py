@@ -1,28 +1,43 @@
 """A baseline as one Parquet file. docs/baselines.md describes the format."""
 
+import hashlib
 import json
 import os
-import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from datetime import date, datetime, time
+from decimal import Decimal
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from polars_const import catalogue
-from polars_const.baselines.inputs.bins import Ranges
+from polars_const.baselines.inputs.bins import FittedBins
 from polars_const.baselines.inputs.rows import FittedKey
 from polars_const.catalogue import Convex, Loss
+from polars_const.files import replacing
 from polars_const.frames import with_key_names
 from polars_const.groups.keys import key_name, key_names
 
 FORMAT = 1
 METADATA = "polars_const"
 RESULTS = ("rows", "weight", "constant", "score")
+UNSIGNED = "0" * 64  # stands for the checksum while it is being computed
+
+# JSON holds the labels of a `cost` matrix of these types as text.
+_FROM_TEXT: dict[object, Callable[[str], object]] = {
+    pl.Date: date.fromisoformat,
+    pl.Datetime: datetime.fromisoformat,
+    pl.Time: time.fromisoformat,
+    pl.Decimal: Decimal,
+}
 
 
 class Settings(NamedTuple):
+    """All that a `Baseline` holds besides its tables."""
+
     y: str
     loss: Loss
     prior: float
@@ -40,30 +55,30 @@ def write(path: str | os.PathLike[str], settings: Settings, levels: Sequence[pl.
         "format": FORMAT,
         "y": y,
         "loss": loss.name,
-        "parameters": dict(loss.items),
-        "prior": repr(prior),  # JSON has no infinity
+        # JSON has no infinity, so numbers are text.
+        "parameters": {k: repr(v) if isinstance(v, float) else v for k, v in loss.items},
+        "prior": repr(prior),
         "by": [key if isinstance(key, str) else asdict(key) for key in by],
         "offset": offset,
+        "sha256": UNSIGNED,
     }
-    text = json.dumps(_finite(described), default=str, allow_nan=False)
-    target = Path(path).expanduser().resolve()
+    target, file = Path(path).expanduser(), BytesIO()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with draft.open("xb") as file:
-            with_key_names(table, names).write_parquet(file, metadata={METADATA: text})
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    metadata = {METADATA: json.dumps(described, default=str, allow_nan=False)}
+    with_key_names(table, names).write_parquet(file, metadata=metadata)
+    checksum = hashlib.sha256(content := file.getvalue()).hexdigest()
+    with replacing(target) as draft:
+        draft.write_bytes(content.replace(_field(UNSIGNED), _field(checksum)))
 
 
-def _finite(described: dict[str, Any]) -> dict[str, Any]:
-    shown = {k: repr(v) if isinstance(v, float) else v for k, v in described["parameters"].items()}
-    return described | {"parameters": shown}
+def _field(checksum: str) -> bytes:
+    """The checksum as it stands in the file's metadata, which Parquet does not compress."""
+    return f'"sha256": "{checksum}"'.encode()
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Settings, tuple[pl.DataFrame, ...]]:
+    """A saved baseline's settings, and the table of each level."""
     content = Path(path).expanduser().read_bytes()
     try:
         described = json.loads(pl.read_parquet_metadata(content)[METADATA])
@@ -76,15 +91,23 @@ def read(path: str | os.PathLike[str]) -> tuple[Settings, tuple[pl.DataFrame, ..
             "upgrade polars_const"
         )
     try:
-        settings = _settings(described)
-        return settings, _levels(pl.read_parquet(content), len(settings.by))
+        if checksum := described.get("sha256"):  # files of 0.2.0 have none
+            unsigned = content.replace(_field(checksum), _field(UNSIGNED))
+            if hashlib.sha256(unsigned).hexdigest() != checksum:
+                raise ValueError("it has changed since it was saved")
+        levels = _levels(pl.read_parquet(content), len(described["by"]))
+        return _settings(described, levels[0]["constant"].dtype), levels
     except (pl.exceptions.PolarsError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is a damaged baseline: {error}") from None
 
 
-def _settings(described: dict[str, Any]) -> Settings:
+def _settings(described: dict[str, Any], constant: pl.DataType) -> Settings:
+    def matrix(rows: Any) -> dict[Any, dict[Any, float]]:
+        label = _FROM_TEXT.get(constant.base_type(), lambda label: label)
+        return {label(actual): {label(k): cost for k, cost in row} for actual, row in rows}
+
     params: Any = {
-        name: float(value) if isinstance(value, str) else {k: dict(row) for k, row in value}
+        name: float(value) if isinstance(value, str) else matrix(value)
         for name, value in described["parameters"].items()
     }
     name = described["loss"]
@@ -92,7 +115,7 @@ def _settings(described: dict[str, Any]) -> Settings:
     by = tuple(
         key
         if isinstance(key, str)
-        else Ranges(key["column"], key["kind"], tuple(key["edges"]), tuple(key["labels"]))
+        else FittedBins(key["column"], key["kind"], tuple(key["edges"]), tuple(key["labels"]))
         for key in described["by"]
     )
     return Settings(described["y"], loss, float(described["prior"]), by, described["offset"])
@@ -106,4 +129,6 @@ def _levels(table: pl.DataFrame, depth: int) -> tuple[pl.DataFrame, ...]:
     levels = tuple(table.filter(level=d).select(*keys[:d], *RESULTS) for d in range(depth + 1))
     if len(levels[0]) != 1:
         raise ValueError("it has no global constant")
+    if any(level.drop(RESULTS).is_duplicated().any() for level in levels[1:]):
+        raise ValueError("it holds a group twice")
     return levels

@@ -1,222 +1,132 @@
-"""Constants for rows that they were not fitted on: out of fold, in time, or after `train`."""
+"""The one way to hold rows out: `Holdout` reads the tables, and gives `HeldOut` constants."""
 
-import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import TypeAlias
 
 import numpy as np
+import polars as pl
 
-from polars_const.baselines.holdout import folds as folding
+from polars_const import temporal
 from polars_const.baselines.holdout import priors
-from polars_const.baselines.holdout.fitters import Estimates, Fitter
-from polars_const.baselines.holdout.folds import Folds, Forward, Splits
+from polars_const.baselines.holdout.fitters import fitter_for
+from polars_const.baselines.holdout.folds import Forward
 from polars_const.baselines.holdout.nested import Hierarchy
-from polars_const.baselines.inputs import matching as key_types
-from polars_const.baselines.inputs import rows
-from polars_const.baselines.inputs.rows import By, Key, Outcomes, Rows, partial_mask
-from polars_const.groups.columns import Array, Column, Lazy, chained, kept, looked_up, stored
-from polars_const.groups.keys import Coded, Keys
-from polars_const.groups.scattered import sizes_of
+from polars_const.baselines.holdout.plans import Plan
+from polars_const.baselines.holdout.record import HeldOut
+from polars_const.baselines.holdout.scheme import Scheme
+from polars_const.baselines.inputs.rows import By, Key, Outcomes, Rows, listed_keys
+from polars_const.baselines.inputs.tables import Tables
+from polars_const.catalogue import Loss
+from polars_const.groups.columns import Array
+from polars_const.groups.keys import Keys
+from polars_const.solvers.batch import Verb, result_type
+
+MAX_KEYS = 32  # a Baseline holds a table for each level, so its size grows with their square
+
+Reader: TypeAlias = Callable[[list[Key]], Rows]  # reads one table's outcomes, and these keys
 
 
-def held_out_keys(argument: str, by: By, y: str) -> list[Key]:
-    """A key made of the target would hand each row its own answer."""
-    keys = rows.listed_keys(argument, by)
-    if y in map(str, keys):
-        raise ValueError(f"{argument} must not hold the target, {y!r}: no row would be held out")
-    return keys
+class Holdout:
+    """Constants per `by` for new rows, which never saw those rows' targets.
 
-
-@dataclass(frozen=True)
-class Holding:
-    """How rows are held out, and the columns that this needs of each table."""
-
-    folds: Folds
-    clusters: Sequence[str]
-    seed: int
-
-    def __post_init__(self) -> None:
-        folding.check(self.folds, self.seed)
-
-    @property
-    def deals_clusters(self) -> bool:
-        return bool(self.clusters) and not isinstance(self.folds, str | Forward)
-
-    def of_test(self, trained: bool) -> list[str]:
-        if isinstance(self.folds, Forward):
-            return [*self.clusters, self.folds.time]
-        named = [self.folds] if isinstance(self.folds, str) and not trained else []
-        return [*self.clusters, *named]
-
-    def of_train(self, choosing: bool) -> list[str]:
-        if not choosing or isinstance(self.folds, Forward):
-            return []
-        return [self.folds] if isinstance(self.folds, str) else [*self.clusters]
-
-
-@dataclass(frozen=True)
-class Source:
-    """The rows that get constants, the training rows if there are any, and how rows are held out.
-
-    Without `test`, the constants are for rows that are yet to come.
-    """
-
-    y: str
-    train: Rows | None
-    test: Rows | None
-    holding: Holding
-
-    @property
-    def first(self) -> Rows:
-        """The rows that bins are fitted on."""
-        first = self.train or self.test
-        assert first is not None
-        return first
-
-    @property
-    def start(self) -> int:
-        """The place of the first test row, as the training rows come before them."""
-        return self.train.height if self.train else 0
-
-    @property
-    def height(self) -> int:
-        return self.start + (self.test.height if self.test else 0)
-
-    @cached_property
-    def counted(self) -> tuple[Outcomes, Array | None]:
-        """The outcomes that count, and which rows they are."""
-        if self.train and self.test:
-            return rows.stacked(self.y, self.train, self.test)
-        return self.first.counted, self.first.used
-
-    def outcomes_of(self, mask: Array | None) -> Outcomes:
-        """Those of some of the test rows that count, in the terms of `counted`."""
-        assert self.test is not None
-        outcomes = self.counted[0].after(len(self.train.counted)) if self.train else self.counted[0]
-        if mask is None or mask is self.test.used:
-            return outcomes
-        return outcomes.only(rows.only(self.test.used, mask))
-
-    def recent(self, held: "HeldOut", present: Sequence[Array | None]) -> Array | None:
-        """The test rows that are not history, given the rows that each model predicts."""
-        if not isinstance(self.holding.folds, Forward):
-            return None
-        parts, ready = held.splits.parts[self.start :], held.ready.copy()
-        if not ready.any():
-            raise ValueError(
-                f"no block of {self.holding.folds.time!r} has earlier rows to fit a constant on"
-            )
-        predicted = [kept(mask, parts)[0] for mask in present if mask is not None]
-        if len(predicted) == len(present):
-            ready[: min((int(x.min()) for x in predicted if len(x)), default=0)] = False
-        return partial_mask(stored(looked_up(ready, parts)))
-
-    def coded(self, key: Key) -> Coded:
-        if not (self.train and self.test):
-            return self.first.coded(key)
-        fitted = self.train.fitted(key)
-        both = self.train.coded(key, fitted), self.test.coded(key, fitted)
-        return key_types.stacked(str(key), *both)
-
-    def keys(self, by: Sequence[Key]) -> Keys:
-        return Keys.of([self.coded(key) for key in by], self.height)
-
-    def splits(self, keys: Keys, choosing: bool) -> Splits:
-        """The parts of the rows. The trials to choose a prior by are there only if `choosing`."""
-        folds, seed = self.holding.folds, self.holding.seed
-        if isinstance(folds, Forward):
-            return self._in_time(folds, keys, choosing)
-        if self.train is None:
-            return folding.out_of_fold(*self._folds(folds, keys), seed, choosing)
-        nothing = np.broadcast_to(np.uint32(0), self.start), 1
-        fold, count = self._folds(folds, keys) if choosing else nothing
-        return folding.after_training(fold, count, self.height - self.start)
-
-    def _folds(self, folds: int | str, keys: Keys) -> tuple[Array, int]:
-        first, seed = self.first, self.holding.seed
-        groups = keys.codes[: first.height]
-        if isinstance(folds, str):
-            fold, count = folding.named_folds(folds, first.coded(folds))
-            self._refuse_target("folds", [folds])
-            # Among training rows, folds only choose the prior, which unseen groups cannot do.
-            spread = folding.spread_out(fold, count, seed, groups, None) if self.train else fold
-            return spread, count
-        self._refuse_target("cluster", self.holding.clusters)
-        clusters = Keys.of([first.coded(name) for name in self.holding.clusters], first.height)
-        return folding.counted_folds(folds, seed, groups, clusters), folds
-
-    def _refuse_target(self, argument: str, names: Sequence[str]) -> None:
-        if self.y in names:
-            raise ValueError(
-                f"{argument} must not be the target, {self.y!r}: it would bias the folds"
-            )
-
-    def _in_time(self, folds: Forward, keys: Keys, choosing: bool) -> Splits:
-        self._refuse_target("the time", [folds.time])
-        block, count = folding.blocks_of(folds, (self.test or self.first).coded(folds.time))
-        if trained := bool(self.train and self.test):
-            later = Lazy(lambda block: block + 1, block)
-            block = chained(np.broadcast_to(np.uint32(0), self.start), later)
-        first = None
-        if choosing:
-            values = self.first.outcomes
-            columns = [keys.codes, values.numbers, values.labels and values.labels.codes]
-            known = [
-                x[: self.first.height] for x in (*columns, values.w, values.offset) if x is not None
-            ]
-            first = folding.first_folds(block[: self.first.height], known, self.holding.seed)
-        # Training rows, or rows that are yet to come, are one more block.
-        return folding.in_time(
-            block, count + (self.train is not None), folds.window, trained, first
-        )
-
-
-class HeldOut:
-    """A constant for each cell of the parts that are wanted.
+    Args:
+        new: Reads the rows that need constants. None stands for rows that are yet to come.
+        train: Reads the training rows. With None, the new rows train one another.
 
     Attributes:
-        priors: The prior of each part, in the units of the fitter's weights.
-        ready: Whether each part is wanted, and has rows to be fitted on.
+        rows: The new rows, or if there are none the training rows.
+        training_rows: The training rows, or if there are none the new rows.
+        by: The keys, with the edges of any bins fitted.
+        prior: The prior that was given, or None if each fold chooses its own.
     """
 
     def __init__(
-        self,
-        fitter: Fitter[Any],
-        keys: Keys,
-        used: Array | None,
-        splits: Splits,
-        prior: float | None,
-        above: Array | None = None,
+        self, new: Reader | None, train: Reader | None, by: By, prior: priors.Prior, scheme: Scheme
     ) -> None:
-        self.fitter, self.splits = fitter, splits
-        prior = 0.0 if prior is None and not len(fitter.y) else prior
-        self.hierarchy = Hierarchy(fitter, keys, used, splits.parts, splits.count)
-        plan = splits.plan if prior is None else splits.plan * splits.wanted[:, None, None]
-        self.found: list[Estimates[Any]] = self.hierarchy.held_out(plan)
-        if prior is None:
-            self.priors = priors.choose(self.hierarchy, splits, self.found, above)
+        if len(keys := listed_keys("by", by)) > MAX_KEYS:
+            raise ValueError(f"by takes up to {MAX_KEYS} keys, got {len(keys)}")
+        self.prior, self._scheme = priors.given(prior, bool(keys)), scheme
+        choosing = self.prior is None
+        rows = new and new([*keys, *scheme.columns(trained=train is not None)])
+        needed = scheme.train_columns(choosing) if new else scheme.columns(trained=not choosing)
+        self._tables = tables = Tables(train and train([*keys, *needed]), rows)
+        self.rows, self.training_rows = rows or tables.first, tables.first
+        self.by = tuple(map(tables.first.fitted, keys))
+        # Going forward, earlier new rows train the later ones too.
+        self._outcomes, self._used = tables.counted(both=isinstance(scheme.folds, Forward))
+        self._fitter = cache(partial(fitter_for, outcomes=self._outcomes))
+
+    def held_out(self, loss: Loss) -> HeldOut:
+        """Each new row's constant under a loss."""
+        keys = self._keys(self.by)
+        plan = self._scheme.plan(self._tables, keys.codes, choosing=self.prior is None)
+        return self._fit(loss, keys, plan, self.prior)
+
+    def with_key(self, base: HeldOut, key: Key) -> tuple[HeldOut, HeldOut]:
+        """The constants per `by`, which `base` holds, and those with one more key, on equal folds.
+
+        Only the new level chooses a prior, so a useless key takes nothing from `by`.
+        """
+        keys = self._keys([*self.by, key])
+        plan = self._scheme.plan(self._tables, keys.codes, choosing=True)
+        # Which clusters are kept together depends on the groups.
+        if self._scheme.keeps_clusters(self._tables) and not np.array_equal(plan.fold, base.fold):
+            base = self._fit(base.loss, self._keys(self.by), plan, self.prior)
+        return base, self._fit(base.loss, keys, plan, None, base.priors if self.by else None)
+
+    def _keys(self, by: Sequence[Key]) -> Keys:
+        if self._tables.new and (y := self.rows.y) in map(str, by):
+            raise ValueError(f"a key must not be the target, {y!r}: no row would be held out")
+        return self._tables.keys(by)
+
+    def _fit(
+        self, loss: Loss, keys: Keys, plan: Plan, prior: float | None, above: Array | None = None
+    ) -> HeldOut:
+        """Estimate each cell from its group's other folds, find the priors, and blend.
+
+        `above` holds each fold's prior for all levels but the last, if theirs are settled.
+        """
+        fitter, outcomes, new = self._fitter(loss), self._outcomes, slice(self._tables.start, None)
+        above = None if above is None else fitter.own_units(above)
+        hierarchy = Hierarchy(fitter, keys, self._used, plan)
+        if prior is None and len(outcomes):
+            estimates = hierarchy.estimates(plan.fitted_on)
+            chosen = priors.choose(hierarchy, plan, estimates, above)
         else:
-            self.priors = np.full(splits.count, fitter.scaled(prior))
-        self._above = self.priors if above is None else above
-        self.ready = splits.wanted & (self.found[0].weight > 0)
+            estimates = hierarchy.estimates(plan.fitted_on & plan.predicted[:, None])
+            chosen = fitter.own_units(np.full(plan.count, prior or 0.0))
+        overall, values = estimates[0].values, hierarchy.blended(estimates, chosen, above)[-1]
+        if not len(outcomes):
+            nulls = pl.Series(dtype=result_type(Verb.BEST, loss, outcomes.dtype))
+            constants, overall = nulls.clear(len(hierarchy.rows)), nulls.clear(plan.count)
+        elif outcomes.timed and not loss.definition.on_labels:
+            constants, overall = _times(values, hierarchy, outcomes), fitter.constants(overall)
+        else:
+            constants, overall = fitter.constants(values), fitter.constants(overall)
+        return HeldOut(
+            loss,
+            self.rows,
+            Keys(keys.codes[new], keys.branchings),
+            hierarchy.cell[new],
+            constants,
+            hierarchy.known_keys(estimates),
+            plan.fold[new],
+            overall,
+            fitter.user_units(chosen),
+            plan.fitted_on @ hierarchy.fold_sizes() * plan.predicted,
+            self._tables.example(self.by),
+        )
 
-    @cached_property
-    def values(self) -> Any:
-        """The blended constants of the last level."""
-        levels = [self._above] * (len(self.hierarchy.parents) - 1) + [self.priors]
-        return self.hierarchy.blended(self.found, levels)
 
-    def prior(self, parts: Array) -> float:
-        """The median prior of a mask of parts, in the units of the user's weights."""
-        chosen = self.priors[parts] if parts.any() else self.priors
-        return self.fitter.scaled(statistics.median(chosen.tolist()), -1)
+def _times(seconds: Array, hierarchy: Hierarchy[Array], outcomes: Outcomes) -> pl.Series:
+    """Each cell's constant as a time, from its seconds since the earliest target.
 
-    def require(self, parts: Column) -> None:
-        """Refuse if the part of any of some rows has no rows to be fitted on."""
-        unready = self.splits.wanted & ~self.ready
-        if unready.any() and sizes_of(parts, len(unready))[unready].any():
-            spans = " outside a fold; the rows must span two folds or more"
-            where = spans if self.splits.wanted.all() else ""
-            raise ValueError(f"{self.fitter.loss.name}: no rows to fit a constant on{where}")
+    Those lose the last ticks of a much later group. So each is counted from a time of its own
+    group, which makes it exact where all of the group's times are the same.
+    """
+    group = hierarchy.levels[-1].cells.group
+    origin = np.full(hierarchy.levels[-1].cells.groups, outcomes.origin)
+    origin[group[hierarchy.rows.codes[:]]] = outcomes.numbers
+    since = seconds - temporal.seconds(origin, outcomes.origin, outcomes.dtype)[group]
+    return temporal.restore(since, origin[group], outcomes.dtype)

@@ -1,10 +1,10 @@
-"""Intercepts per group of arrays, pulled toward the intercept of all rows."""
+"""Intercepts per group of plain arrays, pulled toward the intercept of all rows."""
 
 import numpy as np
 import polars as pl
 
-from polars_const.baselines.holdout.fitters import fitter
-from polars_const.baselines.holdout.nested import Hierarchy
+from polars_const.baselines.holdout.fitters import fitter_for
+from polars_const.baselines.holdout.nested import fitted_on_all
 from polars_const.baselines.inputs.rows import Outcomes
 from polars_const.catalogue import Loss
 from polars_const.groups.columns import Array
@@ -18,6 +18,6 @@ def blended_intercepts(
 
     A code with no rows takes the intercept of all rows.
     """
-    fitted = fitter(loss, Outcomes(pl.Float64(), y, None, w, offset))
-    hierarchy = Hierarchy(fitted, Keys.flat(codes.astype(np.uint32, copy=False), count), None)
-    return fitted.constants(hierarchy.fitted(prior)[-1]).to_numpy(writable=True)
+    fitter = fitter_for(loss, Outcomes(pl.Float64(), y, None, w, offset))
+    keys = Keys.flat(codes.astype(np.uint32, copy=False), count)
+    return fitter.constants(fitted_on_all(fitter, keys, None, prior)[-1]).to_numpy(writable=True)

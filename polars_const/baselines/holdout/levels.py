@@ -1,147 +1,166 @@
-"""Find the cells that a plan gives each cell, and count, copy or add up what they hold.
+"""Estimate each cell of one level from its group's other folds: by sums, or on copies of rows.
 
-Tier 0 is the cells. A node of each later tier stands for `FAN` nodes of the one before, so that any
-range of cells is a few nodes, and hundreds of parts cost little more than five. Nothing is ever
-subtracted, so the rows that are held out leave no trace, not even in rounding.
+Nothing is ever subtracted from a total, so held-out rows leave no trace, not even in rounding.
 """
 
-import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Generic, NamedTuple, Protocol
 
 import numpy as np
 
+from polars_const.baselines.holdout.cells import Cells, Sources, source_cells, source_ranges
+from polars_const.baselines.holdout.fitters import Fitter, NumberFitter, Values
 from polars_const.groups import moments
-from polars_const.groups.columns import Array, offsets_of
-from polars_const.groups.scattered import sizes_of
-from polars_const.jit import frozen, kernel, strict
+from polars_const.groups.columns import Array, expanded, looked_up, offsets_of, pieces, scratch
+from polars_const.groups.moments import Moments
+from polars_const.groups.runs import Groups, in_blocks, joined
+from polars_const.groups.scattered import Scattered
+from polars_const.groups.threads import in_threads
+from polars_const.jit import frozen, kernel
 
-FAN = 4
-FEW_PARTS = 16  # up to here, tiers would save less than they cost
-
-Layout: TypeAlias = tuple[Array, Array, Array, Array, Array]
-Columns: TypeAlias = tuple[Array, Array, Array]
+CELLS_AT_ONCE = 1 << 15  # few enough for their moments to stay in cache
 
 
-@dataclass(frozen=True)
-class Grid:
-    """The group and the part of each cell, in that order, and how many of each there are."""
+class Estimates(NamedTuple, Generic[Values]):
+    """For each cell, the weight of the rows that it is fitted on, and their unblended constant."""
 
-    group: Array
-    part: Array
-    groups: int
-    parts: int
+    weight: Array
+    values: Values
 
-    @staticmethod
-    def full(groups: int, parts: int) -> "Grid":
-        """With a cell for every pair, whether it has rows or not."""
-        group, part = np.arange(groups, dtype=np.uint32), np.arange(parts, dtype=np.uint32)
-        return Grid(group.repeat(parts), np.tile(part, groups), groups, parts)
+
+class Level(Protocol[Values]):
+    """The cells that the first few keys make, and what is known of their rows.
+
+    Attributes:
+        rows: The rows by cell, or a few stand-ins per cell that rank any constants as they do.
+    """
+
+    cells: Cells
+    rows: Scattered
+
+    def merged(self, parent: Array, cells: Cells) -> "Level[Values]":
+        """The level above, given its cells and which of them holds each cell of this level."""
+
+    def estimates(self, fitted_on: Array) -> Estimates[Values]:
+        """Each cell's estimate, from its group's rows in the folds that its fold is fitted on."""
+
+
+def level_of(fitter: Fitter[Values], cells: Cells, rows: Scattered) -> Level[Values]:
+    """The level of these cells, from the rows by cell."""
+    if isinstance(fitter, NumberFitter) and fitter.by_moments:
+        return _Summed(fitter, cells, rows.moments)  # type: ignore[return-value]
+    return _Copied(fitter, cells, fitter.stand_ins(rows))
+
+
+@dataclass
+class _Summed:
+    """For means and extremes, whose moments add up with no second look at a row."""
+
+    fitter: NumberFitter
+    cells: Cells
+    moments: Moments
 
     @cached_property
-    def firsts(self) -> Array:
-        """Where each group's cells start."""
-        if len(self.group) == self.groups * self.parts:
-            return np.arange(self.groups + 1) * self.parts
-        return offsets_of(sizes_of(self.group, self.groups))
+    def rows(self) -> Scattered:
+        return self.fitter.stand_ins(self.moments)
 
-    @property
-    def tiers(self) -> int:
-        return 1 if self.parts <= FEW_PARTS else math.ceil(math.log(self.parts, FAN))
+    def merged(self, parent: Array, cells: Cells) -> "_Summed":
+        return _Summed(self.fitter, cells, self.moments.merged(parent, len(cells)))
 
-    def layout(self, plan: Array, starts: Array) -> Layout:
-        """What the kernels take. Tier t starts at node `starts[t]`."""
-        layout: Any = tuple(map(frozen, (self.firsts, self.group, self.part, plan, starts)))
-        return layout  # type: ignore[no-any-return]
+    def estimates(self, fitted_on: Array) -> Estimates[Array]:
+        sources, (weight, values) = self.cells.sources(fitted_on), np.empty((2, len(self.cells)))
 
+        def solve(cells: slice) -> None:
+            found = Moments(moments.empty(cells.stop - cells.start), self.moments.weighted)
+            _add_up(sources, cells.start, self.moments.table, moments.empty(1)[0], found.table)
+            weight[cells], values[cells] = found.total, self.fitter.of_moments(found)
 
-def room() -> Array:
-    """For the ranges of nodes of one cell: two a tier, for each of a plan's ranges."""
-    return np.empty((64, 2), np.int64)
-
-
-@strict
-def _find(layout: Layout, cell: int, found: Array) -> int:
-    """Write the ranges of nodes that a cell is fitted on, and give their number."""
-    firsts, group, part, plan, starts = layout
-    first, end, own, n = firsts[group[cell]], firsts[np.uint64(group[cell] + 1)], part[cell], 0
-    for r in range(plan.shape[1]):
-        a = _reaching(part, first, end, plan[own, r, 0], len(plan))
-        b = _reaching(part, first, end, plan[own, r, 1], len(plan))
-        tier = 0
-        while tier + 1 < len(starts) and (a + FAN - 1) // FAN < b // FAN:
-            base, up_a, up_b = starts[tier], (a + FAN - 1) // FAN, b // FAN
-            found[n, 0], found[n, 1] = base + a, base + up_a * FAN
-            found[n + 1, 0], found[n + 1, 1] = base + up_b * FAN, base + b
-            a, b, tier, n = up_a, up_b, tier + 1, n + 2
-        found[n, 0], found[n, 1] = starts[tier] + a, starts[tier] + max(a, b)
-        n += 1
-    return n
-
-
-@strict
-def _reaching(part: Array, first: int, end: int, wanted: int, parts: int) -> int:
-    """The first of a group's cells whose part is at least the wanted one."""
-    low, high = max(first, end - (parts - wanted)), min(end, first + wanted)
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if part[np.uint64(middle)] < wanted else (low, middle)
-    return low
-
-
-def expanding(plan: Array) -> Array:
-    """Whether each part is fitted on just the parts before it."""
-    starts, stops, part = plan[..., 0], plan[..., 1], np.arange(len(plan))
-    before = ((stops <= part[:, None]) | (stops <= starts)).all(axis=1)
-    return np.asarray(before & (np.maximum(stops - starts, 0).sum(axis=1) == part))
+        in_threads(solve, pieces(0, len(weight), CELLS_AT_ONCE))
+        return Estimates(weight, values)
 
 
 @kernel
-def add_up(
-    layout: Layout, expands: Array, first: int, table: Array, found: Array, result: Array
-) -> None:
-    """The moments that each cell from `first` on is fitted on."""
-    group, part = layout[1], layout[2]
+def _add_up(sources: Sources, first: int, table: Array, running: Array, result: Array) -> None:
+    """Write the moments that each cell from `first` on is fitted on, given each cell's own.
+
+    A cell's first range of cells mostly extends that of the cell before, as when time goes
+    forward. So `running` keeps the moments of that range, which is `start` to `stop`.
+    """
+    start = stop = -1
     for j in range(len(result)):
-        row, cell = result[j], first + j
+        row, (first_range, end_range) = result[j], source_ranges(sources, first + j)
         moments.clear(row)
-        if j and expands[part[cell]] and expands[part[cell - 1]] and group[cell] == group[cell - 1]:
-            for column in range(moments.WIDTH):  # a running total, with what its rounding lost
-                row[column] = result[j - 1, column]
-            moments.include(row, table[cell - 1])
-            continue
-        for k in range(_find(layout, cell, found)):
-            for node in range(np.uint64(found[k, 0]), np.uint64(found[k, 1])):
-                moments.include(row, table[node])
+        for index in range(first_range, end_range):
+            low, high = source_cells(sources, first + j, index)
+            if index > first_range:
+                for cell in range(np.uint64(low), np.uint64(high)):
+                    moments.include(row, table[cell])
+                continue
+            if low != start or high < stop:
+                moments.clear(running)
+                start = stop = low
+            for cell in range(np.uint64(stop), np.uint64(high)):
+                moments.include(running, table[cell])
+            stop = high
+            for column in range(len(row)):
+                row[column] = running[column]
+
+
+@dataclass
+class _Copied(Generic[Values]):
+    """For the other solvers, which are handed a copy of the rows that each cell is fitted on."""
+
+    fitter: Fitter[Values]
+    cells: Cells
+    rows: Scattered
+
+    def merged(self, parent: Array, cells: Cells) -> Level[Values]:
+        rows = replace(self.rows, codes=looked_up(parent, self.rows.codes), count=len(cells))
+        return level_of(self.fitter, cells, rows)
+
+    def estimates(self, fitted_on: Array) -> Estimates[Values]:
+        sources, first_row = self.cells.sources(fitted_on), frozen(self.rows.runs.offsets)
+        runs, sizes = self.rows.in_runs(), np.empty(len(self.cells), np.int64)
+        columns = [None if x is None else frozen(x[:]) for x in (runs.y, runs.w, runs.c)]
+        in_threads(lambda x: _count(sources, x.start, first_row, sizes[x]), pieces(0, len(sizes)))
+        filled = np.flatnonzero(sizes)
+        offsets = offsets_of(sizes[filled])
+
+        def solve(first: int, end: int) -> Sequence[Array]:
+            def copied(column: Array) -> Array:
+                copy = scratch(offsets[end] - offsets[first], column.dtype)
+                _copy(sources, filled[first:end], first_row, column, copy)
+                return copy
+
+            y, w, c = (x if x is None else copied(x) for x in columns)
+            assert y is not None
+            groups = Groups(offsets[first : end + 1] - offsets[first], y, w, c)
+            return [groups.total, *self.fitter.solve(groups)]
+
+        weight, *solved = joined(in_blocks(offsets, solve)) or [np.empty(0)]
+        return Estimates(expanded(weight, sizes > 0, 0), self.fitter.values(solved, sizes > 0))
 
 
 @kernel
-def count(layout: Layout, first: int, offsets: Array, found: Array, sizes: Array) -> None:
-    """How many rows each cell from `first` on is fitted on."""
+def _count(sources: Sources, first: int, first_row: Array, sizes: Array) -> None:
+    """Write how many rows each cell from `first` on is fitted on."""
     for j in range(len(sizes)):
         sizes[j] = 0
-        for k in range(_find(layout, first + j, found)):
-            sizes[j] += offsets[found[k, 1]] - offsets[found[k, 0]]
+        for index in range(*source_ranges(sources, first + j)):
+            low, high = source_cells(sources, first + j, index)
+            sizes[j] += first_row[high] - first_row[low]
 
 
 @kernel
-def copy(
-    layout: Layout, cells: Array, offsets: Array, found: Array, source: Columns, result: Columns
-) -> None:
-    """The rows that the cells are fitted on, one cell after another."""
+def _copy(sources: Sources, cells: Array, first_row: Array, column: Array, copy: Array) -> None:
+    """Copy the rows of a column that these cells are fitted on, one cell after another."""
     done = np.uint64(0)
     for cell in cells:
-        for k in range(_find(layout, cell, found)):
-            start = np.uint64(offsets[found[k, 0]])
-            size = np.uint64(offsets[found[k, 1]]) - start
-            _copy(source[0], start, size, result[0], done)
-            _copy(source[1], start, size, result[1], done)
-            _copy(source[2], start, size, result[2], done)
+        for index in range(*source_ranges(sources, cell)):
+            low, high = source_cells(sources, cell, index)
+            start, size = np.uint64(first_row[low]), np.uint64(first_row[high] - first_row[low])
+            for i in range(size):
+                copy[done + i] = column[start + i]
             done += size
-
-
-@strict
-def _copy(column: Array, start: np.uint64, size: np.uint64, result: Array, to: np.uint64) -> None:
-    for i in range(size if len(column) else np.uint64(0)):
-        result[to + i] = column[start + i]

@@ -1,92 +1,94 @@
-"""The cells of groups, of their parents and so on up to all rows, and the blending between them."""
+"""Nested keys: each group is blended with its parent, which drops the last key, and so on up."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Generic
 
 import numpy as np
 
-from polars_const.baselines.holdout.blending import Pull
-from polars_const.baselines.holdout.cells import cells_of
-from polars_const.baselines.holdout.fitters import Estimates, Fitter, Values
-from polars_const.baselines.holdout.levels import Grid
+from polars_const.baselines.holdout.blending import Blend
+from polars_const.baselines.holdout.cells import Cells
+from polars_const.baselines.holdout.fitters import Fitter, Values
+from polars_const.baselines.holdout.levels import Estimates, level_of
+from polars_const.baselines.holdout.plans import Plan, all_rows
 from polars_const.baselines.inputs.rows import only
-from polars_const.groups.codes import pairs
-from polars_const.groups.columns import Array, Lazy, looked_up, stored
+from polars_const.groups.columns import Array, looked_up, stored
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import Scattered
 
 
 class Hierarchy(Generic[Values]):
-    """Level d has the first d keys, so level 0 is all rows, and its cells are the parts.
+    """The levels of some keys. Level d has the first d keys, so the cells of level 0 are the folds.
+
+    The fitter holds the rows that `used` selects. Any rows after the end of that mask, or after
+    the fitter's own if there is none, are only to be predicted.
 
     Attributes:
-        group: Each row's group in the last level.
-        cell: Each row's cell in the last level. Rows that do not count have one too.
-        parents: For each level but the first, the cell above each of its cells.
-        own: The rows that count, by their cell in the last level.
+        cell: Each row's cell in the last level, also of rows that are not fitted on.
+        rows: The fitter's rows, by their cell in the last level.
+        levels: From level 0 to the last.
+        parents: For each level from 1 on, the cell of the level above that holds each of its cells.
     """
 
-    def __init__(
-        self,
-        fitter: Fitter[Values],
-        keys: Keys,
-        used: Array | None,
-        parts: Array | None = None,
-        count: int = 1,
-    ) -> None:
-        self.fitter, self.group, self._branchings = fitter, keys.codes, keys.branchings
-        self.cell, grid = _cells(keys.codes, keys.count, parts, count, fitter.summarises)
-        self.own = Scattered(only(used, self.cell), len(grid.group), fitter.y, fitter.w, fitter.c)
-        self.levels = [cells_of(fitter, grid, self.own)]
+    def __init__(self, fitter: Fitter[Values], keys: Keys, used: Array | None, plan: Plan) -> None:
+        self.fitter = fitter
+        self.cell, cells = Cells.of(keys.codes, keys.count, plan.fold, plan.count)
+        fitted = only(used, self.cell[: len(fitter.y if used is None else used)])
+        self.rows = Scattered(fitted, len(cells), fitter.y, fitter.w, fitter.c)
+        self.levels = [level_of(fitter, cells, self.rows)]
         self.parents: list[Array] = []
         for depth in reversed(range(keys.depth)):
-            above = stored(looked_up(keys.branchings[depth].parent, grid.group))
-            parent, grid = _cells(above, keys.count_at(depth), grid.part, count, False)
-            self.levels.insert(0, self.levels[0].merged(parent, grid))
+            above = stored(looked_up(keys.branchings[depth].parent, cells.group))
+            parent, cells = Cells.of(above, keys.count_at(depth), cells.fold, plan.count)
+            self.levels.insert(0, self.levels[0].merged(parent, cells))
             self.parents.insert(0, parent)
 
-    def held_out(self, plan: Array) -> list[Estimates[Values]]:
-        return [level.held_out(plan) for level in self.levels]
+    def estimates(self, fitted_on: Array) -> list[Estimates[Values]]:
+        """Each level's unblended estimates, given the folds that each fold is fitted on."""
+        return [level.estimates(fitted_on) for level in self.levels]
 
-    def fitted(self, prior: float, levels: int | None = None) -> list[Values]:
-        """The groups of the first levels, from all parts. The prior is in the user's units."""
-        found, priors = (
-            [x.whole() for x in self.levels[:levels]],
-            np.array([self.fitter.scaled(prior)]),
-        )
-        pulls = (
-            Pull(parent, weight, priors, np.zeros(len(parent), np.uint32))
-            for (parent, *_), (weight, _) in zip(self._branchings, found[1:], strict=False)
-        )
-        return self._downward(found, pulls)
+    def blended(
+        self, estimates: Sequence[Estimates[Values]], priors: Array, parent_priors: Array | None
+    ) -> list[Values]:
+        """Each level's values, pulled toward the blended ones of the level above.
 
-    def blended(self, found: Sequence[Estimates[Values]], priors: Sequence[Array]) -> Values:
-        """The cells of the last level, given each level's prior for each part."""
-        each = zip(self.parents, found[1:], priors, self.levels[1:], strict=False)
-        pulls = (
-            Pull(parent, own.weight, prior, level.grid.part) for parent, own, prior, level in each
-        )
-        return self._downward(found, pulls)[-1]
-
-    def _downward(self, found: Sequence[Estimates[Values]], pulls: Iterable[Pull]) -> list[Values]:
-        """Each level pulled toward the blended one above."""
-        values = [found[0].values]
-        with np.errstate(all="ignore"):
-            for own, pull in zip(found[1:], pulls, strict=True):
-                values.append(self.fitter.blend(own.values, values[-1], pull))
+        Args:
+            priors: Each fold's prior, in the units of the fitter's weights.
+            parent_priors: The same for all levels but the last, if theirs are to differ.
+        """
+        values = [estimates[0].values]
+        for own, parent, level in zip(estimates[1:], self.parents, self.levels[1:], strict=True):
+            prior = priors if parent_priors is None or own is estimates[-1] else parent_priors
+            blend = Blend(parent, own.weight, prior, level.cells.fold)
+            with np.errstate(all="ignore"):
+                values.append(self.fitter.blend(own.values, values[-1], blend))
         return values
 
+    def fold_sizes(self) -> Array:
+        """How many of the fitter's rows each fold has."""
+        cells = self.levels[-1].cells
+        return np.bincount(cells.fold, self.rows.sizes, cells.folds)
 
-def _cells(
-    group: Array, groups: int, part: Array | None, parts: int, cheap: bool
-) -> tuple[Array, Grid]:
-    """The cell of each row. Where empty cells are `cheap`, finding them is not worth a pass."""
-    if part is None or parts == 1:
-        return group, Grid.full(groups, 1)
-    if groups == 1:
-        return part, Grid.full(1, parts)
-    if cheap and 2 * groups * parts < len(group):
-        every = Lazy(lambda group, part: group * np.uint32(parts) + part, group, part)
-        return stored(every), Grid.full(groups, parts)
-    cell, group, part = pairs(group, groups, part, parts)
-    return cell, Grid(group, part, groups, parts)
+    def known_keys(self, estimates: Sequence[Estimates[Values]]) -> Array:
+        """For each cell of the last level, the deepest level that had rows to fit it on."""
+        depth = np.zeros(len(estimates[0].weight), np.uint8)
+        for own, parent in zip(estimates[1:], self.parents, strict=True):
+            depth = depth.take(parent) + (own.weight > 0)
+        return depth
+
+
+def fitted_on_all(
+    fitter: Fitter[Values], keys: Keys, used: Array | None, prior: float
+) -> list[Values]:
+    """The blended values of each level's groups, with no row held out."""
+    plan = all_rows(len(keys.codes))
+    hierarchy = Hierarchy(fitter, keys, used, plan)
+    priors = fitter.own_units(np.array([prior]))
+    return hierarchy.blended(hierarchy.estimates(plan.fitted_on), priors, None)
+
+
+def unblended(fitter: Fitter[Values], group: Array, count: int) -> Values:
+    """The value of each of `count` groups from its own rows alone, given each row's group."""
+    plan = all_rows(len(group))
+    rows = Scattered(group, count, fitter.y, fitter.w, fitter.c)
+    level = level_of(fitter, Cells.of(group, count, plan.fold, 1)[1], rows)
+    return level.estimates(plan.fitted_on).values

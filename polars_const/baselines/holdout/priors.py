@@ -1,7 +1,11 @@
-"""Choose how hard to pull groups toward their parents, by held-out loss."""
+"""Choose how hard to pull groups toward their parents, by held-out loss.
+
+Each fold gets a prior of its own, from losses that never saw its targets: see `plans.Validation`.
+"""
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from numbers import Real
 from typing import Generic, Literal, TypeAlias
@@ -9,24 +13,26 @@ from typing import Generic, Literal, TypeAlias
 import numpy as np
 
 from polars_const import catalogue
-from polars_const.baselines.holdout.fitters import Estimates, Values
-from polars_const.baselines.holdout.folds import Splits, Trial
+from polars_const.baselines.holdout.fitters import Values
+from polars_const.baselines.holdout.levels import Estimates
 from polars_const.baselines.holdout.nested import Hierarchy
+from polars_const.baselines.holdout.plans import Plan, Validation
+from polars_const.baselines.holdout.scoring import scored_as
 from polars_const.catalogue import Loss, Target
-from polars_const.groups.columns import Array, Lazy, kept, looked_up, stored
+from polars_const.groups.columns import Array, Column, Lazy, kept, looked_up, stored
 from polars_const.groups.scattered import Scattered
 from polars_const.solvers import numeric
 
 Prior: TypeAlias = float | Literal["auto"]
 
-# The candidates, in average rows: none, the powers of two that `search` can reach, and infinity.
+# The candidates, in average rows: 0, the powers of two that `search` can reach, and infinity.
 EXPONENTS = np.arange(-24, 17)
-SIZES = np.array([0, *2.0 ** EXPONENTS[1:-1], math.inf])
-ONE = 24
+CANDIDATES = np.array([0, *2.0 ** EXPONENTS[1:-1], math.inf])
+INDEX_OF_ONE = 24
 
 
 def given(prior: Prior, has_keys: bool) -> float | None:
-    """The prior as a number, or None if it has to be chosen."""
+    """The `prior` argument as a number, or None if it has to be chosen."""
     if isinstance(prior, str) and prior == "auto":
         return None if has_keys else 0.0
     if not isinstance(prior, Real) or not prior >= 0:
@@ -36,37 +42,34 @@ def given(prior: Prior, has_keys: bool) -> float | None:
 
 def choose(
     hierarchy: Hierarchy[Values],
-    splits: Splits,
-    found: Sequence[Estimates[Values]],
-    above: Array | None,
+    plan: Plan,
+    estimates: Sequence[Estimates[Values]],
+    parent_priors: Array | None,
 ) -> Array:
-    """Each part's prior, from the trials that vote for it alone.
+    """Each fold's prior, in the units of the fitter's weights.
 
     Args:
-        found: The estimates under the plan of the splits.
-        above: Each part's prior for all levels but the last, if only the last is to be chosen.
+        estimates: Those of the plan itself, which a validation may share.
+        parent_priors: Each fold's prior for all levels but the last, if only that is to be chosen.
     """
-    loss, unit = hierarchy.fitter.loss, _average_weights(hierarchy, splits)
-    trials = [
-        _Losses(hierarchy, trial, found if trial.plan is splits.plan else None)
-        for trial in splits.trials
+    loss, unit = hierarchy.fitter.loss, _average_weights(hierarchy, plan)
+    rounds = [
+        _Round(hierarchy, each, estimates if each.fitted_on is plan.fitted_on else None)
+        for each in plan.validations
     ]
-    weight = np.concatenate([trial.weight for trial in trials])
-    chooser, voter = np.nonzero(np.hstack([trial.votes for trial in splits.trials]) & (weight > 0))
-    ballots = Scattered(
-        chooser.astype(np.uint32), splits.count, np.zeros(len(voter)), weight[voter]
-    )
-    norm = catalogue.loss("lp", p=loss.definition.power)
+    # A row for each pair of a fold that needs a prior and a scored fold that it is chosen on.
+    weight = np.concatenate([each.weight for each in rounds])
+    fold, scored = np.nonzero(np.hstack([each.chooses for each in plan.validations]) & (weight > 0))
+    evidence = Scattered(fold.astype(np.uint32), plan.count, np.zeros(len(fold)), weight[scored])
+    pooled = catalogue.loss("lp", p=loss.definition.power)  # how the scores of folds combine
 
     @cache
     def losses(candidate: int) -> Array:
-        prior = unit * SIZES[candidate]
-        priors = [prior if above is None else above] * (len(hierarchy.parents) - 1) + [prior]
-        scores = np.concatenate([trial.scores(priors) for trial in trials])
-        return numeric.score(norm, ballots.having(c=scores[voter]))
+        scores = [each.scores(unit * CANDIDATES[candidate], parent_priors) for each in rounds]
+        return numeric.score(pooled, evidence.having(c=np.concatenate(scores)[scored]))
 
     chosen = search(losses, allow_zero=not _has_edge(loss))
-    return np.asarray(unit * SIZES[np.where(ballots.sizes > 0, chosen, ONE)])
+    return np.asarray(unit * CANDIDATES[np.where(evidence.sizes > 0, chosen, INDEX_OF_ONE)])
 
 
 def _has_edge(loss: Loss) -> bool:
@@ -74,84 +77,88 @@ def _has_edge(loss: Loss) -> bool:
     return loss.definition.target is Target.SHARES or loss.definition.y_domain.has_edge
 
 
-def _average_weights(hierarchy: Hierarchy[Values], splits: Splits) -> Array:
-    """Of the rows that each part is fitted on, so that the unit of the weights changes nothing."""
+def _average_weights(hierarchy: Hierarchy[Values], plan: Plan) -> Array:
+    """For each fold, the average weight of the rows that it is fitted on; 1 if there are none."""
     if hierarchy.fitter.w is None:
-        return np.ones(splits.count)
-    own, part = hierarchy.own, np.arange(splits.count)[:, None]
-    inside = ((splits.plan[:, None, :, 0] <= part) & (part < splits.plan[:, None, :, 1])).any(
-        axis=2
-    )
-    weight, rows = (
-        np.bincount(hierarchy.levels[-1].grid.part, x, splits.count) for x in (own.total, own.sizes)
-    )
+        return np.ones(plan.count)
     with np.errstate(all="ignore"):
-        average: Array = (inside * weight).sum(axis=1) / (inside * rows).sum(axis=1)
-    return np.where(np.isnan(average), 1, average)
+        weight, rows = (
+            (plan.fitted_on * np.bincount(hierarchy.levels[-1].cells.fold, x, plan.count)).sum(1)
+            for x in (hierarchy.rows.total, hierarchy.rows.sizes)
+        )
+        return np.where(rows > 0, weight / rows, 1)
 
 
-class _Losses(Generic[Values]):
-    """The score of each part in one trial, for any priors."""
+class _Round(Generic[Values]):
+    """The score of each fold in one validation, for any priors.
+
+    Attributes:
+        weight: Each fold's weight, or 0 if the validation has no rows to fit it on.
+    """
 
     def __init__(
         self,
         hierarchy: Hierarchy[Values],
-        trial: Trial,
-        found: Sequence[Estimates[Values]] | None,
+        validation: Validation,
+        estimates: Sequence[Estimates[Values]] | None,
     ) -> None:
-        self._hierarchy, self._serves = hierarchy, trial.serves
-        self._found = found or hierarchy.held_out(trial.plan)
-        last, count = hierarchy.levels[-1], len(trial.plan)
+        self._hierarchy, self._serves = hierarchy, validation.serves
+        self._estimates = estimates or hierarchy.estimates(validation.fitted_on)
+        last, self._loss = hierarchy.levels[-1], scored_as(hierarchy.fitter.loss)
         self._rows = self._possible(last.rows) if _has_edge(hierarchy.fitter.loss) else last.rows
-        _, y, _ = hierarchy.fitter.trial(self._found[-1].values, self._rows)
-        part = stored(looked_up(last.grid.part, self._rows.codes))
-        self._by_part = Scattered(part, count, y, self._rows.w)
-        self.weight = np.where(self._found[0].weight > 0, self._by_part.total, 0)
+        fold = stored(looked_up(last.cells.fold, self._rows.codes))
+        self._by_fold = Scattered(fold, last.cells.folds, self._targets(self._rows), self._rows.w)
+        self.weight = np.where(self._estimates[0].weight > 0, self._by_fold.total, 0)
+
+    def _targets(self, rows: Scattered) -> Column:
+        on_labels = self._hierarchy.fitter.loss.definition.on_labels
+        return np.broadcast_to(0.0, len(rows.y)) if on_labels else rows.y
 
     def _possible(self, rows: Scattered) -> Scattered:
-        """Without the rows that even the global constant rules out, such as a class's only one.
+        """The rows, less those that even the global constant rules out, such as a class's only one.
 
-        They are infinite under every prior, and must not drown the others.
+        Their loss is infinite under every prior, and must not drown the others'.
         """
-        top = Scattered(
-            looked_up(self._hierarchy.levels[-1].grid.part, rows.codes), 0, rows.y, rows.w, rows.c
-        )
-        loss, y, c = self._hierarchy.fitter.trial(self._found[0].values, top)
-        possible = stored(Lazy(lambda y, c: numeric.defined(loss).row(y, c) != math.inf, y, c))
+        by_fold = replace(rows, codes=looked_up(self._hierarchy.levels[-1].cells.fold, rows.codes))
+        c = self._hierarchy.fitter.predictions(self._estimates[0].values, by_fold)
+        row_loss = numeric.defined(self._loss).row
+        possible = stored(Lazy(lambda y, c: row_loss(y, c) != math.inf, self._targets(rows), c))
         if possible.all():
             return rows
         codes, *columns = kept(possible, rows.codes, rows.y, rows.w, rows.c)
         return Scattered(codes, rows.count, *columns)
 
-    def scores(self, priors: Sequence[Array]) -> Array:
-        values = self._hierarchy.blended(self._found, [prior[self._serves] for prior in priors])
-        loss, _, c = self._hierarchy.fitter.trial(values, self._rows)
-        return numeric.score(loss, self._by_part.having(c=c))
+    def scores(self, priors: Array, parent_priors: Array | None) -> Array:
+        """Each fold's score, blended with the priors of the fold that it serves."""
+        above = None if parent_priors is None else parent_priors[self._serves]
+        values = self._hierarchy.blended(self._estimates, priors[self._serves], above)[-1]
+        c = self._hierarchy.fitter.predictions(values, self._rows)
+        return numeric.score(self._loss, self._by_fold.having(c=c))
 
 
 def search(losses: Callable[[int], Array], allow_zero: bool) -> Array:
-    """For each chooser, the best of `SIZES`, narrowed down from a coarse grid.
+    """For each fold, the index of its best candidate. A tie goes to the larger prior.
 
-    `losses` gives every chooser's loss under one candidate. Each costs a pass over the rows, and a
-    step of 4 could miss the least loss by 2%. A chooser sees only the candidates that its own
-    losses led to.
+    `losses(index)` gives every fold's loss under one candidate, at the cost of a pass over the
+    rows. So a few are tried, and then those 4, 2 and 1 places from the best power of two so far.
+    A fold sees only the candidates that its own losses led to, or another fold's would leak.
     """
-    first = [*([0] if allow_zero else [ONE - 16, ONE - 8]), ONE, ONE + 8, len(SIZES) - 1]
-    found = np.full((len(SIZES), len(losses(ONE))), np.nan)
-    found[first] = [losses(candidate) for candidate in first]
-    # A NaN target spoils the global constant. Without blending it stays in its own group.
-    spoilt = np.isnan(found[first]).any(axis=0) | np.isinf(found[first]).all(axis=0)
+    one, last = INDEX_OF_ONE, len(CANDIDATES) - 1
+    first = [*([0] if allow_zero else [one - 16, one - 8]), one, one + 8, last]
+    tried = np.full((len(CANDIDATES), len(losses(one))), np.nan)  # by candidate and fold
+    tried[first] = [losses(candidate) for candidate in first]
+    # A NaN target spoils the global constant. With a prior of 0 it stays in its own group.
+    spoilt = np.isnan(tried[first]).any(axis=0) | np.isinf(tried[first]).all(axis=0)
 
-    def least(table: Array) -> Array:
-        lowest = np.fmin.reduce(table, axis=0)  # of those tried: the others are NaN
+    def is_least(table: Array) -> Array:
+        lowest = np.fmin.reduce(table, axis=0)
         return np.asarray(table <= lowest + 1e-12 * np.abs(lowest))
 
     for step in (4, 2, 1):
-        # A mode's loss is flat toward both ends, so a dip lies on the inner side of a tie.
-        centre = 1 + np.where(least(found[1:-1]), np.abs(EXPONENTS[1:-1, None]), 99).argmin(axis=0)
-        for candidates in (centre - step, centre + step):
-            for candidate in np.unique(candidates[~spoilt]).tolist():
-                found[candidate] = np.where(
-                    candidates == candidate, losses(candidate), found[candidate]
-                )
-    return np.where(spoilt, 0, len(SIZES) - 1 - least(found)[::-1].argmax(axis=0))
+        # A mode's loss is flat toward both ends, so among ties, look beside the one nearest 1.
+        distance = np.where(is_least(tried[1:-1]), np.abs(EXPONENTS[1:-1, None]), math.inf)
+        centre = 1 + distance.argmin(axis=0)
+        for wanted in (centre - step, centre + step):
+            for index in np.unique(wanted[~spoilt]).tolist():
+                tried[index] = np.where(wanted == index, losses(index), tried[index])
+    return np.where(spoilt, 0, last - is_least(tried)[::-1].argmax(axis=0))

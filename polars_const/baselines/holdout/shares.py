@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
-from polars_const.baselines.holdout.blending import Pull
+from polars_const.baselines.holdout.blending import Blend
 from polars_const.catalogue import Loss
+from polars_const.groups.codes import encode
 from polars_const.groups.columns import Array, Column, Lazy, looked_up, offsets_of
 from polars_const.groups.runs import Groups, in_blocks, joined
 from polars_const.jit import frozen, kernel
 from polars_const.solvers.label_solvers import Chooser, ClassShares, Mode
 from polars_const.solvers.labels import Labels
-from polars_const.solvers.tally import place_of, places_in
+from polars_const.solvers.tally import in_order, place_of, places_in
 
 # Blending gives every cell a share of each of its parent's labels.
 MAX_SHARES = 50_000_000
@@ -21,20 +23,36 @@ MAX_SHARES = 50_000_000
 
 @dataclass(frozen=True)
 class Shares:
-    """A run of labels for each cell, in order, whose weights are their shares."""
+    """The share of each label in each cell.
+
+    Attributes:
+        labels: The loss, and the label of each code.
+        tallies: A run for each cell: its labels' codes in order as `y`, and their shares as `w`.
+    """
 
     labels: Labels
     tallies: Groups
 
+    @staticmethod
+    def of_maps(loss: Loss, maps: pl.Series) -> "Shares":
+        """From a map of label to share for each cell."""
+        keys, shares = (
+            x.explode(empty_as_null=False) for x in (maps.map.keys(), maps.map.values())
+        )
+        labels, codes = Labels.of(loss, *encode(keys))
+        offsets = offsets_of(maps.map.len().to_numpy())
+        return Shares(labels, in_order(Groups(offsets, codes, shares.to_numpy())))
+
     @cached_property
     def choice(self) -> Array:
+        """The code of each cell's best label, under a loss whose constant is one label."""
         solver = self.labels.solver
         assert isinstance(solver, Chooser)
         found = self.tallies.solve(lambda block: [solver.choose(block)])
         return found[0] if found else np.empty(0, np.uint32)
 
     def losses(self, cell: Column, y: Column) -> Lazy:
-        """The loss of each label under the constant of its cell."""
+        """The loss of each row, given its cell and the code of its label."""
         solver, tallies = self.labels.solver, self.tallies
         if isinstance(solver, Chooser):
             return Lazy(solver.costs, y, looked_up(self.choice, cell))
@@ -48,19 +66,19 @@ class Shares:
 
         return Lazy(look_up, cell, y)
 
-    def blended(self, loss: Loss, above: "Shares", pull: Pull) -> "Shares":
+    def blended(self, loss: Loss, above: "Shares", blend: Blend) -> "Shares":
         """Each cell's own shares, pulled toward those of its parent among `above`."""
-        own, theirs, (z, rest) = self.tallies, above.tallies, pull.shares()
+        own, theirs, (z, rest) = self.tallies, above.tallies, blend.credibility()
         first, count = theirs.offsets[:-1], theirs.sizes
         if isinstance(self.labels.solver, Mode):
             # Of the labels that a cell lacks, only its parent's mode can win.
             first, count = places_in(theirs, np.arange(len(theirs)), above.choice), count * 0 + 1
-        inherited = count[pull.parent] * (rest > 0)
+        inherited = count[blend.parent] * (rest > 0)
         if (total := int(inherited.sum())) > MAX_SHARES:
             rule = f"blending takes at most {MAX_SHARES:,} shares (groups x folds x labels)"
             raise loss.error(f"{rule}, so use prior=0 or fewer keys", f"{total:,}")
         room, sizes = offsets_of(own.sizes + inherited), np.empty(len(own), np.int64)
-        cells = tuple(map(frozen, (pull.parent, z, rest, first[pull.parent], inherited)))
+        cells = tuple(map(frozen, (blend.parent, z, rest, first[blend.parent], inherited)))
 
         def mix(start: int, end: int) -> Sequence[Array]:
             size = room[end] - room[start]
@@ -73,6 +91,7 @@ class Shares:
 
 
 def _arrays(tallies: Groups) -> tuple[Array, ...]:
+    """The offsets, codes and shares of the tallies, as a kernel takes them."""
     return frozen(tallies.offsets), frozen(tallies.y), frozen(tallies.w)
 
 
@@ -81,7 +100,11 @@ def _mix(
     own: tuple[Array, ...], above: tuple[Array, ...], cells: tuple[Array, ...],
     start: int, end: int, sizes: Array, labels: Array, shares: Array,
 ) -> int:  # fmt: skip
-    """Merge each cell's labels, in order, with the stretch of its parent's that it inherits."""
+    """Write the blended tallies of the cells `start` to `end`, and give their total length.
+
+    Each cell's labels are merged, in order, with the `inherited` labels of its parent that begin
+    at `first`. `sizes` gets each cell's number of labels.
+    """
     (offsets, codes, weights), (their_offsets, their_codes, their_weights) = own, above
     parent, z, rest, first, inherited = cells
     n = 0

@@ -22,23 +22,24 @@ from polars_const.solvers.label_solvers import Mode
 Pred: TypeAlias = Names | Mapping[str, Any]
 
 
-class Entry(NamedTuple):
-    """One prediction under one loss. `slot` names its array."""
+class Forecast(NamedTuple):
+    """A model's or a rival's predictions under one loss. `slot` is our name for their array."""
 
     loss: Loss
     name: str
     slot: str
 
     @property
-    def present(self) -> str:
+    def mask_slot(self) -> str:
         return f"{self.slot} present"
 
-    def mask(self, rows: Rows) -> Array | None:
-        """The rows that have this prediction, or None if all do."""
-        return partial_mask(rows.table.arrays.get(self.present))
+    def present(self, rows: Rows) -> Array | None:
+        """The mask of the rows that have this prediction."""
+        return partial_mask(rows.table.arrays.get(self.mask_slot))
 
 
 def listed_models(pred: Pred) -> dict[str, Any]:
+    """Each model's name, and its values as they were given."""
     if not isinstance(pred, Mapping):
         if np.ndim(pred) and not isinstance(pred, list | tuple):  # type: ignore[arg-type]
             raise ValueError('pred must be column names; give an array as {"my model": values}')
@@ -66,19 +67,28 @@ def paired(loss: Losses, params: Params, models: Sequence[str]) -> dict[Loss, li
 
 @dataclass
 class Predictions:
-    """Reads predictions beside the rows. A label loss keeps each row's loss in their place."""
+    """Reads forecasts in the same pass as the rows, as one float per row and forecast.
+
+    That float is the prediction of a number, the seconds by which a time was missed, or under a
+    label loss the row's loss.
+
+    Attributes:
+        classes: The label of each column of a matrix of probabilities.
+        columns: The user's name for each slot that is a column of the table.
+    """
 
     classes: Sequence[Any] | None
     columns: dict[str, str] = field(default_factory=dict)
-    _given: dict[str, pl.Series] = field(default_factory=dict)
-    _indexes: dict[str, Any] = field(default_factory=dict)
-    _entries: dict[Entry, tuple[str, pl.Expr]] = field(default_factory=dict)
-    _unnamed: dict[Entry, list[Any] | None] = field(default_factory=dict)
+    _given: dict[str, pl.Series] = field(default_factory=dict)  # arrays, by slot
+    _indexes: dict[str, Any] = field(default_factory=dict)  # of pandas values, by model
+    _forecasts: dict[Forecast, tuple[str, pl.Expr]] = field(default_factory=dict)
+    # For class probabilities: None once they have named a label, and until then an example.
+    _unnamed: dict[Forecast, list[Any] | None] = field(default_factory=dict)
     _by_class: bool = False
-    _done: int = 0
+    _rows_read: int = 0
 
-    def add(self, loss: Loss, role: str, name: str, values: Any) -> Entry:
-        """Note a prediction that is to be read."""
+    def add(self, loss: Loss, role: str, name: str, values: Any) -> Forecast:
+        """Note a forecast to be read. `role` is "pred" or "baseline", for errors."""
         listed = isinstance(values, list | tuple) and all(isinstance(x, str) for x in values)
         if isinstance(values, str):
             expression = self._column(values)
@@ -89,16 +99,13 @@ class Predictions:
             expression = self._of_classes(loss, name, each)
         else:
             expression = self._array(name, values, values)
-        entry = Entry(loss, name, f"prediction {len(self._entries)}")
-        self._entries[entry] = role, expression
-        return entry
+        forecast = Forecast(loss, name, f"prediction {len(self._forecasts)}")
+        self._forecasts[forecast] = role, expression
+        return forecast
 
     def _column(self, name: str) -> pl.Expr:
-        slot = next(
-            (k for k, v in self.columns.items() if v == name), f"column {len(self.columns)}"
-        )
-        self.columns[slot] = name
-        return pl.col(slot)
+        self.columns[f"column {name}"] = name
+        return pl.col(f"column {name}")
 
     def _array(self, name: str, values: Any, whole: Any) -> pl.Expr:
         if not isinstance(values, pl.Series) and np.ndim(values) != 1:
@@ -112,7 +119,7 @@ class Predictions:
         return pl.col(slot)
 
     def _of_classes(self, loss: Loss, name: str, chances: Sequence[pl.Expr]) -> pl.Expr:
-        """What the loss takes of a probability for each class."""
+        """From a probability per class: that of class 1, the best label, or all, by the loss."""
         self._by_class = True
         if self.classes is None or len(self.classes) != len(chances):
             raise ValueError(
@@ -136,6 +143,7 @@ class Predictions:
         )
 
     def check(self, data: Data, frame: pl.LazyFrame) -> None:
+        """Refuse values of the wrong length, index or type, before any row is read."""
         if self.classes is not None and not self._by_class:
             raise ValueError(
                 'classes goes with a matrix or a column per class: pred={"my model": values}'
@@ -155,38 +163,39 @@ class Predictions:
                     f"pred {name!r} and the data have different indexes; pass an array"
                 )
         schema = self._completed(frame.clear().collect()).schema
-        for entry, (role, _) in self._entries.items():
-            plan.check_types(entry.loss, {"y": schema["y"], role: schema[entry.slot]})
+        for forecast, (role, _) in self._forecasts.items():
+            plan.check_types(forecast.loss, {"y": schema["y"], role: schema[forecast.slot]})
 
     def _completed(self, batch: pl.DataFrame) -> pl.DataFrame:
-        """The next rows, with each prediction under its slot."""
-        start, self._done = self._done, self._done + len(batch)
+        """The next batch of rows, with each forecast under its slot."""
+        start, self._rows_read = self._rows_read, self._rows_read + len(batch)
         given = [x.slice(start, len(batch)).alias(slot) for slot, x in self._given.items()]
-        each = (x.alias(entry.slot) for entry, (_, x) in self._entries.items())
+        each = (x.alias(forecast.slot) for forecast, (_, x) in self._forecasts.items())
         return batch.hstack(given).with_columns(each)
 
     def convert(self, batch: pl.DataFrame, used: pl.Series | None) -> dict[str, Array | None]:
+        """Each forecast's floats and mask for the next batch; `used` marks the rows that count."""
         batch = self._completed(batch)
         found: dict[str, Array | None] = {}
-        for entry, (role, _) in self._entries.items():
-            y, pred = batch["y"], batch[entry.slot]
-            present = rules.counted(entry.loss.name, [pred], None)
-            found[entry.present] = None if present is None else present.to_numpy()
-            if entry.loss.definition.on_labels:
+        for forecast, (role, _) in self._forecasts.items():
+            y, pred = batch["y"], batch[forecast.slot]
+            present = rules.counted(forecast.loss.name, [pred], None)
+            found[forecast.mask_slot] = None if present is None else present.to_numpy()
+            if forecast.loss.definition.on_labels:
                 both = [mask for mask in (used, present) if mask is not None]
                 rows = both[0] & both[-1] if both else pl.repeat(True, len(y), eager=True)
-                losses = self._row_losses(entry, role, y.filter(rows), pred.filter(rows))
-                found[entry.slot] = expanded(losses, rows.to_numpy())
+                losses = self._row_losses(forecast, role, y.filter(rows), pred.filter(rows))
+                found[forecast.slot] = expanded(losses, rows.to_numpy())
             elif temporal.kind(y.dtype):
-                found[entry.slot] = temporal.gap(y, pred)
+                found[forecast.slot] = temporal.gap(y, pred)
             else:
-                found[entry.slot] = pred.cast(pl.Float64).to_numpy()
+                found[forecast.slot] = pred.cast(pl.Float64).to_numpy()
         return found
 
-    def _row_losses(self, entry: Entry, role: str, y: pl.Series, pred: pl.Series) -> Array:
+    def _row_losses(self, forecast: Forecast, role: str, y: pl.Series, pred: pl.Series) -> Array:
         if not len(y):
             return np.empty(0)
-        if entry.loss.definition.target is Target.SHARES and self._unnamed.get(entry, True):
+        if forecast.loss.definition.target is Target.SHARES and self._unnamed.get(forecast, True):
             struct = isinstance(pred.dtype, pl.Struct)
             names = (
                 pl.Series(pred.struct.fields)
@@ -194,14 +203,14 @@ class Predictions:
                 else pred.map.keys().explode(empty_as_null=False).unique()
             )
             named = (matching.find(encode(y)[1], names) < len(names)).any()
-            self._unnamed[entry] = None if named else [names.head(3).to_list(), y[0]]
-        return labels.defined(entry.loss).solver.row_losses(entry.loss.name, role, y, pred)
+            self._unnamed[forecast] = None if named else [names.head(3).to_list(), y[0]]
+        return labels.defined(forecast.loss).solver.row_losses(forecast.loss.name, role, y, pred)
 
     def check_named(self) -> None:
         """Once all rows are read: refuse probabilities that name none of their labels."""
-        for entry, shown in self._unnamed.items():
+        for forecast, shown in self._unnamed.items():
             if shown:
-                rule = f"the probabilities of {entry.name!r} must name the labels; give classes"
-                raise entry.loss.error(
+                rule = f"the probabilities of {forecast.name!r} must name the labels; give classes"
+                raise forecast.loss.error(
                     rule, f"names such as {shown[0]} for labels such as {shown[1]!r}"
                 )

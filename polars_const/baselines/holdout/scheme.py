@@ -1,0 +1,93 @@
+"""From the user's `folds`, `cluster` and `seed` to a `Plan`. A new kind of folds starts here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from polars_const.baselines.holdout import folds as folding
+from polars_const.baselines.holdout import plans
+from polars_const.baselines.holdout.folds import MAX_FOLDS, Folds, Forward
+from polars_const.baselines.inputs.tables import Tables
+from polars_const.groups.columns import Array, Lazy, chained, kept
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """How rows are to be held out: a count of folds, a column of them, or forward in time."""
+
+    folds: Folds
+    clusters: Sequence[str]
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.seed, Integral):
+            raise ValueError(f"seed must be a whole number, got {self.seed!r}")
+        counted = isinstance(self.folds, Integral) and 2 <= int(self.folds) <= MAX_FOLDS
+        if not (counted or isinstance(self.folds, str | Forward)):
+            raise ValueError(
+                f"folds must be a column, const.forward(...) or a count from 2 to {MAX_FOLDS}, "
+                f"got {self.folds!r}"
+            )
+
+    def columns(self, trained: bool) -> list[str]:
+        """The columns that it needs of the data, which may come with a `train`."""
+        if isinstance(self.folds, Forward):
+            return [*self.clusters, self.folds.time]
+        return [*self.clusters, *self.train_columns(choosing=not trained)]
+
+    def train_columns(self, choosing: bool) -> list[str]:
+        """The columns that it needs of `train`, where folds serve only for choosing a prior."""
+        return [self.folds] if choosing and isinstance(self.folds, str) else []
+
+    def keeps_clusters(self, tables: Tables) -> bool:
+        """Whether clusters shape the folds. Beside a `train`, they only widen the interval."""
+        counted = not isinstance(self.folds, str | Forward)
+        return counted and bool(self.clusters) and not (tables.train and tables.new)
+
+    def plan(self, tables: Tables, groups: Array, choosing: bool) -> plans.Plan:
+        """The plan for rows in these groups. `choosing` a prior can take more folds."""
+        if isinstance(self.folds, Forward):
+            return self._in_time(self.folds, tables, groups, choosing)
+        if tables.train is None:
+            return plans.out_of_fold(*self._folds(self.folds, tables, groups), self.seed, choosing)
+        one_fold = plans.all_rows(tables.start).fold, 1
+        folds = self._folds(self.folds, tables, groups[: tables.start]) if choosing else one_fold
+        return plans.after_training(*folds, len(groups) - tables.start)
+
+    def _folds(self, folds: int | str, tables: Tables, groups: Array) -> tuple[Array, int]:
+        """The fold of each row of the first table, and the number of folds."""
+        if not isinstance(folds, str):
+            names, count = self.clusters if self.keeps_clusters(tables) else [], int(folds)
+            _refuse_target(tables, "cluster", *names)
+            return folding.cluster_folds(count, self.seed, groups, tables.first.keys(names)), count
+        fold, count = folding.named_folds(folds, tables.first.coded(folds))
+        _refuse_target(tables, "folds", folds)
+        if tables.train:  # there, folds only choose the prior, which unseen groups cannot do
+            fold = folding.spread_out(fold, count, self.seed, groups, None)
+        return fold, count
+
+    def _in_time(self, folds: Forward, tables: Tables, groups: Array, choosing: bool) -> plans.Plan:
+        _refuse_target(tables, "the time", folds.time)
+        block, count = folding.time_blocks(folds, (tables.new or tables.first).coded(folds.time))
+        if trained := bool(tables.train and tables.new):
+            block = chained(plans.all_rows(tables.start).fold, Lazy(lambda b: b + 1, block))
+        inner, own, height = None, tables.first.outcomes, tables.first.height
+        if choosing:
+            values = (
+                groups[:height],
+                own.numbers,
+                own.labels and own.labels.codes,
+                own.w,
+                own.offset,
+            )
+            earliest = kept(Lazy(np.logical_not, block[:height]), *values)
+            inner = folding.folds_by_value(earliest, plans.INNER_FOLDS, self.seed)
+        # The training rows, or the rows that are yet to come, are one more block.
+        return plans.in_time(block, count + (tables.train is not None), folds, trained, inner)
+
+
+def _refuse_target(tables: Tables, argument: str, *names: str) -> None:
+    if (y := tables.first.y) in names:
+        raise ValueError(f"{argument} must not be the target, {y!r}: it would bias the folds")

@@ -1,0 +1,59 @@
+"""The training rows and the rows that need constants, seen as one table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from polars_const.baselines.inputs import matching
+from polars_const.baselines.inputs.rows import Key, Outcomes, Rows
+from polars_const.groups.columns import Array, chained
+from polars_const.groups.keys import Coded, Keys
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The `train` rows and then the `new` ones, which is the order of every array over both.
+
+    Without `train`, the new rows train one another. Without `new`, they are yet to come.
+    """
+
+    train: Rows | None
+    new: Rows | None
+
+    @property
+    def first(self) -> Rows:
+        """The training rows if there are any, or else the new ones. Bins are fitted on them."""
+        first = self.train or self.new
+        assert first is not None
+        return first
+
+    @property
+    def start(self) -> int:
+        """The place of the first new row."""
+        return self.train.height if self.train else 0
+
+    def keys(self, by: Sequence[Key]) -> Keys:
+        """Each row's group."""
+        if not ((train := self.train) and (new := self.new)):
+            return self.first.keys(by)
+
+        def coded(key: Key) -> Coded:
+            return matching.stacked(str(key), train.coded(key), new.coded(train.fitted(key)))
+
+        return Keys.of([*map(coded, by)], train.height + new.height)
+
+    def counted(self, both: bool) -> tuple[Outcomes, Array | None]:
+        """The outcomes that count, of the first table or of `both`, and the mask of their rows."""
+        if not (both and self.train and self.new):
+            return self.first.counted, self.first.used
+        each = self.train, self.new
+        masks = (np.broadcast_to(True, x.height) if x.used is None else x.used for x in each)
+        return matching.stacked_outcomes(self.new.y, *(x.counted for x in each)), chained(*masks)
+
+    def example(self, by: Sequence[Key]) -> tuple[str, object] | None:
+        """The name of the broadest key, and its value in the first training row that counts."""
+        if not (self.train and by and len(self.train.counted)):
+            return None
+        (codes, values), used = self.train.coded(by[0]), self.train.used
+        return str(by[0]), values[int(codes[0 if used is None else used.argmax()])]
