@@ -72,7 +72,8 @@ def rank_keys(
     forms = [form for key in candidates for form in _to_read(key, types[str(key)])]
 
     def read_table(table: Data, keys: list[Key]) -> Rows:
-        return read(table, y, [loss], weight, pred, [*keys, *forms], to_offset=to_offset)
+        keys = [*keys, *forms, *scheme.train_columns(choosing=table is train)]
+        return read(table, y, [loss], weight, pred, keys, to_offset=to_offset)
 
     with spilling(isinstance(data, pl.LazyFrame) or isinstance(train, pl.LazyFrame)):
         read_train = None if train is None else partial(read_table, train)

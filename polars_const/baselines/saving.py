@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from datetime import date, datetime, time
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
+from polars.exceptions import PanicException, PolarsError
 
 from polars_const import catalogue
 from polars_const.baselines.inputs.bins import FittedBins
@@ -25,6 +27,7 @@ FORMAT = 1
 METADATA = "polars_const"
 RESULTS = ("rows", "weight", "constant", "score")
 UNSIGNED = "0" * 64  # stands for the checksum while it is being computed
+_UNREADABLE = PolarsError, PanicException, KeyError, TypeError, ValueError
 
 # JSON holds the labels of a `cost` matrix of these types as text.
 _FROM_TEXT: dict[object, Callable[[str], object]] = {
@@ -80,10 +83,15 @@ def _field(checksum: str) -> bytes:
 def read(path: str | os.PathLike[str]) -> tuple[Settings, tuple[pl.DataFrame, ...]]:
     """A saved baseline's settings, and the table of each level."""
     content = Path(path).expanduser().read_bytes()
+    # Before Polars parses anything, as damage can crash it. Files of 0.2.0 have no checksum.
+    if found := re.findall(_field("([0-9a-f]{64})"), content):
+        unsigned = content.replace(_field(checksum := found[-1].decode()), _field(UNSIGNED))
+        if hashlib.sha256(unsigned).hexdigest() != checksum:
+            raise ValueError(f"{path} is a damaged baseline: it has changed since it was saved")
     try:
         described = json.loads(pl.read_parquet_metadata(content)[METADATA])
         version = described["format"]
-    except (pl.exceptions.PolarsError, KeyError, TypeError, ValueError):
+    except _UNREADABLE:
         raise ValueError(f"{path} is not a saved baseline") from None
     if version != FORMAT:
         raise ValueError(
@@ -91,13 +99,9 @@ def read(path: str | os.PathLike[str]) -> tuple[Settings, tuple[pl.DataFrame, ..
             "upgrade polars_const"
         )
     try:
-        if checksum := described.get("sha256"):  # files of 0.2.0 have none
-            unsigned = content.replace(_field(checksum), _field(UNSIGNED))
-            if hashlib.sha256(unsigned).hexdigest() != checksum:
-                raise ValueError("it has changed since it was saved")
         levels = _levels(pl.read_parquet(content), len(described["by"]))
         return _settings(described, levels[0]["constant"].dtype), levels
-    except (pl.exceptions.PolarsError, KeyError, TypeError, ValueError) as error:
+    except _UNREADABLE as error:
         raise ValueError(f"{path} is a damaged baseline: {error}") from None
 
 

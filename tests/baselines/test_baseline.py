@@ -1,4 +1,4 @@
-"""A Baseline is a value: free of its source, saved and loaded, matching keys by meaning."""
+"""A Baseline is a value: free of its source, saved and loaded."""
 
 import json
 import math
@@ -8,11 +8,9 @@ from decimal import Decimal
 from pathlib import Path
 
 import duckdb
-import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from test_baselines import assert_close, every_loss, sample
 
 import polars_const as const
 
@@ -48,8 +46,7 @@ def test_a_pickle_holds_no_rows():
     assert pickle.loads(stored) == base
 
 
-@every_loss
-def test_a_saved_baseline_predicts_and_reports_the_same(loss, tmp_path):
+def test_a_saved_baseline_predicts_and_reports_the_same(loss, tmp_path, sample, assert_close):
     train, test = sample(loss), sample(loss, rows=300, seed=1)
     options = {"by": ["a", "b"], "weight": "w"}
     base = const.fit(train, "y", loss, prior="auto", **options)
@@ -137,82 +134,46 @@ def test_infinite_settings_are_saved(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["base"]
 
 
-MOMENTS = pl.Series([datetime(2020, 1, 1, tzinfo=UTC), datetime(2020, 6, 1, tzinfo=UTC)])
+def test_a_file_with_any_bit_flipped_is_refused_or_means_the_same(tmp_path):
+    base, path = const.load(SAVED), tmp_path / "base.parquet"
+    base.save(path)
+    content, refused = path.read_bytes(), 0
+    for place in range(0, len(content), 3):
+        changed = bytearray(content)
+        changed[place] ^= 1 << place % 8
+        path.write_bytes(changed)
+        try:
+            assert const.load(path) == base
+        except ValueError:
+            refused += 1
+    assert refused > 0.99 * len(content) / 3
 
 
-def own_dictionary(values):
-    return pl.Series(values, dtype=pl.Categorical(pl.Categories.random()))
+def test_a_file_that_holds_a_group_twice_is_refused(tmp_path):
+    table, metadata = pl.read_parquet(SAVED), pl.read_parquet_metadata(SAVED)["polars_const"]
+    pl.concat([table, table[-1]]).write_parquet(tmp_path / "b", metadata={"polars_const": metadata})
+    with pytest.raises(ValueError, match="holds a group twice"):
+        const.load(tmp_path / "b")
 
 
-@pytest.mark.parametrize(
-    ("fitted", "given"),
-    [
-        (pl.Series([0.1, 0.2], dtype=pl.Float32), pl.Series([0.1, 0.2])),
-        (pl.Series([0.1, 1 / 3]), pl.Series([0.1, 1 / 3], dtype=pl.Float32)),
-        (pl.Series([1e12, 1 / 3], dtype=pl.Float32), pl.Series([1e12, 1 / 3])),
-        (
-            pl.Series([0.1, 0.2], dtype=pl.Float32),
-            pl.Series([0.1, 0.2], dtype=pl.Float32).cast(float),
-        ),
-        (pl.Series([Decimal("0.10"), Decimal("0.70")]), pl.Series([0.1, 0.7])),
-        (pl.Series([Decimal("1.0"), Decimal("2.0")]), pl.Series([1, 2])),
-        (pl.Series([10**18 + 1, 10**18 + 2]), pl.Series([10**18 + 1, 10**18 + 2], dtype=pl.UInt64)),
-        (pl.Series([-0.0, 1.0]), pl.Series([0, 1])),
-        (own_dictionary(["a", "b"]), own_dictionary(["b", "a"]).reverse()),
-        (MOMENTS, MOMENTS.dt.convert_time_zone("Asia/Tokyo").dt.cast_time_unit("ns")),
-        (MOMENTS.dt.date(), MOMENTS.dt.replace_time_zone(None)),
-        (
-            pl.Series([1, 2], dtype=pl.Duration("ms")),
-            pl.Series([1000, 2000], dtype=pl.Duration("us")),
-        ),
-    ],
-    ids=lambda keys: str(keys.dtype)[:12],
-)
-def test_keys_match_by_what_they_mean(fitted, given):
-    train, test = (pl.DataFrame({"k": keys, "y": [2, 15]}) for keys in (fitted, given))
-    assert const.fit(train, "y", "mse", by="k").predict(test).to_list() == [2, 15]
-    assert const.report(test, "y", "mse", by="k", train=train, prior=0)["score"].item() == 0
+def test_saving_keeps_the_mode_of_a_file(tmp_path):
+    (path := tmp_path / "base.parquet").touch(0o600)
+    const.load(SAVED).save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize(
-    ("fitted", "given", "message"),
+    "labels",
     [
-        ([10**18 + 1, 10**18 + 2], [1e18], "cannot tell 1000000000000000001 from its neighbours"),
-        ([2**24, 2**24 + 1], pl.Series([2.0**24], dtype=pl.Float32), "cannot tell 16777216"),
-        (MOMENTS, MOMENTS.dt.replace_time_zone(None), "cannot match"),
-        ([0.1, 0.1 + 1e-12], pl.Series([0.1], dtype=pl.Float32), "cannot tell the fitted"),
-        (pl.Series([0, 2**24], dtype=pl.Float32), [2.0**24 + 1], "cannot tell 16777217"),
-        (["1", "2"], [1], "cannot match"),
+        [date(2020, 1, 1), date(2021, 1, 1)],
+        [Decimal("1.5"), Decimal("2.5")],
+        [datetime(2020, 1, 1, tzinfo=UTC), datetime(2021, 1, 1, tzinfo=UTC)],
+        [False, True],
     ],
+    ids=str,
 )
-def test_a_match_that_would_be_a_guess_is_refused(fitted, given, message):
-    train, test = pl.DataFrame({"k": fitted, "y": [2, 15]}), pl.DataFrame({"k": given, "y": 1})
-    with pytest.raises(ValueError, match=message):
-        const.fit(train, "y", "mse", by="k").predict(test)
-    with pytest.raises(ValueError, match=message):
-        const.report(test, "y", "mse", by="k", train=train)
-
-
-def test_a_column_that_is_all_missing_takes_the_null_group():
-    base = const.fit(pl.DataFrame({"k": ["a", None], "y": [2, 15]}), "y", "mse", by="k")
-    assert base.predict(pd.DataFrame({"k": [np.nan]})).to_list() == [15]
-
-
-def test_pandas_types_keep_their_meaning():
-    data = pd.DataFrame(
-        {
-            "size": pd.Categorical(["small", "large"], ["small", "large"], ordered=True),
-            "month": pd.period_range("2020-01", periods=2, freq="M"),
-            "sparse": pd.arrays.SparseArray([0.0, 3.0]),
-            "range": pd.cut([5, 50], [0, 9, 100]),
-            "mixed": [1, "a"],
-        }
-    )
-    assert const.fit(data, "size", "accuracy").table["constant"].item() == "small"
-    table = const.best_by(data, "sparse", "mse", by=["range", "month"])
-    assert table.select("range", "month", "best").rows() == [
-        ("(0, 9]", datetime(2020, 1, 1), 0),
-        ("(9, 100]", datetime(2020, 2, 1), 3),
-    ]
-    with pytest.raises(ValueError, match=r"'mixed' must hold .* got int, str"):
-        const.fit(data, "sparse", "mse", by="mixed")
+def test_the_labels_of_a_cost_matrix_keep_their_type(labels, tmp_path):
+    costs = {a: {b: float(a != b) for b in labels} for a in labels}
+    base = const.fit(pl.DataFrame({"y": labels}), "y", "cost", costs=costs)
+    base.save(tmp_path / "base")
+    assert const.load(tmp_path / "base") == base

@@ -9,55 +9,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal, assert_series_equal
+from polars.testing import assert_series_equal
 
 import polars_const as const
-from polars_const.baselines.fit import fit_out_of_fold
 from polars_const.baselines.holdout import shares
-from polars_const.catalogue import DECLARATIONS
-
-COSTS = {a: {b: (a != b) * (1 + 2 * i) for b in "abc"} for i, a in enumerate("abc")}
-VALUES = {"q": 0.7, "p": 3, "delta": 0.1, "trim": 0.2, "power": 1.5, "costs": COSTS}
-LOSSES = [
-    *(
-        const.loss(d.name, **{p: VALUES.get(p, x.example) for p, x in d.parameters.items()})
-        for d in DECLARATIONS.values()
-    ),
-    const.loss("lp", p=math.inf, q=0.3),
-    const.convex(lambda y, c: (y - c) ** 2 + (y - c) ** 4),
-]
-every_loss = pytest.mark.parametrize("loss", LOSSES, ids=str)
-
-
-def sample(loss, rows=120, seed=0):
-    """Two keys with nulls and tiny groups, skipped rows, and a target that any such loss takes."""
-    rng = np.random.default_rng(seed)
-    a = rng.integers(3, size=rows)
-    y = (rng.uniform(0.1, 1, rows) + a / 2) / 2
-    if loss.definition.target in ("label", "shares"):
-        y = np.array([*"abc"])[np.where(rng.random(rows) < 0.4, a, rng.integers(3, size=rows))]
-    data = pl.DataFrame(
-        {
-            "a": pl.Series(a).replace_strict({0: "x", 1: "z", 2: None}),
-            "b": pl.Series(rng.geometric(0.4, rows)).replace(2, None),
-            "y": y,
-            "w": rng.uniform(0.5, 2, rows),
-            "fold": rng.integers(3, size=rows),
-        }
-    )
-    row = pl.int_range(rows)
-    weight = pl.when(row % 19 == 1).then(0).when(row % 23 != 2).then("w")
-    return data.with_columns(pl.when(row % 17 != 0).then("y"), w=weight)
-
-
-def assert_close(found, expected, **options):
-    """Frames or series; maps of shares are compared by their entries."""
-
-    def plain(frame):
-        frame = pl.DataFrame(frame)
-        return pl.DataFrame([c.map.entries() if isinstance(c.dtype, pl.Map) else c for c in frame])
-
-    assert_frame_equal(plain(found), plain(expected), **{"rel_tol": 1e-9, "abs_tol": 0, **options})
+from polars_const.sklearn import TargetEncoder
 
 
 def by_loop(train, key, loss, prior):
@@ -81,9 +37,8 @@ def by_loop(train, key, loss, prior):
     return shares.select(const.best("constant", loss, weight="w")).to_series()
 
 
-@every_loss
 @pytest.mark.parametrize("weight", [None, "w"])
-def test_the_table_is_what_the_verbs_give(loss, weight):
+def test_the_table_is_what_the_verbs_give(loss, weight, sample, assert_close):
     data = sample(loss)
     used = pl.col("y").is_not_null() & (pl.col("w") > 0 if weight else True)
     expected = data.group_by("a", "b").agg(
@@ -96,8 +51,7 @@ def test_the_table_is_what_the_verbs_give(loss, weight):
     assert_close(table, expected.sort("a", "b", nulls_last=True), abs_tol=1e-15)
 
 
-@every_loss
-def test_out_of_fold_constants_equal_a_loop(loss):
+def test_out_of_fold_constants_equal_a_loop(loss, sample, assert_close):
     data = sample(loss)
     found = const.out_of_fold(data, "y", loss, by=["a", "b"], weight="w", folds="fold", prior=3)
     rows = [*range(4), data["b"].arg_max()]
@@ -110,7 +64,7 @@ def test_out_of_fold_constants_equal_a_loop(loss):
 
 @pytest.mark.parametrize("name", ["mae", "poisson", "max_error", "zero_one", "gini"])
 @pytest.mark.parametrize("prior", [0, 2.5, math.inf])
-def test_predict_blends_and_falls_back_to_the_nearest_parent(name, prior):
+def test_predict_blends_and_falls_back_to_the_nearest_parent(name, prior, sample, assert_close):
     loss = const.loss(name)
     train = sample(loss)
     test = pl.DataFrame({"a": ["new", "x", None, "x", None, "z"], "b": [1, 99, None, 1, 99, 3]})
@@ -127,7 +81,7 @@ def test_a_blended_table_scores_the_blended_constant():
 
 @pytest.mark.parametrize("name", ["mse", "mae", "max_error", "zero_one", "cross_entropy"])
 @pytest.mark.parametrize("prior", [0, 4, "auto"])
-def test_a_target_never_reaches_its_own_constant(name, prior):
+def test_a_target_never_reaches_its_own_constant(name, prior, sample, assert_close):
     data = sample(const.loss(name))
     options = {"by": ["a", "b"], "weight": "w", "prior": prior}
     before = const.out_of_fold(data, "y", name, **options)
@@ -161,10 +115,15 @@ def test_no_target_moves_its_own_value_through_the_choice_of_prior(name, folds):
 
 @pytest.mark.parametrize("name", ["mse", "mae", "gini"])
 @pytest.mark.parametrize("folds", [5, const.forward("fold", window=1)], ids=str)
-def test_one_grouping_gives_both_fit_and_out_of_fold(name, folds):
-    data, options = sample(const.loss(name)), {"by": ["a", "b"], "weight": "w", "folds": folds}
-    base, constants = fit_out_of_fold(data, "y", const.loss(name), **options)
-    assert constants.equals(const.out_of_fold(data, "y", name, **options))
+def test_the_encoder_is_both_fit_and_out_of_fold(name, folds, sample, assert_close):
+    data = sample(const.loss(name)).drop_nulls().filter(pl.col("w") > 0)
+    options = {"by": ["a", "b"], "folds": folds}
+    encoder = TargetEncoder(name, **options)
+    encoded, [base] = encoder.fit_transform(data, data["y"], data["w"]), encoder.baselines_
+    options["weight"] = "w"
+    constants = const.out_of_fold(data, "y", name, **options)
+    first = constants.map.get("a") if name == "gini" else constants
+    np.testing.assert_array_equal(encoded[:, 0], first)
     assert base.prior == const.report(data, "y", name, **options)["prior"].item()
     alone = const.fit(data, "y", name, prior=base.prior, **options)
     assert_close(base.table, alone.table, abs_tol=1e-15)
@@ -177,7 +136,7 @@ def test_counted_folds_are_the_same_in_every_release():
 
 
 @pytest.mark.parametrize("name", ["mse", "msle", "mae", "max_error", "accuracy", "cross_entropy"])
-def test_auto_takes_the_prior_with_the_least_out_of_fold_loss(name):
+def test_auto_takes_the_prior_with_the_least_out_of_fold_loss(name, sample):
     data = sample(const.loss(name), rows=300)
     options = {"by": ["a", "b"], "weight": "w", "folds": "fold"}
 
@@ -194,7 +153,7 @@ def test_auto_takes_the_prior_with_the_least_out_of_fold_loss(name):
 
 @pytest.mark.parametrize("scale", [1e-300, 1e300])
 @pytest.mark.parametrize("name", ["mse", "mae", "gini"])
-def test_the_unit_of_the_weights_changes_nothing(name, scale):
+def test_the_unit_of_the_weights_changes_nothing(name, scale, sample, assert_close):
     data, options = sample(const.loss(name)), {"by": "a", "weight": "w"}
     scaled = const.out_of_fold(data.with_columns(pl.col("w") * scale), "y", name, **options)
     assert_close(scaled, const.out_of_fold(data, "y", name, **options))
@@ -234,9 +193,11 @@ def test_a_non_finite_target_stays_in_its_group(name, bad):
     assert_series_equal(table["constant"], pl.Series("constant", [math.nan, 1.0]))
 
 
-def test_fit_chooses_the_prior_that_a_report_on_its_rows_does():
-    data, options = sample(const.loss("mae"), rows=300), {"by": "a", "cluster": "b", "weight": "w"}
-    expected = const.report(data, "y", "mae", train=data, **options)["prior"].item()
+def test_fit_chooses_the_prior_that_a_report_on_its_rows_does(sample):
+    data, options = sample(const.loss("mae"), rows=300), {"by": "a", "weight": "w"}
+    expected = const.report(data, "y", "mae", train=data.drop("b"), cluster="b", **options)[
+        "prior"
+    ].item()
     assert const.fit(data, "y", "mae", prior="auto", **options).prior == expected
 
 
@@ -296,7 +257,7 @@ def test_tied_labels_follow_the_declared_order():
         lambda frame: duckdb.from_arrow(frame.to_arrow()),
     ],
 )
-def test_every_kind_of_table(convert):
+def test_every_kind_of_table(convert, sample, assert_close):
     data, options = sample(const.loss("mae")), {"by": ["a", "b"], "weight": "w"}
     base = const.fit(data, "y", "mae", **options)
     assert_close(const.fit(convert(data), "y", "mae", **options).predict(data), base.predict(data))
@@ -318,7 +279,7 @@ def test_keys_match_across_types(fitted, given):
     base = const.fit(pl.DataFrame({"g": fitted, "y": [0, 10]}), "y", "mse", by="g")
     assert base.predict(pl.DataFrame({"g": given})).to_list() == [0, 5, 10]
     assert base.predict(pl.DataFrame({"g": [None]})).to_list() == [10]
-    with pytest.raises(ValueError, match="key of type Date cannot match"):
+    with pytest.raises(ValueError, match="value of type Date cannot match"):
         base.predict(pl.DataFrame({"g": [date(2020, 1, 1)]}))
 
 
@@ -331,7 +292,7 @@ def test_keys_match_across_types(fitted, given):
     ],
 )
 @pytest.mark.parametrize("kind", [pl.DataFrame, pl.LazyFrame])
-def test_any_column_names(names, kind):
+def test_any_column_names(names, kind, sample):
     data = sample(const.loss("mae"))
 
     def results(frame):
@@ -365,7 +326,7 @@ def test_a_global_baseline_pickles_and_predicts_any_rows():
 
 @pytest.mark.parametrize("name", ["mse", "mae", "max_error", "zero_one", "gini"])
 @pytest.mark.parametrize("prior", [0, 1, "auto"])
-def test_no_rows(name, prior):
+def test_no_rows(name, prior, sample):
     data = sample(const.loss(name))
     base = const.fit(data.clear(), "y", name, by="a", prior=prior)
     assert base.table.shape == (0, 5)
@@ -407,7 +368,7 @@ def test_a_bad_weight_is_refused_unless_its_row_is_skipped(name, bad):
         ({"data": "file.csv"}, "data must be a Polars frame.*got str"),
     ],
 )
-def test_bad_input(options, message):
+def test_bad_input(options, message, sample):
     for verb in (const.out_of_fold, const.report):
         with pytest.raises(ValueError, match=message):
             verb(**{"data": sample(const.loss("mae")), "y": "y", "loss": "mae", **options})
@@ -433,3 +394,21 @@ def test_a_relation_may_hold_intervals():
     relation = duckdb.sql("SELECT i AS y, to_hours(i) AS wait FROM range(9) t(i)")
     assert const.fit(relation, "y", "mae").table["constant"].item() == 4
     assert const.fit(relation, "wait", "mae").table["constant"].dt.total_hours().item() == 4
+
+
+@pytest.mark.parametrize("name", ["mse", "mae"])
+def test_a_group_of_one_time_keeps_its_last_nanosecond(name):
+    times = pl.Series([0, 1_700_000_000 * 10**9 + 1] * 10).cast(pl.Datetime("ns"))
+    data = pl.DataFrame({"g": [0, 1] * 10, "y": times})
+    assert const.out_of_fold(data, "y", name, by="g").equals(times)
+
+
+def test_blending_the_ends_of_the_doubles_is_finite():
+    data = pl.DataFrame({"g": [0, 0, 0, 1], "y": [1.7e308] * 3 + [-1.7e308]})
+    assert const.fit(data, "y", "mae", by="g", prior=1).table["constant"].to_list() == [1.7e308, 0]
+
+
+def test_too_many_nested_keys_are_refused():
+    data = pl.DataFrame({"y": [1]} | {f"k{i}": [1] for i in range(33)})
+    with pytest.raises(ValueError, match="up to 32 keys, got 33"):
+        const.fit(data, "y", "mse", by=data.columns[1:])

@@ -7,13 +7,12 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
-from test_baselines import assert_close, sample
 
 import polars_const as const
 
 
 @pytest.mark.parametrize("trained", [True, False])
-def test_naming_a_cluster_never_weakens_the_baseline(trained):
+def test_naming_a_cluster_never_weakens_the_baseline(trained, assert_close):
     data = pl.DataFrame(sm.datasets.grunfeld.load_pandas().data).with_columns(p=pl.col("value") / 9)
     train, test = data.filter(pl.col("year") < 1950), data.filter(pl.col("year") >= 1950)
     options = {"pred": "p", "by": "firm", "train": train if trained else None}
@@ -43,7 +42,7 @@ def test_holding_out_most_of_a_group_does_not_weaken_the_baseline(how):
     assert const.report(data, "y", "mse", pred="p", by="g", **options)["skill"].item() < -0.05
 
 
-def test_several_cluster_columns_make_one_key():
+def test_several_cluster_columns_make_one_key(sample, assert_close):
     data = sample(const.loss("mae")).with_columns(both=pl.struct("b", "fold").rank("dense"))
     found, expected = (
         const.report(data, "y", "mae", pred="w", by="a", cluster=cluster, folds="fold")
@@ -110,7 +109,7 @@ def test_a_rival_takes_the_place_of_the_constant():
     assert (line["baseline"], line["fallback_rows"]) == ("column 'last'", 1)
 
 
-def test_several_losses_and_paired_quantiles():
+def test_several_losses_and_paired_quantiles(sample, assert_close):
     data = sample(const.loss("mae")).with_columns(low=0.3, high=0.9)
     options = {"by": "a", "segments": "fold"}
 
@@ -160,7 +159,7 @@ def test_probabilities_go_by_their_classes(labels):
 
 @pytest.mark.parametrize("weight", [1e307, 1e-310])
 @pytest.mark.parametrize("name", ["mse", "mae", "gini"])
-def test_equal_weights_of_any_size_equal_none(name, weight):
+def test_equal_weights_of_any_size_equal_none(name, weight, sample, assert_close):
     data = sample(const.loss(name)).with_columns(w=weight)
     found, expected = (
         const.report(data, "y", name, by="a", weight=w, segments="fold", cluster="b")

@@ -7,7 +7,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from datasets import flights
-from test_baselines import assert_close, every_loss, sample
 
 import polars_const as const
 
@@ -77,8 +76,7 @@ def test_flights_figures_equal_a_hand_computation(name):
         )
 
 
-@every_loss
-def test_scores_are_the_verbs_on_the_out_of_fold_constants(loss):
+def test_scores_are_the_verbs_on_the_out_of_fold_constants(loss, sample, assert_close):
     data = sample(loss)
     options = {"weight": "w", "folds": "fold", "prior": 2}
     data = data.with_columns(
@@ -162,7 +160,7 @@ def test_intervals_cover_the_true_skill(name, clustered):
     "loss", [const.loss("mse"), const.loss("rmse"), const.loss("lp", p=150)], ids=str
 )
 @pytest.mark.parametrize("scale", [1e-150, 1e150])
-def test_skill_and_its_error_do_not_depend_on_scale(loss, scale):
+def test_skill_and_its_error_do_not_depend_on_scale(loss, scale, sample, assert_close):
     data = sample(loss).with_columns(p=pl.col("y").reverse())
     scaled = data.with_columns(pl.col("y", "p") * scale, pl.col("w") * scale * scale)
     found, expected = (

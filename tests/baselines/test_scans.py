@@ -7,7 +7,6 @@ import tracemalloc
 
 import polars as pl
 import pytest
-from test_baselines import assert_close, every_loss, sample
 
 import polars_const as const
 from polars_const.catalogue import examples
@@ -35,8 +34,7 @@ def scan(tmp_path):
     return saved
 
 
-@every_loss
-def test_every_loss_fits_the_same(loss, scan):
+def test_every_loss_fits_the_same(loss, scan, sample, assert_close):
     data, options = sample(loss), {"by": ["a", "b"], "weight": "w"}
     found, expected = (const.fit(frame, "y", loss, **options) for frame in (scan(data), data))
     tolerance = 1e-6 if loss.name == "convex" else 1e-9
@@ -57,7 +55,7 @@ def test_every_loss_fits_the_same(loss, scan):
     ],
     ids=str,
 )
-def test_held_out_figures_are_the_same(loss, options, scan):
+def test_held_out_figures_are_the_same(loss, options, scan, sample, assert_close):
     data = sample(loss).with_columns(pl.col("a").cast(pl.Categorical))
     data = data.with_columns(p=const.fit(data, "y", loss, by="b", prior=5).predict(data))
 
@@ -70,7 +68,7 @@ def test_held_out_figures_are_the_same(loss, options, scan):
         assert_close(found, expected, abs_tol=1e-14)
 
 
-def test_training_rows_may_be_a_scan_of_temporal_targets(scan):
+def test_training_rows_may_be_a_scan_of_temporal_targets(scan, sample, assert_close):
     data = sample(const.loss("mse")).with_columns((pl.col("y") * 50).cast(pl.Duration("ms")))
 
     def results(frame):
@@ -82,7 +80,7 @@ def test_training_rows_may_be_a_scan_of_temporal_targets(scan):
 
 
 @pytest.mark.parametrize("name", ["mse", "mae", "zero_one"])
-def test_time_bins_and_training_rows_work_on_scans(name, scan):
+def test_time_bins_and_training_rows_work_on_scans(name, scan, sample, assert_close):
     data = sample(const.loss(name)).with_columns(
         x=pl.int_range(pl.len()) % 13, p=pl.col("y").shift()
     )
@@ -108,7 +106,7 @@ def test_time_bins_and_training_rows_work_on_scans(name, scan):
 
 @pytest.mark.parametrize("name", ["mse", "mae", "huber", "trimmed", "mape"])
 def test_no_array_of_a_long_scan_is_held_in_memory(name, monkeypatch):
-    rows, piece = 400_000, 4096
+    rows, piece = 1_000_000, 4096
     for module, constant, value in [
         (reading, "BATCH_ROWS", 5 * piece), (columns, "HELD", 5 * piece), (columns, "PIECE", piece),
         (runs, "BLOCK", piece), (runs, "LARGE", 2 * piece),
@@ -122,14 +120,20 @@ def test_no_array_of_a_long_scan_is_held_in_memory(name, monkeypatch):
     const.report(data, "y", loss, pred="p", by="g", weight="w")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8 * rows
+    assert peak < 4 * rows  # the size of one column of codes
 
 
-def test_a_scan_is_run_once():
-    calls = []
-    data = pl.select(g=pl.int_range(4 * BATCH) % 7, y=pl.int_range(4 * BATCH))
-    scan = data.lazy().map_batches(lambda frame: calls.append(len(frame)) or frame)
-    const.report(scan, "y", ["mae", "mse"], by="g")
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda scan: const.report(scan, "y", ["mae", "mse"], by="g"),
+        lambda scan: const.rank_keys(scan, "y", "mse", ["g", "x"]),
+    ],
+)
+def test_a_scan_is_run_once(call):
+    calls, row = [], pl.int_range(4 * BATCH)
+    data = pl.select(g=row % 7, x=row / 3, y=row)
+    call(data.lazy().map_batches(lambda frame: calls.append(len(frame)) or frame))
     assert sum(calls) == len(data)
 
 

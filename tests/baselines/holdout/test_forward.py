@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 import pytest
 from datasets import flights
-from test_baselines import assert_close, every_loss, sample
 
 import polars_const as const
 
@@ -32,7 +31,7 @@ def by_loop(data, loss, time, window=None, train=None, **options):
     [("mse", "arr_delay"), (const.loss("pinball", q=0.9), "arr_delay"), ("accuracy", "carrier")],
     ids=str,
 )
-def test_the_flights_equal_a_loop_in_any_order(loss, y):
+def test_the_flights_equal_a_loop_in_any_order(loss, y, assert_close):
     data = flights().select("month", "origin", "dest", y=y)
     options = {"by": ["origin", "dest"], "folds": const.forward("month")}
     found = const.out_of_fold(data, "y", loss, prior=20, **options)
@@ -42,9 +41,8 @@ def test_the_flights_equal_a_loop_in_any_order(loss, y):
     assert_close(const.out_of_fold(data[order], "y", loss, **options), auto[order])
 
 
-@every_loss
 @pytest.mark.parametrize("window", [None, 2])
-def test_every_loss_equals_a_loop(loss, window):
+def test_every_loss_equals_a_loop(loss, window, sample, assert_close):
     data = sample(loss).with_columns(t=pl.int_range(pl.len()) % 5)
     options = {"by": ["a", "b"], "weight": "w", "prior": 1.5}
     found = const.out_of_fold(data, "y", loss, folds=const.forward("t", window=window), **options)
@@ -54,7 +52,7 @@ def test_every_loss_equals_a_loop(loss, window):
 
 @pytest.mark.parametrize("name", ["mse", "max_error", "gini"])
 @pytest.mark.parametrize("window", [None, 23])
-def test_many_blocks_equal_a_loop(name, window):
+def test_many_blocks_equal_a_loop(name, window, sample, assert_close):
     data = sample(const.loss(name), rows=700).with_columns(t=pl.int_range(700) % 70)
     options = {"by": ["a", "b"], "weight": "w", "prior": 1}
     found = const.out_of_fold(data, "y", name, folds=const.forward("t", window=window), **options)
@@ -63,7 +61,7 @@ def test_many_blocks_equal_a_loop(name, window):
 
 @pytest.mark.parametrize("name", ["mse", "mae", "poisson", "cross_entropy"])
 @pytest.mark.parametrize("window", [None, 2])
-def test_nothing_in_or_after_a_block_touches_its_constants(name, window):
+def test_nothing_in_or_after_a_block_touches_its_constants(name, window, sample, assert_close):
     data = sample(const.loss(name), rows=200).with_columns(t=pl.int_range(200) // 40)
     options = {"by": ["a", "b"], "weight": "w", "folds": const.forward("t", window=window)}
     before = const.out_of_fold(data, "y", name, **options)
@@ -80,7 +78,7 @@ def test_nothing_in_or_after_a_block_touches_its_constants(name, window):
 
 
 @pytest.mark.parametrize("window", [None, 1])
-def test_training_rows_come_before_every_block(window):
+def test_training_rows_come_before_every_block(window, sample):
     data = sample(const.loss("mae")).with_columns(t=pl.int_range(pl.len()) % 4)
     train, options = sample(const.loss("mae"), seed=1).with_columns(t=0), {"by": "a", "prior": 2}
     constants = by_loop(data, "mae", "t", window, train.cast({"t": pl.Int64}), **options)
@@ -153,8 +151,23 @@ def test_bad_input(times, options, message):
 
 
 @pytest.mark.parametrize("name", ["mse", "mae", "accuracy", "gini"])
-def test_with_no_rows_to_fit_on_every_block_is_history(name):
+def test_with_no_rows_to_fit_on_every_block_is_history(name, sample):
     data = sample(const.loss(name))
     for frame in (data.clear(), data.with_columns(pl.when(False).then("y"))):
         found = const.out_of_fold(frame, "y", name, by="a", folds=const.forward("fold"))
         assert found.to_list() == [None] * len(frame)
+
+
+def test_counts_may_be_small_numpy_integers():
+    data = pl.DataFrame({"t": range(10), "y": range(10)})
+    folds = const.forward("t", blocks=np.uint8(5), window=np.uint8(7))
+    assert const.fit(data, "y", "mse", folds=folds).table["rows"].item() == 10
+
+
+def test_a_later_weight_moves_no_edge_of_a_bin():
+    row = pl.int_range(60)
+    data = pl.select(t=row // 20, x=row % 20, y=row % 20, w=1.0)
+    heavy = data.with_columns(w=pl.when(t=2).then(pl.col("x") ** 4 + 1.0).otherwise("w"))
+    options = {"by": const.bins("x", 4), "weight": "w", "folds": const.forward("t")}
+    before, after = (const.out_of_fold(x, "y", "mse", **options) for x in (data, heavy))
+    assert after.equals(before)
