@@ -43,12 +43,6 @@ def ticks(times: pl.Series) -> Array:
     return times.cast(constant_type(times.dtype)).to_physical().fill_null(0).to_numpy()
 
 
-def ticks_as(ticks: Array, dtype: pl.DataType, wanted: pl.DataType) -> Array:
-    """The `ticks` of one type, in the units of another."""
-    ours, theirs = _tick(constant_type(dtype)), _tick(constant_type(wanted))
-    return ticks * (ours // theirs) if ours > theirs else ticks // (theirs // ours)
-
-
 def seconds(ticks: Array, origin: Array | int, dtype: pl.DataType) -> Array:
     """From `origin` to `ticks`. Taken in halves, the difference cannot overflow."""
     high, low = (ticks >> 32) - (origin >> 32), (ticks & 0xFFFFFFFF) - (origin & 0xFFFFFFFF)
