@@ -67,20 +67,22 @@ def one_sided(groups: Groups, c: Array) -> Array:
 
 
 def _by_selection(groups: Groups, levels: Sequence[float]) -> Array:
+    """`intervals`, by the kernels that read every row."""
     rising, order = np.unique(levels, return_inverse=True)
     ends, longest = np.empty((2, len(rising), len(groups))), groups.sizes.max()
+    few = FEW * min(len(rising), 4)  # one sort serves every level, so it pays for more rows
 
     def spare() -> tuple[Array, Array]:
-        size = max(longest, 2 * FEW)
-        return scratch(size), scratch(2 * FEW if groups.w is None else size)
+        size = max(longest, 2 * few)
+        return scratch(size), scratch(2 * few if groups.w is None else size)
 
     rows = frozen(groups.offsets), frozen(groups.y), frozen(groups.w), frozen(groups.total)
-    if len(rising) > 2 and len(groups.y) > 2 * FEW * len(groups):
+    if len(rising) > 2 and len(groups.y) > few * len(groups):
         stack = np.empty((len(rising) + 2, 6))
         selection.select_many(*rows, rising, FEW, spare(), spare(), stack, ends)
     else:
-        selection.select(*rows, rising, FEW, spare(), ends)
-    return ends if len(levels) == 1 else ends[:, order]
+        selection.select(*rows, rising, few, spare(), ends)
+    return ends if np.array_equal(rising, levels) else ends[:, order]
 
 
 def _shortlists(group: Groups, levels: Sequence[float]) -> list[Groups]:

@@ -28,43 +28,57 @@ def select(
     for g in range(len(total)):
         start, size = np.uint64(offsets[g]), np.uint64(offsets[g + 1] - offsets[g])
         if size <= few:
-            _weigh_pairs(y, w, start, size, spare, few)
+            _sort_by_pairs(y, w, start, size, spare, few)
         for k, q in enumerate(levels):
             first, last = (q - TIE) * total[g], (q + TIE) * total[g]
             if size <= few:
-                ends[0, k, g], ends[1, k, g] = _by_weight_under(spare[0], few, size, first, last)
+                ends[0, k, g], ends[1, k, g] = _look_up_sorted(spare, few, size, first, last)
             else:
                 ends[0, k, g], ends[1, k, g] = _quickselect(y, w, start, size, first, last, spare)
 
 
 @inner
-def _weigh_pairs(
+def _sort_by_pairs(
     y: Array, w: Array, start: np.uint64, size: np.uint64, spare: Rows, few: int
 ) -> None:
-    """Copy a few rows, and put after them the weight under each. All pairs beat a search."""
-    (ys, ws), padded = spare, (size + np.uint64(7)) & ~np.uint64(7)
+    """Sort a few rows by comparing all pairs, which vectorises, and so beats a search.
+
+    From index `few`, `spare` gets the sorted y, and the weight under each row in its first order.
+    """
+    (ys, ws), after = spare, np.uint64(few)
     for j in range(size):
-        ys[j], ws[j] = y[start + j], w[start + j] if len(w) else 1.0
-    for j in range(size, padded):
-        ys[j], ws[j] = np.inf, 0.0
+        ys[j], ws[j], ys[after + j] = y[start + j], w[start + j] if len(w) else 1.0, -np.inf
+    for j in range(size, _padded(size)):
+        ys[j], ws[j], ws[after + j] = np.inf, 0.0, np.inf
     for i in range(size):
-        value, under = ys[i], 0.0
-        for j in range(padded):
+        value, under, rank = ys[i], 0.0, 0
+        for j in range(_padded(size)):
             weight = ws[j]
             under += weight if ys[j] < value else 0.0
-        ys[np.uint64(few) + i] = under
+            rank += ys[j] < value
+        ys[after + np.uint64(rank)], ws[after + i] = value, under
+    top = -np.inf
+    for j in range(after, after + size):  # tied rows share one place, and leave gaps after it
+        ys[j] = top = ys[j] if ys[j] > top else top
 
 
 @inner
-def _by_weight_under(
-    ys: Array, few: int, size: np.uint64, first: float, last: float
+def _padded(size: np.uint64) -> np.uint64:
+    """The next multiple of 8, so that a vectorised loop has no remainder."""
+    return (size + np.uint64(7)) & ~np.uint64(7)
+
+
+@inner
+def _look_up_sorted(
+    spare: Rows, few: int, size: np.uint64, first: float, last: float
 ) -> tuple[float, float]:
-    lower = upper = -np.inf
-    for i in range(size):
-        value, under = ys[i], ys[np.uint64(few) + i]
-        lower = max(lower, value if (under < first) | (under == 0) else -np.inf)
-        upper = max(upper, value if under <= last else -np.inf)
-    return lower, upper
+    """The least and greatest quantile for two aims, after `_sort_by_pairs`."""
+    (ys, ws), after = spare, np.uint64(few)
+    lower = upper = few - 1
+    for i in range(after, after + _padded(size)):
+        lower += (ws[i] < first) | (ws[i] == 0)
+        upper += ws[i] <= last
+    return ys[np.uint64(lower)], ys[np.uint64(upper)]
 
 
 @inner
