@@ -12,9 +12,8 @@ from polars_const.groups.columns import (
     looked_up,
     offsets_of,
     pieces,
+    pieces_by_thread,
     scratch,
-    stored,
-    stretches,
 )
 from polars_const.groups.threads import in_threads
 from polars_const.jit import frozen, kernel
@@ -48,12 +47,16 @@ def encode(column: pl.Series) -> tuple[Array, pl.Series]:
         values = values.extend_constant(None, 1)
     if isinstance(column.dtype, pl.Categorical):  # its own codes are in order of appearance
         order = values.cast(pl.String).arg_sort(nulls_last=True).to_numpy()
-        return renumbered(codes, inverse(order)), values.gather(order)
+        return renumber(codes, inverse(order)), values.gather(order)
     return codes, values
 
 
 def _by_hashes(column: pl.Series) -> tuple[Array, pl.Series]:
-    """A hash only proposes a code. Every row is then compared with the value of its code."""
+    """`encode` for a column of any type.
+
+    Rows with the same hash get the same code. Two values might share a hash, so every row is then
+    compared with the value of its code.
+    """
 
     def in_order(rows: Array, _: Array) -> Array:
         return column.gather(rows).arg_sort(nulls_last=True).to_numpy()
@@ -61,7 +64,7 @@ def _by_hashes(column: pl.Series) -> tuple[Array, pl.Series]:
     if column.dtype == pl.Object:
         raise ValueError("keys and labels must be numbers, text or times, got Python objects")
     for seed in range(4):  # two values share a 64-bit hash so rarely that one retry would do
-        codes, rows = _hashed(column.hash(seed).to_numpy(), in_order)
+        codes, rows, _ = _hashed(column.hash(seed).to_numpy(), in_order)
         values = column.gather(rows)
         proposed = pl.lit(values).gather("code")
         both = pl.LazyFrame({"value": column, "code": codes})
@@ -71,97 +74,63 @@ def _by_hashes(column: pl.Series) -> tuple[Array, pl.Series]:
 
 
 def rank(numbers: Column, bounds: tuple[int, int] | None = None) -> tuple[Array, Array]:
-    """The code of each integer, and the distinct integers in order; `bounds` hold them all."""
+    """`encode` for integers: a code for each row, and the integer of each code.
+
+    `bounds`, a least and a greatest value that no integer passes, save a pass over the rows.
+    """
     rows, dtype = len(numbers), numbers[:0].dtype
     if not rows:
         return np.empty(0, np.uint32), numbers[:0]
     if bounds is None:
-        ends = in_threads(lambda part: _ends(frozen(numbers[part])), pieces(0, rows))
-        bounds = min(low for low, _ in ends), max(high for _, high in ends)
+        ends = np.array(in_threads(lambda x: (numbers[x].min(), numbers[x].max()), pieces(0, rows)))
+        bounds = int(ends.min()), int(ends.max())
     low, width = bounds[0], bounds[1] - bounds[0] + 1
-    if not _dense(width, rows):
-        known: list[Array] = []
+    if width > max(DENSE, min(2 * rows, 1 << 26)):
+        codes, _, distinct = _hashed(numbers, lambda _, found: np.argsort(found.astype(dtype)))
+        return codes, distinct.astype(dtype)
+    codes = scratch(rows, np.uint32)
 
-        def in_order(_: Array, distinct: Array) -> Array:
-            order = np.argsort(distinct := distinct.astype(dtype))
-            known.append(distinct[order])
-            return order
+    def mark(parts: list[slice]) -> Array:
+        """Write each integer less `low` as its code, and give a mask of the codes that occur."""
+        seen, shift = np.zeros(width, bool), np.uint32(low % 2**32)
+        for part in parts:
+            # Both sides wrap to 32 bits alike, and their difference fits.
+            np.subtract(numbers[part], shift, codes[part], dtype=np.uint32, casting="unsafe")
+            if width > DENSE or not seen.all():
+                _mark(frozen(codes[part]), seen)
+        return seen
 
-        return _hashed(numbers, in_order)[0], known[0]
-
-    def shift(part: slice, codes: Array) -> None:
-        # Both sides wrap to 32 bits alike, and their difference fits.
-        np.subtract(numbers[part], np.uint32(low % 2**32), codes, dtype=np.uint32, casting="unsafe")
-
-    codes, seen = _compacted(rows, width, shift)
-    return codes, seen.astype(dtype) + dtype.type(low)
+    seen = np.logical_or.reduce(in_threads(mark, pieces_by_thread(rows, width // 8)))
+    if not seen.all():  # close the gaps
+        renumber(codes, np.cumsum(seen, dtype=np.uint32) - 1)
+    return codes, np.flatnonzero(seen).astype(dtype) + dtype.type(low)
 
 
 def pairs(first: Column, count: int, second: Column, width: int) -> tuple[Array, Array, Array]:
-    """Codes for the pairs of codes that occur, in order, and the two halves of each pair."""
+    """Encode two columns of codes, which are under `count` and `width`, as one.
 
-    def join(part: slice, codes: Array) -> None:
-        np.add(np.multiply(first[part], np.uint32(width), codes), second[part], codes)
-
-    if _dense(count * width, len(first)):
-        codes, distinct = _compacted(len(first), count * width, join)
-        distinct = distinct.astype(np.uint32)
-    else:
-        both = Lazy(lambda a, b: a.astype(np.int64) * width + b, first, second)
-        codes, distinct = rank(both, (0, count * width - 1))
-    left = distinct // max(width, 1)
-    right = distinct - left * width
+    Gives a code for each row's pair, and for each such code, its first and its second code. Only
+    pairs that occur get a code, in order of the first and then of the second.
+    """
+    size = np.uint32(width) if count * width < 2**32 else np.int64(width)
+    codes, both = rank(Lazy(lambda a, b: a * size + b, first, second), (0, count * width - 1))
+    left = both // max(width, 1)
+    right = both - left * width
     return codes, left.astype(np.uint32, copy=False), right.astype(np.uint32, copy=False)
 
 
 def inverse(order: Array) -> Array:
-    """The place of each item in an order."""
+    """The inverse of a permutation: for each item, its place in `order`."""
     places = np.empty(len(order), np.uint32)
     places[order] = np.arange(len(order), dtype=np.uint32)
     return places
 
 
-def renumbered(codes: Array, new: Array) -> Array:
-    """Each code's new number."""
-    return codes if np.array_equal(new, np.arange(len(new))) else stored(looked_up(new, codes))
-
-
-def _dense(width: int, rows: int) -> bool:
-    return width <= max(DENSE, min(2 * rows, 1 << 26))
-
-
-def _compacted(rows: int, width: int, write: Callable[[slice, Array], None]) -> tuple[Array, Array]:
-    """From numbers under `width`, which `write` gives: their codes, and those that occur."""
-    codes = scratch(rows, np.uint32)
-
-    def mark(parts: list[slice]) -> Array:
-        seen, full = np.zeros(width, bool), False
-        for part in parts:
-            write(part, codes[part])
-            if not full:
-                _mark(frozen(codes[part]), seen)
-                full = width <= DENSE and bool(seen.all())
-        return seen
-
-    seen = np.logical_or.reduce(in_threads(mark, stretches(rows, width // 8)))
-    distinct = np.flatnonzero(seen)
-    if len(distinct) < width:
-        new = np.empty(width, np.uint32)
-        new[distinct] = np.arange(len(distinct), dtype=np.uint32)
-        _renumber(codes, new, pieces(0, rows))
-    return codes, distinct
-
-
-def _renumber(codes: Array, new: Array, parts: list[slice]) -> None:
-    in_threads(lambda part: np.copyto(codes[part], looked_up(new, codes)[part]), parts)
-
-
-@kernel
-def _ends(numbers: Array) -> tuple[int, int]:
-    low = high = numbers[0]
-    for i in range(len(numbers)):
-        low, high = min(low, numbers[i]), max(high, numbers[i])
-    return low, high
+def renumber(codes: Array, new: Array) -> Array:
+    """Overwrite each code with `new[code]`, and give the same array."""
+    changed = looked_up(new, codes)
+    in_threads(lambda part: np.copyto(codes[part], changed[part]), pieces(0, len(codes)))
+    return codes
 
 
 @kernel
@@ -170,24 +139,32 @@ def _mark(codes: Array, seen: Array) -> None:
         seen[codes[i]] = True
 
 
-def _hashed(numbers: Column, in_order: Callable[[Array, Array], Array]) -> tuple[Array, Array]:
-    """A code for each 64-bit integer, and a row of each code.
+def _hashed(
+    numbers: Column, in_order: Callable[[Array, Array], Array]
+) -> tuple[Array, Array, Array]:
+    """Encode 64-bit integers by a hash table: a code for each row, and each code's row and integer.
 
-    `in_order` takes a row of each distinct integer, and those integers, and gives their order.
+    `in_order` takes one row of each distinct integer, and those integers. It gives the permutation
+    that sorts them, and the codes follow that order.
     """
-    codes, threads = scratch(len(numbers), np.uint32), stretches(len(numbers), 0)
-    found = in_threads(lambda parts: _first_seen(numbers, parts, codes), threads)
+    # Each thread numbers its own rows. Numbering all that they found then joins their numberings.
+    codes, shares = scratch(len(numbers), np.uint32), pieces_by_thread(len(numbers), 0)
+    found = in_threads(lambda parts: _first_seen(numbers, parts, codes), shares)
     distinct, rows = (np.concatenate(each) for each in zip(*found, strict=True))
     merged = np.empty(len(distinct), np.uint32)
     distinct, firsts = _first_seen(distinct, pieces(0, len(distinct)), merged)
     order = in_order(rows[firsts], distinct)
     new, starts = inverse(order)[merged], offsets_of(np.array([len(x) for x, _ in found]))
-    in_threads(lambda i: _renumber(codes, new[starts[i] :], threads[i]), range(len(threads)))
-    return codes, rows[firsts][order]
+    for parts, start in zip(shares, starts, strict=False):
+        renumber(codes[parts[0].start : parts[-1].stop], new[start:])
+    return codes, rows[firsts][order], distinct[order]
 
 
 def _first_seen(numbers: Column, parts: list[slice], codes: Array) -> tuple[Array, Array]:
-    """Write codes in order of appearance, and give the integer and the first row of each."""
+    """Number the integers in `parts` as they appear, into `codes`.
+
+    Gives the integer and the first row of each code. The hash table grows whenever it is full.
+    """
     known, count = np.empty((2, 0), np.int64), 0
     slots = np.zeros(0, np.uint32)
     for part in parts:
@@ -208,9 +185,10 @@ def _first_seen(numbers: Column, parts: list[slice], codes: Array) -> tuple[Arra
 def _look_up(
     numbers: Array, first_row: int, slots: Array, known: Array, count: int, codes: Array
 ) -> tuple[int, int]:
-    """Open addressing, until `known` is full. Gives the rows done, and the codes so far.
+    """Write the code of each number, adding new numbers to the hash table until it is full.
 
-    A slot holds a code plus one, and only an equal number is a match.
+    Gives how many numbers were done, and the new `count` of codes. `known[:, code]` is a code's
+    number and first row. `slots` is an open-addressing table of codes plus one, with 0 for free.
     """
     last, distinct = np.uint64(len(slots) - 1), known[0]
     for i in range(len(numbers)):

@@ -1,4 +1,8 @@
-"""Columns of any length: worked on in pieces that fit the cache, and kept on disk if long."""
+"""Columns of any length: worked on in pieces that fit the cache, and kept on disk if long.
+
+A column is a NumPy array with a value for each row, or a `Lazy` that computes any slice of one. A
+piece is a slice of consecutive rows.
+"""
 
 import mmap
 import tempfile
@@ -27,7 +31,7 @@ _spilling = ContextVar("spilling", default=False)
 
 
 class Lazy:
-    """`term(*columns)`, computed for one slice of rows at a time."""
+    """The column `term(*columns)`, which is never stored: each slice is computed when asked for."""
 
     def __init__(self, term: Term, *columns: "Column") -> None:
         self._term, self._columns = term, columns
@@ -43,11 +47,12 @@ Column: TypeAlias = Array | Lazy
 
 
 def same(x: Array) -> Array:
+    """The term that leaves a column as it is."""
     return x
 
 
 def looked_up(values: Array, codes: Column) -> Lazy:
-    """The value of each row's code."""
+    """The column `values[codes]`."""
     return Lazy(partial(_taken, frozen(values)), codes)
 
 
@@ -67,12 +72,16 @@ def _take(values: Array, codes: Array, result: Array) -> None:
 
 
 def pieces(start: int, stop: int, size: int = 0) -> list[slice]:
+    """The rows from `start` up to `stop`, cut into slices of `size` rows, or else of PIECE."""
     size = size or PIECE
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
-def stretches(rows: int, table: int) -> list[list[slice]]:
-    """The pieces for each thread, if each needs a table of this length to itself."""
+def pieces_by_thread(rows: int, table: int) -> list[list[slice]]:
+    """All the rows, as one list of consecutive pieces for each thread.
+
+    Each thread will fill a table of length `table`, so it gets at least twice that many rows.
+    """
     count = max(1, min(threads.COUNT, rows // max(PIECE, 2 * table)))
     return [pieces(*ends) for ends in pairwise(rows * i // count for i in range(count + 1))]
 
@@ -88,7 +97,7 @@ def stored(column: Column) -> Array:
 
 
 def chained(*columns: Column) -> Array:
-    """One column after another."""
+    """The columns end to end, as one array of the first one's type."""
     starts = offsets_of(np.array([*map(len, columns)]))
     result = scratch(starts[-1], columns[0][:0].dtype)
     for column, start in zip(columns, starts, strict=False):
@@ -101,7 +110,7 @@ def _fill(result: Array, column: Column) -> None:
 
 
 def kept(mask: Column, *columns: Column | None) -> list[Any]:
-    """The rows of a mask, from each column that there is."""
+    """For each column, an array of the rows where the mask is true; None for a None."""
     parts, mask = pieces(0, len(mask)), stored(mask)
     starts = offsets_of(np.array([np.count_nonzero(mask[rows]) for rows in parts]))
     results = [x if x is None else scratch(starts[-1], x[:0].dtype) for x in columns]
@@ -117,14 +126,14 @@ def kept(mask: Column, *columns: Column | None) -> list[Any]:
 
 
 def offsets_of(sizes: Array) -> Array:
-    """Where each run starts, and then where the last one ends."""
+    """For runs of these sizes laid end to end: where each starts, and then where the last ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, dtype=np.int64, out=offsets[1:])
     return offsets
 
 
 def expanded(values: Array, filled: Array, blank: float = np.nan) -> Array:
-    """The values in the filled places, and `blank` in the others."""
+    """An array as long as the mask `filled`: `values` in turn where it is true, else `blank`."""
     if len(values) == len(filled):
         return values
     result = np.full(len(filled), blank, values.dtype)
@@ -134,7 +143,7 @@ def expanded(values: Array, filled: Array, blank: float = np.nan) -> Array:
 
 @contextmanager
 def spilling(wanted: bool) -> Iterator[None]:
-    """Within this, long scratch arrays are mapped files."""
+    """Within this block, if `wanted`, a `scratch` array of over HELD rows is a mapped file."""
     token = _spilling.set(wanted)
     try:
         yield
@@ -143,10 +152,10 @@ def spilling(wanted: bool) -> Iterator[None]:
 
 
 def scratch(rows: int, dtype: DTypeLike = np.float64) -> Array:
-    """An array to fill."""
+    """An array whose values are not yet set: in memory, or on disk while `spilling`."""
     if rows <= HELD or not _spilling.get():
         return np.empty(rows, dtype)
-    # Written out now, a full disk is an error. Met later through the map, it would be a crash.
+    # The zeros are written now, when a full disk is an error. Through the map it would be a crash.
     spill, zeros = Spill(), np.zeros(min(rows, 8 * PIECE), dtype)
     for part in pieces(0, rows, len(zeros)):
         spill.append(zeros[: part.stop - part.start])

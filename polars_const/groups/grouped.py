@@ -14,36 +14,23 @@ if TYPE_CHECKING:
 
 
 class Grouped(ABC):
-    """Rows with a target `y`, maybe a positive weight `w`, and maybe a prediction or offset `c`."""
+    """Rows in groups. A `Column` has a value for each row, and an `Array` one for each group."""
 
-    y: Column
-    w: Column | None
-    c: Column | None
+    y: Column  # the target
+    w: Column | None  # a positive weight; None is 1 for every row
+    c: Column | None  # a prediction or an offset, where the caller has one
 
+    # For each result that a copy made by `having` can keep, the columns that it depends on.
     _DEPENDS: ClassVar[Mapping[str, set[str]]] = {"sizes": set(), "total": {"w"}, "span": {"y"}}
 
     @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        """The number of groups."""
 
     @cached_property
     @abstractmethod
     def sizes(self) -> Array:
         """Each group's number of rows."""
-
-    @cached_property
-    @abstractmethod
-    def total(self) -> Array:
-        """Each group's weight."""
-
-    @cached_property
-    @abstractmethod
-    def span(self) -> tuple[Array, Array]:
-        """Each group's least and greatest y; NaN where it holds one."""
-
-    @cached_property
-    @abstractmethod
-    def centre(self) -> Array:
-        """Each group's weighted mean of y, to a few ulps."""
 
     @abstractmethod
     def sum(self, term: Term, *columns: Column) -> Array:
@@ -55,7 +42,7 @@ class Grouped(ABC):
 
     @abstractmethod
     def spread(self, values: Array) -> Column:
-        """Give each row its group's value."""
+        """From a value for each group, the column that gives each row its group's value."""
 
     @abstractmethod
     def having(self, **columns: Column | None) -> Self:
@@ -63,28 +50,44 @@ class Grouped(ABC):
 
     @abstractmethod
     def in_runs(self) -> "Groups":
-        """The groups that have rows, each as one run."""
+        """The groups that have rows, in the same order, with the rows of each side by side."""
 
     @abstractmethod
     def only(self, wanted: Array) -> Self:
-        """The groups of a mask."""
+        """The groups where the mask `wanted` is true, numbered anew, with a copy of their rows."""
 
     @abstractmethod
     def solve(self, solver: Callable[[Self], Sequence[Array]]) -> list[Array]:
-        """Run a solver on all the groups, `rescaled`."""
+        """The arrays that `solver` gives for all the groups. It is given them `rescaled`."""
 
     @abstractmethod
     def solve_some(
         self, wanted: Array, solver: Callable[[Self], Sequence[Array]], width: int
     ) -> Sequence[Array]:
-        """The solver's `width` results for the wanted groups, and NaN for the others."""
+        """The `width` arrays that `solver` gives, with NaN for the groups outside the mask."""
 
     def _knowing(self, other: Self, changed: Collection[str]) -> Self:
-        """Hand on to a copy what is known of these groups, and that the changes leave true."""
+        """Give `other`, a copy with `changed` columns, the cached results that still hold."""
         for name, inputs in self._DEPENDS.items():
             if name in vars(self) and inputs.isdisjoint(changed):
                 vars(other)[name] = vars(self)[name]
         return other
+
+    @cached_property
+    def total(self) -> Array:
+        """Each group's weight."""
+        return self.sizes.astype(float) if self.w is None else self.sum(same, self.w)
+
+    @cached_property
+    def span(self) -> tuple[Array, Array]:
+        """Each group's least and greatest y; NaN if it holds a NaN."""
+        return self.extent(self.y)
+
+    @cached_property
+    def centre(self) -> Array:
+        """Each group's weighted mean of y, to a few ulps."""
+        origin, near = self.centred()
+        return self.within_span(origin + near.average(near.y))
 
     @property
     def finite(self) -> Array:
@@ -93,13 +96,13 @@ class Grouped(ABC):
 
     @cached_property
     def narrow(self) -> Array:
-        """Whether y varies, but so little for its size that rounding a constant could be seen."""
+        """Whether each group's y varies, but so little that a rounded constant scores worse."""
         low, high = self.span
         narrow: Array = (low < high) & (high - low < 1e-3 * np.abs(low))
         return narrow
 
     def centred(self) -> tuple[Array, Self]:
-        """An origin for each group, which is 0 unless it is narrow, and y measured from it."""
+        """Each group's origin, and the groups with y less that. It is 0 unless y is `narrow`."""
         origin = np.where(self.narrow, self.span[0], 0)
         if not origin.any():
             return origin, self
@@ -114,6 +117,7 @@ class Grouped(ABC):
         return self._from_sums(sums, term, *columns)
 
     def _from_sums(self, sums: Array, term: Term, *columns: Column) -> Array:
+        """`mean(term, *columns)`, given each group's weighted sum of the term."""
         mean: Array = sums / self.total
         if not (suspect := ~np.isfinite(sums)).any():
             return mean
@@ -128,19 +132,27 @@ class Grouped(ABC):
         return self.mean(same, x)
 
     def within_span(self, c: Array) -> Array:
-        """Undo rounding that took a constant past its group's least or greatest y."""
+        """Each group's constant, moved back if rounding took it past the least or greatest y."""
         return np.asarray(np.minimum(np.maximum(c, self.span[0]), self.span[1]))
 
     def times(self, factor: Column) -> Self:
-        """With each weight multiplied by a factor."""
+        """The same groups, with each row's weight multiplied by its `factor`."""
         return self.having(w=factor if self.w is None else Lazy(np.multiply, self.w, factor))
 
     def rescaled(self) -> Self:
-        """With extreme weights moved to about 1 by a power of two, which rounds nothing."""
+        """The same groups, with weights whose sums, and products with y, stay within a double.
+
+        If any weights are extreme, each group's are scaled to about 1 by a power of two, which
+        rounds nothing and changes no mean.
+        """
         if self.w is None:
             return self
-        total = self.total
-        if total.max(initial=0) < 2.0**100 and not ((total < 2.0**-10) & (total > 0)).any():
+        least = self.total.min(initial=1, where=self.total > 0)
+        extreme = least < 1e-30 or self.total.max(initial=0) > 1e30
+        if not extreme and least < 2.0**-10:  # small weights matter only where y is extreme too
+            size = np.abs(self.span).max(axis=0)[self.total > 0]
+            extreme = ((size > 0) & (size < 1e-100) | (size > 1e100)).any()
+        if not extreme:
             return self
         _, exponent = np.frexp(self.extent(self.w)[1])
         return self.having(w=Lazy(np.ldexp, self.w, self.spread(-exponent)))

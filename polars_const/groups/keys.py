@@ -1,4 +1,8 @@
-"""Several key columns as one code per row, with each group's parents."""
+"""Several key columns as one code for each row, and the tree of groups that they make.
+
+The first key splits all rows into groups of depth 1, and each later key splits every group again.
+The group that was split is the parent of the new ones.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,14 +17,14 @@ from polars_const.groups.columns import Array, kept
 
 
 class Coded(NamedTuple):
-    """A column as `encode` gives it."""
+    """A column as `encode` gives it: row i holds `values[codes[i]]`."""
 
     codes: Array
     values: pl.Series
 
 
 class Branching(NamedTuple):
-    """The groups that one more key makes: each one's parent, and the code of its last key."""
+    """The groups of one depth. Group g is the rows of `parent[g]` with key `values[digit[g]]`."""
 
     parent: Array
     digit: Array
@@ -29,22 +33,26 @@ class Branching(NamedTuple):
 
 @dataclass(frozen=True)
 class Keys:
-    """Each row's group, numbered in key order. With no keys, all rows are group 0."""
+    """Row i is in group `codes[i]`, at the greatest depth. Groups are numbered in key order.
+
+    There is a branching for each key. With no keys, all rows are in group 0.
+    """
 
     codes: Array
     branchings: tuple[Branching, ...] = ()
 
     @staticmethod
     def of(columns: Sequence[Coded], height: int) -> "Keys":
+        """The groups that some key columns of `height` rows make, broadest key first."""
         return reduce(Keys.extended, columns, Keys(np.broadcast_to(np.uint32(0), height)))
 
     @staticmethod
     def flat(codes: Array, count: int) -> "Keys":
-        """One key, whose values are its codes. Some may have no rows."""
+        """The groups of one key whose values are its codes, under `count`. Some may be empty."""
         return Keys.of([Coded(codes, pl.int_range(count, eager=True))], len(codes))
 
     def extended(self, key: Coded) -> "Keys":
-        """With one more key."""
+        """The groups that one more key splits these into."""
         count = len(key.values)
         if self.count == 1:
             codes, parent, digit = key.codes, np.zeros(count, np.uint32), np.arange(count)
@@ -53,7 +61,7 @@ class Keys:
         return Keys(codes, (*self.branchings, Branching(parent, digit, key.values)))
 
     def only(self, mask: Array | None) -> "Keys":
-        """For the rows of a mask. Groups keep their numbers, so some may be empty."""
+        """The same groups, with only the rows of a mask, or all for None. Some may be empty."""
         if mask is None:
             return self
         if not self.depth:
@@ -73,7 +81,7 @@ class Keys:
         return len(self.branchings[depth - 1].parent) if depth else 1
 
     def columns(self, depth: int | None = None) -> list[pl.Series]:
-        """The first `depth` keys of each group that they make, named key0, key1 and so on."""
+        """The key values of the groups at a depth, or the greatest: a series per key, by group."""
         depth = self.depth if depth is None else depth
         group: Array | slice = slice(None)
         columns = []
@@ -85,9 +93,10 @@ class Keys:
 
 
 def key_name(index: int) -> str:
+    """Our name for a key column, which cannot collide with our other columns."""
     return f"key{index}"
 
 
 def key_names(keys: Iterable[object]) -> dict[str, str]:
-    """The user's name for each of ours."""
+    """For each `key_name`, the user's name of that key."""
     return {key_name(index): str(key) for index, key in enumerate(keys)}

@@ -1,77 +1,64 @@
-"""All that one pass over scattered rows can tell of each group: its size, sums and extremes."""
+"""The moments of groups: their sizes, sums and extremes, from one pass over scattered rows.
+
+The moments of several groups merge into those of their union, with no second look at the rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
-from polars_const.groups import threads
-from polars_const.groups.columns import Array, Column, pieces, stretches
+from polars_const.groups.columns import PIECE, Array, Column, pieces, pieces_by_thread
 from polars_const.groups.threads import in_threads
 from polars_const.jit import compensated_add, frozen, kernel, strict
 
-# The columns of a table, whose rows each fill a cache line. After each sum comes what rounding
-# took from it.
+# The columns of a table of moments. The column after WEIGHT, and the one after SUM, holds what
+# rounding took from that sum. A row is WIDTH long, so that it fills one cache line.
 ROWS, WEIGHT, SUM, LOW, HIGH, WIDTH = 0, 1, 3, 5, 6, 8
-SHARED = 1 << 17  # groups; threads share a longer table, each taking a range of its codes
-AHEAD = 256  # rows whose places in such a table are fetched together
 
 
 @dataclass(frozen=True)
 class Moments:
-    """A row for each group. An empty group has no weight, and its span runs from inf to -inf.
+    """The moments of each group, as a row of `table`. Each property is indexed by group.
 
-    A NaN shows in the sum alone.
+    An empty group has no weight, and its span runs from inf to -inf. A NaN in y makes the group's
+    sum NaN, and leaves its span alone.
     """
 
     table: Array
-    weighted: bool
+    weighted: bool  # if not, the column WEIGHT is unused, and ROWS stands for it
 
     @staticmethod
     def of(codes: Column, count: int, y: Column, w: Column | None) -> "Moments":
-        def columns(rows: slice) -> tuple[Array, Array, Array]:
-            values = y[rows].astype(np.float64, copy=False)
-            return frozen(codes[rows]), frozen(values), frozen(None if w is None else w[rows])
+        """The moments of `count` groups, where row i is in group `codes[i]`."""
 
         def add(table: Array, rows: slice) -> None:
-            _add(*columns(rows), table)
+            values, weights = y[rows].astype(np.float64, copy=False), None if w is None else w[rows]
+            _add(frozen(codes[rows]), frozen(values), frozen(weights), table)
 
-        if count <= SHARED:
-            return Moments(_by_threads(add, len(codes), count), w is not None)
-        table = empty(count)
-
-        def add_range(ends: tuple[int, int]) -> None:
-            blank(table[slice(*ends)])
-            for rows in pieces(0, len(codes)):
-                _add_range(*columns(rows), table, *ends, np.empty(AHEAD, np.uint64))
-
-        in_threads(
-            add_range, [*pairwise(count * i // threads.COUNT for i in range(threads.COUNT + 1))]
-        )
-        return Moments(table, w is not None)
+        return Moments(_filled_table(add, len(codes), count), w is not None)
 
     def merged(self, codes: Array, count: int) -> "Moments":
-        """Of the larger groups that `codes` puts these in."""
+        """The moments of `count` larger groups, where group g is part of group `codes[g]`."""
 
-        def add(table: Array, rows: slice) -> None:
-            _merge(frozen(codes[rows]), self.table[rows], table)
+        def add(table: Array, groups: slice) -> None:
+            _merge(frozen(codes[groups]), self.table[groups], table)
 
-        return Moments(_by_threads(add, len(codes), count), self.weighted)
+        return Moments(_filled_table(add, len(codes), count), self.weighted)
 
     def __len__(self) -> int:
         return len(self.table)
 
     @cached_property
     def _columns(self) -> Array:
-        """The table is read once, into a contiguous row for each result."""
+        """Size, weight, sum, low, high and mean, as [result, group], from one read of the table."""
         columns = np.empty((6, len(self)))
 
         def read(groups: slice) -> None:
             _read(self.table, groups.start, groups.stop, WEIGHT if self.weighted else ROWS, columns)
 
-        in_threads(read, pieces(0, len(self), SHARED // 2))
+        in_threads(read, pieces(0, len(self), PIECE // 2))
         return columns
 
     @cached_property
@@ -84,7 +71,7 @@ class Moments:
 
     @property
     def sum(self) -> Array:
-        """Of weight times y."""
+        """The sum of weight times y."""
         return np.asarray(self._columns[2])
 
     @property
@@ -97,35 +84,40 @@ class Moments:
         return np.asarray(self._columns[5])
 
 
-def _by_threads(add: Callable[[Array, slice], None], rows: int, count: int) -> Array:
-    """Each thread adds its rows to a table of its own, and the tables are merged."""
+def _filled_table(add: Callable[[Array, slice], None], rows: int, count: int) -> Array:
+    """A table of `count` groups, after `add(table, piece)` for each piece of the rows.
+
+    Each thread fills a table of its own, and these are merged.
+    """
 
     def run(parts: list[slice]) -> Array:
-        blank(table := empty(count))
+        _clear_table(table := empty(count))
         for part in parts:
             add(table, part)
         return table
 
-    first, *others = in_threads(run, stretches(rows, count))
+    first, *others = in_threads(run, pieces_by_thread(rows, count))
     for other in others:
         _merge(frozen(np.arange(count, dtype=np.uint32)), other, first)
     return first
 
 
 def empty(count: int) -> Array:
+    """A table for `count` groups, not yet cleared, that starts on a cache line."""
     room = np.empty((count + 1) * WIDTH)
     start = -room.ctypes.data % (8 * WIDTH) // 8
     return room[start : start + count * WIDTH].reshape(count, WIDTH)
 
 
 @kernel
-def blank(table: Array) -> None:
+def _clear_table(table: Array) -> None:
     for code in range(len(table)):
         clear(table[code])
 
 
 @strict
 def clear(row: Array) -> None:
+    """Give a row of a table the moments of an empty group."""
     for column in range(WIDTH):
         row[column] = np.inf if column == LOW else -np.inf if column == HIGH else 0.0
 
@@ -144,40 +136,17 @@ def _include(
 
 @strict
 def include(row: Array, other: Array) -> None:
-    """Add another group's moments to a row."""
+    """Add the moments in one row of a table, `other`, to those in `row`."""
     _include(row, other[ROWS], other[WEIGHT], other[SUM], other[LOW], other[HIGH], True)
-
-
-@strict
-def _add_row(codes: Array, y: Array, w: Array, table: Array, i: np.uint64) -> None:
-    if len(w):
-        _include(table[codes[i]], 1.0, w[i], w[i] * y[i], y[i], y[i], True)
-    else:
-        _include(table[codes[i]], 1.0, 1.0, y[i], y[i], y[i], False)
 
 
 @kernel
 def _add(codes: Array, y: Array, w: Array, table: Array) -> None:
     for i in range(len(codes)):
-        _add_row(codes, y, w, table, np.uint64(i))
-
-
-@kernel
-def _add_range(
-    codes: Array, y: Array, w: Array, table: Array, low: int, high: int, chosen: Array
-) -> float:
-    """Add the rows whose codes are in a range."""
-    fetched, width = 0.0, np.uint64(high - low)
-    for start in range(0, len(codes), len(chosen)):
-        n = np.uint64(0)
-        for i in range(np.uint64(start), np.uint64(min(start + len(chosen), len(codes)))):
-            chosen[n] = i
-            n += np.uint64(np.uint64(np.int64(codes[i]) - low) < width)
-        for j in range(n):  # reading alone lets many cache misses overlap
-            fetched += table[codes[chosen[j]], ROWS]
-        for j in range(n):
-            _add_row(codes, y, w, table, chosen[j])
-    return fetched
+        if len(w):
+            _include(table[codes[i]], 1.0, w[i], w[i] * y[i], y[i], y[i], True)
+        else:
+            _include(table[codes[i]], 1.0, 1.0, y[i], y[i], y[i], False)
 
 
 @kernel

@@ -10,26 +10,32 @@ import polars as pl
 
 from polars_const.frames import Data
 from polars_const.groups import columns
-from polars_const.groups.codes import encode, renumbered
+from polars_const.groups.codes import encode, renumber
 from polars_const.groups.columns import Array, Spill
 from polars_const.groups.keys import Coded
 from polars_const.progress import track
 
 BATCH_ROWS = 1_000_000
 
-# What to keep of some rows: arrays as they are, series as codes, and None for a mask of all rows.
+# From a batch of rows to the columns to keep, by name. An array is kept as it is, and a series is
+# encoded. None stands for a mask that is true in every row of the batch.
 Convert = Callable[[pl.DataFrame], Mapping[str, Array | pl.Series | None]]
 
 
 @dataclass(frozen=True)
 class Table:
+    """What a `Convert` kept of all the rows: its arrays, and its series as codes, by name."""
+
     height: int
     arrays: Mapping[str, Array]
     coded: Mapping[str, Coded]
 
 
 def batches(data: Data, picked: pl.LazyFrame, names: Mapping[str, str]) -> Iterator[pl.DataFrame]:
-    """The columns that were `picked` by these names: whole, or from a long scan in batches."""
+    """The rows of `picked`, which is `frames.pick(data, names)`.
+
+    They come as one frame, unless `data` is a scan of over HELD rows.
+    """
     if not isinstance(data, pl.LazyFrame) or not names:
         yield picked.collect(engine="in-memory")
         return
@@ -49,7 +55,10 @@ def batches(data: Data, picked: pl.LazyFrame, names: Mapping[str, str]) -> Itera
 
 
 def read(stream: Iterator[pl.DataFrame], convert: Convert) -> Table:
-    """A query runs once, so it may give its rows in any order, and change afterwards."""
+    """Convert each batch, and join the results: in memory for one batch, and on disk for more.
+
+    The query runs only once, since a second run might give other rows, or another order.
+    """
     first = next(stream)
     if (second := next(stream, None)) is not None:
         return _spilled(chain([first, second], stream), convert)
@@ -92,7 +101,7 @@ class _SpilledCodes:
     def coded(self) -> Coded:
         self._number_waiting()
         ranks, values = encode(self._known)
-        return Coded(renumbered(self._numbers.mapped(), ranks), values)
+        return Coded(renumber(self._numbers.mapped(), ranks), values)
 
     def _number_waiting(self) -> None:
         codes, values = encode(pl.concat(self._waiting))

@@ -1,4 +1,8 @@
-"""Groups as runs of flat arrays, reduced in blocks that fit the cache, on all threads."""
+"""Groups as runs: the rows of each group lie side by side, one group after another.
+
+Each thread takes a block of whole groups that fits the cache. A large group is a block by itself,
+and the threads share its rows in pieces.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,20 +12,9 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from polars_const.groups.columns import (
-    Array,
-    Column,
-    Lazy,
-    Term,
-    kept,
-    offsets_of,
-    pieces,
-    same,
-    stored,
-)
+from polars_const.groups.columns import Array, Column, Term, kept, offsets_of, pieces, stored
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.threads import in_threads
-from polars_const.jit import compensated_add, frozen, kernel
 
 T = TypeVar("T")
 
@@ -30,7 +23,10 @@ LARGE = 2 * BLOCK  # a group above this size is shared between the threads
 
 
 def in_blocks(offsets: Array, work: Callable[[int, int], T], rows: int = 0) -> list[T]:
-    """`work(first, end)` on ranges of runs of at least `rows` rows; a large run is on its own."""
+    """The result of `work(first, end)` for each block, the runs from `first` up to `end`.
+
+    Run g is `offsets[g]:offsets[g + 1]`. A block has about BLOCK rows, or `rows` if that is more.
+    """
     large = np.flatnonzero(np.diff(offsets) > LARGE)
     marks = np.searchsorted(offsets, np.arange(0, offsets[-1], max(BLOCK, rows)))
     cuts = sorted({0, *marks.tolist(), *large.tolist(), *(large + 1).tolist(), len(offsets) - 1})
@@ -41,7 +37,7 @@ def in_blocks(offsets: Array, work: Callable[[int, int], T], rows: int = 0) -> l
 
 
 def joined(results: Sequence[Sequence[Array]]) -> list[Array]:
-    """The results of blocks, end to end."""
+    """From some arrays for each block, the same arrays for all the blocks, end to end."""
     return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
 
@@ -61,21 +57,9 @@ class Groups(Grouped):
     def sizes(self) -> Array:
         return np.diff(self.offsets)
 
-    @cached_property
-    def total(self) -> Array:
-        return self.sizes.astype(float) if self.w is None else self.sum(same, self.w)
-
-    @cached_property
-    def span(self) -> tuple[Array, Array]:
-        return self.extent(self.y)
-
-    @cached_property
-    def centre(self) -> Array:
-        origin, near = self.centred()
-        return self.within_span(origin + near.average(near.y))
-
     @property
     def large(self) -> bool:
+        """Whether this is one group, so long that the threads share it."""
         return len(self) == 1 and len(self.y) > LARGE
 
     def solve(self, solver: Callable[[Self], Sequence[Array]], rows: int = 0) -> list[Array]:
@@ -95,7 +79,7 @@ class Groups(Grouped):
         return list(results)
 
     def in_pieces(self, function: Callable[..., T], *columns: Column | None) -> list[T]:
-        """`function(offsets, *columns)` for all the rows, or for each piece of a large group."""
+        """The results of `function(offsets, *columns)`: one, or one per piece of a large group."""
         if not self.large:
             with np.errstate(all="ignore"):
                 return [function(self.offsets, *_rows(columns, slice(None)))]
@@ -106,28 +90,15 @@ class Groups(Grouped):
         return in_threads(run, pieces(0, len(self.y), BLOCK))
 
     def reduce(self, ufunc: np.ufunc, term: Term, *columns: Column) -> Array:
-        """Reduce `term(*columns)` over each group."""
+        """Each group's reduction of `term(*columns)` by a ufunc, such as `np.maximum`."""
         parts = self.in_pieces(lambda at, *rows: ufunc.reduceat(term(*rows), at[:-1]), *columns)
         with np.errstate(all="ignore"):
             return parts[0] if len(parts) == 1 else ufunc.reduce(np.hstack(parts), keepdims=True)
 
     def sum(self, term: Term, *columns: Column) -> Array:
-        if not self._short:
-            return self.reduce(np.add, term, *columns)  # NumPy sums pairwise
-        sums, terms = np.empty(len(self)), stored(Lazy(term, *columns)).astype(float, copy=False)
-        _add_runs(frozen(self.offsets), frozen(terms), sums)
-        return sums
-
-    @cached_property
-    def _short(self) -> bool:
-        """Whether the runs are so many and so short that NumPy's cost for each would dominate."""
-        return len(self) > 2000 and len(self.y) < 64 * len(self)
+        return self.reduce(np.add, term, *columns)  # NumPy sums pairwise
 
     def extent(self, x: Column) -> tuple[Array, Array]:
-        if self._short and (values := stored(x)).dtype == np.float64 and not np.isnan(values.min()):
-            low, high = np.empty((2, len(self)))
-            _ends_of_runs(frozen(self.offsets), frozen(values), low, high)
-            return low, high
         parts = self.in_pieces(
             lambda at, x: (np.minimum.reduceat(x, at[:-1]), np.maximum.reduceat(x, at[:-1])), x
         )
@@ -164,26 +135,3 @@ class Groups(Grouped):
 
 def _rows(columns: Sequence[Column | None], rows: slice) -> list[Any]:
     return [None if column is None else column[rows] for column in columns]
-
-
-@kernel
-def _add_runs(offsets: Array, terms: Array, sums: Array) -> None:
-    """Plain sums of a few terms, compensated from each few to the next."""
-    for g in range(len(sums)):
-        total = lost = 0.0
-        end = np.uint64(offsets[g + 1])
-        for start in range(np.uint64(offsets[g]), end, np.uint64(32)):
-            few = 0.0
-            for i in range(start, min(start + np.uint64(32), end)):
-                few += terms[i]
-            total, lost = compensated_add(total, lost if abs(total) < np.inf else 0.0, few)
-        sums[g] = total
-
-
-@kernel
-def _ends_of_runs(offsets: Array, x: Array, lows: Array, highs: Array) -> None:
-    for g in range(len(lows)):
-        low, high = np.inf, -np.inf
-        for i in range(np.uint64(offsets[g]), np.uint64(offsets[g + 1])):
-            low, high = x[i] if x[i] < low else low, x[i] if x[i] > high else high
-        lows[g], highs[g] = low, high

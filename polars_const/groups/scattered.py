@@ -18,10 +18,11 @@ from polars_const.groups.columns import (
     kept,
     looked_up,
     offsets_of,
+    pieces,
+    pieces_by_thread,
     same,
     scratch,
     stored,
-    stretches,
 )
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.moments import Moments
@@ -33,7 +34,7 @@ from polars_const.jit import compensated_add, frozen, kernel
 def grouped(
     codes: Column, count: int, y: Column, w: Column | None = None, c: Column | None = None
 ) -> Grouped:
-    """The groups of rows with these codes, which are under `count`."""
+    """`count` groups, where row i is in group `codes[i]`. One group is a run already."""
     if count == 1 and len(y):
         return Groups(np.array([0, len(y)]), stored(y)).having(w=w, c=c)
     return Scattered(codes, count, y, w, c)
@@ -84,25 +85,17 @@ class Scattered(Grouped):
             return self.moments.centre
         return self.within_span(self._from_sums(sums, same, self.y))
 
-    def rescaled(self) -> Self:
-        # That takes passes over the rows, and matters only where y is extreme too.
-        if self.w is None:
-            return self
-        total, size = self.total, np.maximum(-self.span[0], self.span[1])
-        tiny = (total > 0) & ((total < 1e-30) | (size > 0) & (size < 1e-100))
-        return super().rescaled() if tiny.any() or total.max(initial=0) > 1e30 else self
-
     def sum(self, term: Term, *columns: Column) -> Array:
         terms = Lazy(term, *columns)
 
         def add(parts: list[slice]) -> Array:
-            table = np.zeros((self.count, 2))
+            table = np.zeros((self.count, 2))  # each sum, and what rounding took from it
             for rows in parts:
                 values = terms[rows].astype(np.float64, copy=False)
                 _add(frozen(self.codes[rows]), frozen(values), table)
             return table[:, 0]
 
-        first, *others = in_threads(add, stretches(len(self.codes), self.count))
+        first, *others = in_threads(add, pieces_by_thread(len(self.codes), self.count))
         return sum(others, first)
 
     def extent(self, x: Column) -> tuple[Array, Array]:
@@ -117,15 +110,24 @@ class Scattered(Grouped):
 
     @cached_property
     def runs(self) -> "Runs":
+        """The sort that moves any column of these rows into runs."""
         return Runs(self.codes, self.count)
 
     def in_runs(self) -> Groups:
         return self._in_runs
 
     @cached_property
+    def is_sorted(self) -> bool:
+        """Whether the codes never fall, so that the rows are in runs already."""
+        codes = self.codes
+        overlapping = (codes[rows.start - 1 : rows.stop] for rows in pieces(1, len(codes)))
+        return all((piece[:-1] <= piece[1:]).all() for piece in overlapping)
+
+    @cached_property
     def _in_runs(self) -> Groups:
-        sizes = np.diff(self.runs.offsets)
-        return Groups(offsets_of(sizes[sizes > 0]), *self.runs.arranged(self.y, self.w, self.c))
+        sizes, columns = np.diff(self.runs.offsets), (self.y, self.w, self.c)
+        y, w, c = columns if self.is_sorted else self.runs.arranged(*columns)
+        return Groups(offsets_of(sizes[sizes > 0]), stored(y)).having(w=w, c=c)
 
     def only(self, wanted: Array) -> Self:
         codes, y, w, c = kept(self.spread(wanted), self.codes, self.y, self.w, self.c)
@@ -144,18 +146,18 @@ class Scattered(Grouped):
 
 
 class Runs:
-    """A counting sort: the rows of code g go to offsets[g]:offsets[g + 1], in their order."""
+    """A stable counting sort by code: the rows of code g go to offsets[g]:offsets[g + 1]."""
 
     def __init__(self, codes: Column, count: int) -> None:
-        self._codes, self._stretches = codes, stretches(len(codes), count)
-        sizes = in_threads(lambda parts: _sizes(codes, count, parts), self._stretches)
+        self._codes, self._shares = codes, pieces_by_thread(len(codes), count)
+        sizes = in_threads(lambda parts: _sizes(codes, count, parts), self._shares)
         self.offsets = offsets_of(sum(sizes[1:], sizes[0]))
-        self._starts = [self.offsets[:-1]]
+        self._starts = [self.offsets[:-1]]  # for each thread, where its rows of each code go
         for size in sizes[:-1]:
             self._starts.append(self._starts[-1] + size)
 
     def arranged(self, *columns: Column | None) -> list[Any]:
-        """Each column that there is, in runs."""
+        """For each column, an array of its rows in sorted order; None for a None."""
         return [None if column is None else self._arranged(column) for column in columns]
 
     def _arranged(self, column: Column) -> Array:
@@ -165,16 +167,18 @@ class Runs:
 
         def move(index: int) -> None:
             places = self._starts[index].copy()
-            for rows in self._stretches[index]:
+            for rows in self._shares[index]:
                 _move(frozen(self._codes[rows]), frozen(column[rows]), places, result)
 
-        in_threads(move, range(len(self._stretches)))
+        in_threads(move, range(len(self._shares)))
         return result
 
 
 def sizes_of(codes: Column, count: int) -> Array:
-    """How many rows have each code."""
-    first, *others = in_threads(lambda x: _sizes(codes, count, x), stretches(len(codes), count))
+    """For each code under `count`, the number of rows that have it."""
+    first, *others = in_threads(
+        lambda x: _sizes(codes, count, x), pieces_by_thread(len(codes), count)
+    )
     return sum(others, first)
 
 

@@ -14,6 +14,7 @@ from polars_const.catalogue import Loss, OfNumbers, Target
 from polars_const.groups import threads
 from polars_const.groups.columns import Array, Column, Lazy, expanded, pieces
 from polars_const.groups.grouped import Grouped
+from polars_const.groups.scattered import Scattered
 from polars_const.rules import ANY, UNIT
 from polars_const.solvers import quantile
 from polars_const.solvers.links import NumberLink
@@ -100,9 +101,13 @@ def check(loss: Loss, role: str, values: Column) -> None:
 
 
 def laid_out(loss: Loss, groups: Grouped) -> Grouped:
-    """The groups as the loss's solver needs them. Runs leave out the empty ones."""
+    """The groups in the layout that the loss's solver is fastest on. Runs leave out empty groups.
+
+    Scattered sums are slow on sorted rows, where each addition must wait for the one before.
+    """
     by_sums = isinstance(defined(loss).solver, Summarising) and groups.c is None
-    return groups if by_sums else groups.in_runs()
+    stays = by_sums and isinstance(groups, Scattered) and not groups.is_sorted
+    return groups if stays else groups.in_runs()
 
 
 def _solve(
