@@ -11,12 +11,12 @@ from duckdb import DuckDBPyConnection
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from polars_const import catalogue
+from polars_const.answers import numeric
 from polars_const.groups.columns import Array, expanded, offsets_of
-from polars_const.groups.runs import Groups
-from polars_const.solvers import numeric
+from polars_const.groups.runs import Runs
 
 # What `_const_answer` gives for each verb: a column per level of q, two ends, or one value.
-_ANSWERS: dict[str, Callable[[list[catalogue.Loss], Groups], Sequence[Array]]] = {
+_ANSWERS: dict[str, Callable[[list[catalogue.Loss], Runs], Sequence[Array]]] = {
     "best": lambda losses, groups: [best for (best,) in numeric.bests(losses, groups, False)],
     "interval": lambda losses, groups: numeric.interval(losses[0], groups),
     "intercept": lambda losses, groups: [numeric.intercept(losses[0], groups)],
@@ -59,7 +59,7 @@ def _solve(verb: Any, name: Any, k: Any, levels: Any, ys: Any, ws: Any, cs: Any)
     if not filled.any():
         return pa.nulls(len(ys), pa.list_(pa.float64()))
     y, w, c = (np.asarray(pc.list_flatten(lists)) for lists in (ys, ws, cs))
-    groups = Groups(offsets_of(sizes[filled]), y, w if len(w) else None, c if len(c) else None)
+    groups = Runs(offsets_of(sizes[filled]), y, w if len(w) else None, c if len(c) else None)
     loss, params = name[0].as_py(), k[0].as_py()
     losses = [catalogue.loss(loss, **params | {"q": q}) for q in levels[0].as_py()]
     with np.errstate(all="ignore"):

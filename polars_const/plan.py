@@ -6,11 +6,11 @@ from functools import partial
 import polars as pl
 
 from polars_const import temporal
+from polars_const.answers import batch
+from polars_const.answers.batch import Verb
+from polars_const.answers.numeric import OTHER_LABELS
 from polars_const.catalogue import DECLARATIONS, Loss, Target, examples
 from polars_const.rules import TEXT, UNIT
-from polars_const.solvers import batch
-from polars_const.solvers.batch import Verb
-from polars_const.solvers.numeric import OTHER_LABELS
 
 Typed = dict[str, tuple[pl.Expr, pl.DataType]]
 

@@ -8,8 +8,8 @@ from typing import TypeAlias, Unpack
 import polars as pl
 
 from polars_const import catalogue, plan
+from polars_const.answers.batch import Verb
 from polars_const.catalogue import Convex, Loss, LossLike, Params
-from polars_const.solvers.batch import Verb
 
 # A column name, an expression, or one value for every row.
 Input: TypeAlias = str | pl.Expr | float | date | timedelta

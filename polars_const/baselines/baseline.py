@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from polars_const import plan
+from polars_const.answers import labels, numeric
 from polars_const.baselines import saving
 from polars_const.baselines.holdout.plans import all_rows
 from polars_const.baselines.holdout.record import HeldOut
@@ -20,7 +21,6 @@ from polars_const.frames import Data, pick, with_key_names
 from polars_const.groups.columns import Array
 from polars_const.groups.keys import key_name, key_names
 from polars_const.groups.reading import batches
-from polars_const.solvers import labels, numeric
 
 
 @dataclass(frozen=True, eq=False)

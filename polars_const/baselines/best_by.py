@@ -8,6 +8,9 @@ import numpy as np
 import polars as pl
 
 from polars_const import catalogue, temporal
+from polars_const.answers import numeric
+from polars_const.answers.batch import Verb, result_type, with_nulls
+from polars_const.answers.labels import LabelLoss
 from polars_const.baselines.inputs.rows import By, Rows, listed_keys, only, read
 from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data, with_key_names
@@ -15,9 +18,6 @@ from polars_const.groups.columns import Array, Lazy, expanded, looked_up, spilli
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.keys import Keys, key_names
 from polars_const.groups.scattered import grouped, sizes_of
-from polars_const.solvers import numeric
-from polars_const.solvers.batch import Verb, result_type, with_nulls
-from polars_const.solvers.labels import Labels
 
 Losses: TypeAlias = LossLike | Sequence[LossLike]
 
@@ -137,7 +137,7 @@ class Optima:
 
     def _of_labels(self, loss: Loss) -> tuple[pl.Series, Array]:
         assert self._rows.labels is not None
-        labels, codes = Labels.of(loss, *self._rows.labels)
+        labels, codes = LabelLoss.of(loss, *self._rows.labels)
         groups = self._groups if codes is self._groups.y else self._groups.having(y=codes)
         self._summed = groups.in_runs()
         return labels.optimum(self._summed, loss.definition.higher_is_better)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_const.answers import numeric
 from polars_const.baselines.holdout.fitters import fitter_for
 from polars_const.baselines.holdout.folds import Forward
 from polars_const.baselines.holdout.nested import unblended
@@ -22,7 +23,6 @@ from polars_const.catalogue import Loss
 from polars_const.groups.columns import Array, Column, Lazy, looked_up, stored
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import sizes_of
-from polars_const.solvers import numeric
 
 GLOBAL = "the global constant"
 COLUMNS = (

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from polars_const.answers import numeric
 from polars_const.baselines.best_by import Optima
 from polars_const.baselines.holdout.fitters import fitter_for
 from polars_const.baselines.holdout.nested import fitted_on_all
@@ -11,7 +12,6 @@ from polars_const.baselines.inputs.rows import Rows, only
 from polars_const.catalogue import Loss
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import grouped
-from polars_const.solvers import numeric
 
 
 def level_tables(loss: Loss, rows: Rows, keys: Keys, prior: float) -> tuple[pl.DataFrame, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_const import catalogue, plan
+from polars_const.answers import numeric
 from polars_const.baselines.baseline import Baseline
 from polars_const.baselines.comparison import Scope
 from polars_const.baselines.holdout.entry import Holdout
@@ -21,7 +22,6 @@ from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data, pick
 from polars_const.groups.columns import pieces, spilling, stored
 from polars_const.progress import track
-from polars_const.solvers import numeric
 
 MAX_VALUES = 20  # a number or time with more values is binned
 BINS = 10

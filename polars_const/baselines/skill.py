@@ -13,13 +13,13 @@ import numpy as np
 import polars as pl
 
 from polars_const import rules
+from polars_const.answers import numeric
 from polars_const.catalogue import Loss
 from polars_const.groups.codes import pairs
 from polars_const.groups.columns import Array, Column, Lazy, same
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import Scattered, grouped
-from polars_const.solvers import numeric
 
 
 def is_mean(loss: Loss) -> bool:

@@ -25,9 +25,9 @@ from polars_const.rules import NONNEGATIVE, POSITIVE, UNIT, Domain
 from polars_const.solvers.elementary import exp, log
 from polars_const.solvers.label_solvers import Cheapest, ClassShares, Mode
 from polars_const.solvers.links import CentredLog, HalfLogit, Log, Logit, NumberLink
-from polars_const.solvers.means import LogMean, Mean, Range, Rate, Share
+from polars_const.solvers.means import BetweenExtremes, LogMean, Mean, Rate, Share
 from polars_const.solvers.quantile import Quantile, RelativeMedian
-from polars_const.solvers.smooth import Ends, Pull, Smooth
+from polars_const.solvers.smooth import Ends, SlopeTerms, Smooth
 from polars_const.solvers.solver import RowLoss, Solver
 from polars_const.solvers.trimming import Trimmed, Winsorized
 
@@ -95,7 +95,7 @@ def pinball(q: float) -> OfNumbers:
 
 def _or_an_end(solver: Solver, q: float) -> Solver:
     """At q = 0 or 1, errors on one side cost nothing."""
-    return solver if 0 < q < 1 else Range(q)
+    return solver if 0 < q < 1 else BetweenExtremes(q)
 
 
 @declare("midrange")
@@ -104,7 +104,7 @@ def max_error() -> OfNumbers:
 
 
 @strict
-def _lp_slope(r: float, y: float, ends: Ends, p: float, up: float, down: float) -> Pull:
+def _lp_slope(r: float, y: float, ends: Ends, p: float, up: float, down: float) -> SlopeTerms:
     tilt = up if r > 0 else down
     share = min(tilt * abs(r) / max(up * ends[1], -down * ends[0]), 1.0)  # so no power overflows
     size = tilt * exp((p - 1) * log(share))[0]
@@ -116,14 +116,14 @@ def lp(p: float, q: float | None = None) -> OfNumbers:
     first, level = (mae(), 0.5) if q is None else (pinball(q), q)
     if p == 1:
         return first
-    start = Range(level) if p > 8 else Mean() if p > 1.25 else Quantile(level)
+    start = BetweenExtremes(level) if p > 8 else Mean() if p > 1.25 else Quantile(level)
     tilts = (1.0, 1.0) if q is None else (q, 1 - q)
     solver = start if p == math.inf else Smooth(_lp_slope, (p, *tilts), start)
     return replace(first, solver=_or_an_end(solver, level), power=p)
 
 
 @strict
-def _expectile_slope(r: float, y: float, ends: Ends, q: float) -> Pull:
+def _expectile_slope(r: float, y: float, ends: Ends, q: float) -> SlopeTerms:
     tilt = q if r > 0 else 1 - q
     return tilt * r, tilt * abs(r), tilt
 
@@ -137,7 +137,7 @@ def expectile(q: float) -> OfNumbers:
 
 
 @strict
-def _huber_slope(r: float, y: float, ends: Ends, delta: float) -> Pull:
+def _huber_slope(r: float, y: float, ends: Ends, delta: float) -> SlopeTerms:
     size = min(abs(r), delta)
     return math.copysign(size, r), size, 1.0 if abs(r) <= delta else 0.0
 
@@ -153,7 +153,7 @@ def huber(delta: float) -> OfNumbers:
 
 
 @strict
-def _pseudo_huber_slope(r: float, y: float, ends: Ends, delta: float) -> Pull:
+def _pseudo_huber_slope(r: float, y: float, ends: Ends, delta: float) -> SlopeTerms:
     size = min(abs(r), 1e100 * delta)  # keeps the square finite
     damping = 1 / math.sqrt(1 + (size / delta) ** 2)
     return math.copysign(size * damping, r), size * damping, damping**3
@@ -170,7 +170,7 @@ def pseudo_huber(delta: float) -> OfNumbers:
 
 
 @strict
-def _fair_slope(r: float, y: float, ends: Ends, delta: float) -> Pull:
+def _fair_slope(r: float, y: float, ends: Ends, delta: float) -> SlopeTerms:
     damping = delta / (delta + abs(r))
     return r * damping, abs(r) * damping, damping**2
 
@@ -187,7 +187,7 @@ def fair(delta: float) -> OfNumbers:
 
 
 @strict
-def _log_cosh_slope(r: float, y: float, ends: Ends) -> Pull:
+def _log_cosh_slope(r: float, y: float, ends: Ends) -> SlopeTerms:
     fall = exp(-2 * abs(r))[1]
     size = -fall / (2 + fall)  # tanh |r|
     return math.copysign(size, r), size, 1 - size**2

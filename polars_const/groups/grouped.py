@@ -10,7 +10,7 @@ import numpy as np
 from polars_const.groups.columns import Array, Column, Lazy, Term, same
 
 if TYPE_CHECKING:
-    from polars_const.groups.runs import Groups
+    from polars_const.groups.runs import Runs
 
 
 class Grouped(ABC):
@@ -49,7 +49,7 @@ class Grouped(ABC):
         """The same groups, with another `y`, `w` or `c`."""
 
     @abstractmethod
-    def in_runs(self) -> "Groups":
+    def in_runs(self) -> "Runs":
         """The groups that have rows, in the same order, with the rows of each side by side."""
 
     @abstractmethod

@@ -42,7 +42,7 @@ def joined(results: Sequence[Sequence[Array]]) -> list[Array]:
 
 
 @dataclass(frozen=True)
-class Groups(Grouped):
+class Runs(Grouped):
     """Group g is the rows offsets[g]:offsets[g + 1]. None is empty."""
 
     offsets: Array

@@ -26,7 +26,7 @@ from polars_const.groups.columns import (
 )
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.moments import Moments
-from polars_const.groups.runs import Groups
+from polars_const.groups.runs import Runs
 from polars_const.groups.threads import in_threads
 from polars_const.jit import compensated_add, frozen, kernel
 
@@ -36,7 +36,7 @@ def grouped(
 ) -> Grouped:
     """`count` groups, where row i is in group `codes[i]`. One group is a run already."""
     if count == 1 and len(y):
-        return Groups(np.array([0, len(y)]), stored(y)).having(w=w, c=c)
+        return Runs(np.array([0, len(y)]), stored(y)).having(w=w, c=c)
     return Scattered(codes, count, y, w, c)
 
 
@@ -52,7 +52,7 @@ class Scattered(Grouped):
 
     _DEPENDS: ClassVar[Mapping[str, set[str]]] = {
         **Grouped._DEPENDS,
-        "runs": set(),
+        "sort": set(),
         "moments": {"y", "w"},
     }
 
@@ -109,11 +109,11 @@ class Scattered(Grouped):
         return self._knowing(replace(self, **given), columns)
 
     @cached_property
-    def runs(self) -> "Runs":
+    def sort(self) -> "CountingSort":
         """The sort that moves any column of these rows into runs."""
-        return Runs(self.codes, self.count)
+        return CountingSort(self.codes, self.count)
 
-    def in_runs(self) -> Groups:
+    def in_runs(self) -> Runs:
         return self._in_runs
 
     @cached_property
@@ -124,10 +124,10 @@ class Scattered(Grouped):
         return all((piece[:-1] <= piece[1:]).all() for piece in overlapping)
 
     @cached_property
-    def _in_runs(self) -> Groups:
-        sizes, columns = np.diff(self.runs.offsets), (self.y, self.w, self.c)
-        y, w, c = columns if self.is_sorted else self.runs.arranged(*columns)
-        return Groups(offsets_of(sizes[sizes > 0]), stored(y)).having(w=w, c=c)
+    def _in_runs(self) -> Runs:
+        sizes, columns = np.diff(self.sort.offsets), (self.y, self.w, self.c)
+        y, w, c = columns if self.is_sorted else self.sort.arranged(*columns)
+        return Runs(offsets_of(sizes[sizes > 0]), stored(y)).having(w=w, c=c)
 
     def only(self, wanted: Array) -> Self:
         codes, y, w, c = kept(self.spread(wanted), self.codes, self.y, self.w, self.c)
@@ -145,7 +145,7 @@ class Scattered(Grouped):
         return results if wanted.all() else [np.where(wanted, x, np.nan) for x in results]
 
 
-class Runs:
+class CountingSort:
     """A stable counting sort by code: the rows of code g go to offsets[g]:offsets[g + 1]."""
 
     def __init__(self, codes: Column, count: int) -> None:

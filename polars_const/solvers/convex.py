@@ -7,7 +7,7 @@ import numpy as np
 
 from polars_const.groups.columns import Array
 from polars_const.groups.grouped import Grouped
-from polars_const.groups.runs import Groups
+from polars_const.groups.runs import Runs
 from polars_const.rules import broken
 from polars_const.solvers.solver import RowLoss, Solver, between
 
@@ -33,7 +33,7 @@ class GoldenSection(Solver):
         return c, c
 
 
-def _objective(row: RowLoss, groups: Groups) -> Objective:
+def _objective(row: RowLoss, groups: Runs) -> Objective:
     def objective(c: Array, wanted: Array) -> Array:
         # Leaving groups out costs a copy, so it waits until most have finished.
         most = 2 * groups.sizes[wanted].sum() > len(groups.y)

@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_const.groups.codes import encode
 from polars_const.groups.columns import Array, looked_up, same, stored
-from polars_const.groups.runs import Groups
+from polars_const.groups.runs import Runs
 from polars_const.jit import frozen, kernel
 from polars_const.rules import TIE, UNIT, broken
 from polars_const.solvers import matching
@@ -35,7 +35,7 @@ class Chooser(LabelSolver):
     """A solver whose constant is one label."""
 
     @abstractmethod
-    def choose(self, tallies: Groups) -> Array:
+    def choose(self, tallies: Runs) -> Array:
         """Each group's smallest best label."""
 
     @abstractmethod
@@ -54,7 +54,7 @@ class Chooser(LabelSolver):
 
 @dataclass(frozen=True)
 class Mode(Chooser):
-    def choose(self, tallies: Groups) -> Array:
+    def choose(self, tallies: Runs) -> Array:
         modes = np.empty(len(tallies), np.uint32)
         rows = frozen(tallies.offsets), frozen(tallies.y), frozen(tallies.w)
         _heaviest(*rows, frozen(tallies.total), modes)
@@ -99,7 +99,7 @@ class Cheapest(Chooser):
         solver = replace(self, matrix=matrix[np.ix_(order, order)])
         return solver, _recoded(loss, "y", codes, seen, labels), labels
 
-    def choose(self, tallies: Groups) -> Array:
+    def choose(self, tallies: Runs) -> Array:
         expected = np.array([tallies.mean(column.take, tallies.y) for column in self.matrix.T])
         return np.asarray((expected <= expected.min(axis=0) * (1 + TIE)).argmax(axis=0), np.uint32)
 
@@ -128,7 +128,7 @@ class ClassShares(LabelSolver):
 
     row: Callable[[Array, Array, Array], Array] = field(compare=False)
 
-    def own_losses(self, tallies: Groups) -> Array:
+    def own_losses(self, tallies: Runs) -> Array:
         """The loss of each label of the tallies, under its group's shares."""
         shares = shares_of(tallies)
         # A difference would lose its digits for a label that has nearly all the weight.
@@ -139,7 +139,7 @@ class ClassShares(LabelSolver):
         others = np.where(major, squares, top + (squares - minor**2))
         return self.row(shares, np.where(major, rest, 1 - shares), others)
 
-    def absent_losses(self, tallies: Groups) -> Array:
+    def absent_losses(self, tallies: Runs) -> Array:
         """For each group, the loss of a label that it lacks."""
         squares = tallies.sum(np.square, weights_of(tallies)) / tallies.total**2
         return self.row(np.zeros(len(tallies)), np.ones(len(tallies)), squares)

@@ -11,7 +11,7 @@ from polars_const.groups.grouped import Grouped
 from polars_const.jit import frozen, kernel, strict
 from polars_const.solvers import smooth
 from polars_const.solvers.elementary import exp, log1p
-from polars_const.solvers.smooth import Ends, Pull
+from polars_const.solvers.smooth import Ends, SlopeTerms
 from polars_const.solvers.solver import RowLoss, Solver
 
 
@@ -160,7 +160,7 @@ class CentredLog(Link):
 
 
 @strict
-def _logistic(r: float, y: float, ends: Ends) -> Pull:
+def _logistic(r: float, y: float, ends: Ends) -> SlopeTerms:
     """The slope of log loss, where x is minus the offset and so -r is the raw prediction."""
     odds = exp(-abs(r))[0]
     likely, unlikely = 1 / (1 + odds), odds / (1 + odds)

@@ -68,7 +68,7 @@ def _growth(groups: Grouped) -> Lazy:
 
 
 @dataclass(frozen=True)
-class Range(OfMoments):
+class BetweenExtremes(OfMoments):
     """The point at this share of the way from the least y to the greatest."""
 
     share: float = 0.5

@@ -7,7 +7,7 @@ import numpy as np
 
 from polars_const.groups.columns import Array, Column, Lazy, scratch
 from polars_const.groups.grouped import Grouped
-from polars_const.groups.runs import Groups
+from polars_const.groups.runs import Runs
 from polars_const.groups.threads import in_threads
 from polars_const.jit import frozen
 from polars_const.solvers import selection
@@ -42,7 +42,7 @@ class RelativeMedian(Solver):
         return groups.times(Lazy(np.divide, least, size)).rescaled()
 
 
-def intervals(groups: Groups, levels: Sequence[float]) -> Array:
+def intervals(groups: Runs, levels: Sequence[float]) -> Array:
     """The least and the greatest quantile, as [end, level, group]."""
     if not groups.large:
         return _by_selection(groups, levels)
@@ -51,7 +51,7 @@ def intervals(groups: Groups, levels: Sequence[float]) -> Array:
     return ends if np.isfinite(ends).all() else _by_selection(groups, levels)
 
 
-def one_sided(groups: Groups, c: Array) -> Array:
+def one_sided(groups: Runs, c: Array) -> Array:
     """The weighted sums of residuals over and under `c[level, group]`, as [side, level, group].
 
     A loss that is linear on each side of its constant needs no more than these.
@@ -66,7 +66,7 @@ def one_sided(groups: Groups, c: Array) -> Array:
     return sum(others, first)
 
 
-def _by_selection(groups: Groups, levels: Sequence[float]) -> Array:
+def _by_selection(groups: Runs, levels: Sequence[float]) -> Array:
     """`intervals`, by the kernels that read every row."""
     rising, order = np.unique(levels, return_inverse=True)
     ends, longest = np.empty((2, len(rising), len(groups))), groups.sizes.max()
@@ -85,7 +85,7 @@ def _by_selection(groups: Groups, levels: Sequence[float]) -> Array:
     return ends if np.array_equal(rising, levels) else ends[:, order]
 
 
-def _shortlists(group: Groups, levels: Sequence[float]) -> list[Groups]:
+def _shortlists(group: Runs, levels: Sequence[float]) -> list[Runs]:
     """For each level, the rows that a sample puts near it, with the others merged into four rows.
 
     Those beyond the bracket go to ±inf, and those on its ends, which may be most, stay there.
@@ -93,7 +93,7 @@ def _shortlists(group: Groups, levels: Sequence[float]) -> list[Groups]:
     count = int(len(group.y) ** (2 / 3))
     picks = np.random.default_rng(0).integers(len(group.y), size=count)
     weights = None if group.w is None else group.w[picks]
-    sample = Groups(np.array([0, count]), group.y[picks], weights)
+    sample = Runs(np.array([0, count]), group.y[picks], weights)
     q = np.array(levels)
     margin = 5 * np.sqrt((q * (1 - q) + 5 / count) / count)  # standard errors, for equal weights
     found = _by_selection(sample, np.clip([*q - margin, *q + margin], 0, 1).tolist())
@@ -116,7 +116,5 @@ def _shortlists(group: Groups, levels: Sequence[float]) -> list[Groups]:
         ys, ws, ends = zip(*parts, strict=True)
         weight = np.ascontiguousarray(np.concatenate(ends).T).sum(axis=1)  # pairwise
         y = np.concatenate((*ys, np.array([-np.inf, low, high, np.inf])[weight > 0]))
-        shortlists.append(
-            Groups(np.array([0, len(y)]), y, np.concatenate((*ws, weight[weight > 0])))
-        )
+        shortlists.append(Runs(np.array([0, len(y)]), y, np.concatenate((*ws, weight[weight > 0]))))
     return shortlists

@@ -13,7 +13,7 @@ from polars_const.groups.columns import Array
 from polars_const.jit import compensated_add, inner, kernel
 from polars_const.rules import TIE
 
-Rows: TypeAlias = tuple[Array, Array]  # y and w
+Buffers: TypeAlias = tuple[Array, Array]  # y and w
 
 FEW = 32  # rows. Kernels take it as an argument: as a constant, it is unrolled, not vectorised
 ZERO = np.uint64(0)
@@ -22,7 +22,7 @@ ZERO = np.uint64(0)
 @kernel
 def select(
     offsets: Array, y: Array, w: Array, total: Array, levels: Array, few: int,
-    spare: Rows, ends: Array,
+    spare: Buffers, ends: Array,
 ) -> None:  # fmt: skip
     """Write `ends[lower or upper, level, group]`. Selection works on copies in `spare`."""
     for g in range(len(total)):
@@ -39,7 +39,7 @@ def select(
 
 @inner
 def _sort_by_pairs(
-    y: Array, w: Array, start: np.uint64, size: np.uint64, spare: Rows, few: int
+    y: Array, w: Array, start: np.uint64, size: np.uint64, spare: Buffers, few: int
 ) -> None:
     """Sort a few rows by comparing all pairs, which vectorises, and so beats a search.
 
@@ -70,7 +70,7 @@ def _padded(size: np.uint64) -> np.uint64:
 
 @inner
 def _look_up_sorted(
-    spare: Rows, few: int, size: np.uint64, first: float, last: float
+    spare: Buffers, few: int, size: np.uint64, first: float, last: float
 ) -> tuple[float, float]:
     """The least and greatest quantile for two aims, after `_sort_by_pairs`."""
     (ys, ws), after = spare, np.uint64(few)
@@ -83,7 +83,7 @@ def _look_up_sorted(
 
 @inner
 def _quickselect(
-    y: Array, w: Array, start: np.uint64, size: np.uint64, first: float, last: float, spare: Rows
+    y: Array, w: Array, start: np.uint64, size: np.uint64, first: float, last: float, spare: Buffers
 ) -> tuple[float, float]:
     (ys, ws), weighted = spare, len(w) > 0
     # The first search ends on any minimiser. Where a tie leaves an end open, another follows.
@@ -168,7 +168,7 @@ def _keep(y: Array, w: Array, n: np.uint64, pivot: float, side: float, weighted:
 @kernel
 def select_many(
     offsets: Array, y: Array, w: Array, total: Array, levels: Array, few: int,
-    spare: Rows, sorting: Rows, stack: Array, ends: Array,
+    spare: Buffers, sorting: Buffers, stack: Array, ends: Array,
 ) -> None:  # fmt: skip
     """`select` for rising levels, which share the splits of a copy in `sorting`.
 

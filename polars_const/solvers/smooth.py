@@ -9,7 +9,7 @@ import numpy as np
 
 from polars_const.groups.columns import Array, Column
 from polars_const.groups.grouped import Grouped
-from polars_const.groups.runs import Groups
+from polars_const.groups.runs import Runs
 from polars_const.jit import frozen, kernel, strict
 from polars_const.solvers.solver import Solver, between
 
@@ -17,8 +17,8 @@ from polars_const.solvers.solver import Solver, between
 # It gives the row's pull on c (minus the loss's derivative), the size of the terms in that pull,
 # and the loss's second derivative; all three may share any positive factor.
 Ends = tuple[float, float]
-Pull = tuple[float, float, float]
-Slope = Callable[..., Pull]
+SlopeTerms = tuple[float, float, float]
+Slope = Callable[..., SlopeTerms]
 
 BALANCED = 1e-13  # net pull, as a share of all pulls, at which the search has converged
 STEP_LIMIT = 500
@@ -74,7 +74,7 @@ def _summer(slope: Slope) -> Callable[..., None]:
 
 
 def search(
-    groups: Groups,
+    groups: Runs,
     slope: Slope,
     parameters: tuple[float, ...],
     x: Column,

@@ -5,18 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from polars_const.groups.columns import Array, offsets_of
-from polars_const.groups.runs import BLOCK, Groups
+from polars_const.groups.runs import BLOCK, Runs
 from polars_const.jit import compensated_add, frozen, kernel, strict
 
 
-def tally(groups: Groups, count: int) -> Groups:
+def tally(groups: Runs, count: int) -> Runs:
     """The same groups with one row per label; y holds codes under `count`."""
 
-    def merge(offsets: Array, codes: Array, w: Array | None) -> Groups:
+    def merge(offsets: Array, codes: Array, w: Array | None) -> Runs:
         sizes, found = np.empty(len(offsets) - 1, np.int64), np.empty(len(codes) + 1, np.uint32)
         weights, table = np.empty(len(codes)), np.zeros((count, 2))
         n = _merge(frozen(offsets), frozen(codes), frozen(w), table, sizes, found, weights)
-        return Groups(offsets_of(sizes), found[:n].copy(), weights[:n].copy())
+        return Runs(offsets_of(sizes), found[:n].copy(), weights[:n].copy())
 
     # Each piece clears a table of all the labels, which pays only where they are few.
     if not groups.large or count > BLOCK:
@@ -27,17 +27,17 @@ def tally(groups: Groups, count: int) -> Groups:
     return merge(np.array([0, len(codes)]), codes, weights)
 
 
-def weights_of(tallies: Groups) -> Array:
+def weights_of(tallies: Runs) -> Array:
     assert tallies.w is not None
     return tallies.w
 
 
-def shares_of(tallies: Groups) -> Array:
+def shares_of(tallies: Runs) -> Array:
     shares: Array = weights_of(tallies) / tallies.spread(tallies.total)
     return shares
 
 
-def in_order(tallies: Groups) -> Groups:
+def in_order(tallies: Runs) -> Runs:
     """With each group's labels in order."""
     places = tallies.spread(np.arange(len(tallies)) << 32) + tallies.y
     if (places[:-1] < places[1:]).all():
@@ -46,7 +46,7 @@ def in_order(tallies: Groups) -> Groups:
     return replace(tallies, y=tallies.y[order], w=weights_of(tallies)[order])
 
 
-def places_in(tallies: Groups, groups: Array, labels: Array) -> Array:
+def places_in(tallies: Runs, groups: Array, labels: Array) -> Array:
     """The row of each label in its group's tally, which is `in_order`; -1 where it has none."""
     places = np.empty(len(groups), np.int64)
     groups, labels = (frozen(x.astype(np.uint32, copy=False)) for x in (groups, labels))

@@ -6,7 +6,7 @@ import numpy as np
 
 from polars_const.groups.columns import Array, Lazy, looked_up, scratch, stored
 from polars_const.groups.grouped import Grouped
-from polars_const.groups.runs import Groups
+from polars_const.groups.runs import Runs
 from polars_const.jit import frozen, kernel
 from polars_const.rules import TIE
 from polars_const.solvers import quantile
@@ -39,10 +39,10 @@ class Trimmed(_MeanOfMiddle):
         given = frozen(runs.offsets), frozen(runs.y), frozen(runs.w), frozen(runs.total)
         n = _trim(*given, self.trim, *_edges(runs, self.trim), offsets, rows, y, w)
         c = None if runs.c is None else looked_up(stored(runs.c), rows[:n])
-        return Groups(offsets, y[:n], w[:n]).having(c=c)
+        return Runs(offsets, y[:n], w[:n]).having(c=c)
 
 
-def _edges(groups: Groups, trim: float) -> tuple[Array, Array]:
+def _edges(groups: Runs, trim: float) -> tuple[Array, Array]:
     (_, high), (low, _) = quantile.intervals(groups, [trim, 1 - trim])
     return np.minimum(low, high), np.maximum(low, high)  # they cross if trim is 1/2 to rounding
 

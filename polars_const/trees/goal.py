@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from polars_const import catalogue
+from polars_const.answers import numeric
 from polars_const.catalogue import Loss, Target
 from polars_const.groups.columns import Column, Lazy, stored
 from polars_const.jit import frozen, kernel
 from polars_const.rules import AMOUNT
-from polars_const.solvers import numeric
 from polars_const.solvers.links import Identity
 from polars_const.trees.hessians import flat
 from polars_const.trees.model import Floats, Ids, Matrix, Model, Sample, Tree

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from polars_const import verbs
+from polars_const.answers import numeric
 from polars_const.catalogue import Loss, Target
 from polars_const.groups.columns import expanded, offsets_of
-from polars_const.groups.runs import Groups
-from polars_const.groups.scattered import Runs
-from polars_const.solvers import numeric
+from polars_const.groups.runs import Runs
+from polars_const.groups.scattered import CountingSort
 from polars_const.solvers.links import Identity
 from polars_const.trees.goal import Problem
 from polars_const.trees.model import Floats, Ids, Model
@@ -56,7 +56,7 @@ def judge_values(rows: pl.DataFrame, loss: Loss, ids: Ids, stored: pl.Series) ->
     return Verdict(sizes, totals, stored, *found.get_columns()[3:])
 
 
-def score_of_raw(loss: Loss, groups: Groups) -> list[Floats]:
+def score_of_raw(loss: Loss, groups: Runs) -> list[Floats]:
     """Of the raw predictions `groups.c`, which as probabilities might round to 0 or 1."""
     assert groups.c is not None
     losses = partial(numeric.link_of(loss).losses, numeric.defined(loss).row)
@@ -71,13 +71,13 @@ def judge_steps(problem: Problem, ids: Ids, stored: Floats, scale: float) -> Ver
     if not len(ids):
         nothing = np.zeros(len(stored))
         return Verdict(nothing, nothing, stored, nothing, nothing, nothing)
-    runs = Runs(ids, len(stored))
+    runs = CountingSort(ids, len(stored))
     sizes = np.diff(runs.offsets)
     filled = sizes > 0
     if loss.definition.target is Target.REAL:  # one column to move, in place of two
         y, offset = y - offset, None
     y, w, offset = runs.arranged(y, problem.w, offset)
-    groups = Groups(offsets_of(sizes[filled]), y, w, offset)
+    groups = Runs(offsets_of(sizes[filled]), y, w, offset)
     best, least = numeric.optimum(loss, groups)
     predicted = groups.spread(stored[filled] * scale)
     if offset is not None:  # the runs are this function's own, so they may be overwritten

@@ -7,8 +7,9 @@ import polars as pl
 import pytest
 
 import polars_const as const
+from polars_const.answers import batch
 from polars_const.groups import runs
-from polars_const.solvers import batch, elementary
+from polars_const.solvers import elementary
 
 
 def test_exp_and_log_match_numpy():

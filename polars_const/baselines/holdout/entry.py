@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_const import temporal
+from polars_const.answers.batch import Verb, result_type
 from polars_const.baselines.holdout import priors
 from polars_const.baselines.holdout.fitters import fitter_for
 from polars_const.baselines.holdout.folds import Forward
@@ -20,7 +21,6 @@ from polars_const.baselines.inputs.tables import Tables
 from polars_const.catalogue import Loss
 from polars_const.groups.columns import Array
 from polars_const.groups.keys import Keys
-from polars_const.solvers.batch import Verb, result_type
 
 MAX_KEYS = 32  # a Baseline holds a table for each level, so its size grows with their square
 

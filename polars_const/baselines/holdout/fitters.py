@@ -12,6 +12,8 @@ import numpy as np
 import polars as pl
 
 from polars_const import temporal
+from polars_const.answers import numeric
+from polars_const.answers.labels import LabelLoss
 from polars_const.baselines.holdout.blending import Blend
 from polars_const.baselines.holdout.scoring import predicted
 from polars_const.baselines.holdout.shares import Shares
@@ -19,11 +21,9 @@ from polars_const.baselines.inputs.rows import Outcomes
 from polars_const.catalogue import Loss, Target
 from polars_const.groups.columns import Array, Column, Lazy, expanded, offsets_of, stored
 from polars_const.groups.moments import Moments
-from polars_const.groups.runs import Groups
+from polars_const.groups.runs import Runs
 from polars_const.groups.scattered import Scattered
-from polars_const.solvers import numeric
 from polars_const.solvers.label_solvers import Chooser
-from polars_const.solvers.labels import Labels
 from polars_const.solvers.links import Log
 from polars_const.solvers.solver import OfMoments, Summarising
 from polars_const.solvers.tally import in_order, shares_of, tally
@@ -56,7 +56,7 @@ class Fitter(ABC, Generic[Values]):
         return rows
 
     @abstractmethod
-    def solve(self, groups: Groups) -> Sequence[Array]:
+    def solve(self, groups: Runs) -> Sequence[Array]:
         """Solve some groups that have rows. The arrays of several calls can be concatenated."""
 
     @abstractmethod
@@ -114,7 +114,7 @@ class NumberFitter(Fitter[Array]):
         """Whether the loss needs only sums and extremes, and no sum can overflow or vanish."""
         if not isinstance(self._solver, OfMoments) or not len(self.y):
             return False
-        rows = Groups(np.array([0, len(self.y)]), self.y)
+        rows = Runs(np.array([0, len(self.y)]), self.y)
         return np.abs(rows.span).max() < 1e150 and (
             self.w is None or rows.extent(self.w)[0][0] > 1e-130
         )
@@ -141,7 +141,7 @@ class NumberFitter(Fitter[Array]):
         each = len(ys)
         return Scattered(codes.repeat(each), len(rows), y.ravel(), weight.repeat(each) / each)
 
-    def solve(self, groups: Groups) -> Sequence[Array]:
+    def solve(self, groups: Runs) -> Sequence[Array]:
         return [numeric.best(self.loss, groups)]
 
     def values(self, solved: Sequence[Array], filled: Array) -> Array:
@@ -174,7 +174,7 @@ class InterceptFitter(Fitter[Intercepts]):
     def __init__(self, loss: Loss, outcomes: Outcomes) -> None:
         super().__init__(loss, outcomes.y, outcomes.w, outcomes.offset)
 
-    def solve(self, groups: Groups) -> Sequence[Array]:
+    def solve(self, groups: Runs) -> Sequence[Array]:
         assert groups.c is not None
         return [numeric.intercept(self.loss, groups), groups.average(groups.c)]
 
@@ -203,19 +203,19 @@ class LabelFitter(Fitter[Shares]):
 
     def __init__(self, loss: Loss, outcomes: Outcomes) -> None:
         assert outcomes.labels is not None
-        self._labels, codes = Labels.of(loss, *outcomes.labels)
+        self._labels, codes = LabelLoss.of(loss, *outcomes.labels)
         super().__init__(loss, codes, outcomes.w)
 
     def stand_ins(self, rows: Scattered) -> Scattered:
         """One row for each label of each cell, with that label's weight there."""
-        runs, filled = rows.in_runs(), np.flatnonzero(np.diff(rows.runs.offsets))
+        runs, filled = rows.in_runs(), np.flatnonzero(np.diff(rows.sort.offsets))
         if not len(filled):
             return rows
         sizes, codes, shares = runs.solve(self.solve, len(self._labels.values))
         weight = shares * np.repeat(runs.total, sizes)
         return Scattered(np.repeat(filled.astype(np.uint32), sizes), len(rows), codes, weight)
 
-    def solve(self, groups: Groups) -> Sequence[Array]:
+    def solve(self, groups: Runs) -> Sequence[Array]:
         tallies = in_order(tally(groups, len(self._labels.values)))
         return [tallies.sizes, tallies.y, shares_of(tallies)]
 
@@ -224,7 +224,7 @@ class LabelFitter(Fitter[Shares]):
         sizes, codes, shares = solved or np.empty((3, 0), np.uint32)
         sizes = expanded(sizes, filled, 1)
         real = np.repeat(filled, sizes)
-        runs = Groups(offsets_of(sizes), expanded(codes, real, 0), expanded(1.0 * shares, real, 1))
+        runs = Runs(offsets_of(sizes), expanded(codes, real, 0), expanded(1.0 * shares, real, 1))
         return Shares(self._labels, runs)
 
     def blend(self, own: Shares, above: Shares, blend: Blend) -> Shares:

@@ -15,7 +15,7 @@ from polars_const.baselines.holdout.fitters import Fitter, NumberFitter, Values
 from polars_const.groups import moments
 from polars_const.groups.columns import Array, expanded, looked_up, offsets_of, pieces, scratch
 from polars_const.groups.moments import Moments
-from polars_const.groups.runs import Groups, in_blocks, joined
+from polars_const.groups.runs import Runs, in_blocks, joined
 from polars_const.groups.scattered import Scattered
 from polars_const.groups.threads import in_threads
 from polars_const.jit import frozen, kernel
@@ -121,7 +121,7 @@ class _Copied(Generic[Values]):
         return level_of(self.fitter, cells, rows)
 
     def estimates(self, fitted_on: Array) -> Estimates[Values]:
-        sources, first_row = self.cells.sources(fitted_on), frozen(self.rows.runs.offsets)
+        sources, first_row = self.cells.sources(fitted_on), frozen(self.rows.sort.offsets)
         runs, sizes = self.rows.in_runs(), np.empty(len(self.cells), np.int64)
         columns = [None if x is None else frozen(x[:]) for x in (runs.y, runs.w, runs.c)]
         in_threads(lambda x: _count(sources, x.start, first_row, sizes[x]), pieces(0, len(sizes)))
@@ -136,7 +136,7 @@ class _Copied(Generic[Values]):
 
             y, w, c = (x if x is None else copied(x) for x in columns)
             assert y is not None
-            groups = Groups(offsets[first : end + 1] - offsets[first], y, w, c)
+            groups = Runs(offsets[first : end + 1] - offsets[first], y, w, c)
             return [groups.total, *self.fitter.solve(groups)]
 
         weight, *solved = joined(in_blocks(offsets, solve)) or [np.empty(0)]

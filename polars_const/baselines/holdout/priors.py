@@ -13,6 +13,7 @@ from typing import Generic, Literal, TypeAlias
 import numpy as np
 
 from polars_const import catalogue
+from polars_const.answers import numeric
 from polars_const.baselines.holdout.fitters import Values
 from polars_const.baselines.holdout.levels import Estimates
 from polars_const.baselines.holdout.nested import Hierarchy
@@ -21,7 +22,6 @@ from polars_const.baselines.holdout.scoring import scored_as
 from polars_const.catalogue import Loss, Target
 from polars_const.groups.columns import Array, Column, Lazy, kept, looked_up, stored
 from polars_const.groups.scattered import Scattered
-from polars_const.solvers import numeric
 
 Prior: TypeAlias = float | Literal["auto"]
 

@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from polars_const import plan, temporal
+from polars_const.answers import labels, numeric
 from polars_const.baselines.holdout.shares import Shares
 from polars_const.baselines.inputs.rows import Outcomes
 from polars_const.catalogue import Loss, Target
 from polars_const.groups.codes import encode, pairs
 from polars_const.groups.columns import Array, Column, Lazy, looked_up
-from polars_const.solvers import labels, matching, numeric
+from polars_const.solvers import matching
 from polars_const.solvers.links import Identity
 
 LINK_ROUNDING = 1e-14  # the share by which going to the link scale and back can move a number

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from polars_const.answers.labels import LabelLoss
 from polars_const.baselines.holdout.blending import Blend
 from polars_const.catalogue import Loss
 from polars_const.groups.codes import encode
 from polars_const.groups.columns import Array, Column, Lazy, looked_up, offsets_of
-from polars_const.groups.runs import Groups, in_blocks, joined
+from polars_const.groups.runs import Runs, in_blocks, joined
 from polars_const.jit import frozen, kernel
 from polars_const.solvers.label_solvers import Chooser, ClassShares, Mode
-from polars_const.solvers.labels import Labels
 from polars_const.solvers.tally import in_order, place_of, places_in
 
 # Blending gives every cell a share of each of its parent's labels.
@@ -30,8 +30,8 @@ class Shares:
         tallies: A run for each cell: its labels' codes in order as `y`, and their shares as `w`.
     """
 
-    labels: Labels
-    tallies: Groups
+    labels: LabelLoss
+    tallies: Runs
 
     @staticmethod
     def of_maps(loss: Loss, maps: pl.Series) -> "Shares":
@@ -39,9 +39,9 @@ class Shares:
         keys, shares = (
             x.explode(empty_as_null=False) for x in (maps.map.keys(), maps.map.values())
         )
-        labels, codes = Labels.of(loss, *encode(keys))
+        labels, codes = LabelLoss.of(loss, *encode(keys))
         offsets = offsets_of(maps.map.len().to_numpy())
-        return Shares(labels, in_order(Groups(offsets, codes, shares.to_numpy())))
+        return Shares(labels, in_order(Runs(offsets, codes, shares.to_numpy())))
 
     @cached_property
     def choice(self) -> Array:
@@ -87,10 +87,10 @@ class Shares:
             return labels[:n], shares[:n]
 
         mixed = joined(in_blocks(room, mix))
-        return Shares(self.labels, Groups(offsets_of(sizes), *mixed)) if mixed else self
+        return Shares(self.labels, Runs(offsets_of(sizes), *mixed)) if mixed else self
 
 
-def _arrays(tallies: Groups) -> tuple[Array, ...]:
+def _arrays(tallies: Runs) -> tuple[Array, ...]:
     """The offsets, codes and shares of the tallies, as a kernel takes them."""
     return frozen(tallies.offsets), frozen(tallies.y), frozen(tallies.w)
 

@@ -15,7 +15,7 @@ from polars_const import temporal
 from polars_const.groups.codes import rank
 from polars_const.groups.columns import Array, Lazy, kept
 from polars_const.groups.keys import Coded
-from polars_const.groups.runs import Groups
+from polars_const.groups.runs import Runs
 from polars_const.groups.scattered import Scattered
 from polars_const.solvers import quantile
 
@@ -143,7 +143,7 @@ def _quantile_edges(x: Array, count: int, shorten: bool) -> list[float]:
     if not len(y):
         return []
     levels = [k / count for k in range(1, count + 1)]
-    tops = np.unique(quantile.intervals(Groups(np.array([0, len(y)]), y), levels)[0])
+    tops = np.unique(quantile.intervals(Runs(np.array([0, len(y)]), y), levels)[0])
     # Of each bin between those quantiles: its rows at its top, and the span of its other rows.
     halves = np.column_stack([np.nextafter(tops, -np.inf), tops]).ravel()
     rows = Scattered(Lazy(lambda y: halves.searchsorted(y).astype(np.uint32), y), len(halves), y)

@@ -8,13 +8,14 @@ import numpy as np
 import polars as pl
 
 from polars_const import frames, plan, rules, temporal
+from polars_const.answers import labels
 from polars_const.baselines.best_by import Losses, listed_losses
 from polars_const.baselines.inputs.rows import Names, Rows, listed_names, partial_mask
 from polars_const.catalogue import Loss, Params, Target
 from polars_const.frames import Data
 from polars_const.groups.codes import encode
 from polars_const.groups.columns import Array, expanded
-from polars_const.solvers import labels, matching
+from polars_const.solvers import matching
 from polars_const.solvers.label_solvers import Mode
 
 # A column or several, or a model's name and its values: a column, an array, or with `classes` a

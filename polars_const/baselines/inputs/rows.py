@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from polars_const import plan, rules, temporal
+from polars_const.answers import numeric
 from polars_const.baselines.inputs.bins import Bins, FittedBins, as_numbers
 from polars_const.catalogue import Loss
 from polars_const.frames import Data, pick
@@ -21,7 +22,6 @@ from polars_const.groups import reading
 from polars_const.groups.codes import encode
 from polars_const.groups.columns import Array, Column, Lazy, kept, pieces, stored
 from polars_const.groups.keys import Coded, Keys
-from polars_const.solvers import numeric
 
 Names: TypeAlias = str | Sequence[str] | None
 By: TypeAlias = str | Bins | Sequence[str | Bins] | None

@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from polars_const import rules, temporal
+from polars_const.answers import labels, numeric
+from polars_const.answers.labels import LabelLoss
 from polars_const.catalogue import Loss, Target
 from polars_const.groups.codes import encode
 from polars_const.groups.columns import Array, offsets_of
-from polars_const.groups.runs import Groups
-from polars_const.solvers import labels, numeric
-from polars_const.solvers.labels import Labels
+from polars_const.groups.runs import Runs
 
 
 class Verb(StrEnum):
@@ -102,9 +102,9 @@ class _Batch:
     columns: Mapping[str, pl.Series]
     offsets: Array
 
-    def _groups(self, y: Array) -> Groups:
+    def _groups(self, y: Array) -> Runs:
         weight = self.columns.get("weight")
-        return Groups(self.offsets, y, None if weight is None else weight.to_numpy())
+        return Runs(self.offsets, y, None if weight is None else weight.to_numpy())
 
 
 class _NumberBatch(_Batch):
@@ -137,7 +137,7 @@ class _NumberBatch(_Batch):
         numeric.check(loss, role, groups.c)
         return numeric.score(loss, groups)
 
-    def _beside(self, loss: Loss, role: str = "") -> Groups:
+    def _beside(self, loss: Loss, role: str = "") -> Runs:
         """The groups, with the column in this role as their `c`."""
         y, other = self.columns["y"], self.columns.get(role)
         if self._origin is None:
@@ -151,7 +151,7 @@ class _NumberBatch(_Batch):
         return replace(self._y, y=shown, c=shown - residuals)
 
     @cached_property
-    def _y(self) -> Groups:
+    def _y(self) -> Runs:
         """Times are seconds from their group's origin."""
         if self._origin is None:
             return self._groups(self._numbers("y"))
@@ -175,7 +175,7 @@ class _NumberBatch(_Batch):
 
 class _LabelBatch(_Batch):
     def best(self, loss: Loss) -> pl.Series:
-        coded, codes = Labels.of(loss, *encode(self.columns["y"]))
+        coded, codes = LabelLoss.of(loss, *encode(self.columns["y"]))
         return coded.best(self._groups(codes))
 
     def intercept(self, loss: Loss) -> pl.Series:
@@ -185,7 +185,7 @@ class _LabelBatch(_Batch):
         """Of the column in this role, or of the best constant if there is none."""
         y = self.columns["y"]
         if role not in self.columns:
-            coded, codes = Labels.of(loss, *encode(y))
+            coded, codes = LabelLoss.of(loss, *encode(y))
             return coded.least(self._groups(codes), complement)
         losses = labels.defined(loss).solver.row_losses(loss.name, role, y, self.columns[role])
         return self._groups(losses).solve(lambda block: [labels.mean_loss(block, complement)])[0]

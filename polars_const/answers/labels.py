@@ -9,23 +9,23 @@ import polars as pl
 from polars_const.catalogue import Loss, OfLabels
 from polars_const.groups.columns import Array, offsets_of
 from polars_const.groups.grouped import Grouped
-from polars_const.groups.runs import Groups
+from polars_const.groups.runs import Runs
 from polars_const.solvers.label_solvers import Chooser, ClassShares, LabelSolver
 from polars_const.solvers.tally import in_order, shares_of, tally
 
 
 @dataclass(frozen=True)
-class Labels:
+class LabelLoss:
     """A label loss, for one column's codes. `values` holds the label of each code, in order."""
 
     solver: LabelSolver
     values: pl.Series
 
     @staticmethod
-    def of(loss: Loss, codes: Array, seen: pl.Series) -> tuple["Labels", Array]:
+    def of(loss: Loss, codes: Array, seen: pl.Series) -> tuple["LabelLoss", Array]:
         """From a column's codes and labels. The codes change if the loss has labels of its own."""
         solver, codes, values = defined(loss).solver.coded(loss.name, codes, seen)
-        return Labels(solver, values), codes
+        return LabelLoss(solver, values), codes
 
     def best(self, groups: Grouped) -> pl.Series:
         return self._constants(self._solve(groups, self._best))
@@ -37,7 +37,7 @@ class Labels:
     def optimum(self, groups: Grouped, complement: bool) -> tuple[pl.Series, Array]:
         """`best` and `least` together."""
 
-        def both(tallies: Groups) -> Sequence[Array]:
+        def both(tallies: Runs) -> Sequence[Array]:
             least, *choice = self._optimum(tallies, complement)
             return [least, *(choice or self._best(tallies))]
 
@@ -51,11 +51,11 @@ class Labels:
         lists = pairs.to_frame().group_by(pl.Series(group).set_sorted(), maintain_order=True)
         return lists.agg("pair")["pair"].list.to_map()
 
-    def _solve(self, groups: Grouped, work: Callable[[Groups], Sequence[Array]]) -> list[Array]:
+    def _solve(self, groups: Grouped, work: Callable[[Runs], Sequence[Array]]) -> list[Array]:
         count = len(self.values)
         return groups.in_runs().solve(lambda block: work(tally(block, count)), count)
 
-    def _best(self, tallies: Groups) -> Sequence[Array]:
+    def _best(self, tallies: Runs) -> Sequence[Array]:
         if isinstance(self.solver, Chooser):
             return [self.solver.choose(tallies)]
         ordered = in_order(tallies)
@@ -67,7 +67,7 @@ class Labels:
         sizes, codes, shares = found
         return self.as_maps(offsets_of(sizes), codes, shares)
 
-    def _optimum(self, tallies: Groups, complement: bool) -> list[Array]:
+    def _optimum(self, tallies: Runs, complement: bool) -> list[Array]:
         """The least score, and then the best label if the constant is one."""
         if isinstance(self.solver, ClassShares):
             return [tallies.average(self.solver.own_losses(tallies))]
