@@ -69,6 +69,11 @@ def present(column: pl.Series) -> pl.Series:
     return column.is_not_null()
 
 
+def floats(column: pl.Series) -> Array:
+    """Numbers as an array of doubles, with NaN for null, several times faster than `to_numpy`."""
+    return column.cast(pl.Float64).fill_null(math.nan).to_numpy()
+
+
 def counted(loss: str, columns: Iterable[pl.Series], weight: pl.Series | None) -> pl.Series | None:
     """The rows with no null and a weight above zero, or None for all. A bad weight is refused."""
     masks = [

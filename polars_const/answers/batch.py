@@ -1,9 +1,9 @@
-"""Run a verb on columns that hold a list per group."""
+"""Answer a verb of Polars for a batch of groups, from columns that hold a list for each group."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum, auto
-from functools import cached_property
+from functools import cached_property, partial
 from typing import assert_never
 
 import numpy as np
@@ -12,10 +12,14 @@ import polars as pl
 from polars_const import rules, temporal
 from polars_const.answers import labels, numeric
 from polars_const.answers.labels import LabelLoss
-from polars_const.catalogue import Loss, Target
+from polars_const.answers.optima import Optima
+from polars_const.catalogue import Loss, Target, flipped
 from polars_const.groups.codes import encode
-from polars_const.groups.columns import Array, offsets_of
+from polars_const.groups.columns import Array, Term, offsets_of, same
+from polars_const.groups.grouped import Grouped
+from polars_const.groups.keys import Coded
 from polars_const.groups.runs import Runs
+from polars_const.rules import floats
 
 
 class Verb(StrEnum):
@@ -47,13 +51,10 @@ def run(verb: Verb, loss: Loss | list[Loss], lists: Mapping[str, pl.Series]) -> 
         return pl.Series(dtype=pl.List(dtype) if isinstance(loss, list) else dtype).clear(
             len(sizes)
         )
-    kind = _LabelBatch if losses[0].definition.on_labels else _NumberBatch
-    batch = kind(columns, offsets_of(sizes[filled]))
+    batch = _Batch(columns, offsets_of(sizes[filled]), losses[0])
     with np.errstate(all="ignore"):
         if not isinstance(loss, list):
-            return with_nulls(_apply(verb, loss, batch), filled)
-        assert verb is Verb.BEST
-        assert isinstance(batch, _NumberBatch)
+            return with_nulls(batch.answer(verb), filled)
         each_level = map(pl.lit, batch.bests(loss))
     return with_nulls(pl.select(pl.concat_list(each_level)).to_series(), filled)
 
@@ -72,127 +73,104 @@ def result_type(verb: Verb, loss: Loss, y: pl.DataType) -> pl.DataType:
 
 
 def with_nulls(values: pl.Series, filled: Array) -> pl.Series:
-    """Put the values in the filled places, and null in the others."""
+    """A series as long as the mask `filled`: `values` in turn where it is true, else null."""
     if len(values) == len(filled):
         return values
     return values.gather(pl.Series(np.cumsum(filled) - 1).set(pl.Series(~filled), None))
 
 
-def _apply(verb: Verb, loss: Loss, batch: "_NumberBatch | _LabelBatch") -> pl.Series:
-    match verb:
-        case Verb.BEST:
-            return batch.best(loss)
-        case Verb.INTERVAL:
-            assert isinstance(batch, _NumberBatch)
-            return batch.interval(loss)
-        case Verb.SCORE:
-            return pl.Series(batch.score(loss, "pred", loss.definition.higher_is_better))
-        case Verb.SKILL:
-            return rules.skill(batch.score(loss, "pred"), batch.score(loss, "baseline"))
-        case Verb.INTERCEPT:
-            return batch.intercept(loss)
-        case _:
-            assert_never(verb)
-
-
 @dataclass(frozen=True)
 class _Batch:
-    """The rows that count, one group after another: no nulls, zero weights or empty groups."""
+    """The rows that count, one group after another: no nulls, zero weights or empty groups.
+
+    `columns` are named by their roles, as in `run`. Every result is indexed by group.
+    """
 
     columns: Mapping[str, pl.Series]
     offsets: Array
+    loss: Loss
 
-    def _groups(self, y: Array) -> Runs:
-        weight = self.columns.get("weight")
-        return Runs(self.offsets, y, None if weight is None else weight.to_numpy())
-
-
-class _NumberBatch(_Batch):
-    def best(self, loss: Loss) -> pl.Series:
-        return self.bests([loss])[0]
+    def answer(self, verb: Verb) -> pl.Series:
+        loss = self.loss
+        match verb:
+            case Verb.BEST:
+                return self.bests([loss])[0]
+            case Verb.INTERVAL:
+                ends = numeric.interval(loss, self._optima.numbers)
+                lower, upper = map(self._optima.constants, ends)
+                return pl.DataFrame({"lower": lower, "upper": upper}).to_struct()
+            case Verb.SCORE:
+                return pl.Series(self._score("pred", partial(flipped, loss)))
+            case Verb.SKILL:
+                return rules.skill(self._score("pred", same), self._score("baseline", same))
+            case Verb.INTERCEPT if loss.definition.on_labels:
+                return labels.centred_logs(self.bests([loss])[0])
+            case Verb.INTERCEPT:
+                term = numeric.intercept(loss, self._beside("offset"))
+                if (origins := self._optima.origins) is not None and "offset" not in self.columns:
+                    term += temporal.seconds(origins, 0, self.columns["y"].dtype)
+                return pl.Series(term)
+            case _:
+                assert_never(verb)
 
     def bests(self, losses: Sequence[Loss]) -> list[pl.Series]:
-        found = numeric.bests(losses, self._beside(losses[0]), scored=False)
-        return [self._constants(best) for (best,) in found]
+        """The best constants of the batch's loss, or of each of its levels of q."""
+        if self.loss.definition.on_labels:
+            return [LabelLoss.best(*self._optima.coded(self.loss))]
+        found = numeric.bests(losses, self._optima.numbers, scored=False)
+        return [self._optima.constants(best) for (best,) in found]
 
-    def interval(self, loss: Loss) -> pl.Series:
-        lower, upper = map(self._constants, numeric.interval(loss, self._beside(loss)))
-        return pl.DataFrame({"lower": lower, "upper": upper}).to_struct()
-
-    def intercept(self, loss: Loss) -> pl.Series:
-        term = numeric.intercept(loss, self._beside(loss, "offset"))
-        if self._origin is not None and "offset" not in self.columns:
-            term += temporal.seconds(self._origin, 0, self.columns["y"].dtype)
-        return pl.Series(term)
-
-    def score(self, loss: Loss, role: str, complement: bool = False) -> Array:
-        """Of the column in this role, or of the best constant if there is none."""
-        if role not in self.columns:
-            return numeric.bests([loss], self._beside(loss, "offset"), scored=True)[0][1]
-        groups = self._beside(loss, role)
-        if "offset" in self.columns and self._origin is None:
-            finite = np.isfinite(self._numbers("offset"))
-            groups = replace(groups, y=np.where(finite, groups.y, np.nan))
+    def _score(self, role: str, shown: Term) -> Array:
+        """The score of the column in this role, or of the best constant if there is none."""
+        loss, y, pred = self.loss, self.columns["y"], self.columns.get(role)
+        if loss.definition.on_labels:
+            if pred is None:
+                return LabelLoss.least(*self._optima.coded(loss), shown)
+            losses = self._runs(labels.defined(loss).solver.row_losses(loss.name, role, y, pred))
+            return losses.solve(lambda block: [block.mean(shown, block.y)])[0]
+        if pred is None:
+            return numeric.bests([loss], self._beside("offset"), scored=True)[0][1]
+        groups = self._beside(role)
+        if "offset" in self.columns and self._optima.origins is None:
+            finite = np.isfinite(floats(self.columns["offset"]))
+            groups = groups.having(y=np.where(finite, groups.y[:], np.nan))
         assert groups.c is not None
         numeric.check(loss, role, groups.c)
         return numeric.score(loss, groups)
 
-    def _beside(self, loss: Loss, role: str = "") -> Runs:
-        """The groups, with the column in this role as their `c`."""
-        y, other = self.columns["y"], self.columns.get(role)
-        if self._origin is None:
-            numeric.check(loss, "y", self._y.y)
-            return self._y if other is None else replace(self._y, c=self._numbers(role))
-        if other is None:
-            return self._y
-        # Residuals stay exact however far apart the rows are, but trimming needs the ranks of y.
-        residuals = temporal.gap(y, other)
-        shown = self._y.y if numeric.defined(loss).solver.trims else residuals
-        return replace(self._y, y=shown, c=shown - residuals)
-
-    @cached_property
-    def _y(self) -> Runs:
-        """Times are seconds from their group's origin."""
-        if self._origin is None:
-            return self._groups(self._numbers("y"))
-        times, origins = self.columns["y"], np.repeat(self._origin, np.diff(self.offsets))
-        return self._groups(temporal.seconds(temporal.ticks(times), origins, times.dtype))
-
-    @cached_property
-    def _origin(self) -> Array | None:
-        if not temporal.kind(self.columns["y"].dtype):
-            return None
-        return np.asarray(np.minimum.reduceat(temporal.ticks(self.columns["y"]), self.offsets[:-1]))
-
-    def _numbers(self, role: str) -> Array:
-        return self.columns[role].cast(pl.Float64).to_numpy()
-
-    def _constants(self, c: Array) -> pl.Series:
-        if self._origin is None:
-            return pl.Series(c)
-        return temporal.restore(c, self._origin, self.columns["y"].dtype)
-
-
-class _LabelBatch(_Batch):
-    def best(self, loss: Loss) -> pl.Series:
-        coded, codes = LabelLoss.of(loss, *encode(self.columns["y"]))
-        return coded.best(self._groups(codes))
-
-    def intercept(self, loss: Loss) -> pl.Series:
-        return labels.centred_logs(self.best(loss))
-
-    def score(self, loss: Loss, role: str, complement: bool = False) -> Array:
-        """Of the column in this role, or of the best constant if there is none."""
-        y = self.columns["y"]
+    def _beside(self, role: str) -> Grouped:
+        """The groups of numbers, with the column in this role, if there is one, as their `c`."""
+        groups = self._optima.numbers
         if role not in self.columns:
-            coded, codes = LabelLoss.of(loss, *encode(y))
-            return coded.least(self._groups(codes), complement)
-        losses = labels.defined(loss).solver.row_losses(loss.name, role, y, self.columns[role])
-        return self._groups(losses).solve(lambda block: [labels.mean_loss(block, complement)])[0]
+            return groups
+        if self._optima.origins is None:
+            return groups.having(c=floats(self.columns[role]))
+        # Residuals stay exact however far apart the rows are, but trimming needs the ranks of y.
+        residuals = temporal.gap(self.columns["y"], self.columns[role])
+        y = groups.y[:] if numeric.defined(self.loss).solver.trims else residuals
+        return groups.having(y=y, c=y - residuals)
+
+    @cached_property
+    def _optima(self) -> Optima:
+        y = self.columns["y"]
+        if self.loss.definition.on_labels:
+            coded = Coded(*encode(y))
+            return Optima(self._runs(coded.codes), y.dtype, coded)
+        if temporal.kind(y.dtype):
+            return Optima(self._runs(temporal.ticks(y)), y.dtype)
+        numeric.check(self.loss, "y", numbers := floats(y))
+        return Optima(self._runs(numbers), y.dtype)
+
+    def _runs(self, y: Array) -> Runs:
+        weight = self.columns.get("weight")
+        return Runs(self.offsets, y, None if weight is None else floats(weight))
 
 
 def _flatten(loss: Loss, lists: Mapping[str, pl.Series]) -> tuple[dict[str, pl.Series], Array]:
-    """Each column's values and the size of each group, with scalars given to every row."""
+    """Each column's values, one group after another, and the size of each group.
+
+    A column with one value in all, or one for each group, is repeated for every row.
+    """
     # Series methods read a name such as ^a$ as a pattern, so the user's names stop here.
     lists = {role: column.alias(role) for role, column in lists.items()}
     lengths = {name: column.list.len().fill_null(0).to_numpy() for name, column in lists.items()}

@@ -7,15 +7,13 @@ from typing import TypeAlias, Unpack
 import numpy as np
 import polars as pl
 
-from polars_const import catalogue, temporal
-from polars_const.answers import numeric
+from polars_const import catalogue
 from polars_const.answers.batch import Verb, result_type, with_nulls
-from polars_const.answers.labels import LabelLoss
+from polars_const.answers.optima import Optima
 from polars_const.baselines.inputs.rows import By, Rows, listed_keys, only, read
 from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data, with_key_names
-from polars_const.groups.columns import Array, Lazy, expanded, looked_up, spilling, stored
-from polars_const.groups.grouped import Grouped
+from polars_const.groups.columns import expanded, looked_up, spilling, stored
 from polars_const.groups.keys import Keys, key_names
 from polars_const.groups.scattered import grouped, sizes_of
 
@@ -65,11 +63,11 @@ def best_by(
     with spilling(isinstance(data, pl.LazyFrame)):
         rows = read(data, y, losses, weight, None, names)
         keys = rows.keys(names)
-        optima = Optima(rows, keys)
-        best, scores = map(list, zip(*optima.of(losses), strict=True))
-        sizes = optima.sizes()
+        sizes, found = optima_by(rows, keys, losses)
+    best, scores = map(list, zip(*found, strict=True))
     table = pl.DataFrame([*keys.columns(), *sizes])
     if (count := len(losses)) > 1:
+        # A row for each group and loss. Results come loss by loss, and `order` interleaves them.
         group, which = (np.arange(n, dtype=np.uint32) for n in (len(table), count))
         order = pl.Series((group[:, None] + which * len(table)).ravel())
         group, which = group.repeat(count), np.tile(which, len(table))
@@ -84,6 +82,7 @@ def best_by(
 
 
 def _alike(columns: Sequence[pl.Series]) -> Sequence[pl.Series]:
+    """The constants of several losses in one type: their own, or else floats, or else text."""
     types = {column.dtype for column in columns}
     if len(types) == 1:
         return columns
@@ -98,65 +97,29 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-class Optima:
-    """Solves any losses on one grouping of the rows, as the verbs do. An empty group gets null."""
+def optima_by(
+    rows: Rows, keys: Keys, losses: Sequence[Loss]
+) -> tuple[pl.DataFrame, list[tuple[pl.Series, pl.Series]]]:
+    """By group of `keys`: a table of `rows` and `weight`, and each loss's constants and scores.
 
-    def __init__(self, rows: Rows, keys: Keys) -> None:
-        self._rows, codes = rows.counted, only(rows.used, keys.codes)
-        self._filled = np.full(keys.count, rows.height > 0)
-        if rows.used is not None:
-            self._filled = sizes_of(codes, keys.count) > 0
-        if not self._filled.all():
-            codes = stored(looked_up(np.cumsum(self._filled, dtype=np.uint32) - 1, codes))
-        labels = self._rows.labels
-        y = labels.codes if labels and self._rows.numbers is None else self._rows.numbers
-        assert y is not None
-        count = int(np.count_nonzero(self._filled))
-        self._groups = grouped(codes, count, y, self._rows.w, self._rows.offset)
-        self._summed: Grouped | None = None
-
-    def of(self, losses: Sequence[Loss]) -> list[tuple[pl.Series, pl.Series]]:
-        """Each group's best constant, or its intercept if the rows have offsets, and its score."""
-        if not len(self._groups):
-            types = (result_type(Verb.BEST, loss, self._rows.dtype) for loss in losses)
-            score = pl.Series(dtype=pl.Float64).clear(len(self._filled))
-            return [(pl.Series(dtype=dtype).clear(len(score)), score) for dtype in types]
-        found = self._of_numbers([loss for loss in losses if not loss.definition.on_labels])
-        each = (found.get(loss) or self._of_labels(loss) for loss in losses)
-        return [
-            (with_nulls(best, self._filled), with_nulls(pl.Series(score), self._filled))
-            for best, score in each
-        ]
-
-    def sizes(self) -> list[pl.Series]:
-        """The columns `rows` and `weight`. After `of`, they cost no pass over the rows."""
-        groups = self._summed or self._groups
-        with np.errstate(over="ignore"):
-            found = {"rows": groups.sizes, "weight": groups.total}
-        return [pl.Series(name, expanded(x, self._filled, 0)) for name, x in found.items()]
-
-    def _of_labels(self, loss: Loss) -> tuple[pl.Series, Array]:
-        assert self._rows.labels is not None
-        labels, codes = LabelLoss.of(loss, *self._rows.labels)
-        groups = self._groups if codes is self._groups.y else self._groups.having(y=codes)
-        self._summed = groups.in_runs()
-        return labels.optimum(self._summed, loss.definition.higher_is_better)
-
-    def _of_numbers(self, losses: Sequence[Loss]) -> dict[Loss, tuple[pl.Series, Array]]:
-        if not losses:
-            return {}
-        origin, groups = self._seconds() if self._rows.timed else (None, self._groups)
-        self._summed = numeric.laid_out(losses[0], groups)
-        solved = numeric.bests(losses, self._summed, scored=True)
-        dtype = self._rows.dtype
-        return {
-            loss: (pl.Series(c) if origin is None else temporal.restore(c, origin, dtype), score)
-            for loss, (c, score) in zip(losses, solved, strict=True)
-        }
-
-    def _seconds(self) -> tuple[Array, Grouped]:
-        """Times from each group's own origin, which is exact however far apart groups are."""
-        runs, dtype = self._groups.in_runs(), self._rows.dtype
-        origin = runs.span[0]
-        each = runs.spread(origin)
-        return origin, runs.having(y=Lazy(lambda y, o: temporal.seconds(y, o, dtype), runs.y, each))
+    If the rows have offsets, the constants are intercepts. A group with no rows that count gets
+    null for both.
+    """
+    counted, codes = rows.counted, only(rows.used, keys.codes)
+    filled = np.full(keys.count, len(codes) > 0)
+    if rows.used is not None and not (filled := sizes_of(codes, keys.count) > 0).all():
+        codes = stored(looked_up(np.cumsum(filled, dtype=np.uint32) - 1, codes))
+    y = counted.labels.codes if counted.labels and counted.numbers is None else counted.numbers
+    assert y is not None
+    groups = grouped(codes, int(filled.sum()), y, counted.w, counted.offset)
+    optima = Optima(groups, counted.dtype, counted.labels)
+    if filled.any():
+        found = optima.of(losses)
+    else:
+        types = (result_type(Verb.BEST, loss, counted.dtype) for loss in losses)
+        found = [(pl.Series(dtype=dtype), np.empty(0)) for dtype in types]
+    sizes = {"rows": optima.solved.sizes, "weight": optima.solved.total}
+    return (
+        pl.DataFrame({name: expanded(x, filled, 0) for name, x in sizes.items()}),
+        [(with_nulls(best, filled), with_nulls(pl.Series(score), filled)) for best, score in found],
+    )

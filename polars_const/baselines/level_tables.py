@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from polars_const.answers import numeric
-from polars_const.baselines.best_by import Optima
+from polars_const.baselines.best_by import optima_by
 from polars_const.baselines.holdout.fitters import fitter_for
 from polars_const.baselines.holdout.nested import fitted_on_all
 from polars_const.baselines.holdout.scoring import scored_as, scored_targets, to_score
@@ -28,10 +28,9 @@ def level_tables(loss: Loss, rows: Rows, keys: Keys, prior: float) -> tuple[pl.D
         score = 1 - score if loss.definition.higher_is_better else score
         table = pl.DataFrame({"rows": groups.sizes, "weight": groups.total, "score": score})
     else:  # the groups are solved as the verbs solve them, so their scores are true minima
-        optima = Optima(rows, keys)
-        [(best, least)] = optima.of([loss])
+        sizes, [(best, least)] = optima_by(rows, keys, [loss])
         above = constants[:-1] if blends else map(best.clear, map(keys.count_at, range(keys.depth)))
-        constants, table = [*above, best], pl.DataFrame([*optima.sizes(), least.alias("score")])
+        constants, table = [*above, best], sizes.with_columns(score=least)
 
     levels, filled = [], pl.when(pl.col("rows") > 0).then(pl.col("constant", "score"))
     for depth in reversed(range(keys.depth + 1)):

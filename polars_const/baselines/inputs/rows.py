@@ -197,13 +197,13 @@ def read(
             floats["offset"] = to_offset(floats["offset"])
         target = batch["y"]
         used = rules.counted(losses[0].name, [target, *floats.values()], floats.get("weight"))
-        found: dict[str, Array | pl.Series | None] = {k: v.to_numpy() for k, v in floats.items()}
+        found: dict[str, Array | pl.Series | None] = {k: rules.floats(v) for k, v in floats.items()}
         found["used"] = None if used is None else used.to_numpy()
         if any(loss.definition.on_labels for loss in losses):
             found["labels"] = target if used is None else target.zip_with(used, target.clear(1))
         if not all(loss.definition.on_labels for loss in losses):
             timed = temporal.kind(target.dtype)
-            found["y"] = temporal.ticks(target) if timed else target.cast(pl.Float64).to_numpy()
+            found["y"] = temporal.ticks(target) if timed else rules.floats(target)
         for slot, key in slots.items():
             found[slot] = batch[slot] if isinstance(key, str) else as_numbers(str(key), batch[slot])
         return {**found, **(extra.convert(batch, used) if extra else {})}
