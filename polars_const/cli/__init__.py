@@ -39,10 +39,8 @@ def main() -> None:
     if hasattr(signal, "SIGPIPE"):  # end quietly under `| head`, and not as a failed check
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, to remove temporary files
-    # Much of a command's time is start-up and shut-down. These lines save a third of it.
     gc.set_threshold(1_000_000)  # imports make many objects, and no garbage
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
-    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]  # Numba would load it, unused
     status = run(sys.argv[1:])
-    sys.stdout.flush()
-    os._exit(status)
+    gc.freeze()  # or the exit would search every imported object for garbage
+    sys.exit(status)

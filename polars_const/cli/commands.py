@@ -2,80 +2,186 @@
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
 
 import click
 import polars as pl
-from click import argument, option
 
 import polars_const as const
-from polars_const.cli import options as o
-from polars_const.cli.comparing import rank_keys, report
-from polars_const.cli.kernels import loading_kernels
-from polars_const.cli.output import Format, choose_format, say, working, write
-from polars_const.cli.reading import Dialect, Role, align, opened
+from polars_const.cli import output, tables
+from polars_const.cli.declaring import Command
+from polars_const.cli.options import HOLDING_OUT, READING, WRITING, Options, parse_keys
+from polars_const.cli.output import as_text, choose_format, say, working, write
+from polars_const.cli.reading.dialect import Role
+from polars_const.cli.reading.files import find
 
 app = click.Group(
     help="The best constant per group, for any loss, and whether a model beats it.",
-    epilog="Exit status: 0 for success, 1 for a failed check, 2 for bad input.",
+    epilog="FILE is CSV, TSV, JSON Lines, Parquet, Arrow or xlsx; a folder or quoted glob of them; "
+    "or - for standard input. Exit status: 0 for success, 1 for a failed check, 2 for bad input.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    commands=[report, rank_keys],
 )
 
 
-@app.command(cls=o.Command, epilog=o.FILE_HELP)
-@argument("file")
-@o.target()
-@o.losses()
-@o.by
-@o.weight
-@o.writes_table
-@o.reads_files
-def best(
-    file: str,
-    target: str,
-    loss: Sequence[str],
-    by: Sequence[str],
-    weight: str | None,
-    format: Format | None,
-    output: Path | None,
-    dialect: Dialect,
-) -> None:
+def command(takes: str, file: bool | None = True) -> Callable[[Callable[[Options], None]], Any]:
+    """Add a command that `takes` these options. Its FILE is required, optional (False) or None."""
+
+    def add(body: Callable[[Options], None]) -> Any:
+        @wraps(body)
+        def call(**given: Any) -> None:
+            options = Options(**given)
+            _check_outputs(options)
+            body(options)
+
+        arguments = [] if file is None else [click.Argument(["file"], required=file)]
+        names = takes if file is None else f"{takes} {READING}"
+        epilog = None if file is None else app.epilog
+        settings = {"params": arguments, "epilog": epilog, "declared": Options, "takes": names}
+        return app.command(cls=Command, **settings)(call)
+
+    return add
+
+
+def _check_outputs(options: Options) -> None:
+    """Refuse, before the work starts, a file that cannot or should not be written."""
+    patterns = (pattern for pattern in (options.file, options.train) if pattern and pattern != "-")
+    inputs = [file for pattern in patterns for file in find(pattern)]
+    for path in filter(None, [options.output, options.plot]):
+        if not path.parent.is_dir():
+            raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
+        if path.exists() and any(map(path.samefile, inputs)):
+            raise ValueError(f"cannot write {path}: it is an input file")
+    if options.plot:
+        output.check_chart(options.plot)
+
+
+@command(f"target! loss!+ by+ weight {WRITING}")
+def best(options: Options) -> None:
     """Print the best constant of each group, and its score.
 
     \b
     polars-const best flights.csv --target delay --by origin --loss mae --loss pinball:q=0.9
     """
-    losses, keys = [o.parse_loss(text) for text in loss], o.parse_keys(by)
-    format = choose_format(format, output)
-    o.check_outputs([output], [file])
-    roles = o.roles((o.target_role(losses), [target]), (Role.NUMBER, [weight]), *keys.roles)
-    with loading_kernels(), opened(file, roles, dialect) as source:
-        table = const.best_by(source.read(roles), target, losses, by=keys.keys, weight=weight)
-    write(table, format, output, len(keys.keys))
+    format, keys = choose_format(options.format, options.output), parse_keys(options.by)
+    rows, _ = tables.load(options)
+    table = const.best_by(rows, options.target, options.losses, by=keys, weight=options.weight)
+    write(table, format, options.output, len(keys))
 
 
-@app.command(cls=o.Command, epilog=o.FILE_HELP)
-@argument("file", required=False)
-@o.target(required=False)
-@o.losses(required=False)
-@o.column("--pred", "Also check its score and skill.")
-@o.column("--by", "Check each group. Repeat for more keys.", multiple=True)
-@o.weight
-@o.writes_table
-@o.reads_files
-def validate(
-    file: str | None,
-    target: str | None,
-    loss: Sequence[str],
-    pred: str | None,
-    by: Sequence[str],
-    weight: str | None,
-    format: Format | None,
-    output: Path | None,
-    dialect: Dialect,
-) -> None:
+@command(f"target! loss! by+ weight offset prior {HOLDING_OUT} output!")
+def fit(options: Options) -> None:
+    """Fit a baseline, and save it for predict and for the --train of report.
+
+    The folds serve only to tune the prior.
+
+    \b
+    polars-const fit history.csv --target delay --loss mae --by route --output base.parquet
+    """
+    if options.output is None or options.output.suffix.lower() not in (".parquet", ".pq"):
+        raise ValueError(f"cannot write {options.output}: a baseline is a .parquet file")
+    rows, _ = tables.load(options)
+    prior = options.blending
+    base = const.fit(rows, options.target, *options.losses, **options.fitting, prior=prior)
+    base.save(options.output)
+    say(f"Saved {options.output}. Constants: {len(base.table):,}. Prior: {base.prior}.")
+
+
+@command(f"train! {WRITING}")
+def predict(options: Options) -> None:
+    """Print the rows of FILE, each with its constant from a saved baseline.
+
+    \b
+    polars-const predict tomorrow.csv --train base.parquet --output scored.parquet
+    """
+    format = choose_format(options.format, options.output)
+    if (base := tables.saved_baseline(options.train)) is None:
+        raise ValueError(f"{options.train} is not a saved baseline; make one with polars-const fit")
+    rows, _ = tables.load(options, Role.TEXT if format in ("table", "csv") else Role.COPY)
+    if "constant" in (names := rows.collect_schema()):
+        raise ValueError(f"{options.file} already has a column named 'constant'")
+    scored = pl.concat([rows, pl.LazyFrame(base.predict(rows))], how="horizontal")
+    write(scored, format, options.output, len(names))
+
+
+@command(
+    "target! loss!+ pred+ classes+ missing by+ weight offset prior baseline train train_sheet "
+    f"{HOLDING_OUT} segment+ min_skill confidence max_fallback plot {WRITING}"
+)
+def report(options: Options) -> None:
+    """Say whether a model beats the best constant, on held-out rows.
+
+    Skill is 1 - score / baseline score: 0 is no better than the constant, and 1 is perfect.
+    Without --pred, the constants per --by are compared with one global constant.
+    Each model is scored under each loss, but quantile losses, one per --pred, pair up in order.
+
+    \b
+    polars-const report test.csv --target delay --loss mae --pred model --by route --train train.csv
+    """
+    from polars_const.baselines.verdict import check_gate
+
+    format = choose_format(options.format, options.output)
+    check_gate(**options.gate)
+    if not (options.pred or options.by or tables.saved_baseline(options.train)):
+        raise ValueError("there is nothing to compare with the constant: give --pred or --by")
+    rows, train = tables.load(options)
+    table = const.report(
+        rows,
+        options.target,
+        **options.paired_losses,
+        **options.models(rows.collect_schema()[options.target]),
+        **options.fitting,
+        train=train,
+        baseline=next(iter(options.baseline), None),
+        prior=options.blending,
+        segments=parse_keys(options.segment),
+        missing=options.missing,
+    )
+    segments = table.columns.index("pooled")
+    write(_brief(table) if format == "table" else table, format, options.output, segments)
+    verdict = const.verdict(table, **options.gate)
+    for line in (*verdict.findings, *(verdict.outcome if options.gate else ())):
+        say(line)
+    if options.plot:
+        output.save_chart(const.plot.skill(table), options.plot)
+    if options.gate and not verdict.passed:
+        sys.exit(1)
+
+
+def _brief(table: pl.DataFrame) -> pl.DataFrame:
+    """The columns of a report that fit on a screen."""
+    keys = table.get_columns()[: table.columns.index("pooled")]
+    segments = [as_text(key).set(table["pooled"], "(all)") for key in keys]
+    main = ("model", "loss", "rows", "score", "baseline_score", "skill", "skill_se", "global_skill")
+    return pl.DataFrame([*segments, *table.select(main)])
+
+
+@command(f"target! loss! key+ pred by+ weight train train_sheet {HOLDING_OUT} plot {WRITING}")
+def rank_keys(options: Options) -> None:
+    """Rank columns by the held-out skill that they add.
+
+    Numbers and times with more than 20 values are binned. With --pred, the ranking shows what
+    that model has missed. The --by keys stay above each candidate.
+
+    \b
+    polars-const rank-keys flights.csv --target delay --loss mae --key carrier --key hour
+    """
+    format = choose_format(options.format, options.output)
+    rows, train = tables.load(options, None if options.key else Role.FEATURE, fits_on_pred=True)
+    others = [name for name in rows.collect_schema() if name not in tables.roles(options)]
+    [loss], pred = options.losses, next(iter(options.pred), None)
+    keys = parse_keys(options.key) or others
+    fitting = {k: v for k, v in options.fitting.items() if k != "offset"}
+    table = const.rank_keys(rows, options.target, loss, keys, pred=pred, train=train, **fitting)
+    table = table.with_columns(loss=pl.lit(str(loss)))
+    write(table, format, options.output)
+    if options.plot:
+        output.save_chart(const.plot.keys(table), options.plot)
+
+
+@command(f"target loss+ pred by+ weight {WRITING}", file=False)
+def validate(options: Options) -> None:
     """Check that Polars, DuckDB and an exact reference agree.
 
     Checks FILE, which needs --target and --loss, or else built-in hard cases for every loss.
@@ -86,34 +192,35 @@ def validate(
     """
     from polars_const.validation import check_hard_cases, cross_check
 
-    format = choose_format(format, output)
-    o.check_outputs([output], [file])
-    if file is None and not (target or loss or pred or by or weight):
+    format = choose_format(options.format, options.output)
+    if not (options.file or options.loss or tables.roles(options)):
         with working("Checking the hard cases"):
             checks = check_hard_cases()
-    elif file is None or target is None or not loss:
+    elif not (options.file and options.target and options.loss):
         raise ValueError("give FILE, --target and --loss, or nothing for the built-in cases")
     else:
-        losses, outcomes = [o.parse_loss(text) for text in loss], [*filter(None, [target, pred])]
-        roles = o.roles((o.target_role(losses), outcomes), (Role.NUMBER, [weight]), (Role.KEY, by))
-        with opened(file, roles, dialect) as source:
-            [data] = align([source.read(roles)], outcomes, dialect)
-            with working("Checking"):
-                checks = cross_check(data, target, losses, by=by, weight=weight, pred=pred)
+        (rows, _), pred = tables.load(options), next(iter(options.pred), None)
+        with working("Checking"):
+            checks = cross_check(
+                rows,
+                options.target,
+                options.losses,
+                by=options.by,
+                weight=options.weight,
+                pred=pred,
+            )
     failed = checks.filter(~pl.col("ok"))
     counts = checks.group_by("loss", maintain_order=True).agg(checks=pl.len(), ok=pl.sum("ok"))
     shown = checks if format != "table" else failed if len(failed) else counts
-    write(shown, format, output, shown.width)
+    write(shown, format, options.output, shown.width)
     depth = ", ".join(f"{kind}: {count:,}" for kind, count in Counter(checks["checked"]).items())
     say(f"{checks['ok'].sum():,} of {len(checks):,} checks agree ({depth or 'there are no rows'}).")
     if len(failed):
         sys.exit(1)
 
 
-@app.command(cls=o.Command)
-@option("--temp", is_flag=True, help="Macros for one session, which leave the database as it is.")
-@option("--remove", is_flag=True, help="The script that removes the stored macros.")
-def sql(temp: bool, remove: bool) -> None:
+@command("temp remove", file=None)
+def sql(options: Options) -> None:
     """Print the DuckDB macros as one SQL script.
 
     \b
@@ -121,15 +228,13 @@ def sql(temp: bool, remove: bool) -> None:
     """
     from polars_const.macros import removal_script, script
 
-    if temp and remove:
+    if options.temp and options.remove:
         raise ValueError("give --temp or --remove, not both: temporary macros go by themselves")
-    sys.stdout.buffer.write(f"{removal_script() if remove else script(temp=temp)}\n".encode())
+    text = removal_script() if options.remove else script(temp=options.temp)
+    sys.stdout.buffer.write(f"{text}\n".encode())
 
 
-@app.command(cls=o.Command)
-@o.writes_table
-def losses(format: Format | None, output: Path | None) -> None:
+@command(WRITING, file=None)
+def losses(options: Options) -> None:
     """List the losses, with their parameters and best constants."""
-    format = choose_format(format, output)
-    o.check_outputs([output], [])
-    write(const.losses(), format, output)
+    write(const.losses(), choose_format(options.format, options.output), options.output)

@@ -1,151 +1,151 @@
-"""The arguments that the commands share, and their help."""
+"""Every option of the commands, and the library's arguments that they stand for."""
 
 import ast
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
-from functools import wraps
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import click
-from click import option
+import polars as pl
 
 import polars_const as const
+from polars_const.cli.declaring import option
 from polars_const.cli.output import Format
-from polars_const.cli.reading import Dialect, InputFormat, Role, find
+from polars_const.cli.reading.dialect import Dialect
+from polars_const.cli.reading.values import read_as
 
 if TYPE_CHECKING:
+    from polars_const.baselines.holdout.folds import Folds
     from polars_const.baselines.inputs.bins import Bins
 
-Columns = tuple[Role, Iterable[str | None]]
-
-Function = TypeVar("Function", bound=Callable[..., None])
-
-FILE_HELP = (
-    "FILE is CSV, TSV, JSON Lines, Parquet, Arrow or xlsx; a folder or quoted glob of them; "
-    "or - for standard input."
-)
-LOSS_HELP = "A loss and its parameters, such as mae, pinball:q=0.9 or lp:p=3,q=0.8."
 NEW_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
-
-class Command(click.Command):
-    """Refuses a second value for an option that takes one, where Click would keep the last."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(args=[*args])
-        for parameter in given:
-            if given.count(parameter) > 1 and not parameter.multiple:
-                raise ValueError(f"{parameter.opts[0]} can be given only once")
-        return super().parse_args(ctx, args)
-
-
-def column(
-    flag: str, help: str, multiple: bool = False, required: bool = False
-) -> Callable[[Function], Function]:
-    """An option that names a column."""
-    return option(flag, metavar="COLUMN", help=help, multiple=multiple, required=required)
-
-
-def target(required: bool = True) -> Callable[[Function], Function]:
-    return column("--target", "The column to predict.", required=required)
-
-
-def losses(required: bool = True) -> Callable[[Function], Function]:
-    help = f"{LOSS_HELP} Repeat for more."
-    return option("--loss", metavar="LOSS", help=help, multiple=True, required=required)
-
-
-def by(command: Function) -> Function:
-    help = "Fit a constant per value, or per range: hour:bins=10. Repeat for more keys."
-    return column("--by", help, multiple=True)(command)
-
-
-def weight(command: Function) -> Function:
-    return column("--weight", "Row weights, 0 or more.")(command)
-
-
-def writes_table(command: Function) -> Function:
-    """The options `format` and `output`."""
-    kinds, default = click.Choice(get_args(Format)), "by the extension of --output, or a table"
-    command = option("--output", type=NEW_FILE, help="Write here, not to standard output.")(command)
-    return option("--format", type=kinds, help=f"Default: {default}.")(command)
-
-
-def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """The options for reading, which reach the command as one `dialect`."""
-
-    @option("--null", metavar="TEXT", multiple=True, help="Text for null. Default: NA in numbers.")
-    @option("--decimal-comma", is_flag=True, help="Read 1,5 as 1.5.")
-    @option("--encoding", metavar="NAME", default="utf-8", help="Such as cp1252 or utf-16.")
-    @option("--skip", metavar="N", type=click.IntRange(0), help="The lines above the header.")
-    @option("--no-quotes", is_flag=True, help='Read " as plain text.')
-    @option("--as-written", is_flag=True, help="Go on past doubtful text, such as a row of totals.")
-    @option("--sheet", metavar="NAME", help="The sheet of a workbook.")
-    @option(
-        "--input-format",
-        type=click.Choice(get_args(InputFormat)),
-        help="Default: by the extension of FILE, or csv.",
-    )
-    @wraps(command)
-    def with_dialect(**given: Any) -> None:
-        own = {
-            field.name: given.pop(field.name) for field in fields(Dialect) if field.name in given
-        }
-        command(dialect=Dialect(**own), **given)
-
-    return with_dialect
-
-
-def roles(*groups: Columns) -> dict[str, Role]:
-    """One role for each named column.
-
-    >>> roles((Role.KEY, ["g", "y"]), (Role.NUMBER, ["y", None]))
-    {'y': <Role.NUMBER: 1>, 'g': <Role.KEY: 5>}
-    """
-    found: dict[str, Role] = {}
-    for role, names in sorted(groups, key=lambda group: group[0].value):
-        for name in names:
-            if name is not None:
-                found.setdefault(name, role)
-    return found
-
-
-def target_role(losses: Iterable["const.Loss"]) -> Role:
-    return Role.LABEL if all(loss.definition.on_labels for loss in losses) else Role.NUMBER
+# The options that several commands take together.
+READING = "null+ decimal_comma time_format encoding skip no_quotes as_written sheet input_format"
+WRITING = "format output"
+HOLDING_OUT = "folds seed forward blocks window cluster+"
 
 
 @dataclass(frozen=True)
-class Keys:
-    """Keys as the library takes them, and the columns that they are made from."""
+class Options(Dialect):
+    """What the user gave. An option that a command does not take has its default."""
 
-    keys: list["str | Bins"]
-    plain: list[str]
-    binned: list[str]
+    file: str = ""  # an argument, not an option
+    target: str = option("The column to predict.", "COLUMN")
+    loss: Sequence[str] = option("A loss, such as mae, pinball:q=0.9 or lp:p=3,q=0.8.", "LOSS", ())
+    pred: Sequence[str] = option("A model's predictions.", "COLUMN", ())
+    classes: Sequence[str] = option("The label of each --pred probability.", "A,B,...", ())
+    missing: Literal["baseline", "skip"] = option(
+        "Where a prediction is null: score the baseline's (the default), or skip the row.",
+        default="baseline",
+        type=click.Choice(["baseline", "skip"]),
+    )
+    by: Sequence[str] = option("A constant per value, or per range: hour:bins=10.", "COLUMN", ())
+    key: Sequence[str] = option("A candidate. Default: every other column.", "COLUMN", ())
+    weight: str | None = option("Row weights, 0 or more.", "COLUMN")
+    offset: str | None = option("Fit on top of this, such as the log of exposure.", "COLUMN")
+    prior: float | None = option("A parent's weight in a group. Default: tuned.", type=float)
+    baseline: Sequence[str] = option("Compare with this forecast, not the constant.", "COLUMN", ())
+    train: str | None = option("The rows to fit on, or a baseline that fit saved.", "FILE")
+    train_sheet: str | None = option("The sheet of --train. Default: --sheet.", "NAME")
+    folds: str | None = option("How many folds, or which. Default: 5.", "N|COLUMN")
+    seed: int = option("The seed of the folds.", "N", 0, type=click.IntRange(0))
+    forward: str | None = option("Score each block of this time on earlier blocks only.", "COLUMN")
+    blocks: int | None = option("Blocks of time. Default: one for each value.", "N", type=int)
+    window: int | None = option("Fit on only the last N blocks.", "N", type=int)
+    cluster: Sequence[str] = option("Rows with one value, such as a day, err alike.", "COLUMN", ())
+    segment: Sequence[str] = option("Also report each value or range, as in --by.", "COLUMN", ())
+    min_skill: float | None = option("Exit with 1 unless each skill exceeds this.", type=float)
+    confidence: float | None = option("That interval's lower end must exceed it.", type=float)
+    max_fallback: float | None = option("The largest share of unseen groups to pass.", type=float)
+    plot: Path | None = option("Chart the skills: .png, .svg or .pdf.", type=NEW_FILE)
+    format: Format | None = option(
+        "Default: by the extension of --output, or a table.", type=click.Choice(get_args(Format))
+    )
+    output: Path | None = option("The file to write.", type=NEW_FILE)
+    temp: bool = option("Macros for one session, which leave the database alone.", default=False)
+    remove: bool = option("The script that removes the stored macros.", default=False)
 
     @property
-    def roles(self) -> list[Columns]:
-        return [(Role.KEY, self.plain), (Role.FEATURE, self.binned)]
+    def losses(self) -> list["const.Loss"]:
+        return [parse_loss(text) for text in self.loss]
+
+    @property
+    def held_out(self) -> "Folds":
+        """The library's `folds`: a count, a column or blocks of time."""
+        if self.forward is not None:
+            if self.folds is not None:
+                raise ValueError("give --folds or --forward, not both; --blocks counts the blocks")
+            return const.forward(self.forward, self.blocks, self.window)
+        if (self.blocks, self.window) != (None, None):
+            raise ValueError("--blocks and --window need --forward")
+        folds = self.folds or "5"
+        return int(folds) if folds.isdecimal() else folds
+
+    @property
+    def fitting(self) -> dict[str, Any]:
+        """The keywords that `fit`, `report` and `rank_keys` share."""
+        return {
+            "by": parse_keys(self.by) or None,
+            "weight": self.weight,
+            "offset": self.offset,
+            "folds": self.held_out,
+            "cluster": self.cluster,
+            "seed": self.seed,
+        }
+
+    @property
+    def blending(self) -> float | Literal["auto"]:
+        """The library's `prior`."""
+        return "auto" if self.prior is None else self.prior
+
+    @property
+    def gate(self) -> dict[str, Any]:
+        """The limits that were given for `verdict`. With none, there is no gate."""
+        limits = {name: getattr(self, name) for name in ("min_skill", "confidence", "max_fallback")}
+        return {name: limit for name, limit in limits.items() if limit is not None}
+
+    @property
+    def paired_losses(self) -> dict[str, Any]:
+        """The `loss` of `report`. Losses that differ only in q, one per model, are a list of q."""
+        first, *_ = losses = self.losses
+        levels = [loss.params.get("q") for loss in losses]
+        alike = all(
+            x.name == first.name and x.params | {"q": 0} == first.params | {"q": 0} for x in losses
+        )
+        if alike and None not in levels and len(losses) == len(self.pred) == len({*self.pred}) > 1:
+            return {"loss": first.name, **first.params, "q": levels}
+        return {"loss": losses}
+
+    def models(self, label_type: pl.DataType) -> dict[str, Any]:
+        """The `pred` and `classes` of `report`. Each run of a column per class is one model."""
+        if not self.classes:
+            return {"pred": [*self.pred] or None}
+        spelt = self.classes[0].split(",") if len(self.classes) == 1 else self.classes
+        if not self.pred or len(self.pred) % len(spelt):
+            raise ValueError(f"--classes needs a --pred for each of its {len(spelt)} labels")
+        labels = read_as(label_type, self.target, pl.Series(spelt), self).to_list()
+        runs = ([*self.pred[i : i + len(spelt)]] for i in range(0, len(self.pred), len(spelt)))
+        return {"pred": {", ".join(run): run for run in runs}, "classes": labels}
 
 
-def parse_keys(texts: Iterable[str]) -> Keys:
+def parse_keys(texts: Sequence[str]) -> list["str | Bins"]:
     """Column names, each of which may ask for bins: `hour:bins=10` or `hour:edges=6,12,18`."""
-    found = Keys([], [], [])
-    for text in dict.fromkeys(texts):
-        if not (asked := re.fullmatch(r"(.*):(bins|edges)=(.*)", text, re.S)):
-            found.keys.append(text)
-            found.plain.append(text)
-            continue
-        name, kind, given = asked.groups()
-        try:
-            bins = int(given) if kind == "bins" else [float(edge) for edge in given.split(",")]
-        except ValueError:
-            forms = f"{name}:bins=10 or {name}:edges=6,12,18"
-            raise ValueError(f"cannot read the bins {text!r}; write them like {forms}") from None
-        found.keys.append(const.bins(name, bins))
-        found.binned.append(name)
-    return found
+    return [_key(text) for text in dict.fromkeys(texts)]
+
+
+def _key(text: str) -> "str | Bins":
+    if not (asked := re.fullmatch(r"(.*):(bins|edges)=(.*)", text, re.S)):
+        return text
+    name, kind, given = asked.groups()
+    try:
+        bins = int(given) if kind == "bins" else [float(edge) for edge in given.split(",")]
+    except ValueError:
+        forms = f"{name}:bins=10 or {name}:edges=6,12,18"
+        raise ValueError(f"cannot read the bins {text!r}; write them like {forms}") from None
+    return const.bins(name, bins)
 
 
 def parse_loss(text: str) -> "const.Loss":
@@ -169,13 +169,3 @@ def parse_loss(text: str) -> "const.Loss":
 
 def _literal(node: ast.expr) -> Any:
     return float(node.id) if isinstance(node, ast.Name) else ast.literal_eval(node)
-
-
-def check_outputs(outputs: list[Path | None], patterns: list[str | None]) -> None:
-    """Refuse, before the work starts, a file that cannot or should not be written."""
-    inputs = [file for pattern in patterns if pattern and pattern != "-" for file in find(pattern)]
-    for path in filter(None, outputs):
-        if not path.parent.is_dir():
-            raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
-        if path.exists() and any(map(path.samefile, inputs)):
-            raise ValueError(f"cannot write {path}: it is an input file")

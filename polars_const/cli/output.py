@@ -1,11 +1,13 @@
 """Results to standard output or a file, and messages to standard error."""
 
-import io
 import json
 import math
 import sys
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from datetime import date, timedelta
+from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -57,40 +59,59 @@ def choose_format(format: Format | None, output: Path | None) -> Format:
     return format or _BY_EXTENSION[extension]
 
 
-def write(frame: pl.DataFrame, format: Format, output: Path | None, keys: int = 0) -> None:
+def check_chart(path: Path) -> None:
+    """Refuse a chart that could not be saved, for its name or for lack of the extra `plot`."""
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"--plot needs a .png, .svg or .pdf file, got {path}")
+    import_module("polars_const.plot")
+
+
+def save_chart(chart: Any, path: Path) -> None:
+    with replacing(path) as draft:
+        chart.save(draft, format=path.suffix.lower()[1:], scale_factor=2)
+
+
+def write(
+    frame: pl.DataFrame | pl.LazyFrame, format: Format, output: Path | None, keys: int = 0
+) -> None:
     """Print or save a result. A table rounds its numbers, except in the first `keys` columns."""
     if output is not None:
         with replacing(output) as draft, draft.open("wb") as file:
             if format == "parquet":
-                frame.write_parquet(file)
+                frame.lazy().sink_parquet(file)
             else:
-                file.write(_render(frame, format, keys).encode())
-    elif sys.stdout.isatty():
-        print("\n".join(map(inert, _render(frame, format, keys).split("\n"))), end="")
-    else:
-        sys.stdout.buffer.write(_render(frame, format, keys).encode())
+                file.writelines(map(str.encode, _render(frame.lazy(), format, keys)))
+        return
+    for text in _render(frame.lazy(), format, keys):
+        if sys.stdout.isatty():
+            print("\n".join(map(inert, text.split("\n"))), end="")
+        else:
+            sys.stdout.buffer.write(text.encode())
     sys.stdout.flush()
 
 
-def _render(frame: pl.DataFrame, format: Format, keys: int) -> str:
+def _render(frame: pl.LazyFrame, format: Format, keys: int) -> Iterator[str]:
+    """The text of a result, in pieces. CSV and JSON Lines need not be held whole."""
     if format == "table":
-        return _table(frame, keys)
-    if format == "csv":
-        return _csv(frame)
-    records = [json.dumps(_plain(row), ensure_ascii=False) for row in frame.to_dicts()]
-    if format == "jsonl":
-        return "".join(f"{record}\n" for record in records)
-    return "[\n" + ",\n".join(records) + "\n]\n"
+        yield _table(frame.collect(), keys)
+    elif format == "json":
+        yield "[\n" + ",\n".join(_records(frame.collect())) + "\n]\n"
+    elif format == "jsonl":
+        yield from (f"{row}\n" for rows in frame.collect_batches() for row in _records(rows))
+    else:
+        header = pl.DataFrame([frame.collect_schema().names()], orient="row")
+        for rows in chain([header], frame.collect_batches()):
+            yield pl.DataFrame([*map(_no_formula, rows)]).write_csv(include_header=False)
 
 
-def _csv(frame: pl.DataFrame) -> str:
-    plain = (c if c.dtype.is_numeric() or c.dtype == pl.Boolean else _no_formula(c) for c in frame)
-    header = pl.DataFrame([[*_no_formula(pl.Series(frame.columns))]], orient="row")
-    return "".join(part.write_csv(include_header=False) for part in (header, pl.DataFrame(plain)))
+def _records(frame: pl.DataFrame) -> Iterator[str]:
+    return (json.dumps(_plain(row), ensure_ascii=False) for row in frame.iter_rows(named=True))
 
 
 def _no_formula(column: pl.Series) -> pl.Series:
     """Text with an apostrophe before whatever a spreadsheet would run. It does not run -1.5."""
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        return column
     text = as_text(column)
     runs = text.str.contains(r"^(\s*[=+@-]|[\t\r])") & text.cast(float, strict=False).is_null()
     return ("'" + text).zip_with(runs.fill_null(False), text).alias(column.name)
@@ -121,27 +142,18 @@ def _plain(value: Any) -> Any:
 
 
 def _table(frame: pl.DataFrame, keys: int) -> str:
-    from rich import box
-    from rich.cells import cell_len
-    from rich.console import Console
-    from rich.segment import Segment, Segments
-    from rich.table import Table
-    from rich.text import Text
+    from rich.cells import cell_len  # a Chinese character takes two places
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    bodies = []
+    columns = []
     for index, column in enumerate(frame):
-        name, *cells = (_cell(value, index >= keys) for value in (column.name, *column.to_list()))
-        width, is_number = max(map(cell_len, [name, *cells])), column.dtype.is_numeric()
-        table.add_column(Text(name), width=width, justify="right" if is_number else "left")
-        # One tall cell for each column: Rich lays out separate rows twenty times more slowly.
-        lines = (Segment(cell.rjust(width) if is_number else cell) for cell in cells)
-        bodies.append(Segments(lines, new_lines=True))
-    if len(frame):
-        table.add_row(*bodies)
-    text = io.StringIO()
-    Console(file=text, width=10**6, height=1, color_system=None, force_jupyter=False).print(table)
-    return "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines())
+        cells = [_cell(value, index >= keys) for value in (column.name, *column.to_list())]
+        width, justify = (
+            max(map(cell_len, cells)),
+            str.rjust if column.dtype.is_numeric() else str.ljust,
+        )
+        columns.append([justify(cell, width + len(cell) - cell_len(cell)) for cell in cells])
+    header, *lines = map("  ".join, zip(*columns, strict=True))
+    return "".join(f"{line.rstrip()}\n" for line in (header, "─" * cell_len(header), *lines))
 
 
 def _cell(value: Any, rounded: bool) -> str:

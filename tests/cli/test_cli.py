@@ -12,7 +12,6 @@ from pathlib import Path
 import duckdb
 import polars as pl
 import pytest
-from cli_support import cli as cli
 
 import polars_const as const
 from polars_const.cli import output

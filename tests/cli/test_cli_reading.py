@@ -4,17 +4,20 @@ import gzip
 import io
 import json
 import os
+import re
 import sys
 import tempfile
-from datetime import UTC, date, datetime
+from datetime import date
 from pathlib import Path
+from zipfile import ZipFile
 
+import duckdb
 import openpyxl
 import polars as pl
 import pytest
 
 from polars_const.cli import run
-from polars_const.cli.reading import Dialect, Role, delimited, opened, parsing
+from polars_const.cli.reading import delimited
 
 CLEAN = "shop,sales\nnorth,1.5\nnorth,2.5\nsouth,1200\n"
 MEANS = [("north", 2, 2.0), ("south", 1, 1200.0)]
@@ -46,6 +49,8 @@ def best(tmp_path, monkeypatch, capsys):
         (CLEAN.replace(",", "\t"), []),
         (CLEAN.replace(",", "|"), []),
         (CLEAN.replace("\n", "\r"), []),
+        (CLEAN.replace("shop,sales", "Shop,SALES"), []),
+        (CLEAN.replace("north,1.5", " north ,1.5"), []),
         ("shop,sales\r\nnorth,1.5\nnorth,2.5\rsouth,1200\r\n", []),
         (CLEAN.replace("shop,sales", "shop , sales") + " \n", []),
         (CLEAN.encode("utf-16"), ["--encoding=utf-16"]),
@@ -62,7 +67,7 @@ def test_saved_forms_give_the_clean_result(best, content, options):
     assert best(content, *options) == (MEANS, "")
 
 
-@pytest.mark.parametrize("title", ["Sales by shop\n\n", "sales,\n,\n", "sep=,\nMade,today\n"])
+@pytest.mark.parametrize("title", ["Sales by shop\n\n", "sales,\n,\n", "sep=,\nShop,all\n"])
 def test_title_lines_are_skipped_and_counted(best, title):
     assert best(title + CLEAN) == (MEANS, "Lines skipped above the header of a.csv: 2.\n")
 
@@ -87,7 +92,7 @@ def test_a_stray_quote_cannot_swallow_rows(best, separator, closing, ending):
     text = f'shop,sales,note\na,1,"so it begins\na,100,fine\na,200,pipe 12{closing}\na,3,ok\n'
     rows, message = best(text.replace(",", separator).replace("\n", ending))
     assert rows is None
-    assert "a.csv, line 2: a quoted field runs on to line" in message
+    assert "a.csv, line 2: a quoted field runs on" in message
     assert best(None, "--no-quotes") == ([("a", 4, 76)], "")
     assert best(None, "--as-written")[0] == [("a", 2, 2) if closing else ("a", 1, 1)]
 
@@ -97,32 +102,64 @@ def test_fields_of_several_lines_are_read_and_counted(best):
     assert best(text) == ([("a", 2, 2)], "Quoted fields of several lines in a.csv: 2.\n")
 
 
-@pytest.mark.parametrize("size", range(20, 40))
+@pytest.mark.parametrize("size", [40, 47, 64])
 def test_the_result_is_the_same_wherever_the_text_is_cut(best, monkeypatch, size):
-    monkeypatch.setattr(delimited, "PIECE_BYTES", size)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", size)
     text = 'A 5" title\nshop,sales,note\n' + 'é,1,"x\r\n""y"""\r\n\né,3,\n' * 10
     assert best(text)[0] == [("é", 20, 2)]
-    assert "line 83: the header on line 2" in best(text + "é,1,\n" * 40 + "é,1\n")[1]
-    assert "line 83: column 'sales' holds 'x'" in best(text + "é,1,\n" * 40 + "é,x,\n")[1]
+    assert "at or below line 73: the header on line 2" in best(text + "é,1,\n" * 40 + "é,1\n")[1]
+    assert "at or below line 73: column 'sales'" in best(text + "é,1,\n" * 40 + "é,x,\n")[1]
+    assert "Close the quote" in best(text + 'é,1,"\n' + "é,1,\n" * 40)[1]
+
+
+def workbook(merged=(), **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+        for cells in merged:
+            sheet.merge_cells(cells)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+HEADER = ["shop", "sales"]
 
 
 def test_a_workbook(best):
-    book = openpyxl.Workbook()
-    for row in [["Title"], [], ["shop", "sales"], [date(2024, 1, 2), 1.23456789012e-12], [7, None]]:
-        book.active.append(row)
-    book.create_sheet("Empty")
-    book.save("a.xlsx")
-    rows, message = best(None, file="a.xlsx")
+    first = [["Title"], [], HEADER, [date(2024, 1, 2), 1.23456789012e-12], [7, None]]
+    rows, message = best(workbook(Notes=[["shop", "opens at 9"]], First=first), file="a.xlsx")
     assert rows == [("2024-01-02", 1, 1.23456789012e-12), ("7", 0, None)]
     assert message == "Lines skipped above the header of a.xlsx: 2.\n"
-    second = book.create_sheet("Second")
-    for row in [["shop", "sales"], ["a", "#DIV/0!"]]:
-        second.append(row)
-    book.save("a.xlsx")
-    assert "--sheet one of a.xlsx's sheets: 'Sheet', 'Second'" in best(None, file="a.xlsx")[1]
-    assert (
-        "line 2: column 'sales' holds '#DIV/0!'" in best(None, "--sheet=Second", file="a.xlsx")[1]
-    )
+    book = workbook(First=first, Second=[HEADER, ["a", "#DIV/0!"]])
+    assert "one of a.xlsx's sheets: 'Sheet', 'First', 'Second'" in best(book, file="a.xlsx")[1]
+    assert "row 2: column 'sales' holds '#DIV/0!'" in best(book, "--sheet=Second", file="a.xlsx")[1]
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(best):
+    book = workbook(["A2:A3", "A4:A5"], Data=[HEADER, ["a", 1], [None, 3], ["b", 10], [None, 30]])
+    assert best(book, file="a.xlsx") == ([("a", 2, 2), ("b", 2, 20)], "")
+
+
+def test_a_cell_may_hold_a_line_break(best):
+    book = workbook(Data=[HEADER, ["a,\nb", 1], ["c", 2]])
+    assert best(book, file="a.xlsx") == ([("a,\nb", 1, 1), ("c", 1, 2)], "")
+
+
+def test_a_formula_needs_its_stored_result_only_if_it_is_used(best):
+    book = workbook(Data=[[*HEADER, "twice"], ["a", 1, 2], ["a", 3, "=B3*2"]])
+    assert best(book, file="a.xlsx") == ([("a", 2, 2)], "")
+    assert "formula in C3 seems to have no stored" in best(book, file="a.xlsx", target="twice")[1]
+
+
+@pytest.mark.parametrize(("stored", "want"), [(b"6", [("a", 2, 3.5)]), (b"0", None)])
+def test_a_formula_gives_its_result_unless_a_script_left_a_zero(best, stored, want):
+    book = ZipFile(io.BytesIO(workbook(Data=[HEADER, ["a", 1], ["a", "=B2*6"]])))
+    with ZipFile("a.xlsx", "w") as saved:
+        for part in book.namelist():
+            saved.writestr(part, re.sub(rb"<v ?/>|<v></v>", b"<v>%b</v>" % stored, book.read(part)))
+    assert best(None, file="a.xlsx")[0] == want
 
 
 @pytest.mark.parametrize("format", ["csv", "parquet"])
@@ -137,6 +174,7 @@ def test_a_folder_with_hive_keys(best, format):
         frame = pl.DataFrame({f"unused {shop}": 0, "sales": sales})
         getattr(frame, f"write_{format}")(folder / f"0.{format}")
     Path("data/_SUCCESS").touch()
+    Path(folder, f"empty.{format}").touch()
     want = [("007", 2, 2), ("7", 1, 0.5), ("a/b", 1, 4), (None, 1, 5)]
     assert best(None, file="data") == (want, "")
     assert best(None, file=f"data/*/*.{format}") == (want, "")
@@ -172,7 +210,35 @@ def test_each_format_gives_the_same_result(best):
     assert best(None, file="a.feather") == (MEANS, "")
     assert best(frame.write_ndjson(), file="a.JSONL") == (MEANS, "")
     assert best(frame.write_json(), file="a.json") == (MEANS, "")
-    assert best(gzip.compress(CLEAN.encode()), file="a.csv.gz") == (MEANS, "")
+    assert best(gzip.compress(CLEAN.encode()), file="UP.CSV.GZ") == (MEANS, "")
+    assert best(gzip.compress(frame.write_ndjson().encode()), file="a.json.GZ") == (MEANS, "")
+    frame.write_parquet("a.parquet.gzip", compression="gzip")
+    assert best(None, file="a.parquet.gzip") == (MEANS, "")
+    frame.write_ipc_stream("a.arrow")
+    assert best(None, file="a.arrow") == (MEANS, "")
+    assert "cannot read .zip files" in best(CLEAN, file="a.zip")[1]
+
+
+def test_a_delta_table_is_refused(best):
+    Path("table/_delta_log").mkdir(parents=True)
+    for version, sales in enumerate([1, 100]):
+        pl.DataFrame({"shop": "a", "sales": sales}).write_parquet(f"table/{version}.parquet")
+    assert "is a Delta table" in best(None, file="table")[1]
+    assert "is a Delta table" in best(None, file="table/*.parquet")[1]
+
+
+def test_a_uuid_is_a_key_as_it_is_usually_written(best):
+    key = "a1000000-0000-4000-8000-00000000000f"
+    with duckdb.connect() as con:
+        con.execute(f"COPY (SELECT '{key}'::UUID AS shop, 1 AS sales) TO 'a.parquet'")
+    assert best(None, file="a.parquet")[0] == [(key, 1, 1)]
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_outer_spaces_and_unicode_form_do_not_count(best, format):
+    frame = pl.DataFrame({"shop": ["caf\xe9", " cafe\u0301 "], "sales": [1, 3]})
+    getattr(frame, f"write_{format}")(f"a.{format}")
+    assert best(None, file=f"a.{format}") == ([("caf\xe9", 2, 2)], "")
 
 
 def test_a_glob_matches_columns_by_name(best):
@@ -181,7 +247,7 @@ def test_a_glob_matches_columns_by_name(best):
     assert best(None, file="*.csv") == (MEANS, "")
     Path("3.csv").write_text("shop,other\nsouth,1\n")
     assert "no column 'sales' in 3.csv" in best(None, file="*.csv")[1]
-    Path("4.parquet").write_text("")
+    Path("4.parquet").write_text("rows")
     assert "the same format" in best(None, file="*")[1]
 
 
@@ -202,9 +268,12 @@ def test_a_file_name_is_not_a_pattern_or_sql(best):
         ("shop,sales,note\na,1,\nb,1\n", [], "but 'b,1' has 2"),
         ("shop,sales,sales\na,1,2\n", [], "2 columns named 'sales'"),
         (CLEAN.encode("utf-16-le"), [], "--encoding utf-16"),
-        (CLEAN, ["--encoding=nope"], "unknown --encoding"),
-        ('shop,sales\na,1\n"b,2\nc,3\n', [], "unclosed quote"),
-        ("Shop,Sales\na,1\n", [], "the columns are 'Shop', 'Sales'. Did you mean 'Sales'?"),
+        (CLEAN, ["--encoding=nope"], "unknown encoding: nope"),
+        ('shop,sales\na,1\n"b,2\nc,3\n', [], "Close the quote"),
+        ("shop,sale\na,1\n", [], "the columns are 'shop', 'sale'. Did you mean 'sale'?"),
+        ("shop,Sales,SALES\na,1,2\n", [], "2 columns named 'sales'"),
+        ("shop,sales\na,yes\na,no\n", [], "Labels need a loss such as cross_entropy"),
+        (b"shop,sales\n" + b"a,1\n" * 5_000 + b"\xe9\n", [], "not utf-8"),
         ("shop,sales\né,1\n".encode("cp1252"), [], "not utf-8"),
         ("", [], "a.csv is empty"),
         (None, [], "no file matches 'a.csv'"),
@@ -278,13 +347,15 @@ def test_na_among_labels_asks_what_it_means(best):
     ("content", "finding"),
     [
         (CLEAN + "NORTH,1\n", "'NORTH' and 'north'"),
-        (CLEAN + "north ,1\n", "'north' and 'north '"),
-        (CLEAN + "caf\xe9,1\ncafe\u0301,1\n", r"'cafe\u0301' and 'caf\xe9'"),
-        ("shop;sales\na;980\na;1.200\n", "line 3: '1.200' in column 'sales' would be read as a"),
-        (CLEAN + "Total,1204\n", "the row of 'Total'"),
-        ("id,shop,sales\n1,a,5\nSum,,5\n2,a,1\n", "line 3: the row of 'Sum'"),
-        (CLEAN + ",1204\n,\n", "line 5: column 'sales' holds the sum of the rows above"),
-        ("shop,sales\n" + "a,2\n" * 10 + "Gesamt,20\n", "line 12: column 'sales' holds the sum"),
+        ("shop;sales\na;980\na;1.200\n", "line 3: column 'sales' holds '1.200', a decimal as"),
+        ("shop;sales\na;1.200\n", "line 2: column 'sales' holds '1.200'"),
+        (CLEAN + "Total,1204\n", "line 5: this row holds a total"),
+        (CLEAN + "Average,401.33\n", "line 5: this row holds a total"),
+        (CLEAN.replace("sales\n", "sales\nTotal,1204\n"), "line 2: this row holds a total"),
+        ("id,shop,sales\n1,a,2\n2,a,3\nSum,,5\n3,a,1\n", "line 4: this row holds a total"),
+        ("shop,sales\nE,1\nE,4\nE Total,5\nW,10\nW,30\nW Total,40\n", "line 4: this row holds"),
+        (CLEAN + ",1204\n,\n", "line 5: this row holds a total"),
+        ("shop,sales\n" + "a,2\n" * 10 + "Gesamt,20\n", "line 12: this row holds a total"),
     ],
 )
 def test_text_that_may_mean_something_else_stops_the_run(best, content, finding):
@@ -296,32 +367,57 @@ def test_text_that_may_mean_something_else_stops_the_run(best, content, finding)
     assert sum(count for _, count, _ in rows) == len(content.removesuffix(",\n").splitlines()) - 1
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "shop,sales\nmax,9\nmean,4\nsum,20\n",
+        "shop,sales\n" + "a,1\nb,1\nsum,2\n" + "a,1\nb,1\nsum,7\n" * 2,
+        "shop,sales\nShell,3\nBP,4\nTotal,5\n",
+        "shop,sales\na,1\na,1.125\na,2\n",
+        "shop\tsales\na\t1.125\na\t2.250\n",
+        "shop;sales\na;1\na;0.125\na;1.125\n",
+    ],
+)
+def test_an_ordinary_file_raises_no_doubt(best, content):
+    rows, _ = best(content)
+    assert sum(count for _, count, _ in rows) == content.count("\n") - 1
+
+
 def test_a_header_among_labels_stops_the_run(best):
-    assert "the header seems to come again" in best("shop,sales\na,x\n" * 2, loss="accuracy")[1]
+    assert "seems to come again" in best("shop,sales\na,x\n" * 2, loss="accuracy")[1]
 
 
 @pytest.mark.parametrize(
-    ("cells", "format", "want"),
+    ("cells", "options", "later"),
     [
-        (["10", "9", "NA"], None, [10, 9, None]),
-        (["2024-02", "2024-01-31"], None, [date(2024, 2, 1), date(2024, 1, 31)]),
-        (["2024-01-31 10:30"], None, [datetime(2024, 1, 31, 10, 30)]),
-        (["2024-01-31T10:00+02:00"], None, [datetime(2024, 1, 31, 8, tzinfo=UTC)]),
-        (["01/02/2024"], "%d/%m/%Y", [date(2024, 2, 1)]),
-        (["01/02/2024"], None, "--time-format"),
-        (["12.2023", "01.2024"], None, "--time-format"),
-        (["2024-01-31T10:00Z", "2024-01-31T10:00"], None, "with and without a time zone"),
+        (["10", "9"], "", 10),
+        (["2024-02", "2024-01-31"], "", "2024-02-01"),
+        (["2024/01/03", "2024/1/2"], "", "2024-01-03"),
+        (["3 Jan 2024", "December 31, 2023"], "", "2024-01-03"),
+        (["2024-01-31 10:30", "2024-01-31"], "", "2024-01-31T10:30:00"),
+        (["2024-01-31T10:00+02:00", "2024-01-31T07:00Z"], "", "2024-01-31T08:00:00+00:00"),
+        (["01/02/2024", "02/01/2024"], "--time-format %d/%m/%Y", "2024-02-01"),
     ],
 )
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
-def test_times_are_iso_or_numbers_unless_a_format_is_given(tmp_path, kind, cells, format, want):
-    getattr(pl.DataFrame({"t": cells}), f"write_{kind}")(file := tmp_path / f"a.{kind}")
-    with opened(str(file), ["t"], Dialect(time_format=format)) as source:
-        if isinstance(want, str):
-            with pytest.raises(ValueError, match=want):
-                source.read({"t": Role.TIME})
-        else:
-            assert source.read({"t": Role.TIME}).lazy().collect()["t"].to_list() == want
+def test_times_are_read_if_they_can_mean_only_one_thing(cli, kind, cells, options, later):
+    getattr(pl.DataFrame({"t": cells, "y": [1, 5], "p": 2}), f"write_{kind}")(f"a.{kind}")
+    line = f"report a.{kind} --target y --pred p --loss mae --forward t --segment t {options}"
+    scored = [row for row in json.loads(cli(f"{line} --format json").out) if row["rows"]]
+    assert [(row["t"], row["baseline_score"]) for row in scored] == [(None, 4), (later, 4)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["01/02/2024"], "--time-format"),
+        (["12.2023", "01.2024"], "--time-format"),
+        (["2024-01-31T10:00Z", "2024-01-31T10:00"], "with and without a time zone"),
+    ],
+)
+def test_other_times_are_refused(cli, cells, cause):
+    pl.DataFrame({"t": cells, "y": 1, "p": 2}).write_csv("a.csv")
+    assert cause in cli("report a.csv --target y --pred p --loss mae --forward t", 2).err
 
 
 @pytest.mark.parametrize(
@@ -338,20 +434,20 @@ def test_column_names_are_only_names(best, name):
 def test_the_temporary_copy_is_removed(best, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    monkeypatch.setattr(parsing, "MAX_HELD_BYTES", 0)
     assert best(CLEAN)[0] == MEANS
     assert best(CLEAN + "south,x\n")[0] is None
     assert not list(scratch.iterdir())
 
 
 @pytest.mark.parametrize(("kind", "save"), [("csv", "write_csv"), ("jsonl", "write_ndjson")])
-def test_rows_keep_their_order_on_disk_too(tmp_path, monkeypatch, kind, save):
-    monkeypatch.setattr(parsing, "MAX_HELD_BYTES", 3 << 20)
-    rows = pl.select(a=pl.int_range(700_000) * 1.0, b=pl.int_range(700_000) // 999)
-    for index, part in enumerate(rows.iter_slices(600_000)):
-        getattr(part, save)(tmp_path / f"{index}.{kind}")
-    with opened(str(tmp_path / "*"), ["a"], Dialect()) as source:
-        assert source.read({"a": Role.NUMBER, "b": Role.KEY}).collect().equals(rows)
+def test_rows_keep_their_order_over_batches_and_files(cli, monkeypatch, kind, save):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 100_000)
+    rows = pl.select(a=pl.int_range(150_000), b=pl.int_range(150_000) // 999)
+    for index, part in enumerate(rows.iter_slices(120_000)):
+        getattr(part, save)(f"part{index}.{kind}")
+    cli("fit part1.* --target a --by b --loss mse --prior 0 --output base.parquet")
+    cli("predict part* --train base.parquet --output out.parquet")
+    assert pl.read_parquet("out.parquet").drop("constant").equals(rows)
 
 
 def test_json_records_with_hundreds_of_fields(best):

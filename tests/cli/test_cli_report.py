@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import polars as pl
 import pytest
-from cli_support import cli as cli
 from cli_support import models
 from polars.testing import assert_frame_equal
 
@@ -133,7 +133,7 @@ def test_labels_and_keys_match_across_columns_and_files(cli):
     out, err = cli(f"{line} --format json")
     [row] = json.loads(out)
     assert (row["score"], row["baseline_score"], row["fallback_rows"]) == (0.75, 0.75, 0)
-    assert "The values of column 'g' mix text" in err
+    assert "The values of 'g' mix text" in err
 
 
 @pytest.mark.parametrize(
@@ -170,3 +170,18 @@ def test_rank_keys_bins_numbers_and_dates_however_they_are_written(cli):
     Path("a.csv").write_text("y,price,date,code\n5,NA,NA,NA\n" + "\n".join(cells))
     found = json.loads(cli("rank-keys a.csv --target y --loss mse --format json").out)
     assert {row["key"]: row["groups"] for row in found} == {"price": 11, "date": 11, "code": 101}
+
+
+def test_the_rows_that_are_scored_are_never_the_training_rows(cli):
+    line = "--target y --loss mse --pred good --by g"
+    assert "the very rows" in cli(f"report models.csv {line} --train ./models.csv", 2).err
+    book = openpyxl.Workbook()
+    for title, frame in {"Test": models(), "Train": TRAIN}.items():
+        sheet = book.create_sheet(title)
+        for row in (frame.columns, *frame.rows()):
+            sheet.append(row)
+    book.save("a.xlsx")
+    both = f"report a.xlsx {line} --sheet Test --train a.xlsx"
+    assert "--train-sheet" in cli(both, 2).err
+    TRAIN.write_csv("train.csv")
+    assert cli(f"{both} --train-sheet Train") == cli(f"report models.csv {line} --train train.csv")

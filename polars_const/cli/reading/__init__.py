@@ -1,8 +1,5 @@
-"""The user's files as frames, with no line lost unseen and no value guessed."""
+"""The user's files as scans, with no line lost unseen and no value guessed.
 
-from polars_const.cli.reading.dialect import Dialect, InputFormat, Role
-from polars_const.cli.reading.files import find
-from polars_const.cli.reading.matching import align
-from polars_const.cli.reading.source import Frame, Source, opened
-
-__all__ = ["Dialect", "Frame", "InputFormat", "Role", "Source", "align", "find", "opened"]
+A library parses each format. `Source` finds the columns and checks the rows, and `read` settles
+what the text of keys, labels and times means, for all the tables of a command together.
+"""

@@ -3,16 +3,22 @@
 import glob
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
 from urllib.parse import unquote
+
+import click
 
 from polars_const.cli.reading.dialect import InputFormat
 
-_BY_EXTENSION: dict[str, InputFormat] = {
+_FORMATS: dict[str, InputFormat] = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
     **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".arrow", ".feather", ".ipc"), "arrow"),
+    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
 }
+Compression = Literal["gzip", "zstd"]
+_COMPRESSIONS: dict[str, Compression] = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd"}
 
 
 def find(pattern: str) -> list[Path]:
@@ -22,7 +28,12 @@ def find(pattern: str) -> list[Path]:
     files = sorted({file for name in names for file in _within(Path(name))})
     if not files:
         raise ValueError(f"no file matches {pattern!r}")
-    return files
+    if len(files) > 1 and any((folder / "_delta_log").is_dir() for folder in files[0].parents):
+        raise ValueError(
+            f"{pattern} is a Delta table, whose files may hold deleted rows: export it"
+        )
+    # A partition with no rows may be a file of no bytes.
+    return [file for file in files if file.stat().st_size] or files
 
 
 def _within(path: Path) -> list[Path]:
@@ -33,16 +44,17 @@ def _within(path: Path) -> list[Path]:
     return [file for entry in entries for file in _within(entry)]
 
 
-def format_of(files: list[Path]) -> InputFormat:
-    """The one format that the extensions name. Any unknown extension is delimited text."""
-    examples: dict[InputFormat, Path] = {}
-    for file in files:
-        name = file.name.lower().removesuffix(".gz").removesuffix(".zst")
-        examples.setdefault(_BY_EXTENSION.get(Path(name).suffix, "csv"), file)
-    if len(examples) > 1:
-        listed = " and ".join(map(str, examples.values()))
-        raise ValueError(f"the files must all have the same format, unlike {listed}; use a glob")
-    return next(iter(examples))
+def compression_of(file: Path) -> Compression | None:
+    """The compression that the extension names, as Arrow and DuckDB call it."""
+    return _COMPRESSIONS.get(file.suffix.lower())
+
+
+def format_of(file: Path) -> InputFormat:
+    """The format that the extension names. Any unknown extension is delimited text."""
+    extension = Path(file.stem if compression_of(file) else file).suffix.lower()
+    if extension in (".zip", ".bz2", ".xz", ".7z", ".xls", ".xlsb", ".ods", ".orc", ".avro"):
+        raise ValueError(f"cannot read {extension} files: save {file} as CSV, xlsx or Parquet")
+    return _FORMATS.get(extension, "csv")
 
 
 def partition(file: Path) -> dict[str, str | None]:
@@ -51,8 +63,11 @@ def partition(file: Path) -> dict[str, str | None]:
     >>> partition(Path("sales/year=2024/shop=a%2Fb/0.csv"))
     {'year': '2024', 'shop': 'a/b'}
     """
-    pairs = (folder.split("=", 1) for folder in file.parent.parts if "=" in folder)
-    return {
-        unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-        for name, value in pairs
-    }
+    pairs = (map(unquote, folder.split("=", 1)) for folder in file.parent.parts if "=" in folder)
+    return {name: None if text == "__HIVE_DEFAULT_PARTITION__" else text for name, text in pairs}
+
+
+def scratch_folder() -> Path:
+    """A new folder, which is removed when the command ends."""
+    folder = TemporaryDirectory(prefix="polars-const-")
+    return Path(click.get_current_context().with_resource(folder))

@@ -1,44 +1,84 @@
-"""Make columns that hold the same labels or keys comparable, across columns and files."""
+"""Give text its meaning, so that keys and labels match across columns, files and a Baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import polars as pl
 
 from polars_const.cli.output import say
-from polars_const.cli.reading import doubts
-from polars_const.cli.reading.dialect import Dialect
-from polars_const.cli.reading.source import Frame
-from polars_const.frames import pick
+from polars_const.cli.reading import doubts, values
+from polars_const.cli.reading.dialect import Dialect, Role
+from polars_const.cli.reading.source import Source
+from polars_const.cli.reading.typed import TEXT
 
 
-def align(frames: Sequence[Frame], names: Sequence[str], dialect: Dialect) -> list[Frame]:
-    """If one of the named columns is text, make them all text, and compare their spellings.
+def read(sources: Sequence[Source], fitted: Mapping[str, pl.Series]) -> list[pl.LazyFrame]:
+    """Each source as a scan, with the user's column names.
+
+    Args:
+        sources: The rows to work on, and then any rows to fit on.
+        fitted: The keys of a saved Baseline, by name. Their type and spelling prevail.
+    """
+    roles, dialect = sources[0].roles, sources[0].dialect
+    columns = {source: {name: source.column(name) for name in source.roles} for source in sources}
+    labels = [name for name in roles if roles[name] == Role.LABEL]
+    others = [name for name in roles if roles[name] not in (Role.LABEL, Role.TEXT)]
+    for names in (labels, *([name] for name in others)):
+        places = [(source, name) for source in sources for name in names if name in source.roles]
+        known = [fitted[name] for name in names if name in fitted]
+        kinds = [source.kind(name) for source, name in places] + [keys.dtype for keys in known]
+        if not any(kind in TEXT for kind in kinds):
+            continue
+        stored = [source.distinct(name) for source, name in places]
+        meant = [_meanings(*place, cells) for place, cells in zip(places, stored, strict=True)]
+        if len(meant + known) > 1:
+            meant = _alike(", ".join(names), meant, known, dialect)
+        for (source, name), old, new in zip(places, stored, meant, strict=True):
+            if not new.equals(old, check_dtypes=True):
+                columns[source][name] = source.column(name).replace_strict(old, new)
+    named = ([cells.alias(name) for name, cells in columns[source].items()] for source in sources)
+    return [source.rows.select(each) for source, each in zip(sources, named, strict=True)]
+
+
+def _meanings(source: Source, name: str, stored: pl.Series) -> pl.Series:
+    """What each distinct cell of one column means, on the evidence of that column alone."""
+    role = source.roles[name]
+    if stored.dtype not in (pl.String, pl.Categorical):
+        return stored
+    if name not in source.untyped and role != Role.TIME:
+        return stored if role == Role.COPY else values.tidy(stored)
+    if role == Role.LABEL:
+        doubts.about_labels(name, values.tidy(stored), source.dialect)
+    return values.meanings(name, role, stored.cast(pl.String), source.dialect)
+
+
+def _alike(
+    names: str, columns: list[pl.Series], fitted: list[pl.Series], dialect: Dialect
+) -> list[pl.Series]:
+    """The values of columns that are compared with one another, in types that can match.
 
     Each column of a text file finds its own type: 7 is a number, until 007 stands beside it.
     """
-    schemas = [frame.collect_schema() for frame in frames]
-    found = [(f, n, s[n]) for f, s in zip(frames, schemas, strict=True) for n in names if n in s]
-    texts = [isinstance(kind, pl.String | pl.Categorical | pl.Enum) for _, _, kind in found]
-    if len(found) < 2 or not any(texts) or any(kind.is_nested() for _, _, kind in found):
-        return [*frames]
-    subject = f"{'columns' if len(names) > 1 else 'column'} {', '.join(map(repr, names))}"
-    spellings = [
-        pick(frame, {"v": name}).unique().collect()["v"].cast(pl.String).drop_nulls()
-        for frame, name, _ in found
-    ]
-    doubts.about_spellings(subject, pl.concat(spellings).unique(), dialect)
-    if all(texts):
-        return [*frames]
-    first, *others = [values for values in spellings if len(values)] or [pl.Series()]
-    for other in others:
-        if not other.is_in(first.implode()).any():
-            finding = f"the values of {subject} never match: {first.min()!r}, {other.min()!r}"
-            dialect.doubt(finding, "Spell them alike")
-    say(f"The values of {subject} mix text with another type, and are compared as text.")
-    return [
-        frame.select(
-            pl.nth(i).cast(pl.String) if name in names else pl.nth(i)
-            for i, name in enumerate(schema)
-        )
-        for frame, schema in zip(frames, schemas, strict=True)
-    ]
+    sides = [side for side in fitted + columns if side.count()]
+    are_text = [side.dtype in TEXT for side in sides]
+    # Text is read as the type that a Baseline has, or as one that text alone is never given.
+    kinds = [side.dtype for side in fitted if side.count() and side.dtype not in TEXT]
+    kinds += [side.dtype for side in sides if side.dtype in (pl.Boolean, pl.Date, pl.Datetime)]
+    if kinds:
+        as_kind = partial(values.read_as, kinds[0], names, dialect=dialect)
+        return [as_kind(column) if column.dtype in TEXT else column for column in columns]
+    if not any(are_text) or any(side.dtype.is_nested() for side in sides):
+        return columns
+    first, *others = spellings = [values.tidy(side).drop_nulls() for side in sides]
+    doubts.about_spellings(names, pl.concat(spellings), dialect)
+    if not all(are_text):
+        for other in others:
+            if not other.is_in(first.implode()).any():
+                finding = f"the values of {names!r} never match: {first.min()!r}, {other.min()!r}"
+                dialect.doubt(finding, "Spell them alike")
+        say(f"The values of {names!r} mix text with another type, and are compared as text.")
+        columns = [column.cast(pl.String) for column in columns]
+    for keys in fitted:
+        spelling = dict(zip(values.tidy(keys), keys.cast(pl.String), strict=True))
+        columns = [values.tidy(column).replace(spelling) for column in columns]
+    return columns

@@ -1,49 +1,41 @@
 """JSON, through DuckDB's reader, which takes both lines of records and an array of them."""
 
 import glob
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
 import polars as pl
 
-from polars_const.cli.reading.text import Batch
+from polars_const.cli.reading.files import compression_of
+from polars_const.cli.reading.header import Header
 
 
 class Records:
-    """A file of JSON objects."""
+    """A file of JSON objects. It is a `TextFile` whose first record is number 1."""
 
     def __init__(self, path: Path, name: str) -> None:
-        self.path, self.name = path, name
-        with self._records() as records:
-            self.columns = records.columns
-
-    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        # Columns go by position: no user's text enters the query.
-        places = (self.columns.index(name) + 1 for name in names)
-        cells = ", ".join(f"nullif(#{place} ->> '$', '') AS c{place}" for place in places)
-        with self._records() as records:
-            start = 1
-            for rows in records.project(cells).to_arrow_reader(100_000):
-                yield Batch(names, rows, f"{self.name}, record", start)
-                start += len(rows)
-
-    @contextmanager
-    def _records(self) -> Iterator[duckdb.DuckDBPyRelation]:
+        self.place = f"{name}, record"
+        self.connection = duckdb.connect(config={"threads": pl.thread_pool_size()})
+        self.connection.execute("SET enable_progress_bar = false")
         try:
-            with duckdb.connect(config={"threads": pl.thread_pool_size()}) as con:
-                con.execute("SET enable_progress_bar = false")
-                yield con.read_json(
-                    glob.escape(str(self.path.absolute())),
-                    records="true",
-                    maximum_depth=1,  # leaves each value as it is written
-                    sample_size=-1,  # a field may first appear in any record
-                    map_inference_threshold=-1,
-                    hive_partitioning=False,
-                )
-        except (duckdb.Error, OSError) as error:
+            self.records = self.connection.read_json(
+                glob.escape(str(path.absolute())),
+                compression=compression_of(path),
+                records="true",
+                maximum_depth=1,  # leaves each value as it is written
+                sample_size=-1,  # a field may first appear in any record
+                map_inference_threshold=-1,
+                hive_partitioning=False,
+            )
+        except duckdb.Error as error:
             # The rest is advice on options that this program does not have.
-            cause = re.split(r"\n|\sTry ", str(error).split(" Error: ", 1)[-1])[0]
-            raise ValueError(f"cannot read {self.name} as UTF-8 JSON records: {cause}") from None
+            cause = str(error).splitlines()[0].partition(" Try ")[0]
+            raise ValueError(f"cannot read {name} as UTF-8 JSON records: {cause}") from None
+        self.header = Header(-1, self.records.columns)
+
+    def batches(self, places: Sequence[int]) -> Iterator[pl.DataFrame]:
+        # Columns go by position: no user's text enters the query.
+        cells = ", ".join(f"nullif(#{place + 1} ->> '$', '') AS c{place}" for place in places)
+        with self.connection:
+            yield from map(pl.DataFrame, self.records.project(cells).to_arrow_reader(100_000))

@@ -1,52 +1,81 @@
-"""What the readers of text formats have in common."""
+"""A file whose values have no types, parsed once into a scan of the columns that are asked for."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Protocol
 
 import polars as pl
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-A = TypeVar("A")
-B = TypeVar("B")
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Consecutive rows, as text. An empty cell is null."""
-
-    names: Sequence[str]
-    rows: "pa.RecordBatch | pa.Table"
-    place: str  # such as "a.csv, line"
-    start: int  # the number of the first row's line or record
-
-    def cells(self) -> dict[str, pl.Series]:
-        return dict(zip(self.names, pl.DataFrame(self.rows), strict=True))
-
-    def where(self, row: int) -> str:
-        return f"{self.place} {self.start + row:d}"
+from polars_const.cli.reading import doubts, values
+from polars_const.cli.reading.dialect import Dialect, InputFormat, Role
+from polars_const.cli.reading.files import scratch_folder
+from polars_const.cli.reading.header import Header
 
 
 class TextFile(Protocol):
-    """A file whose values have no types that can be trusted."""
+    """CSV, JSON or a sheet."""
 
-    columns: list[str]
+    header: Header
+    place: str  # what comes before a row's number in a message, such as "a.csv, line"
 
-    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        """Every row of the named columns, in order."""
+    def batches(self, places: Sequence[int]) -> Iterator[pl.DataFrame]:
+        """Every row of the columns at these places, in order, as text. An empty cell is null."""
 
 
-def in_order(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
-    """Map on several threads. `Executor.map` would first read every item into memory."""
-    threads = pl.thread_pool_size()
-    running: deque[Future[B]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > 2 * threads:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+def opened(
+    path: Path, name: str, format: InputFormat, asked: Collection[str], dialect: Dialect
+) -> TextFile:
+    """The reader for a format. Each is imported only here, as its library is slow to load."""
+    if format == "json":
+        from polars_const.cli.reading.records import Records
+
+        return Records(path, name)
+    if format == "xlsx":
+        from polars_const.cli.reading.workbook import Sheet
+
+        return Sheet(path, name, asked, dialect)
+    from polars_const.cli.reading.delimited import Delimited
+
+    return Delimited(path, name, asked, dialect)
+
+
+def scan(file: TextFile, roles: Mapping[int, Role], dialect: Dialect) -> pl.LazyFrame:
+    """The columns at the places in `roles`, as `at0` and so on: numbers as Float64, others as text.
+
+    A key's type is known only after its last row. So the columns go to temporary Arrow files,
+    which are far quicker to read again than the text.
+    """
+    # A row of totals says so in the first column, even if that is not otherwise used.
+    names = {place: f"at{place}" for place in (0, *roles)}
+    numeric = [place for place in roles if roles[place] == Role.NUMBER]
+    folder, first = scratch_folder(), file.header.titles + 2
+    empty = pl.DataFrame(schema=dict.fromkeys(names.values(), pl.String))
+    for index, cells in enumerate(chain([empty], file.batches([*names]))):
+        cells.columns = empty.columns
+        rows = cells.with_row_index("line", first)
+        first += len(rows)
+        if cells["at0"].has_nulls():  # some rows may be empty
+            rows = rows.filter(pl.any_horizontal(pl.col(pl.String).is_not_null()))
+        rows = rows.with_columns(_numbers(file, rows, place, dialect) for place in numeric)
+        marks = {"is_total": doubts.names_a_total(), "is_bare": pl.col("at0").is_null()}
+        rows.select("line", *map(names.get, roles), **marks).write_ipc(folder / f"{index:09}.arrow")
+    copy = pl.scan_ipc(sorted(folder.iterdir()), glob=False, hive_partitioning=False)
+    for place in numeric:
+        doubts.about_totals(copy, names[place], file.place, dialect)
+    return copy
+
+
+def _numbers(file: TextFile, rows: pl.DataFrame, place: int, dialect: Dialect) -> pl.Series:
+    text, name = rows[f"at{place}"], file.header.columns[place]
+
+    def cell(row: int) -> str:
+        return f"{file.place} {rows['line'][row]}: column {name!r} holds {text[row][:80]!r}"
+
+    numbers, wrong = values.numbers(text, dialect)
+    if wrong is not None:
+        raise ValueError(values.not_a_number(cell(wrong), text[wrong]))
+    separator = file.header.separator
+    if not dialect.decimal_comma and (row := doubts.find_thousands(text, separator)) is not None:
+        dialect.doubt(f"{cell(row)}, a decimal as written", "Remove points that group thousands")
+    return numbers

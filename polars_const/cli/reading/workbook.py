@@ -1,42 +1,81 @@
-"""A sheet of an Excel workbook as CSV, so that it meets the same rules as any text."""
+"""A sheet of an Excel workbook, through openpyxl, as the text that its cells show."""
 
-import csv
 import warnings
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime, time
+from io import BytesIO
 from pathlib import Path
 from zipfile import BadZipFile
 
+import polars as pl
+
+from polars_const.cli.reading.dialect import Dialect
+from polars_const.cli.reading.header import Header, candidate_lines, choose
+
 try:
-    import openpyxl
+    from openpyxl import load_workbook
+    from openpyxl.worksheet.worksheet import Worksheet
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         'workbooks need openpyxl: run pip install ".[excel]" in the project folder', name=error.name
     ) from None
 
 
-def save_as_csv(path: Path, name: str, sheet: str | None, copy: Path) -> None:
-    """Copy the named sheet, or the only one that holds anything."""
-    sheets = {}
-    # Its warnings are of styles and extensions, which hold no values.
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        try:
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        except (BadZipFile, KeyError):
-            raise ValueError(f"{name} is not an xlsx workbook") from None
-        for page in book.worksheets:
-            page.reset_dimensions()  # some writers understate them
-            if any(cell is not None for row in page.values for cell in row):
-                sheets[page.title] = page
-        if not sheets:
-            raise ValueError(f"{name} is empty")
-        if sheet not in sheets and (sheet is not None or len(sheets) > 1):
-            raise ValueError(f"give --sheet one of {name}'s sheets: {', '.join(map(repr, sheets))}")
-        rows = [[*map(_plain, row)] for row in sheets[sheet or next(iter(sheets))].values]
-    width = max(map(len, rows))
-    with copy.open("w", encoding="utf-8", newline="") as text:
-        csv.writer(text).writerows(row + [None] * (width - len(row)) for row in rows)
+class Sheet:
+    """The named sheet, or the one that has the most `asked` columns. It is a `TextFile`."""
+
+    def __init__(self, path: Path, name: str, asked: Collection[str], dialect: Dialect) -> None:
+        # Its warnings are of styles and extensions, which hold no values.
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                results = load_workbook(BytesIO(path.read_bytes()), data_only=True)
+                formulas = load_workbook(BytesIO(path.read_bytes()))
+            except (BadZipFile, KeyError):
+                raise ValueError(f"{name} is not an xlsx workbook") from None
+        pages = [page for page in results.worksheets if dialect.sheet in (None, page.title)]
+        headers = [_header(page, asked, dialect) for page in pages]
+        most = max((header.matches(asked) for header in headers), default=0)
+        best = [header for header in headers if header.matches(asked) == most]
+        if len(best) != 1:
+            sheets = ", ".join(map(repr, results.sheetnames))
+            raise ValueError(f"give --sheet, or --train-sheet, one of {name}'s sheets: {sheets}")
+        self.header, title = best[0], best[0].sheet
+        self.page, self.formulas = results[title], formulas[title]
+        self.place, self.dialect = f"{name}, sheet {title!r}, row", dialect
+
+    def batches(self, places: Sequence[int]) -> Iterator[pl.DataFrame]:
+        top, columns = self.header.titles + 2, []
+        for place in places:
+            rows = range(top, self.page.max_row + 1)
+            self._check_formulas(rows, place + 1)
+            cells = {row: _text(self.page.cell(row, place + 1).value) for row in rows}
+            for merged in self.page.merged_cells:  # only its first cell holds the value
+                if merged.min_col == place + 1 and merged.min_row >= top:
+                    covered = range(merged.min_row, merged.max_row + 1)
+                    cells |= dict.fromkeys(covered, cells[merged.min_row])
+            columns.append(pl.Series(str(place), [*cells.values()], pl.String))
+        yield pl.DataFrame(columns)
+
+    def _check_formulas(self, rows: range, column: int) -> None:
+        """A script cannot compute a formula, so it stores no result, or 0 for each of them."""
+        computed = (row for row in rows if self.formulas.cell(row, column).data_type == "f")
+        results = [self.page.cell(row, column) for row in computed]
+        are_zero = all(cell.value == 0 for cell in results)
+        for cell in results:
+            if are_zero or (cell.value is None and cell.data_type == "n"):
+                finding = f"the formula in {cell.coordinate} seems to have no stored result"
+                remedy = "Open the workbook in a spreadsheet and save it"
+                self.dialect.doubt(f"{self.place} {cell.row}: {finding}", remedy)
 
 
-def _plain(cell: object) -> object:
-    """Excel holds a date as its midnight."""
-    return cell.date() if isinstance(cell, datetime) and cell.time() == time() else cell
+def _header(page: Worksheet, asked: Collection[str], dialect: Dialect) -> Header:
+    lines = candidate_lines(dialect)
+    rows = page.iter_rows(lines.start + 1, lines.stop, values_only=True)
+    names = ([(_text(cell) or "").strip() for cell in row] for row in rows)
+    return choose(map(Header, lines, names), asked)._replace(sheet=page.title)
+
+
+def _text(cell: object) -> str | None:
+    if isinstance(cell, datetime) and cell.time() == time():  # Excel holds a date as its midnight
+        return str(cell.date())
+    return None if cell in (None, "") else str(cell)

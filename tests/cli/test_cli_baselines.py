@@ -1,0 +1,80 @@
+"""`fit` and `predict`: a baseline is fitted once, and its keys are found in any later file."""
+
+import json
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+import pytest
+from cli_support import models
+from polars.testing import assert_frame_equal
+
+import polars_const as const
+
+FIT = "fit shops.csv --target sales --loss mae --by shop --prior 0 --output base.parquet"
+
+
+@pytest.mark.parametrize(
+    ("options", "keywords"),
+    [
+        ("--weight w --folds 3 --seed 2", {"weight": "w", "folds": 3, "seed": 2}),
+        ("--by w:bins=2 --prior 4", {"by": ["g", const.bins("w", 2)], "prior": 4}),
+        ("--offset w --forward day", {"offset": "w", "folds": const.forward("day")}),
+    ],
+)
+def test_fit_and_predict_equal_the_library(cli, options, keywords):
+    cli(f"fit models.csv --target y --loss mse --by g {options} --output base.parquet")
+    want = const.fit(models(), "y", "mse", **{"by": "g", "prior": "auto"} | keywords)
+    assert_frame_equal(const.load("base.parquet").table, want.table)
+    cli("predict models.csv --train base.parquet --output out.parquet")
+    scored = models().with_columns(want.predict(models()))
+    assert_frame_equal(pl.read_parquet("out.parquet"), scored)
+
+
+def test_predict_copies_the_other_columns(cli):
+    cli(FIT)
+    Path("new.csv").write_text("id,shop,price,note\n007,b,1.50,NA\n008,new,2,=1\n")
+    line = "predict new.csv --train base.parquet --format"
+    want = "id,shop,price,note,constant\n007,b,1.50,NA,5.0\n008,new,2,'=1,3.5\n"
+    assert cli(f"{line} csv") == (want, "")
+    first = {"id": "007", "shop": "b", "price": 1.5, "note": "NA", "constant": 5}
+    assert json.loads(cli(f"{line} json").out)[0] == first
+
+
+@pytest.mark.parametrize(
+    ("fitted", "written"),
+    [
+        (["007", "7"], "7"),
+        (["x", " cafe\u0301 "], "caf\xe9"),
+        ([1.5, 2.0], "2"),
+        ([False, True], "TRUE"),
+        ([date(2024, 1, 2), date(2024, 1, 3)], "3 Jan 2024"),
+    ],
+)
+def test_text_finds_a_key_of_any_type_or_spelling(cli, fitted, written):
+    rows = pl.DataFrame({"rows": fitted, "y": [0, 8]})
+    const.fit(rows, "y", "mse", by="rows", prior=0).save("base.parquet")
+    Path("new.csv").write_text(f"ROWS\n{written}\n", "utf-8")
+    [row] = json.loads(cli("predict new.csv --train base.parquet --format json").out)
+    assert row["constant"] == 8
+
+
+def test_the_history_and_the_new_file_may_be_written_differently(cli):
+    Path("shops.csv").write_bytes("shop;sales\ncafé;1,5\nb;7\n".encode("cp1252"))
+    cli(f"{FIT} --encoding cp1252 --decimal-comma")
+    Path("new.csv").write_text("shop,sales,p\ncafé,2.5,2\n", "utf-8")
+    line = "report new.csv --target sales --loss mae --pred p --train base.parquet --format json"
+    assert json.loads(cli(line).out)[0]["baseline_score"] == 1
+
+
+def test_what_fit_and_predict_refuse(cli):
+    assert "a baseline is a .parquet file" in cli(FIT.replace(".parquet", ".csv"), 2).err
+    assert "not a saved baseline" in cli("predict shops.csv --train models.csv", 2).err
+    cli(FIT)
+    cli("fit models.csv --target y --loss mse --by g --output numbered.parquet")
+    Path("new.csv").write_text("g\n1\nA4\n")
+    assert "'A4' cannot be a value of 'g'" in cli("predict new.csv --train numbered.parquet", 2).err
+    line = "predict shops.csv --train base.parquet --output"
+    assert "it is an input file" in cli(f"{line} base.parquet", 2).err
+    cli(f"{line} scored.csv")
+    assert "a column named 'constant'" in cli("predict scored.csv --train base.parquet", 2).err
