@@ -1,39 +1,13 @@
-"""The types that a loss takes, and the expression behind a verb once those types are known."""
+"""What can be refused before any row is read: the types of columns, and a missing link."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping
 
 import polars as pl
 
 from polars_const import temporal
-from polars_const.answers import batch
-from polars_const.answers.batch import Verb
 from polars_const.answers.numeric import OTHER_LABELS
 from polars_const.catalogue import DECLARATIONS, Loss, Target, examples
 from polars_const.rules import TEXT, UNIT
-
-Typed = dict[str, tuple[pl.Expr, pl.DataType]]
-
-
-def aggregate(verb: Verb, loss: Loss | list[Loss], typed: Typed) -> pl.Expr:
-    """One value per group, or a list of them for a list of losses.
-
-    Each argument stands in the expression once, so that one which draws random numbers does so
-    once. Why means do not use Polars' own sums: see docs/architecture.md.
-    """
-    first = loss[0] if isinstance(loss, list) else loss
-    check_types(first, {role: dtype for role, (_, dtype) in typed.items()})
-    result = batch.result_type(verb, first, typed["y"][1])
-    # As lists, all groups reach Python in one elementwise call.
-    lists = [column.implode() for column, _ in typed.values()]
-    dtype = pl.List(result) if isinstance(loss, list) else result
-    return pl.map_batches(lists, partial(_run, verb, loss, [*typed]), dtype, is_elementwise=True)
-
-
-def _run(
-    verb: Verb, loss: Loss | list[Loss], roles: Sequence[str], lists: Sequence[pl.Series]
-) -> pl.Series:
-    return batch.run(verb, loss, dict(zip(roles, lists, strict=True)))
 
 
 def check_types(loss: Loss, types: Mapping[str, pl.DataType]) -> None:

@@ -1,6 +1,5 @@
 """The verbs. Each is an aggregate, with one value per group, and keeps the name of `y`."""
 
-from collections.abc import Callable
 from datetime import date, timedelta
 from functools import partial
 from typing import TypeAlias, Unpack
@@ -8,11 +7,13 @@ from typing import TypeAlias, Unpack
 import polars as pl
 
 from polars_const import catalogue, plan
+from polars_const.answers import batch
 from polars_const.answers.batch import Verb
 from polars_const.catalogue import Convex, Loss, LossLike, Params
 
 # A column name, an expression, or one value for every row.
 Input: TypeAlias = str | pl.Expr | float | date | timedelta
+_Typed: TypeAlias = list[tuple[pl.Expr, pl.DataType]]
 
 
 def best(
@@ -123,20 +124,25 @@ def _verb(verb: Verb, loss: Loss | list[Loss], y: Input, **others: Input | None)
     """The expression is built only once Polars knows the columns' types."""
     if others.get("offset") is not None and isinstance(loss, Loss):
         plan.check_link(loss, "intercept or offset", offset=True)
-    build = partial(plan.aggregate, verb, loss)
     given = {"y": y} | {role: value for role, value in others.items() if value is not None}
     inputs = [
         pl.col(x) if isinstance(x, str) else x if isinstance(x, pl.Expr) else pl.lit(x)
         for x in given.values()
     ]
-    return pl.pipe_with_dtype(inputs, partial(_named, build, tuple(given)))
+    return pl.pipe_with_dtype(inputs, partial(_aggregate, verb, loss, [*given]))
 
 
-def _named(
-    build: Callable[[plan.Typed], pl.Expr],
-    roles: tuple[str, ...],
-    typed: list[tuple[pl.Expr, pl.DataType]],
-) -> pl.Expr:
-    result = build(dict(zip(roles, typed, strict=True)))
-    name = typed[0][0].meta.output_name(raise_if_undetermined=False)  # pl.element() has none
+def _aggregate(verb: Verb, loss: Loss | list[Loss], roles: list[str], typed: _Typed) -> pl.Expr:
+    """One value per group, or a list of them for a list of losses, from an input for each role.
+
+    Each input stands in the expression once, so that one which draws random numbers does so once.
+    Why means do not use Polars' own sums: see docs/architecture.md.
+    """
+    (columns, types), first = zip(*typed, strict=True), loss[0] if isinstance(loss, list) else loss
+    plan.check_types(first, dict(zip(roles, types, strict=True)))
+    # As lists, all groups reach Python in one elementwise call.
+    lists, run = [column.implode() for column in columns], partial(batch.run, verb, loss, roles)
+    dtype = batch.result_type(verb, loss, types[0])
+    result = pl.map_batches(lists, run, dtype, is_elementwise=True)
+    name = columns[0].meta.output_name(raise_if_undetermined=False)  # pl.element() has none
     return result if name is None else result.alias(name)

@@ -30,28 +30,27 @@ class Verb(StrEnum):
     INTERCEPT = auto()
 
 
-def run(verb: Verb, loss: Loss | list[Loss], lists: Mapping[str, pl.Series]) -> pl.Series:
+def run(
+    verb: Verb, loss: Loss | list[Loss], roles: list[str], lists: Sequence[pl.Series]
+) -> pl.Series:
     """A value per group, or for `best` a list for a list of losses; null where no rows are left.
 
-    `lists` holds `y`, and maybe `weight`, `pred`, `baseline` and `offset`.
+    `lists` has a column for each role: `y`, and maybe `weight`, `pred`, `baseline` and `offset`.
     """
-    losses = loss if isinstance(loss, list) else [loss]
-    columns, sizes = _flatten(losses[0], lists)
-    dtype = result_type(verb, losses[0], columns["y"].dtype)
+    first = loss[0] if isinstance(loss, list) else loss
+    # Series methods read a name such as ^a$ as a pattern, so the user's names stop here.
+    columns, sizes = _flatten(first, {k: x.alias(k) for k, x in zip(roles, lists, strict=True)})
     if "weight" in columns:
         columns["weight"] = columns["weight"].cast(pl.Float64)
-    used = rules.counted(losses[0].name, columns.values(), columns.get("weight"))
+    used = rules.counted(first.name, columns.values(), columns.get("weight"))
     if used is not None:
         columns = {name: column.filter(used) for name, column in columns.items()}
         starts = offsets_of(sizes[sizes > 0])[:-1]
         sizes[sizes > 0] = np.add.reduceat(used.to_numpy(), starts, dtype=np.int64)
 
-    filled = sizes > 0
-    if not filled.any():
-        return pl.Series(dtype=pl.List(dtype) if isinstance(loss, list) else dtype).clear(
-            len(sizes)
-        )
-    batch = _Batch(columns, offsets_of(sizes[filled]), losses[0])
+    if not (filled := sizes > 0).any():
+        return pl.Series(dtype=result_type(verb, loss, columns["y"].dtype)).clear(len(sizes))
+    batch = _Batch(columns, offsets_of(sizes[filled]), first)
     with np.errstate(all="ignore"):
         if not isinstance(loss, list):
             return with_nulls(batch.answer(verb), filled)
@@ -59,8 +58,10 @@ def run(verb: Verb, loss: Loss | list[Loss], lists: Mapping[str, pl.Series]) -> 
     return with_nulls(pl.select(pl.concat_list(each_level)).to_series(), filled)
 
 
-def result_type(verb: Verb, loss: Loss, y: pl.DataType) -> pl.DataType:
-    """The type of a verb's result for one group."""
+def result_type(verb: Verb, loss: Loss | list[Loss], y: pl.DataType) -> pl.DataType:
+    """The type of a verb's result for one group, given the type of the target."""
+    if isinstance(loss, list):
+        return pl.List(result_type(verb, loss[0], y))
     if verb in (Verb.SCORE, Verb.SKILL):
         return pl.Float64()
     if loss.definition.target is Target.SHARES:
@@ -171,8 +172,6 @@ def _flatten(loss: Loss, lists: Mapping[str, pl.Series]) -> tuple[dict[str, pl.S
 
     A column with one value in all, or one for each group, is repeated for every row.
     """
-    # Series methods read a name such as ^a$ as a pattern, so the user's names stop here.
-    lists = {role: column.alias(role) for role, column in lists.items()}
     lengths = {name: column.list.len().fill_null(0).to_numpy() for name, column in lists.items()}
     # A literal arrives as one list for all groups, and an aggregate as one value in each list.
     count = next((len(length) for length in lengths.values() if len(length) != 1), 1)

@@ -1,4 +1,4 @@
-"""The verbs for losses of numbers, on arrays: domains, NaN groups, and scores.
+"""The verbs for losses of numbers. Every result is an array with a value for each group.
 
 `groups.c` is each row's prediction for `score`, and its offset, if there is one, for the others.
 A group with no rows, or with a y or an offset that is not finite, gives NaN.
@@ -25,18 +25,21 @@ OTHER_LABELS = " (for other labels, use cross_entropy)"
 
 
 def defined(loss: Loss) -> OfNumbers:
+    """The definition of a loss that is known to be of numbers."""
     definition = loss.definition
     assert isinstance(definition, OfNumbers)
     return definition
 
 
 def link_of(loss: Loss) -> NumberLink:
+    """The link of a loss that is known to have one."""
     link = defined(loss).link
     assert link is not None
     return link
 
 
 def best(loss: Loss, groups: Grouped) -> Array:
+    """The best constant."""
     solver = defined(loss).solver
     return _solve(loss, groups, lambda rows: [solver.best(rows)])[0]
 
@@ -47,6 +50,7 @@ def interval(loss: Loss, groups: Grouped) -> list[Array]:
 
 
 def intercept(loss: Loss, groups: Grouped) -> Array:
+    """The best term to add to the offsets, on the scale of the link."""
     solve = partial(link_of(loss).intercept, defined(loss).solver)
     return _solve(loss, groups, lambda rows: [solve(rows)])[0]
 
@@ -117,7 +121,11 @@ def _solve(
     width: int = 1,
     predicted: bool = False,
 ) -> list[Array]:
-    """Do some work on the finite groups, as the solver sees them."""
+    """The `width` arrays that `work` gives for the finite groups, with NaN for the others.
+
+    `work` gets the rows that the solver has `seen`. If `predicted`, `groups.c` holds predictions,
+    which may be infinite.
+    """
     solver = defined(loss).solver
 
     def on_block(block: Grouped) -> Sequence[Array]:
@@ -137,7 +145,7 @@ def _solve(
 
 
 def _quantiles(definitions: Sequence[OfNumbers], scored: bool, groups: Grouped) -> list[Array]:
-    """The best constants, and then their scores."""
+    """The best constants of each quantile loss and then, if `scored`, the scores of each."""
     levels = [each.solver.q for each in definitions if isinstance(each.solver, Quantile)]
     lower, upper = quantile.intervals(runs := groups.in_runs(), levels)
     best = between(lower, upper)
@@ -154,6 +162,8 @@ def _quantiles(definitions: Sequence[OfNumbers], scored: bool, groups: Grouped) 
 
 
 def _optimum(definition: OfNumbers, groups: Grouped) -> tuple[Array, Array]:
+    """The best constant and the least score, for finite groups with no offset."""
+
     def solved(rows: Grouped) -> tuple[Array, Array]:
         c = definition.solver.best(rows)
         return c, definition.solver.least(partial(combine, definition), rows, c)
@@ -171,6 +181,7 @@ def _optimum(definition: OfNumbers, groups: Grouped) -> tuple[Array, Array]:
 
 
 def _optimum_beyond_offset(definition: OfNumbers, groups: Grouped) -> tuple[Array, Array]:
+    """The best intercept and the least score, for finite groups whose `c` is an offset."""
     link, offset = definition.link, groups.c
     assert link is not None
     assert offset is not None
@@ -186,7 +197,7 @@ def _optimum_beyond_offset(definition: OfNumbers, groups: Grouped) -> tuple[Arra
 
 
 def combine(definition: OfNumbers, groups: Grouped, c: Column) -> Array:
-    """Each group's score, from rows that hold no NaN."""
+    """Each group's score for the predictions `c`, from rows that hold no NaN."""
     scores = _norm(definition, groups, c)
     tiny = (scores < 1e-140) & (groups.span[0] < groups.span[1] if groups.c is None else True)
     if definition.degree and (suspect := tiny | ~np.isfinite(scores) & groups.finite).any():
@@ -203,6 +214,7 @@ def combine(definition: OfNumbers, groups: Grouped, c: Column) -> Array:
 
 
 def _norm(definition: OfNumbers, groups: Grouped, c: Column) -> Array:
+    """The norm of each group's row losses, by the definition's `power`, unguarded for overflow."""
     row, p = definition.row, definition.power
     if p == 1:
         return groups.mean(row, groups.y, c)
@@ -212,6 +224,5 @@ def _norm(definition: OfNumbers, groups: Grouped, c: Column) -> Array:
     if p == math.inf:
         return top
     unit = groups.spread(np.where(top > 0, top, 1))
-    return top * groups.mean(lambda y, c, unit: (row(y, c) / unit) ** p, groups.y, c, unit) ** (
-        1 / p
-    )
+    mean = groups.mean(lambda y, c, unit: (row(y, c) / unit) ** p, groups.y, c, unit)
+    return top * mean ** (1 / p)

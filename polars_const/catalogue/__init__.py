@@ -22,17 +22,9 @@ Scores = TypeVar("Scores", float, Array, pl.Series, pl.Expr)
 CONVEX = "convex"  # the name of every loss of a user's own
 _BY_NAME = {name: d for d in DECLARATIONS.values() for name in (d.name, *d.aliases)}
 _PARAMETERS = {name for d in DECLARATIONS.values() for name in d.parameters}
-_ARGUMENTS = (
-    "weight",
-    "offset",
-    "pred",
-    "baseline",
-    "train",
-    "folds",
-    "prior",
-    "segments",
-    "cluster",
-)
+# Keywords of the calls that take a loss, which a misspelling may have meant.
+_COLUMNS = "weight", "offset", "pred", "baseline", "segments", "cluster"
+_ARGUMENTS = {*_COLUMNS, "train", "folds", "prior"}
 
 
 @dataclass(frozen=True)

@@ -128,8 +128,7 @@ def inverse(order: Array) -> Array:
 
 def renumber(codes: Array, new: Array) -> Array:
     """Overwrite each code with `new[code]`, and give the same array."""
-    changed = looked_up(new, codes)
-    in_threads(lambda part: np.copyto(codes[part], changed[part]), pieces(0, len(codes)))
+    in_threads(lambda x: np.copyto(codes[x], looked_up(new, codes)[x]), pieces(0, len(codes)))
     return codes
 
 
@@ -139,9 +138,7 @@ def _mark(codes: Array, seen: Array) -> None:
         seen[codes[i]] = True
 
 
-def _hashed(
-    numbers: Column, in_order: Callable[[Array, Array], Array]
-) -> tuple[Array, Array, Array]:
+def _hashed(numbers: Column, in_order: Callable[[Array, Array], Array]) -> tuple[Array, ...]:
     """Encode 64-bit integers by a hash table: a code for each row, and each code's row and integer.
 
     `in_order` takes one row of each distinct integer, and those integers. It gives the permutation
@@ -165,8 +162,7 @@ def _first_seen(numbers: Column, parts: list[slice], codes: Array) -> tuple[Arra
 
     Gives the integer and the first row of each code. The hash table grows whenever it is full.
     """
-    known, count = np.empty((2, 0), np.int64), 0
-    slots = np.zeros(0, np.uint32)
+    known, slots, count = np.empty((2, 0), np.int64), np.zeros(0, np.uint32), 0
     for part in parts:
         piece, done = frozen(numbers[part].astype(np.int64, copy=False)), 0
         while done < len(piece):

@@ -1,9 +1,9 @@
 """What solvers can ask of groups of rows, however those rows are laid out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from polars_const.groups.columns import Array, Column, Lazy, Term, same
 if TYPE_CHECKING:
     from polars_const.groups.runs import Runs
 
+# For each cached result that a copy made by `having` can keep, the columns it depends on: y and w.
+_DEPENDS = {"sizes": "", "sort": "", "total": "w", "span": "y", "moments": "yw"}
+
 
 class Grouped(ABC):
     """Rows in groups. A `Column` has a value for each row, and an `Array` one for each group."""
@@ -19,9 +22,6 @@ class Grouped(ABC):
     y: Column  # the target
     w: Column | None  # a positive weight; None is 1 for every row
     c: Column | None  # a prediction or an offset, where the caller has one
-
-    # For each result that a copy made by `having` can keep, the columns that it depends on.
-    _DEPENDS: ClassVar[Mapping[str, set[str]]] = {"sizes": set(), "total": {"w"}, "span": {"y"}}
 
     @abstractmethod
     def __len__(self) -> int:
@@ -68,8 +68,8 @@ class Grouped(ABC):
 
     def _knowing(self, other: Self, changed: Collection[str]) -> Self:
         """Give `other`, a copy with `changed` columns, the cached results that still hold."""
-        for name, inputs in self._DEPENDS.items():
-            if name in vars(self) and inputs.isdisjoint(changed):
+        for name, inputs in _DEPENDS.items():
+            if name in vars(self) and set(inputs).isdisjoint(changed):
                 vars(other)[name] = vars(self)[name]
         return other
 
@@ -134,10 +134,6 @@ class Grouped(ABC):
     def within_span(self, c: Array) -> Array:
         """Each group's constant, moved back if rounding took it past the least or greatest y."""
         return np.asarray(np.minimum(np.maximum(c, self.span[0]), self.span[1]))
-
-    def times(self, factor: Column) -> Self:
-        """The same groups, with each row's weight multiplied by its `factor`."""
-        return self.having(w=factor if self.w is None else Lazy(np.multiply, self.w, factor))
 
     def rescaled(self) -> Self:
         """The same groups, with weights whose sums, and products with y, stay within a double.

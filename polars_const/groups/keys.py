@@ -82,11 +82,9 @@ class Keys:
 
     def columns(self, depth: int | None = None) -> list[pl.Series]:
         """The key values of the groups at a depth, or the greatest: a series per key, by group."""
-        depth = self.depth if depth is None else depth
         group: Array | slice = slice(None)
         columns = []
-        for index in reversed(range(depth)):
-            parent, digit, values = self.branchings[index]
+        for index, (parent, digit, values) in reversed([*enumerate(self.branchings[:depth])]):
             columns.append(values.gather(digit[group]).alias(key_name(index)))
             group = parent[group]
         return columns[::-1]

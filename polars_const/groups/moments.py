@@ -53,12 +53,9 @@ class Moments:
     @cached_property
     def _columns(self) -> Array:
         """Size, weight, sum, low, high and mean, as [result, group], from one read of the table."""
-        columns = np.empty((6, len(self)))
-
-        def read(groups: slice) -> None:
-            _read(self.table, groups.start, groups.stop, WEIGHT if self.weighted else ROWS, columns)
-
-        in_threads(read, pieces(0, len(self), PIECE // 2))
+        columns, weight = np.empty((6, len(self))), WEIGHT if self.weighted else ROWS
+        parts = pieces(0, len(self), PIECE // 2)
+        in_threads(lambda x: _read(self.table, x.start, x.stop, weight, columns), parts)
         return columns
 
     @cached_property

@@ -106,9 +106,8 @@ class _SpilledCodes:
     def _number_waiting(self) -> None:
         codes, values = encode(pl.concat(self._waiting))
         known = self._known.cast(values.dtype).to_frame().with_row_index()
-        found = values.to_frame().join(
-            known, "value", "left", nulls_equal=True, maintain_order="left"
-        )
+        batch = values.to_frame()
+        found = batch.join(known, "value", "left", nulls_equal=True, maintain_order="left")
         new = found["index"].is_null()
         numbers = found["index"].fill_null(0).to_numpy(writable=True)
         numbers[new.to_numpy()] = np.arange(len(known), len(known) + int(new.sum()))

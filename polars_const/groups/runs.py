@@ -89,14 +89,11 @@ class Runs(Grouped):
 
         return in_threads(run, pieces(0, len(self.y), BLOCK))
 
-    def reduce(self, ufunc: np.ufunc, term: Term, *columns: Column) -> Array:
-        """Each group's reduction of `term(*columns)` by a ufunc, such as `np.maximum`."""
-        parts = self.in_pieces(lambda at, *rows: ufunc.reduceat(term(*rows), at[:-1]), *columns)
-        with np.errstate(all="ignore"):
-            return parts[0] if len(parts) == 1 else ufunc.reduce(np.hstack(parts), keepdims=True)
-
     def sum(self, term: Term, *columns: Column) -> Array:
-        return self.reduce(np.add, term, *columns)  # NumPy sums pairwise
+        # NumPy sums pairwise, within a piece and across pieces.
+        parts = self.in_pieces(lambda at, *rows: np.add.reduceat(term(*rows), at[:-1]), *columns)
+        with np.errstate(all="ignore"):
+            return parts[0] if len(parts) == 1 else np.hstack(parts).sum(keepdims=True)
 
     def extent(self, x: Column) -> tuple[Array, Array]:
         parts = self.in_pieces(

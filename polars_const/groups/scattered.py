@@ -3,10 +3,11 @@
 Sums and extremes need no more than that. Other solvers first have the rows moved into runs.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, ClassVar, Self
+from functools import cached_property, reduce
+from itertools import accumulate
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,12 +51,6 @@ class Scattered(Grouped):
     w: Column | None = None
     c: Column | None = None
 
-    _DEPENDS: ClassVar[Mapping[str, set[str]]] = {
-        **Grouped._DEPENDS,
-        "sort": set(),
-        "moments": {"y", "w"},
-    }
-
     def __len__(self) -> int:
         return self.count
 
@@ -86,17 +81,14 @@ class Scattered(Grouped):
         return self.within_span(self._from_sums(sums, same, self.y))
 
     def sum(self, term: Term, *columns: Column) -> Array:
-        terms = Lazy(term, *columns)
-
         def add(parts: list[slice]) -> Array:
             table = np.zeros((self.count, 2))  # each sum, and what rounding took from it
             for rows in parts:
-                values = terms[rows].astype(np.float64, copy=False)
+                values = Lazy(term, *columns)[rows].astype(np.float64, copy=False)
                 _add(frozen(self.codes[rows]), frozen(values), table)
             return table[:, 0]
 
-        first, *others = in_threads(add, pieces_by_thread(len(self.codes), self.count))
-        return sum(others, first)
+        return reduce(np.add, in_threads(add, pieces_by_thread(len(self.codes), self.count)))
 
     def extent(self, x: Column) -> tuple[Array, Array]:
         return Scattered(self.codes, self.count, x).span
@@ -104,9 +96,8 @@ class Scattered(Grouped):
     def spread(self, values: Array) -> Lazy:
         return looked_up(values, self.codes)
 
-    def having(self, **columns: Column | None) -> Self:
-        given: dict[str, Any] = columns
-        return self._knowing(replace(self, **given), columns)
+    def having(self, **columns: Any) -> Self:
+        return self._knowing(replace(self, **columns), columns)
 
     @cached_property
     def sort(self) -> "CountingSort":
@@ -119,8 +110,7 @@ class Scattered(Grouped):
     @cached_property
     def is_sorted(self) -> bool:
         """Whether the codes never fall, so that the rows are in runs already."""
-        codes = self.codes
-        overlapping = (codes[rows.start - 1 : rows.stop] for rows in pieces(1, len(codes)))
+        overlapping = (self.codes[x.start - 1 : x.stop] for x in pieces(1, len(self.codes)))
         return all((piece[:-1] <= piece[1:]).all() for piece in overlapping)
 
     @cached_property
@@ -149,12 +139,11 @@ class CountingSort:
     """A stable counting sort by code: the rows of code g go to offsets[g]:offsets[g + 1]."""
 
     def __init__(self, codes: Column, count: int) -> None:
-        self._codes, self._shares = codes, pieces_by_thread(len(codes), count)
-        sizes = in_threads(lambda parts: _sizes(codes, count, parts), self._shares)
-        self.offsets = offsets_of(sum(sizes[1:], sizes[0]))
-        self._starts = [self.offsets[:-1]]  # for each thread, where its rows of each code go
-        for size in sizes[:-1]:
-            self._starts.append(self._starts[-1] + size)
+        self._codes, sizes = codes, _sizes_by_thread(codes, count)
+        self.offsets = offsets_of(reduce(np.add, sizes))
+        # Each thread's pieces, and where its rows of each code go.
+        starts = accumulate(sizes[:-1], initial=self.offsets[:-1])
+        self._shares = [*zip(pieces_by_thread(len(codes), count), starts, strict=True)]
 
     def arranged(self, *columns: Column | None) -> list[Any]:
         """For each column, an array of its rows in sorted order; None for a None."""
@@ -165,28 +154,28 @@ class CountingSort:
             return stored(column)
         result = scratch(len(self._codes), column[:0].dtype)
 
-        def move(index: int) -> None:
-            places = self._starts[index].copy()
-            for rows in self._shares[index]:
+        def move(share: tuple[list[slice], Array]) -> None:
+            places = share[1].copy()
+            for rows in share[0]:
                 _move(frozen(self._codes[rows]), frozen(column[rows]), places, result)
 
-        in_threads(move, range(len(self._shares)))
+        in_threads(move, self._shares)
         return result
 
 
 def sizes_of(codes: Column, count: int) -> Array:
     """For each code under `count`, the number of rows that have it."""
-    first, *others = in_threads(
-        lambda x: _sizes(codes, count, x), pieces_by_thread(len(codes), count)
-    )
-    return sum(others, first)
+    return reduce(np.add, _sizes_by_thread(codes, count))
 
 
-def _sizes(codes: Column, count: int, parts: list[slice]) -> Array:
-    sizes = np.zeros(count, np.int64)
-    for rows in parts:
-        _count(frozen(codes[rows]), sizes)
-    return sizes
+def _sizes_by_thread(codes: Column, count: int) -> list[Array]:
+    def tally(parts: list[slice]) -> Array:
+        sizes = np.zeros(count, np.int64)
+        for rows in parts:
+            _count(frozen(codes[rows]), sizes)
+        return sizes
+
+    return in_threads(tally, pieces_by_thread(len(codes), count))
 
 
 @kernel

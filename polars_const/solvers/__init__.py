@@ -1,1 +1,1 @@
-"""Solvers that take every group of an aggregation in one call. They load on first use."""
+"""The minimisers of the losses. Each takes all groups in one call, and gives arrays by group."""

@@ -11,7 +11,7 @@ from polars_const.groups.runs import Runs
 from polars_const.rules import broken
 from polars_const.solvers.solver import RowLoss, Solver, between
 
-# The mean loss at one constant for each group of a mask.
+# From a constant for each group, and a mask of groups, to the mean loss of each masked group.
 Objective = Callable[[Array, Array], Array]
 
 GOLDEN = (3 - 5**0.5) / 2
@@ -21,6 +21,8 @@ DOUBLINGS = 600  # of the bracket, in search of a minimum outside the data
 
 @dataclass(frozen=True)
 class GoldenSection(Solver):
+    """Minimises the mean of a row loss, from its values alone."""
+
     row: RowLoss
     calls_polars = True
 
@@ -47,7 +49,7 @@ def _objective(row: RowLoss, groups: Runs) -> Objective:
 
 
 def _bracket(objective: Objective, low: Array, high: Array) -> tuple[Array, Array]:
-    """Three points for each group, the middle one lowest, and the loss at them."""
+    """Three rising points with the least loss in the middle, and their losses: [point, group]."""
     pad = np.where(low < high, 0, np.where(low == 0, 1, np.abs(low) / 2))
     points = np.array([low - pad, between(low, high), high + pad])
     values = np.array([objective(c, np.ones(len(low), bool)) for c in points])
@@ -67,7 +69,7 @@ def _bracket(objective: Objective, low: Array, high: Array) -> tuple[Array, Arra
 
 
 def _narrow(objective: Objective, points: Array, values: Array) -> None:
-    """Shrink each bracket until its loss is level, which by convexity bounds the minimum."""
+    """Shrink each bracket in place until its loss is level, which by convexity is the minimum."""
     floor = 1e-22 * (points[2] - points[0])  # a loss that reaches 0 at c = 0 is never level
     columns = np.arange(points.shape[1])
     while True:
@@ -87,7 +89,10 @@ def _narrow(objective: Objective, points: Array, values: Array) -> None:
 
 
 def _flat_midpoint(objective: Objective, c: Array, least: Array, ends: Array) -> Array:
-    """Where the loss stays level beside c, the middle of that stretch within the bracket."""
+    """Each group's c or, if the loss stays `least` beside it, the middle of that flat stretch.
+
+    `ends[low or high, group]` bound the stretch.
+    """
     ceiling, everywhere = least + LEVEL * np.abs(least), np.ones(len(c), bool)
     step = 1e-6 * (ends[1] - ends[0])
     flat = np.minimum(objective(c - step, everywhere), objective(c + step, everywhere)) <= ceiling

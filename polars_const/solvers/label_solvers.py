@@ -21,8 +21,13 @@ MAX_PROBABILITY = 1.05  # of all labels together; the excess allows for rounding
 
 
 class LabelSolver(ABC):
+    """Solves and scores one label loss. `loss` is its name and `role` a column's, for messages."""
+
     def coded(self, loss: str, codes: Array, seen: pl.Series) -> tuple[Self, Array, pl.Series]:
-        """From codes of the labels seen: a solver of codes, the codes it takes, their labels."""
+        """For a column of `codes` whose labels are `seen`: a solver, codes and labels that match.
+
+        All three stay as they are, unless the loss has labels of its own.
+        """
         matching.refuse_nan(loss, seen)
         return self, codes, seen
 
@@ -36,11 +41,11 @@ class Chooser(LabelSolver):
 
     @abstractmethod
     def choose(self, tallies: Runs) -> Array:
-        """Each group's smallest best label."""
+        """The code of each group's best label; of those that tie, the smallest."""
 
     @abstractmethod
     def costs(self, y: Array, choice: Array) -> Array:
-        """The loss of each row, from codes."""
+        """The loss of each row, from the codes of its label and of the label chosen for it."""
 
     def row_losses(self, loss: str, role: str, y: pl.Series, pred: pl.Series) -> Array:
         matching.refuse_nan(loss, y)
@@ -49,11 +54,14 @@ class Chooser(LabelSolver):
         return self._compared(loss, role, y, pred)
 
     @abstractmethod
-    def _compared(self, loss: str, role: str, y: pl.Series, pred: pl.Series) -> Array: ...
+    def _compared(self, loss: str, role: str, y: pl.Series, pred: pl.Series) -> Array:
+        """`row_losses`, once both columns have been checked."""
 
 
 @dataclass(frozen=True)
 class Mode(Chooser):
+    """The label with the most weight."""
+
     def choose(self, tallies: Runs) -> Array:
         modes = np.empty(len(tallies), np.uint32)
         rows = frozen(tallies.offsets), frozen(tallies.y), frozen(tallies.w)
@@ -69,6 +77,7 @@ class Mode(Chooser):
 
 @kernel
 def _heaviest(offsets: Array, codes: Array, w: Array, total: Array, modes: Array) -> None:
+    """Write each group's smallest code among those within TIE of the most weight."""
     for g in range(len(modes)):
         rows = range(np.uint64(offsets[g]), np.uint64(offsets[g + 1]))
         most, mode = 0.0, 2**32
@@ -81,7 +90,10 @@ def _heaviest(offsets: Array, codes: Array, w: Array, total: Array, modes: Array
 
 @dataclass(frozen=True)
 class Cheapest(Chooser):
-    """`matrix` is `table` by codes, once the labels' type has given them an order."""
+    """The label with the least expected cost, where `table[actual][predicted]` is a cost.
+
+    `coded` fills in `matrix`, the same costs indexed by codes, once y's type has ordered them.
+    """
 
     table: Mapping[Any, Mapping[Any, float]]
     matrix: Array = field(default_factory=lambda: np.empty((0, 0)), compare=False)
@@ -112,6 +124,7 @@ class Cheapest(Chooser):
 
 
 def _recoded(loss: str, role: str, codes: Array, seen: pl.Series, labels: pl.Series) -> Array:
+    """Codes of the labels `seen`, as codes of `labels`. One that is not among them is refused."""
     places = matching.find(seen, labels)
     if (unknown := places == len(labels)).any():
         raise broken(loss, f"{role} must be a label of costs", repr(seen[int(unknown.argmax())]))
@@ -129,7 +142,7 @@ class ClassShares(LabelSolver):
     row: Callable[[Array, Array, Array], Array] = field(compare=False)
 
     def own_losses(self, tallies: Runs) -> Array:
-        """The loss of each label of the tallies, under its group's shares."""
+        """For each row of the tallies, the loss of its label under its group's own shares."""
         shares = shares_of(tallies)
         # A difference would lose its digits for a label that has nearly all the weight.
         major = shares > 0.5
@@ -165,7 +178,11 @@ class ClassShares(LabelSolver):
 def _entries(
     y: pl.Series, pred: pl.Series
 ) -> Iterator[tuple[Array, pl.Series, Callable[[Array], Array]]]:
-    """Runs of probabilities: which are of the row's own label, and how to add them up by row."""
+    """The probabilities in `pred`, in parts: one for each field of a struct, or one for a map.
+
+    A part is a mask of the probabilities that are of their row's own label, the probabilities, and
+    a function that sums such an array into a value for each row.
+    """
     if isinstance(pred.dtype, pl.Struct):
         codes, seen = encode(y)
         for column in pred.struct.unnest():

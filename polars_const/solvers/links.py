@@ -16,7 +16,7 @@ from polars_const.solvers.solver import RowLoss, Solver
 
 
 class Link(ABC):
-    """Between predictions and raw values. Links of one name are equal."""
+    """Maps predictions to raw values, such as logits, which offsets and intercepts add up to."""
 
     name: ClassVar[str]
 
@@ -30,16 +30,18 @@ class Link(ABC):
 
 
 class NumberLink(Link):
+    """The link of a loss of numbers."""
+
     @abstractmethod
     def intercept(self, solver: Solver, groups: Grouped) -> Array:
-        """The best raw term to add to the offset `groups.c`, if there is one."""
+        """Each group's best raw term to add to its offsets `groups.c`, or to 0 if it has none."""
 
     @abstractmethod
     def mix(self, first: Array, second: Array, share: Array, rest: Array) -> Array:
-        """The raw value of `share` of one prediction plus `rest` of another."""
+        """The raw value of `share` times one prediction plus `rest` times another, both raw."""
 
     def losses(self, row: RowLoss, y: Array, raw: Array) -> Array:
-        """The row losses of raw values."""
+        """Each row's loss, for a prediction that is given as a raw value."""
         return row(y, self.inverse(raw))
 
 
@@ -109,6 +111,7 @@ class Logit(NumberLink):
         return logit / self.scale if groups.c is None else self._beyond(groups, groups.c, logit)
 
     def _beyond(self, groups: Grouped, offset: Column, logit: Array) -> Array:
+        """Each group's intercept, given its offsets and the logit of its mean y."""
         least, most = groups.extent(offset)
         # A group of one class has an infinite logit, so its bracket is closed from the start.
         bracket = logit - groups.average(offset), logit - most, logit - least
@@ -183,13 +186,10 @@ def _log_losses(y: Array, raw: Array, losses: Array) -> None:
 
 
 def _log_mean_exp(groups: Grouped, factor: Column, x: Column, rate: float) -> Array:
-    """ln of the weighted mean of factor * exp(rate * x), with no overflow."""
+    """For each group, ln of the weighted mean of factor * exp(rate * x), with no overflow."""
     if not rate:
         return np.asarray(np.log(groups.mean(same, factor)))
     exponent = Lazy(lambda f, x: np.where(f > 0, rate * x, np.finfo(float).min), factor, x)
     top = groups.extent(exponent)[1]
-    scaled = groups.mean(
-        lambda f, e, top: f * np.exp(e - top), factor, exponent, groups.spread(top)
-    )
-    result: Array = top + np.log(scaled)
-    return result
+    scaled = groups.mean(lambda f, e, t: f * np.exp(e - t), factor, exponent, groups.spread(top))
+    return np.asarray(top + np.log(scaled))

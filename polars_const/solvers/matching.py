@@ -8,7 +8,7 @@ from polars_const.rules import TEXT, broken
 
 
 def equal(a: pl.Series, b: pl.Series) -> pl.Series:
-    """Whether labels match. Text, such as a struct's field name, matches what it spells."""
+    """Whether each pair of labels match. Text, such as a field's name, matches what it spells."""
     if a.dtype == b.dtype:
         return a == b
     left, right = _alike(a, b)
@@ -29,6 +29,7 @@ def find(values: pl.Series, labels: pl.Series) -> Array:
 
 
 def _alike(a: pl.Series, b: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Both columns, cast so that they can be compared if either is text."""
     if not isinstance(a.dtype, TEXT):
         return (a, b) if not isinstance(b.dtype, TEXT) else _alike(b, a)[::-1]
     text = a.cast(pl.String)
@@ -38,12 +39,13 @@ def _alike(a: pl.Series, b: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def refuse_nan(loss: str, labels: pl.Series) -> None:
+    """Refuse NaN as a label, since it is more likely a missing value than a class."""
     if labels.dtype.is_float() and labels.is_nan().any():
         raise broken(loss, "a label must not be NaN", "NaN")
 
 
 def refuse_probabilities(loss: str, role: str, y: pl.DataType, pred: pl.Series) -> None:
-    """A number that no label of y's type can be is a score, which would simply never match."""
+    """Refuse predictions such as 0.7 for integer or Boolean labels, which would never match."""
     if not pred.dtype.is_numeric() or not (y == pl.Boolean or y.is_integer()):
         return
     if y.is_integer() and pred.dtype.is_integer():

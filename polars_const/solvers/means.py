@@ -12,21 +12,21 @@ from polars_const.solvers.solver import OfMoments, Scorer, Summarising, between
 
 @dataclass(frozen=True)
 class Mean(OfMoments):
+    """The weighted mean."""
+
     def of(self, groups: Grouped | Moments) -> Array:
         return groups.centre
 
-    def summary(self, groups: Grouped | Moments) -> list[Array]:
-        return [groups.centre]
-
 
 class Rate(Mean):
-    """The mean, under a deviance."""
+    """The mean, under a Tweedie deviance. It differs from `Mean` only in its least score."""
 
     def least(self, score: Scorer, groups: Grouped, best: Array) -> Array:
         least = super().least(score, groups, best)
         if not groups.narrow.any():
             return least
-        # A deviance cannot be moved to 0, but rounding the mean adds a known parabola to it.
+        # In a narrow group, rounding the mean raises the score. A deviance changes if y is
+        # centred, so instead we subtract that rise, which is quadratic in the rounding error.
         mean, ulp = groups.spread(best), np.spacing(best)
         ulps = groups.mean(np.subtract, groups.y, mean) / ulp
         one_ulp = score(groups.having(y=groups.spread(best + ulp)), mean)
@@ -37,7 +37,7 @@ class Share(Mean):
     """The mean of a y in [0, 1], under a loss that treats the two ends alike."""
 
     def least(self, score: Scorer, groups: Grouped, best: Array) -> Array:
-        if (flip := best > 0.999).any():  # near 0, the share keeps its digits
+        if (flip := best > 0.999).any():  # a float near 1 has lost digits, so swap the classes
             mirror = Lazy(lambda y, flip: np.where(flip, 1 - y, y), groups.y, groups.spread(flip))
             groups = groups.having(y=mirror)
         return super().least(score, groups, groups.centre)
@@ -52,9 +52,6 @@ class LogMean(Summarising):
         c = groups.within_span(low + (1 + low) * np.expm1(groups.average(_growth(groups))))
         return c, c
 
-    def summary(self, groups: Grouped) -> list[Array]:
-        return [self.best(groups)]
-
     def least(self, score: Scorer, groups: Grouped, best: Array) -> Array:
         # The variance of the logs: the constant itself would lose its digits near -1.
         logs = groups.having(y=_growth(groups))
@@ -62,7 +59,7 @@ class LogMean(Summarising):
 
 
 def _growth(groups: Grouped) -> Lazy:
-    """ln(1 + y) - ln(1 + least y), which a large offset in both does not round away."""
+    """Each row's ln(1 + y) less that of its group's least y, in a form that does not cancel."""
     low = groups.spread(groups.span[0])
     return Lazy(lambda y, low: np.log1p((y - low) / (1 + low)), groups.y, low)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from polars_const.solvers.solver import Solver
 
 @dataclass(frozen=True)
 class Quantile(Solver):
-    """For a loss that is linear on each side of its constant."""
+    """The weighted quantile at level q, for a loss that is linear on each side of its constant."""
 
     q: float = 0.5
 
@@ -39,7 +40,9 @@ class RelativeMedian(Solver):
     def _weighted(self, groups: Grouped) -> Grouped:
         size = Lazy(np.abs, groups.y)
         least = groups.spread(groups.extent(size)[0])
-        return groups.times(Lazy(np.divide, least, size)).rescaled()
+        factor = Lazy(np.divide, least, size)  # at most 1, where 1 / |y| might overflow
+        w = factor if groups.w is None else Lazy(np.multiply, groups.w, factor)
+        return groups.having(w=w).rescaled()
 
 
 def intervals(groups: Runs, levels: Sequence[float]) -> Array:
@@ -47,6 +50,7 @@ def intervals(groups: Runs, levels: Sequence[float]) -> Array:
     if not groups.large:
         return _by_selection(groups, levels)
     shortlists = zip(_shortlists(groups, levels), levels, strict=True)
+    # An infinite end means that the sample misled us, and the quantile is outside its shortlist.
     ends = np.hstack(in_threads(lambda each: _by_selection(each[0], [each[1]]), [*shortlists]))
     return ends if np.isfinite(ends).all() else _by_selection(groups, levels)
 
@@ -62,8 +66,7 @@ def one_sided(groups: Runs, c: Array) -> Array:
         selection.one_sided(frozen(offsets), frozen(y), frozen(w), frozen(c), sums)
         return sums
 
-    first, *others = groups.in_pieces(add_up, groups.y, groups.w)
-    return sum(others, first)
+    return reduce(np.add, groups.in_pieces(add_up, groups.y, groups.w))
 
 
 def _by_selection(groups: Runs, levels: Sequence[float]) -> Array:
@@ -86,9 +89,10 @@ def _by_selection(groups: Runs, levels: Sequence[float]) -> Array:
 
 
 def _shortlists(group: Runs, levels: Sequence[float]) -> list[Runs]:
-    """For each level, the rows that a sample puts near it, with the others merged into four rows.
+    """For each level, a short group that most likely has the quantile of one large group.
 
-    Those beyond the bracket go to ±inf, and those on its ends, which may be most, stay there.
+    A sample gives two values that bracket the quantile, and the rows between them are kept. All
+    other rows are merged into four: at -inf, at each end of the bracket, and at +inf.
     """
     count = int(len(group.y) ** (2 / 3))
     picks = np.random.default_rng(0).integers(len(group.y), size=count)
@@ -101,6 +105,7 @@ def _shortlists(group: Runs, levels: Sequence[float]) -> list[Runs]:
     highs = np.where(q + margin < 1, found[1, len(q) :, 0], np.inf)
 
     def split(_: Array, y: Array, w: Array | None) -> list[tuple[Array, Array, Array]]:
+        """For each level, the y and w of a piece's rows in the bracket, and the four weights."""
         parts, inside = [], np.empty(len(y), bool)
         for low, high in zip(lows, highs, strict=True):
             ends = np.zeros((len(y) // 2048 + 1, 4))
@@ -110,9 +115,8 @@ def _shortlists(group: Runs, levels: Sequence[float]) -> list[Runs]:
         return parts
 
     shortlists = []
-    for low, high, *parts in zip(
-        lows, highs, *group.in_pieces(split, group.y, group.w), strict=True
-    ):
+    by_piece = group.in_pieces(split, group.y, group.w)
+    for low, high, *parts in zip(lows, highs, *by_piece, strict=True):
         ys, ws, ends = zip(*parts, strict=True)
         weight = np.ascontiguousarray(np.concatenate(ends).T).sum(axis=1)  # pairwise
         y = np.concatenate((*ys, np.array([-np.inf, low, high, np.inf])[weight > 0]))

@@ -13,9 +13,11 @@ from polars_const.groups.columns import Array
 from polars_const.jit import compensated_add, inner, kernel
 from polars_const.rules import TIE
 
-Buffers: TypeAlias = tuple[Array, Array]  # y and w
+Buffers: TypeAlias = tuple[Array, Array]  # room for y, and for w
 
-FEW = 32  # rows. Kernels take it as an argument: as a constant, it is unrolled, not vectorised
+# A group of up to this many rows is sorted whole. Kernels take the number as an argument, `few`,
+# since loops of a constant length are unrolled and not vectorised.
+FEW = 32
 ZERO = np.uint64(0)
 
 
@@ -85,6 +87,11 @@ def _look_up_sorted(
 def _quickselect(
     y: Array, w: Array, start: np.uint64, size: np.uint64, first: float, last: float, spare: Buffers
 ) -> tuple[float, float]:
+    """The least and greatest quantile of `size` rows from `start`, for the aims `first` and `last`.
+
+    The rows are copied into `spare`. Each step weighs a random pivot and keeps the `n` rows on the
+    side of the aim; `before` is the weight that has been dropped below them.
+    """
     (ys, ws), weighted = spare, len(w) > 0
     # The first search ends on any minimiser. Where a tie leaves an end open, another follows.
     low_aim, high_aim = first, last
@@ -117,7 +124,10 @@ def _quickselect(
 
 @inner
 def _pivot(y: Array, start: np.uint64, n: np.uint64, state: np.uint64) -> tuple[float, np.uint64]:
-    """The median of three random rows, which keeps the time linear whatever their order."""
+    """The median of three random rows of the `n` from `start`, and the next random `state`.
+
+    Random pivots keep the expected time linear whatever the order of the rows.
+    """
     state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     half = np.uint64(32)
     a = y[start + ((state >> half) * n >> half)]
@@ -130,7 +140,7 @@ def _pivot(y: Array, start: np.uint64, n: np.uint64, state: np.uint64) -> tuple[
 def weigh(
     y: Array, w: Array, start: np.uint64, end: np.uint64, pivot: float, sign: float
 ) -> tuple[float, float]:
-    """The weight under the pivot (over it, if `sign` is -1) and at it.
+    """Of the rows `start` to `end`, the weight under the pivot (over it, for sign -1) and at it.
 
     The sums are vectorised in short runs, and compensated across them.
     """
@@ -172,7 +182,8 @@ def select_many(
 ) -> None:  # fmt: skip
     """`select` for rising levels, which share the splits of a copy in `sorting`.
 
-    A row of the stack is a stretch of that copy, the weight before it and after it, and its levels.
+    Each row of `stack` is a stretch of that copy still to be searched: its start and end, the
+    cumulative weight at each of those, and the range of the levels that lie in it.
     """
     (ys, ws), weighted = sorting, len(w) > 0
     weights = ws[: len(ws) * weighted]
@@ -214,6 +225,7 @@ def _push(
     stack: Array, depth: int, a: np.uint64, b: np.uint64, before: float, after: float,
     low: int, high: int,
 ) -> int:  # fmt: skip
+    """Put a stretch on the stack of `select_many` if it has any levels, and give the new depth."""
     row = stack[depth]
     row[0], row[1], row[2], row[3], row[4], row[5] = a, b, before, after, low, high
     return depth + (low < high)
@@ -236,7 +248,11 @@ def _split(
 
 @kernel
 def weigh_ends(y: Array, w: Array, low: float, high: float, ends: Array, inside: Array) -> None:
-    """The weight under `low`, at it, at `high` if that is more, and over `high`; and the rest."""
+    """Mark in `inside` the rows strictly between `low` and `high`, and weigh the others.
+
+    For each 2048 rows, a row of `ends` gets the weight under `low`, at `low`, at `high` (0 if they
+    are equal) and over `high`.
+    """
     for start in range(0, len(y), 2048):  # each stretch stays in the nearest cache
         a, b = np.uint64(start), np.uint64(min(start + 2048, len(y)))
         row = ends[start // 2048]
@@ -249,7 +265,7 @@ def weigh_ends(y: Array, w: Array, low: float, high: float, ends: Array, inside:
 
 @kernel
 def one_sided(offsets: Array, y: Array, w: Array, c: Array, sums: Array) -> None:
-    """For each level and group, the weighted sums of the residuals over `c` and of those under."""
+    """Add the weighted residuals from `c[level, group]` to `sums[over or under, level, group]`."""
     for g in range(len(offsets) - 1):
         start, end = np.uint64(offsets[g]), np.uint64(offsets[g + 1])
         for run in range(start, end, np.uint64(2048)):

@@ -1,9 +1,13 @@
-"""One bracketed Newton search for every smooth loss, run on all groups together."""
+"""One bracketed Newton search for every smooth loss, run on all groups together.
+
+Each row pulls the constant c toward itself, with minus the derivative of its loss. The best c is
+where a group's pulls sum to 0. A group is open until the search has found that point.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 
@@ -13,9 +17,10 @@ from polars_const.groups.runs import Runs
 from polars_const.jit import frozen, kernel, strict
 from polars_const.solvers.solver import Solver, between
 
-# A slope takes r = x - c, the row's y, the group's least and greatest r, and then its parameters.
-# It gives the row's pull on c (minus the loss's derivative), the size of the terms in that pull,
-# and the loss's second derivative; all three may share any positive factor.
+# A slope describes a loss at one row. It takes the residual r = x - c, the row's y, the least and
+# greatest r of the group (`Ends`), and the loss's parameters. x is y, except in a search for an
+# intercept. It gives `SlopeTerms`: the row's pull, the sum of the sizes of the terms in that pull,
+# and the loss's second derivative. All three may share any positive factor.
 Ends = tuple[float, float]
 SlopeTerms = tuple[float, float, float]
 Slope = Callable[..., SlopeTerms]
@@ -29,7 +34,7 @@ class Smooth(Solver):
     """The constant at which the pulls of a convex loss of y - c balance.
 
     Attributes:
-        start: The solver of the loss that this one most resembles.
+        start: The solver of the loss that this one most resembles, which gives the first guess.
         linear_from: The residual beyond which the loss is exactly that of `start`, the median.
     """
 
@@ -51,7 +56,7 @@ class Smooth(Solver):
 
 @cache
 def _summer(slope: Slope) -> Callable[..., None]:
-    """The kernel that adds up one slope over each open group."""
+    """The kernel that writes `sums[term, j]`: each `SlopeTerms`, summed over the jth open group."""
 
     def add_up(
         offsets: Array, x: Array, y: Array, w: Array, parameters: tuple[float, ...],
@@ -82,7 +87,7 @@ def search(
     low: Array,
     high: Array,
 ) -> Array:
-    """The c in [low, high] at which each group's pulls balance."""
+    """For each group, the c between its `low` and `high` at which the pulls of x - c balance."""
     add_up, bracket = _summer(slope), (frozen(low), frozen(high))
     c, open_groups = np.clip(start, low, high), np.flatnonzero(low < high)
     state = np.full((len(groups), 6), np.inf)
@@ -96,8 +101,7 @@ def search(
     for step in range(STEP_LIMIT):
         if not len(open_groups):
             return c
-        first, *others = groups.in_pieces(add_piece, x, groups.y, groups.w)
-        sums = sum(others, first)
+        sums = reduce(np.add, groups.in_pieces(add_piece, x, groups.y, groups.w))
         if not np.isfinite(sums[:2]).all():
             raise ValueError("the search for the best constant overflowed; rescale y")
         open_groups = open_groups[: _advance(open_groups, sums, state, c, step)]
@@ -106,9 +110,10 @@ def search(
 
 @kernel
 def _advance(open_groups: Array, sums: Array, state: Array, c: Array, step: int) -> int:
-    """Move each open group's c, move those still open to the front, and count them.
+    """Take one step for each open group. Move those still open to the front, and count them.
 
-    A row of `state` holds the bracket's ends, the net pull at each, and the last two moves.
+    The step is Newton's, or a bisection where that would leave the bracket or is not shrinking.
+    `state[group]` holds the bracket's two ends, the net pull at each, and the last two steps.
     """
     still = 0
     for j, g in enumerate(open_groups):
@@ -135,7 +140,10 @@ def _advance(open_groups: Array, sums: Array, state: Array, c: Array, step: int)
 
 @strict
 def _middle(low: float, high: float, by_magnitude: bool) -> float:
-    """Halving the exponents now and then bounds the steps, however near 0 the root lies."""
+    """The midpoint of a bracket, or `by_magnitude` its geometric mean.
+
+    Taking that now and then bounds the number of steps, however near 0 the root lies.
+    """
     middle = low / 2 + high / 2
     if not by_magnitude:
         return middle

@@ -1,4 +1,4 @@
-"""What a solver of numbers is. Each works on arrays, for all groups at once."""
+"""What a solver of numbers is. Each takes many groups at once, and gives arrays by group."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from polars_const.groups.columns import Array, Column, Lazy
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.moments import Moments
 
-RowLoss = Callable[[Array, Array], Array]  # of y and c, as a new array
+RowLoss = Callable[[Array, Array], Array]  # from each row's y and c to a new array of losses
 Scorer = Callable[[Grouped, Column], Array]  # each group's score, for a prediction of each row
 
 
@@ -18,38 +18,39 @@ class Solver(ABC):
     """Finds the best constants of one kind of loss. It holds the parameters that it needs."""
 
     trims: ClassVar[bool] = False  # whether `seen` depends on the ranks of y
-    calls_polars: ClassVar[bool] = False
+    calls_polars: ClassVar[bool] = False  # if so, it must run `threads.alone`
 
     @abstractmethod
     def interval(self, groups: Grouped) -> tuple[Array, Array]:
         """The least and greatest minimiser for each group of `seen` rows, whose y are finite."""
 
     def best(self, groups: Grouped) -> Array:
+        """Each group's best constant: the midpoint of its `interval`."""
         return between(*self.interval(groups))
 
     def seen(self, groups: Grouped) -> Grouped:
-        """The rows as the loss sees them."""
+        """The groups with the rows that the loss is taken over: all, unless it trims or caps."""
         return groups
 
     def beyond(self, groups: Grouped, offset: Column) -> Array:
-        """The best term to add to each row's offset."""
+        """Each group's best term to add to the offsets of its rows."""
         return self.best(groups.having(y=Lazy(np.subtract, groups.y, offset), c=None))
 
     def least(self, score: Scorer, groups: Grouped, best: Array) -> Array:
-        """The score of the true minimiser, of which `best` is the nearest float."""
+        """Each group's least score: that of the true minimiser, whose nearest float is `best`."""
         return score(groups, groups.spread(best))
 
 
 class Summarising(Solver):
     """A solver for which a few rows can stand in for a group, and so which needs no runs."""
 
-    @abstractmethod
     def summary(self, groups: Grouped) -> list[Array]:
-        """The y of those rows, which share the group's weight equally.
+        """The y of each stand-in row, by group. A group's stand-ins share its weight equally.
 
         Merged with any other rows, they have the best constant that the group's rows would have.
         They also rank any constants as those rows do.
         """
+        return [self.best(groups)]
 
 
 class OfMoments(Summarising):
@@ -57,10 +58,10 @@ class OfMoments(Summarising):
 
     @abstractmethod
     def of(self, groups: Grouped | Moments) -> Array:
-        """The best constant."""
+        """Each group's best constant."""
 
-    @abstractmethod
-    def summary(self, groups: Grouped | Moments) -> list[Array]: ...
+    def summary(self, groups: Grouped | Moments) -> list[Array]:
+        return [self.of(groups)]
 
     def interval(self, groups: Grouped) -> tuple[Array, Array]:
         c = self.of(groups)

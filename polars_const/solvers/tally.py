@@ -1,4 +1,7 @@
-"""The weight of each label in each group."""
+"""Tallies: the weight of each label in each group.
+
+They are `Runs` with one row for each label of a group, whose y is its code and w its weight.
+"""
 
 from dataclasses import replace
 
@@ -10,7 +13,7 @@ from polars_const.jit import compensated_add, frozen, kernel, strict
 
 
 def tally(groups: Runs, count: int) -> Runs:
-    """The same groups with one row per label; y holds codes under `count`."""
+    """The tallies of groups whose y are codes under `count`. Labels come in no set order."""
 
     def merge(offsets: Array, codes: Array, w: Array | None) -> Runs:
         sizes, found = np.empty(len(offsets) - 1, np.int64), np.empty(len(codes) + 1, np.uint32)
@@ -28,17 +31,18 @@ def tally(groups: Runs, count: int) -> Runs:
 
 
 def weights_of(tallies: Runs) -> Array:
+    """For each row of the tallies, the weight of its label."""
     assert tallies.w is not None
     return tallies.w
 
 
 def shares_of(tallies: Runs) -> Array:
-    shares: Array = weights_of(tallies) / tallies.spread(tallies.total)
-    return shares
+    """For each row of the tallies, its label's share of the group's weight."""
+    return np.asarray(weights_of(tallies) / tallies.spread(tallies.total))
 
 
 def in_order(tallies: Runs) -> Runs:
-    """With each group's labels in order."""
+    """The same tallies, with each group's labels in the order of their codes."""
     places = tallies.spread(np.arange(len(tallies)) << 32) + tallies.y
     if (places[:-1] < places[1:]).all():
         return tallies
@@ -47,7 +51,7 @@ def in_order(tallies: Runs) -> Runs:
 
 
 def places_in(tallies: Runs, groups: Array, labels: Array) -> Array:
-    """The row of each label in its group's tally, which is `in_order`; -1 where it has none."""
+    """For each pair of a group and a label, its row in tallies that are `in_order`, or else -1."""
     places = np.empty(len(groups), np.int64)
     groups, labels = (frozen(x.astype(np.uint32, copy=False)) for x in (groups, labels))
     _bisect(frozen(tallies.offsets), frozen(tallies.y), groups, labels, places)
@@ -62,6 +66,7 @@ def _bisect(offsets: Array, codes: Array, groups: Array, labels: Array, places: 
 
 @strict
 def place_of(offsets: Array, codes: Array, group: int, label: int) -> int:
+    """`places_in` for one pair, by bisection."""
     low, size = offsets[group], offsets[group + 1] - offsets[group]
     while size > 1:
         half = size >> 1
@@ -74,6 +79,10 @@ def place_of(offsets: Array, codes: Array, group: int, label: int) -> int:
 def _merge(
     offsets: Array, codes: Array, w: Array, table: Array, sizes: Array, found: Array, weights: Array
 ) -> int:
+    """Write the tallies as `sizes` by group, and `found` codes and `weights`; give their length.
+
+    `table[code]` holds a label's weight so far and its rounding error. It is all 0 between groups.
+    """
     n = np.uint64(0)
     for g in range(len(sizes)):
         first, start, end = n, np.uint64(offsets[g]), np.uint64(offsets[g + 1])

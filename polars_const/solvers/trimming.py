@@ -1,4 +1,4 @@
-"""The rows as the trimmed and winsorized losses see them."""
+"""The trimmed and winsorized means: the mean once each tail is dropped, or capped."""
 
 from dataclasses import dataclass
 
@@ -25,14 +25,17 @@ class _MeanOfMiddle(Solver):
 
 class Winsorized(_MeanOfMiddle):
     def seen(self, groups: Grouped) -> Grouped:
-        """With y capped at the least and greatest values that survive trimming."""
+        """The groups with y capped at the least and greatest values that survive trimming."""
         low, high = map(groups.spread, _edges(groups.in_runs(), self.trim))
         return groups.having(y=Lazy(np.clip, groups.y, low, high))
 
 
 class Trimmed(_MeanOfMiddle):
     def seen(self, groups: Grouped) -> Grouped:
-        """Without the share `trim` of the weight at each end. An edge value keeps its remainder."""
+        """The groups without the share `trim` of their weight at each end.
+
+        Where the cut falls within one value of y, its rows keep the rest of their weight.
+        """
         runs, size = groups.in_runs(), len(groups.y)
         offsets, rows = np.zeros(len(runs) + 1, np.int64), scratch(size, np.int64)
         y, w = scratch(size), scratch(size)
@@ -43,6 +46,7 @@ class Trimmed(_MeanOfMiddle):
 
 
 def _edges(groups: Runs, trim: float) -> tuple[Array, Array]:
+    """Each group's least and greatest y that survive trimming."""
     (_, high), (low, _) = quantile.intervals(groups, [trim, 1 - trim])
     return np.minimum(low, high), np.maximum(low, high)  # they cross if trim is 1/2 to rounding
 
@@ -52,6 +56,7 @@ def _trim(
     offsets: Array, y: Array, w: Array, total: Array, trim: float, lows: Array, highs: Array,
     new_offsets: Array, rows: Array, new_y: Array, new_w: Array,
 ) -> int:  # fmt: skip
+    """Write the offsets, source `rows`, y and w of the rows that survive, and count them."""
     n = np.uint64(0)
     for g in range(len(total)):
         start, end = np.uint64(offsets[g]), np.uint64(offsets[g + 1])
