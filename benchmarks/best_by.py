@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 
+import duckdb
 import polars as pl
 
 import polars_const as const
@@ -27,6 +28,10 @@ once <- function(threads) {
 cat(min(sapply(rep(c(1L, as.integer(a[5])), 4), once)))
 """
 DECILES = [k / 10 for k in range(1, 10)]
+CHANGES = {
+    "a tenth null": lambda data: data.with_columns(pl.when(pl.col("label") > 0).then("y")),
+    "sorted by key": lambda data: data.sort("g"),
+}
 
 
 @cache
@@ -71,6 +76,21 @@ def deciles(settings: Settings, groups: int, weight: str | None) -> Jobs:
     return Jobs(partial(run, q=DECILES), partial(run, q=0.3))
 
 
+def reshaped(settings: Settings, groups: int, change: str) -> Jobs:
+    data, by = keyed(settings, groups, "integer")
+    run = partial(const.best_by, y="y", loss="mse", by=by)
+    return Jobs(partial(run, CHANGES[change](data)), partial(run, data))
+
+
+def on_relation(settings: Settings, groups: int, shape: str) -> Jobs:
+    con = duckdb.connect()
+    con.from_arrow(keyed(settings, groups, shape)[0].select("g", "y").to_arrow()).create("t")
+    return Jobs(
+        partial(const.best_by, con.table("t"), "y", "mae", by="g"),
+        lambda: con.sql("SELECT g, median(y) FROM t GROUP BY g").to_arrow_table(),
+    )
+
+
 def cases(settings: Settings) -> Iterator[Case]:
     case = partial(Case, allowance=ALLOWANCE)
     peers = (
@@ -93,6 +113,12 @@ def cases(settings: Settings) -> Iterator[Case]:
                     name not in ("mse", "mae"),
                 )
                 yield case(f"best_by {name}, {size}, {shape}", job, "the verbs", 1, 0.5, wide=wide)
+        for change in CHANGES:
+            job = partial(reshaped, settings, groups, change)
+            yield case(f"best_by mse, {size}, {change}", job, "shuffled, no nulls", 1.5, 1)
+        for shape in ("integer", "text"):
+            job = partial(on_relation, settings, groups, shape)
+            yield case(f"best_by mae of a relation, {size}, {shape}", job, "DuckDB's median", aim=1)
         for weight in (None, "w"):
             title = f"best_by nine {'weighted ' * bool(weight)}quantiles, {size}"
             yield case(title, partial(deciles, settings, groups, weight), "one quantile", 3, 2)

@@ -107,7 +107,8 @@ def optima_by(
     """
     counted, codes = rows.counted, only(rows.used, keys.codes)
     filled = np.full(keys.count, len(codes) > 0)
-    if rows.used is not None and not (filled := sizes_of(codes, keys.count) > 0).all():
+    may_be_empty = rows.used is not None and keys.count > 1
+    if may_be_empty and not (filled := sizes_of(codes, keys.count) > 0).all():
         codes = stored(looked_up(np.cumsum(filled, dtype=np.uint32) - 1, codes))
     y = counted.labels.codes if counted.labels and counted.numbers is None else counted.numbers
     assert y is not None

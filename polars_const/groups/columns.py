@@ -60,9 +60,13 @@ def _taken(values: Array, codes: Array) -> Array:
     if codes.dtype != np.uint32:
         return values.take(codes)
     # NumPy would widen the codes first.
-    result, bits = np.empty(len(codes), values.dtype), f"u{values.itemsize}"
-    _take(values.view(bits), frozen(codes), result.view(bits))
+    _take(_bits(values), frozen(codes), _bits(result := np.empty(len(codes), values.dtype)))
     return result
+
+
+def _bits(values: Array) -> Array:
+    """A view as unsigned integers, so that a kernel that only copies is compiled once per width."""
+    return values.view(f"u{values.itemsize}")
 
 
 @kernel
@@ -73,8 +77,7 @@ def _take(values: Array, codes: Array, result: Array) -> None:
 
 def pieces(start: int, stop: int, size: int = 0) -> list[slice]:
     """The rows from `start` up to `stop`, cut into slices of `size` rows, or else of PIECE."""
-    size = size or PIECE
-    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+    return [slice(*ends) for ends in pairwise([*range(start, stop, size or PIECE), stop])]
 
 
 def pieces_by_thread(rows: int, table: int) -> list[list[slice]]:
@@ -90,10 +93,8 @@ def stored(column: Column) -> Array:
     """The whole column as an array."""
     if not isinstance(column, Lazy):
         return column
-    if len(column) > 4 * PIECE:
-        return chained(column)
     with np.errstate(all="ignore"):
-        return column[:]
+        return chained(column) if len(column) > 4 * PIECE else column[:]
 
 
 def chained(*columns: Column) -> Array:
@@ -116,13 +117,21 @@ def kept(mask: Column, *columns: Column | None) -> list[Any]:
     results = [x if x is None else scratch(starts[-1], x[:0].dtype) for x in columns]
 
     def copy(index: int) -> None:
-        rows, place = np.flatnonzero(mask[parts[index]]), slice(*starts[index : index + 2])
+        rows, place = parts[index], slice(*starts[index : index + 2])
         for column, result in zip(columns, results, strict=True):
             if column is not None and result is not None:
-                column[parts[index]].take(rows, out=result[place], mode="clip")
+                _keep(frozen(mask[rows]), _bits(frozen(column[rows])), _bits(result[place]))
 
     in_threads(copy, range(len(parts)))
     return results
+
+
+@kernel
+def _keep(mask: Array, values: Array, result: Array) -> None:
+    i = n = np.uint64(0)
+    while n < np.uint64(len(result)):
+        result[n] = values[i]  # overwritten unless it is kept, which avoids a branch
+        n, i = n + np.uint64(mask[i]), i + np.uint64(1)
 
 
 def offsets_of(sizes: Array) -> Array:

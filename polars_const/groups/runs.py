@@ -103,9 +103,7 @@ class Runs(Grouped):
         return parts[0] if len(parts) == 1 else (np.min(lows, axis=0), np.max(highs, axis=0))
 
     def spread(self, values: Array) -> Array:
-        if len(self) == 1:
-            return np.broadcast_to(values, len(self.y))
-        return np.repeat(values, self.sizes)
+        return np.broadcast_to(values, len(self.y)) if len(self) == 1 else values.repeat(self.sizes)
 
     def having(self, **columns: Column | None) -> Self:
         whole: dict[str, Any] = {

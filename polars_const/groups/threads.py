@@ -35,9 +35,11 @@ def in_threads(function: Callable[[Task], Result], tasks: Iterable[Task]) -> lis
     The calling thread and the pool's each take the next task until none is left, so a generator of
     tasks is never more than COUNT ahead. Work that is already shared is not shared again.
     """
+    if _alone.get() or (count := min(COUNT, length_hint(tasks, COUNT))) <= 1:
+        with np.errstate(all="ignore"):
+            return [*map(function, tasks)]
     results: dict[int, Result] = {}
     helpers: list[Future[None]] = []
-    count = 1 if _alone.get() else min(COUNT, length_hint(tasks, COUNT))
     queue, lock, failed = enumerate(tasks), threading.Lock(), False
 
     def take() -> tuple[int, Task] | None:
@@ -47,7 +49,7 @@ def in_threads(function: Callable[[Task], Result], tasks: Iterable[Task]) -> lis
     def work() -> None:
         nonlocal failed
         try:
-            with np.errstate(all="ignore"), alone(count > 1):
+            with np.errstate(all="ignore"), alone():
                 for index, task in iter(take, None):
                     results[index] = function(task)
         except BaseException:

@@ -68,6 +68,8 @@ def _bisect(offsets: Array, codes: Array, groups: Array, labels: Array, places: 
 def place_of(offsets: Array, codes: Array, group: int, label: int) -> int:
     """`places_in` for one pair, by bisection."""
     low, size = offsets[group], offsets[group + 1] - offsets[group]
+    if label < size and codes[np.uint64(low + label)] == label:  # as when no label is lacking
+        return int(low + label)
     while size > 1:
         half = size >> 1
         low += half * (codes[np.uint64(low + half)] <= label)

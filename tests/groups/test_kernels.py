@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import polars_const as const
 from polars_const.answers import batch
-from polars_const.groups import runs
+from polars_const.groups import columns, runs
 from polars_const.solvers import elementary
 
 
@@ -125,20 +126,19 @@ def test_levels_that_share_a_selection_equal_each_level_alone(weight, size):
         np.testing.assert_allclose(own["score"], alone["score"], rtol=1e-12)
 
 
-@pytest.mark.parametrize("name", VERBS)
-def test_many_short_groups_get_the_results_that_few_do(name):
-    rng, rows = np.random.default_rng(3), 30_000
-    y = np.where(np.arange(rows) % 997, rng.lognormal(size=rows), np.inf)
-    columns = {"g": rng.integers(5000, size=rows) * (rng.random(rows) < 0.9), "y": y}
-    data = pl.DataFrame(
-        {**columns, "w": rng.uniform(0.1, 2, rows), "label": rng.integers(4, size=rows)}
+@pytest.mark.parametrize("sorted_rows", [16, 17, 18, 600])
+def test_rows_in_key_order_give_the_results_of_shuffled_ones(sorted_rows, monkeypatch):
+    """The order breaks at the edge of a piece, within one, or never. Group 3 has no y."""
+    monkeypatch.setattr(columns, "PIECE", 16)
+    rng = np.random.default_rng(4)
+    data = pl.DataFrame({"g": rng.integers(9, size=600), "y": rng.normal(size=600), "w": 1e-6})
+    data = data.with_columns(pl.when(pl.col("g") != 3).then("y")).sort("y", nulls_last=True)
+    partly = pl.concat([data[:sorted_rows].sort("g"), data[sorted_rows:].sort("g")])
+    found, expected = (
+        const.best_by(x, "y", ["mse", "mae", "max_error"], by="g", weight="w")
+        for x in (partly, data)
     )
-    for frame in (data, data.with_columns(pl.col("y").replace(np.inf, np.nan))):
-        many, few = (
-            x.group_by("g").agg(v=VERBS[name]).sort("g")
-            for x in (frame, frame.filter(pl.col("g") < 500))
-        )
-        np.testing.assert_allclose(many[: len(few)], few, rtol=1e-12, atol=1e-15)
+    assert_frame_equal(found, expected, rel_tol=1e-13, abs_tol=0)
 
 
 @pytest.mark.parametrize("engine", ["in-memory", "streaming"])
