@@ -26,7 +26,7 @@ def load(
     saved = saved_baseline(options.train)
     source = Source(options.file, roles(options, saved), options, rest=rest)
     if options.train is None or saved is not None:
-        return read([source], _fitted_keys(saved))[0], saved
+        return read([source], _fitted_values(saved) if saved else {})[0], saved
     fitting = replace(options, pred=options.pred if fits_on_pred else (), baseline=(), segment=())
     asked = roles(fitting) | {k: v for k, v in source.roles.items() if k not in source.asked}
     # The library says when it cannot do without one of these.
@@ -53,13 +53,15 @@ def saved_baseline(train: str | None) -> "const.Baseline | None":
     return const.load(path) if is_saved else None
 
 
-def _fitted_keys(saved: "const.Baseline | None") -> dict[str, pl.Series]:
-    """The values of each of a Baseline's keys that is not binned."""
-    if saved is None:
-        return {}
+def _fitted_values(saved: "const.Baseline") -> dict[str, pl.Series]:
+    """The values of each of a Baseline's keys that is not binned, and its labels if it has any."""
     table, plain = saved.table, (key for key in saved.by if isinstance(key, str))
     # A key with the name of one of the table's own columns has a suffix there.
-    return {key: table[f"{key}_key" if f"{key}_key" in table else key].unique() for key in plain}
+    found = {key: table[f"{key}_key" if f"{key}_key" in table else key].unique() for key in plain}
+    if saved.loss.definition.on_labels:
+        best = table["constant"]
+        found[saved.y] = (best.map.keys().explode() if best.dtype == pl.Map else best).unique()
+    return found
 
 
 def roles(options: Options, saved: "const.Baseline | None" = None) -> dict[str, Role]:

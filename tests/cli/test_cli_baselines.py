@@ -59,6 +59,20 @@ def test_text_finds_a_key_of_any_type_or_spelling(cli, fitted, written):
     assert row["constant"] == 8
 
 
+@pytest.mark.parametrize(("loss", "perfect"), [("accuracy", 1), ("gini", 0)])
+def test_text_finds_a_label_with_other_spaces(cli, loss, perfect):
+    const.fit(pl.DataFrame({"g": "a", "y": " yes"}), "y", loss, by="g").save("base.parquet")
+    Path("new.csv").write_text("g,y\na,yes\n")
+    line = f"report new.csv --target y --loss {loss} --train base.parquet --format json"
+    assert json.loads(cli(line).out)[0]["score"] == perfect
+
+
+def test_fitted_keys_that_differ_only_in_spaces_stop_the_run(cli):
+    rows = pl.DataFrame({"shop": ["a", " a"], "y": [0, 8]})
+    const.fit(rows, "y", "mse", by="shop", prior=0).save("base.parquet")
+    assert "' a' and 'a' in 'shop'" in cli("predict shops.csv --train base.parquet", 2).err
+
+
 def test_the_history_and_the_new_file_may_be_written_differently(cli):
     Path("shops.csv").write_bytes("shop;sales\ncafé;1,5\nb;7\n".encode("cp1252"))
     cli(f"{FIT} --encoding cp1252 --decimal-comma")

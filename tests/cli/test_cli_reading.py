@@ -354,6 +354,8 @@ def test_na_among_labels_asks_what_it_means(best):
         (CLEAN.replace("sales\n", "sales\nTotal,1204\n"), "line 2: this row holds a total"),
         ("id,shop,sales\n1,a,2\n2,a,3\nSum,,5\n3,a,1\n", "line 4: this row holds a total"),
         ("shop,sales\nE,1\nE,4\nE Total,5\nW,10\nW,30\nW Total,40\n", "line 4: this row holds"),
+        (CLEAN + "Average,4\nAverage,2\nTotal,1210\nb,1\n", "line 7: this row holds"),
+        ("shop,sales\n" + "Total Wine,2\n" * 10 + "Total,20\n", "line 12: this row holds"),
         (CLEAN + ",1204\n,\n", "line 5: this row holds a total"),
         ("shop,sales\n" + "a,2\n" * 10 + "Gesamt,20\n", "line 12: this row holds a total"),
     ],
@@ -372,6 +374,7 @@ def test_text_that_may_mean_something_else_stops_the_run(best, content, finding)
     [
         "shop,sales\nmax,9\nmean,4\nsum,20\n",
         "shop,sales\n" + "a,1\nb,1\nsum,2\n" + "a,1\nb,1\nsum,7\n" * 2,
+        "shop,sales\nPoor,1\nAverage,2\nGood,3\n",
         "shop,sales\nShell,3\nBP,4\nTotal,5\n",
         "shop,sales\na,1\na,1.125\na,2\n",
         "shop\tsales\na\t1.125\na\t2.250\n",
@@ -384,7 +387,11 @@ def test_an_ordinary_file_raises_no_doubt(best, content):
 
 
 def test_a_header_among_labels_stops_the_run(best):
-    assert "seems to come again" in best("shop,sales\na,x\n" * 2, loss="accuracy")[1]
+    assert "line 3: the header comes again" in best("shop,sales\na,x\n" * 2, loss="accuracy")[1]
+
+
+def test_a_label_may_be_its_columns_name(best):
+    assert best("shop,spam\na,spam\n", target="spam", loss="accuracy")[0] == [("a", 1, "spam")]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ def about_spellings(name: str, text: pl.Series, dialect: Dialect) -> None:
     """Stop at distinct values that a person would take for the same one."""
     text = text.drop_nulls().unique()
     folded = text.str.normalize("NFKC").str.to_lowercase()
-    folded = folded.str.replace_all(r"\s+", " ").str.replace_all(r"\p{C}|[ .]+$", "")
+    folded = folded.str.replace_all(r"\s+", " ").str.replace_all(r"\p{C}|^ |[ .]+$", "")
     folded = folded.str.replace(r"^(-?\d+)\.0*$", "${1}")
     if (alike := folded.filter(folded.is_duplicated())).len():
         one, other, *_ = text.filter(folded == alike.min()).sort()
@@ -17,10 +17,8 @@ def about_spellings(name: str, text: pl.Series, dialect: Dialect) -> None:
         dialect.doubt(finding, "Spell them alike")
 
 
-def about_labels(name: str, labels: pl.Series, dialect: Dialect) -> None:
-    """Stop at the header among labels, and at NA, which is R's missing value and also Namibia."""
-    if name in labels:
-        dialect.doubt(f"the header {name!r} seems to come again among the rows", "Remove it")
+def about_na(name: str, labels: pl.Series, dialect: Dialect) -> None:
+    """Stop at NA among labels: it is R's missing value, and also Namibia."""
     if "NA" in labels and not dialect.null:
         remedy = "Pass --null NA if it is missing, --null '' if it is a label"
         dialect.doubt(f"'NA' in column {name!r} may be a label or a missing value", remedy)
@@ -36,34 +34,46 @@ def find_thousands(text: pl.Series, separator: str) -> int | None:
     return next(iter(text.str.contains(r"\d\.").arg_true()), None) if is_doubtful else None
 
 
-def names_a_total() -> pl.Expr:
-    """Whether a row has text such as `Total`, `East Total` or `Average`."""
-    words = r"(?i-u)\b((sub)?totals?|sum|average)\b"
-    return pl.any_horizontal(False, pl.col(pl.String).str.contains(words).fill_null(False))
+def marks() -> list[pl.Expr]:
+    """What `about_totals` needs to know of each row's text, of which `at0` is the first cell."""
+    text = pl.col(pl.String).fill_null("")
+    is_total = text.str.contains(r"(?i-u)\b((sub)?totals?|sum)\b")
+    return [
+        pl.any_horizontal(False, is_total).alias("is_total"),
+        pl.any_horizontal(False, text.str.ends_with("Average")).alias("is_average"),
+        pl.col("at0").is_null().alias("is_bare"),
+    ]
 
 
 def about_totals(rows: pl.LazyFrame, column: str, place: str, dialect: Dialect) -> None:
-    """Stop at rows that summarise others in a column of numbers.
+    """Stop at rows that summarise others in a column. `rows` also has `line` and the `marks`."""
+    value, names = pl.col(column), ["is_total", "is_average"]
+    facts = rows.select(pl.col(names).any(), value.sum(), nonzero=(value != 0).sum()).collect()
+    # A last row needs no name, but a few small numbers, such as 1, 2, 3, add up by chance.
+    is_telling = facts["nonzero"][0] >= pl.when("is_bare").then(3).otherwise(10)
+    is_sum = (2 * value).is_close(facts[column][0], rel_tol=1e-9) & (value != 0)
+    lines = [*rows.tail(1).filter(is_telling, is_sum).collect()["line"]]
+    for name in names:
+        if facts[name][0] and facts["nonzero"][0] > 2:
+            lines += _summaries(rows, value, pl.col(name))
+    if lines:
+        finding = f"{place} {min(lines)}: this row holds a total or an average of other rows"
+        dialect.doubt(finding, "Remove such rows")
 
-    `rows` also has each row's `line`, whether its text `is_total`, and whether its first cell
-    `is_bare`. A name is no evidence alone, since a key may be spelt `sum`.
+
+def _summaries(rows: pl.LazyFrame, value: pl.Expr, is_named: pl.Expr) -> list[int]:
+    """The lines of the named rows that hold a sum or mean: of the run above or below, or of all.
+
+    There are none unless most named rows do so. A key may be spelt `sum`, and a few of its many
+    rows will then hold a sum by chance.
     """
-    value, is_total = pl.col(column), pl.col("is_total")
-    plain = pl.when(~is_total).then(value)
-    facts = rows.select(is_total.any(), sum=plain.sum(), nonzero=(plain != 0).sum()).collect()
-    has_names, whole, nonzero = facts.row(0)
-    # A few small numbers, such as 1, 2, 3, add up by chance.
-    is_telling = nonzero >= pl.when("is_bare").then(3).otherwise(10)
-    found = rows.tail(1).filter(is_telling, (2 * value).is_close(whole, rel_tol=1e-9), value != 0)
-    if has_names and nonzero > 1:
-        running = {"sum": plain.fill_null(0).cum_sum(), "count": plain.cum_count()}
-        named = rows.with_columns(**running).filter(is_total, value != 0).collect()
-        above, count = (pl.col(name) - pl.col(name).shift(fill_value=0) for name in running)
-        below = pl.col("sum").shift(-1, fill_value=whole) - pl.col("sum")
-        summaries = (above, below, whole, pl.when(count > 2).then(above / count))
-        holds = pl.any_horizontal(value.is_close(x, rel_tol=0.002) for x in summaries)
-        # Of the many rows of an ordinary key, a few hold a sum by chance.
-        if 2 * len(holding := named.filter(holds)) > len(named):
-            found = holding.lazy()
-    for line in found.collect()["line"].head(1):
-        dialect.doubt(f"{place} {line}: this row holds a total of other rows", "Remove such rows")
+    plain = pl.when(~is_named).then(value)
+    whole = rows.select(plain.sum()).collect().item()
+    running = {"sum": plain.fill_null(0).cum_sum(), "count": plain.cum_count()}
+    named = rows.with_columns(**running).filter(is_named, value != 0)
+    above, count = (pl.col(name) - pl.col(name).shift(fill_value=0) for name in running)
+    below = pl.col("sum").shift(-1, fill_value=whole) - pl.col("sum")
+    summaries = (above, below, whole, pl.when(count > 2).then(above / count))
+    holds = pl.any_horizontal(value.is_close(each, rel_tol=0.002) for each in summaries)  # rounded
+    found = named.select(pl.when(holds).then("line")).collect().to_series()
+    return found.drop_nulls().to_list() if 2 * found.count() > len(found) else []

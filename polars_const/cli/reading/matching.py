@@ -17,12 +17,12 @@ def read(sources: Sequence[Source], fitted: Mapping[str, pl.Series]) -> list[pl.
 
     Args:
         sources: The rows to work on, and then any rows to fit on.
-        fitted: The keys of a saved Baseline, by name. Their type and spelling prevail.
+        fitted: The keys and labels of a saved Baseline, by name. Their type and spelling prevail.
     """
     roles, dialect = sources[0].roles, sources[0].dialect
     columns = {source: {name: source.column(name) for name in source.roles} for source in sources}
     labels = [name for name in roles if roles[name] == Role.LABEL]
-    others = [name for name in roles if roles[name] not in (Role.LABEL, Role.TEXT)]
+    others = [name for name in roles if roles[name] not in (Role.LABEL, Role.COPY, Role.TEXT)]
     for names in (labels, *([name] for name in others)):
         places = [(source, name) for source in sources for name in names if name in source.roles]
         known = [fitted[name] for name in names if name in fitted]
@@ -35,9 +35,28 @@ def read(sources: Sequence[Source], fitted: Mapping[str, pl.Series]) -> list[pl.
             meant = _alike(", ".join(names), meant, known, dialect)
         for (source, name), old, new in zip(places, stored, meant, strict=True):
             if not new.equals(old, check_dtypes=True):
-                columns[source][name] = source.column(name).replace_strict(old, new)
+                columns[source][name] = _replaced(source.column(name), old, new)
+    for name in (name for name in sources[0].untyped if roles.get(name) == Role.COPY):
+        columns[sources[0]][name] = _copied(sources[0], name)
     named = ([cells.alias(name) for name, cells in columns[source].items()] for source in sources)
     return [source.rows.select(each) for source, each in zip(sources, named, strict=True)]
+
+
+def _copied(source: Source, name: str) -> pl.Expr:
+    """A column that is only copied, as numbers if all of it can be. It is never held whole."""
+    column = source.column(name)
+    convert = partial(values.meanings, name, Role.COPY, dialect=source.dialect)
+    kinds = {convert(x.to_series()).dtype for x in source.rows.select(column).collect_batches()}
+    if pl.String() in kinds:
+        return column
+    kind = pl.Float64() if pl.Float64() in kinds else pl.Int64()
+    return column.map_batches(lambda text: convert(text).cast(kind), kind, is_elementwise=True)
+
+
+def _replaced(column: pl.Expr, old: pl.Series, new: pl.Series) -> pl.Expr:
+    """Like `replace_strict`, which would build its table of values again for every batch."""
+    places = column.cast(pl.String).cast(pl.Enum(old.cast(pl.String))).to_physical()
+    return places.map_batches(partial(pl.Series.gather, new), new.dtype, is_elementwise=True)
 
 
 def _meanings(source: Source, name: str, stored: pl.Series) -> pl.Series:
@@ -46,9 +65,9 @@ def _meanings(source: Source, name: str, stored: pl.Series) -> pl.Series:
     if stored.dtype not in (pl.String, pl.Categorical):
         return stored
     if name not in source.untyped and role != Role.TIME:
-        return stored if role == Role.COPY else values.tidy(stored)
+        return values.tidy(stored)
     if role == Role.LABEL:
-        doubts.about_labels(name, values.tidy(stored), source.dialect)
+        doubts.about_na(name, values.tidy(stored), source.dialect)
     return values.meanings(name, role, stored.cast(pl.String), source.dialect)
 
 
@@ -78,7 +97,8 @@ def _alike(
                 dialect.doubt(finding, "Spell them alike")
         say(f"The values of {names!r} mix text with another type, and are compared as text.")
         columns = [column.cast(pl.String) for column in columns]
-    for keys in fitted:
-        spelling = dict(zip(values.tidy(keys), keys.cast(pl.String), strict=True))
+    for keys in (keys.cast(pl.String).drop_nulls().sort() for keys in fitted):
+        doubts.about_spellings(names, keys, dialect)
+        spelling = dict(zip(values.tidy(keys), keys, strict=True))
         columns = [values.tidy(column).replace(spelling) for column in columns]
     return columns

@@ -57,7 +57,8 @@ class Source:
         return self.rows.select(self.column(name)).collect_schema().dtypes()[0]
 
     def distinct(self, name: str) -> pl.Series:
-        return self.rows.select(self.column(name).unique()).collect().to_series().sort()
+        values = self.column(name).unique(maintain_order=True)
+        return self.rows.select(values).collect().to_series().drop_nulls()
 
     def _scan(self, path: Path) -> pl.LazyFrame:
         """The columns of one file. Any that it lacks come from the Hive keys of its path."""

@@ -46,9 +46,12 @@ def scan(file: TextFile, roles: Mapping[int, Role], dialect: Dialect) -> pl.Lazy
     A key's type is known only after its last row. So the columns go to temporary Arrow files,
     which are far quicker to read again than the text.
     """
-    # A row of totals says so in the first column, even if that is not otherwise used.
-    names = {place: f"at{place}" for place in (0, *roles)}
     numeric = [place for place in roles if roles[place] == Role.NUMBER]
+    # A row of totals says so in the first column, even if that is not otherwise used. Where no
+    # number would show up a second header, it takes two columns to tell one from a label.
+    places = (0, *roles) if numeric else (0, len(file.header.columns) - 1, *roles)
+    names = {place: f"at{place}" for place in places}
+    is_header = [pl.col(names[place]) == file.header.columns[place] for place in names]
     folder, first = scratch_folder(), file.header.titles + 2
     empty = pl.DataFrame(schema=dict.fromkeys(names.values(), pl.String))
     for index, cells in enumerate(chain([empty], file.batches([*names]))):
@@ -58,8 +61,10 @@ def scan(file: TextFile, roles: Mapping[int, Role], dialect: Dialect) -> pl.Lazy
         if cells["at0"].has_nulls():  # some rows may be empty
             rows = rows.filter(pl.any_horizontal(pl.col(pl.String).is_not_null()))
         rows = rows.with_columns(_numbers(file, rows, place, dialect) for place in numeric)
-        marks = {"is_total": doubts.names_a_total(), "is_bare": pl.col("at0").is_null()}
-        rows.select("line", *map(names.get, roles), **marks).write_ipc(folder / f"{index:09}.arrow")
+        if not numeric and len(again := rows.filter(is_header)):
+            dialect.doubt(f"{file.place} {again['line'][0]}: the header comes again", "Remove it")
+        kept = rows.select("line", *map(names.get, roles), *doubts.marks())
+        kept.write_ipc(folder / f"{index:09}.arrow")
     copy = pl.scan_ipc(sorted(folder.iterdir()), glob=False, hive_partitioning=False)
     for place in numeric:
         doubts.about_totals(copy, names[place], file.place, dialect)
