@@ -1,9 +1,9 @@
 """Baselines and a target encoder for scikit-learn, over `const.fit` and `const.out_of_fold`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 import polars as pl
@@ -47,18 +47,26 @@ Key: TypeAlias = str | Bins
 By: TypeAlias = Key | int | Sequence[Key | int] | None
 
 
+@runtime_checkable
+class Splitter(Protocol):
+    def split(self, X: Data, y: Any, groups: Any) -> Iterable[tuple[Array, Array]]: ...
+
+    def get_n_splits(self) -> int: ...
+
+
 class _Constants(BaseEstimator):  # type: ignore[misc]
     """Turns scikit-learn's X, y and weights into the table and keywords of `const.fit`."""
 
     def __init__(
         self,
-        loss: LossLike = "mse",
+        loss: LossLike | None = "mse",
         by: By = None,
         prior: Prior = "auto",
-        folds: Folds = 5,
+        folds: Folds | Splitter = 5,
         seed: int = 0,
     ) -> None:
-        self.loss, self.by, self.prior, self.folds, self.seed = loss, by, prior, folds, seed
+        self.loss: Any = loss
+        self.by, self.prior, self.folds, self.seed = by, prior, folds, seed
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -67,7 +75,7 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _names(self) -> list[str]:
-        positions = [f"x{i}" for i in range(self.n_features_in_)]
+        positions = [f"x{i}" for i in range(getattr(self, "n_features_in_", 0))]
         return [*getattr(self, "feature_names_in_", positions)]
 
     def _keys(self) -> list[Key]:
@@ -82,14 +90,14 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
 
     def _checked(self, X: Data, reset: bool) -> Data:
         """X as a frame or an array, after noting or checking its columns."""
-        if not hasattr(X, "columns"):
+        if not (hasattr(X, "columns") or self._blind()):
             # NumPy would turn the numbers in a list of mixed rows into text.
             dtype = object if isinstance(X, list) else None
-            X = check_array(X, dtype=dtype, ensure_all_finite=False, accept_sparse=self._blind())
+            X = check_array(X, dtype=dtype, ensure_all_finite=False)
         return validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _blind(self) -> bool:
-        """Whether no value of X is read."""
+        """Whether no value of X is read, so that it may be anything."""
         return False
 
     def _table(self, X: Data, keys: Sequence[Key]) -> pl.DataFrame:
@@ -101,7 +109,7 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
                 raise ValueError(f"no column {name!r}; the columns are {listed}{hint}")
         places = {name: names.index(name) for name in columns}
         if not places:
-            return pl.DataFrame(height=X.shape[0])
+            return pl.DataFrame(height=X.shape[0] if hasattr(X, "shape") else len(X))
         if hasattr(X, "columns"):
             return frames.pick(
                 X, {name: frames.names(X)[i] for name, i in places.items()}
@@ -109,11 +117,11 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
         return pl.DataFrame([_series(name, X[:, i]) for name, i in places.items()])
 
     def _training(
-        self, X: Data, keys: list[Key], y: Array, sample_weight: Any
+        self, X: Data, keys: list[Key], y: Array, sample_weight: Any, groups: Any
     ) -> tuple[pl.DataFrame, dict[str, Any]]:
         """The rows to fit on, and all the keywords to fit them with but `loss` and `by`."""
-        table = self._table(X, [*keys, *self._fold_columns()])
-        check_consistent_length(X, y, sample_weight)
+        table = self._table(y if X is None else X, [*keys, *self._fold_columns()])
+        check_consistent_length(table, y, sample_weight, groups)
         if keys and self.prior == "auto" and len(y) == 1:
             raise ValueError('the prior "auto" is chosen on held-out rows, and X has one sample')
         columns = {"y": _series(_free("y", table), y)}
@@ -122,9 +130,12 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
             if weights.ndim != 1 or not weights.any():
                 raise ValueError("sample_weight must have one weight per row, and not all zero")
             columns["weight"] = _series(_free("sample_weight", table), weights)
+        if isinstance(self.folds, Splitter):
+            fold = _test_folds(self.folds, table, y, groups)
+            columns["folds"] = pl.Series(_free("fold", table), fold)
         roles = {role: column.name for role, column in columns.items()}
         options = {"prior": self.prior, "folds": self.folds, "seed": self.seed}
-        return table.with_columns(*columns.values()), roles | options
+        return table.with_columns(*columns.values()), options | roles
 
     def _fold_columns(self) -> list[str]:
         if isinstance(self.folds, Forward):
@@ -144,11 +155,11 @@ class _Predictor(_Constants):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self._blind()
+        tags.input_tags.sparse = tags.no_validation = self._blind()
         return tags
 
     def _blind(self) -> bool:
-        return self.by is None
+        return self.by is None and not self._fold_columns()
 
     def _new_rows(self, X: Data) -> pl.DataFrame:
         check_is_fitted(self)
@@ -163,7 +174,8 @@ class BaselineRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         by: The key columns of X, broadest first: names, positions or `const.bins`. With
             none, the constant is the global one.
         prior: The weight at which a group and its parent count equally, or "auto" to choose it.
-        folds: For "auto": a count, a column of X, or `const.forward` of a column of X.
+        folds: For "auto": a count, a column of X, `const.forward` of a column of X, or a splitter
+            such as `GroupKFold`, which is handed the `groups` of `fit`.
         seed: Shuffles counted folds.
 
     Attributes:
@@ -179,13 +191,13 @@ class BaselineRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         tags.regressor_tags.poor_score = True
         return tags
 
-    def fit(self, X: Data, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the constants."""
         loss = const.loss(self.loss)
         if loss.definition.on_labels:
             raise ValueError(f"{loss.name}: is a loss of labels; use BaselineClassifier")
         X = self._checked(X, reset=True)
-        table, options = self._training(X, self._keys(), self._target(y), sample_weight)
+        table, options = self._training(X, self._keys(), self._target(y), sample_weight, groups)
         self.baseline_ = const.fit(table, loss=loss, by=self._keys(), **options)
         return self
 
@@ -215,7 +227,7 @@ class BaselineClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         loss: LossLike = "cross_entropy",
         by: By = None,
         prior: Prior = "auto",
-        folds: Folds = 5,
+        folds: Folds | Splitter = 5,
         seed: int = 0,
     ) -> None:
         super().__init__(loss, by, prior, folds, seed)
@@ -225,7 +237,7 @@ class BaselineClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         tags.classifier_tags.poor_score = True
         return tags
 
-    def fit(self, X: Data, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the constants."""
         loss, X, y = const.loss(self.loss), self._checked(X, reset=True), self._target(y)
         check_classification_targets(y)
@@ -233,7 +245,7 @@ class BaselineClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         definition, keys = loss.definition, self._keys()
         if not definition.on_labels and definition.y_domain != UNIT:
             raise ValueError(f"{loss.name}: is a loss of numbers; use BaselineRegressor")
-        table, options = self._training(X, keys, y, sample_weight)
+        table, options = self._training(X, keys, y, sample_weight, groups)
         coded = table.with_columns(pl.Series(options["y"], codes))
         self.baseline_ = const.fit(
             table if definition.on_labels else coded, loss=loss, by=keys, **options
@@ -250,6 +262,11 @@ class BaselineClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         rows = self._new_rows(X)
         return _matrix(self._shares.predict(rows), self.classes_)
 
+    def predict_log_proba(self, X: Data) -> Array:
+        """The logs of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.predict_proba(X)))
+
     def predict(self, X: Data) -> Array:
         """Each row's best label under the loss."""
         rows = self._new_rows(X)
@@ -265,7 +282,8 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
 
     The arguments are those of `BaselineRegressor`. With no `by`, each column is encoded on its
     own, but for the one that `folds` names. With `by`, its nested keys make one encoding. A loss
-    of class shares gives a column for each class.
+    of class shares gives a column for each class, and one of a probability the share of the later
+    of two classes. The default loss is `mse`, or for a target of text `cross_entropy`.
 
     Attributes:
         baselines_ (list[Baseline]): The fitted constants of each encoding.
@@ -276,14 +294,26 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
     (array([15., 15.,  2.,  2.]), array([6.5, 6.5, 6.5, 6.5]))
     """
 
-    def fit(self, X: Data, y: Any, sample_weight: Any = None) -> Self:
+    def __init__(
+        self,
+        loss: LossLike | None = None,
+        by: By = None,
+        prior: Prior = "auto",
+        folds: Folds | Splitter = 5,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(loss, by, prior, folds, seed)
+
+    def fit(self, X: Data, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the constants on all rows. To encode these same rows, use `fit_transform`."""
-        self._fit(X, y, sample_weight)
+        self._fit(X, y, sample_weight, groups)
         return self
 
-    def fit_transform(self, X: Data, y: Any, sample_weight: Any = None) -> Array:
+    def fit_transform(
+        self, X: Data, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Array:
         """Fit, and encode each row out of fold, so that its own target never reaches it."""
-        return self._joined(self._fit(X, y, sample_weight))
+        return self._joined(self._fit(X, y, sample_weight, groups))
 
     def transform(self, X: Data) -> Array:
         """Encode new rows. An unseen group takes its nearest known parent's constant."""
@@ -308,12 +338,16 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
     def _encodings(self) -> list[list[Key]]:
         return [[key] for key in self._keys()] if self.by is None else [self._keys()]
 
-    def _fit(self, X: Data, y: Any, sample_weight: Any) -> list[pl.Series]:
+    def _fit(self, X: Data, y: Any, sample_weight: Any, groups: Any) -> list[pl.Series]:
         """Fit each encoding, and give its out-of-fold values."""
-        loss, X, y = const.loss(self.loss), self._checked(X, reset=True), self._target(y)
+        X, y = self._checked(X, reset=True), self._target(y)
         if not self._keys():
             raise ValueError("there is no column to encode")
-        table, options = self._training(X, self._keys(), y, sample_weight)
+        is_text = isinstance(y[0], str)
+        loss = const.loss(self.loss or ("cross_entropy" if is_text else "mse"))
+        if is_text and loss.definition.y_domain == UNIT and len(classes := np.unique(y)) == 2:
+            y = y == classes[1]
+        table, options = self._training(X, self._keys(), y, sample_weight, groups)
         reader = partial(read, table, options["y"], [loss], options.get("weight"), None)
         scheme, self.baselines_, encodings = Scheme(options["folds"], [], self.seed), [], []
         for by in self._encodings():
@@ -330,9 +364,22 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
         return np.hstack([_matrix(shares, self.classes_) for shares in encodings])
 
 
+def _test_folds(splitter: Splitter, X: Data, y: Array, groups: Any) -> Array:
+    """The number of the split in which each row is tested."""
+    tests = [test for _, test in splitter.split(X, y, groups)]
+    if not np.array_equal(np.sort(rows := np.concatenate(tests)), np.arange(len(y))):
+        raise ValueError(f"{splitter} must test each row once; for times, use const.forward")
+    return np.repeat(np.arange(len(tests)), [*map(len, tests)])[np.argsort(rows)]
+
+
 def _series(name: str, values: Array) -> pl.Series:
     """NaN becomes null, as it does in a pandas frame."""
-    return pl.Series(name, pa.array(values, from_pandas=True))
+    try:
+        return pl.Series(name, pa.array(values, from_pandas=True))
+    except pa.ArrowException:
+        raise ValueError(
+            f"the column {name!r} must hold numbers, text or times of one type"
+        ) from None
 
 
 def _free(name: str, table: pl.DataFrame) -> str:

@@ -107,7 +107,7 @@ def _best_by(rows, verb, loss, params):
 
 
 def _fit(rows, verb, loss, params):
-    table = const.fit(rows, "y", loss, by="group", **_columns(rows), **params).table
+    table = const.fit(rows, "y", loss, by="group", prior=0, **_columns(rows), **params).table
     return table["score" if verb == "score" else "constant"].to_list()
 
 

@@ -8,7 +8,6 @@ from xml.etree import ElementTree
 
 import polars as pl
 import pytest
-from scipy import stats
 
 import polars_const as const
 
@@ -33,14 +32,20 @@ def test_skill_shows_each_segment_with_its_interval():
     report = const.report(data, "y", "mae", pred="model", segments=ODD, train=data.tail(1))
     chart = const.plot.skill(report)
     assert chart.data["skill"].equals(report["skill"])
-    widths = (chart.data["upper"] - chart.data["skill"]) / report["skill_se"]
-    assert widths[:2].to_list() == pytest.approx(stats.t.ppf(0.975, [22, 19]), rel=1e-6)
-    assert widths[2:].to_list() == [None, None]
+    for end in ("lower", "upper"):
+        assert chart.data[end].equals(report[f"skill_{end}"])
+        assert chart.data[end].is_null().to_list() == [False, False, True, True]
     shown = texts(chart)
     assert {"(all rows)", "(null)", "flat", "null", "model", "0%"} <= {*shown}
     assert "Skill under mae, against the global constant" in shown
     assert shown.count('a.b[0] \\"< /script>\ufffd') == 2  # the label and the axis title
     assert "</script>" not in chart.to_json()
+
+
+def test_a_segment_may_have_any_name():
+    data = pl.DataFrame({"s": ["(all rows)", "a\u2028b"] * 3, "y": range(6), "p": 1})
+    chart = const.plot.skill(const.report(data, "y", "mae", pred="p", segments="s"))
+    assert {"((all rows))", "(all rows)", "a\ufffdb"} <= {*texts(chart)}
 
 
 def test_skill_keeps_the_losers_and_the_largest_gains_of_many_segments():
@@ -69,7 +74,8 @@ def test_skill_tells_losses_apart_and_keeps_bins_in_order():
 def test_keys_are_drawn_best_first_and_one_far_off_is_written_out():
     skills = [-25.0, 0.2, None, *[0.1] * 70]
     names = ["far", ODD, "none", *map(str, range(70))]
-    ranking = pl.DataFrame({"key": names, "groups": 3, "skill": skills, "skill_se": 0.01})
+    ranking = pl.DataFrame({"key": names, "groups": 3, "skill": skills})
+    ranking = ranking.with_columns(skill_lower=pl.col("skill"), skill_upper=pl.col("skill") + 0.02)
     chart = const.plot.keys(ranking.head(3))
     assert chart.data["upper"].to_list() == pytest.approx([0.22, -24.98, None])
     assert {"\u22122,500%", "\u2212100%", "null"} <= {*texts(chart)}

@@ -9,9 +9,16 @@ from datasets import flights
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import preprocessing
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    StratifiedKFold,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
@@ -186,3 +193,42 @@ def test_tail_numbers_are_encoded_as_well_as_by_scikit_learn():
         return np.mean((encoder.transform(planes.filter(held_out))[:, 0] - delay[held_out]) ** 2)
 
     assert loss(TargetEncoder()) <= loss(preprocessing.TargetEncoder(target_type="continuous"))
+
+
+def test_a_target_of_text_is_encoded_as_shares():
+    shops, words = X.select("shop"), np.where(Y > 5, "yes", "no")
+    share = TargetEncoder(prior=2).fit_transform(shops, Y > 5)
+    assert_allclose(TargetEncoder("log_loss", prior=2).fit_transform(shops, words), share)
+    encoder = TargetEncoder(prior=2)
+    assert_allclose(encoder.fit_transform(shops, words), np.hstack([1 - share, share]))
+    assert encoder.get_feature_names_out().tolist() == ["shop_no", "shop_yes"]
+
+
+@pytest.mark.parametrize(
+    ("splitter", "groups"), [(StratifiedKFold(), None), (GroupKFold(3), MONTH)]
+)
+def test_a_splitter_gives_its_folds(splitter, groups):
+    shops, event = X.select("shop"), Y > 5
+    found = TargetEncoder(folds=splitter, prior=0).fit_transform(shops, event, groups=groups)
+    for train, test in splitter.split(shops, event, groups):
+        want = BaselineRegressor(by="shop", prior=0).fit(shops[train], event[train])
+        assert_allclose(found[test, 0], want.predict(shops[test]))
+    model = BaselineClassifier(by="shop", folds=splitter).fit(X, event, groups=groups)
+    assert model.score(X, event) > 0.8
+
+
+def test_a_splitter_that_leaves_rows_untested_is_refused():
+    with pytest.raises(ValueError, match=r"must test each row once; for times, use const\.forward"):
+        TargetEncoder(folds=TimeSeriesSplit()).fit(X, Y)
+
+
+@pytest.mark.parametrize("features", [None, ["some text"] * ROWS])
+def test_without_keys_the_features_may_be_anything(features):
+    ours, dummy = (x.fit(features, LABELS) for x in (BaselineClassifier(), DummyClassifier()))
+    assert_allclose(ours.predict_log_proba(["a", "b"]), dummy.predict_log_proba(["a", "b"]))
+    assert_allclose(BaselineRegressor().fit(features, Y).predict(["a"]), [Y.mean()])
+
+
+def test_a_column_of_mixed_objects_is_named():
+    with pytest.raises(ValueError, match="'x0' must hold numbers, text or times of one type"):
+        TargetEncoder().fit(np.array([["a"], ["a"], [1], [1]], object), [1, 2, 3, 4])

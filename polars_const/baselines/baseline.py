@@ -97,7 +97,7 @@ class Baseline:
             all_rows(rows.height).fold,
             everything["constant"],
             np.array([self.prior]),
-            everything["rows"].to_numpy(),
+            everything["rows"].cast(pl.Float64).to_numpy(),
             (str(self.by[0]), seen[0]) if self.by and len(seen) else None,
         )
 

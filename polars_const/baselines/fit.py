@@ -27,7 +27,7 @@ def fit(
     by: By = None,
     weight: str | None = None,
     offset: str | None = None,
-    prior: Prior = 0,
+    prior: Prior = "auto",
     folds: Folds = 5,
     cluster: Names = None,
     seed: int = 0,
@@ -43,14 +43,15 @@ def fit(
         weight: A column of weights.
         offset: A column on the link scale, such as log exposure or a model's raw prediction. The
             constants are then intercepts on top of it.
-        prior: The weight at which a group and its parent count equally, or "auto" to choose it.
+        prior: The weight at which a group and its parent count equally, or "auto" to choose it
+            as `report` does. With 0, the constants are not blended.
         folds: For "auto": a number of folds, a column that holds each row's fold, or
             `const.forward`. With a `window`, only the latest blocks are fitted on.
         cluster: For "auto": the columns whose rows counted folds keep together.
         seed: For "auto": shuffles counted folds.
 
     >>> train = pl.DataFrame({"shop": ["a", "a", "a", "b"], "sales": [1, 2, 9, 5]})
-    >>> base = fit(train, "sales", "mae", by="shop")
+    >>> base = fit(train, "sales", "mae", by="shop", prior=0)
     >>> base.table.select("shop", "rows", "constant").rows()
     [('a', 3, 2.0), ('b', 1, 5.0)]
     >>> base.predict(pl.DataFrame({"shop": ["b", "new"]})).to_list()

@@ -1,72 +1,131 @@
-"""How far a report's skills could be off, and which of its segments lose by more than that."""
+"""How far a skill could be off by chance: the one interval of reports, verdicts and charts.
+
+It works on the log of the ratio of two scores. Each unit (a row, a cluster or a period) has a share
+a of the model's loss and b of the baseline's, and moves that log by u = (a - b) / (1 - h). The
+leverage h = (a + b) / 2 allows for a unit that holds much of the loss. Σu² is the variance, Σu⁴
+says how few units it rests on, and Σu³ which side has the long tail. docs/verdict.md has figures.
+"""
 
 from statistics import NormalDist
+from typing import NamedTuple
 
-import polars as pl
+import numpy as np
 
-from polars_const import catalogue
-from polars_const.frames import pick
+from polars_const.groups.columns import Array, Column, pieces, pieces_by_thread
+from polars_const.groups.threads import in_threads
+from polars_const.jit import frozen, kernel
 
-# Below this many rows or clusters, a standard error is itself too noisy to support a claim.
-MIN_CLUSTERS = 20
 CONFIDENCE = 0.95
+MIN_UNITS = 20  # with fewer rows or clusters, the noise is itself too noisy to support a claim
+MIN_PERIODS = 6
+MAX_PERIODS = 60  # more times are merged into longer periods, which depend less on one another
 
 
-def student(tail: float, degrees: pl.Expr) -> pl.Expr:
-    """The value that Student's t exceeds with probability `tail`, from 19 degrees of freedom up.
+class Moves(NamedTuple):
+    """For each segment, its number of units, and sums over them of (a - b)², u², u³ and u⁴.
 
-    This is the Cornish-Fisher expansion about the normal, to five terms.
-
-    >>> round(pl.select(student(0.025, pl.lit(19))).item(), 4)
-    2.093
+    `lagged` is the sum of each u times that of the unit before. It means something for periods.
     """
-    z = -NormalDist().inv_cdf(tail)
-    terms = (
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
-        (27 * z**11 + 339 * z**9 + 930 * z**7 - 1782 * z**5 - 765 * z**3 + 17955 * z) / 368640,
-    )
-    inverse = 1 / degrees.cast(pl.Float64)
-    return sum((term * inverse**power for power, term in enumerate(terms, 1)), pl.lit(z))
+
+    units: Array
+    gaps: Array
+    squares: Array
+    cubes: Array
+    fourths: Array
+    lagged: Array
+
+    @staticmethod
+    def of(segment: Column, a: Column, b: Column, scale: Array, in_order: bool) -> "Moves":
+        """From each unit's segment and losses. Times its segment's `scale`, a loss is a share."""
+
+        def add(parts: list[slice]) -> Array:
+            sums = np.zeros((len(scale), len(Moves._fields)))
+            for units in parts:
+                where, ours, theirs = (frozen(x[units]) for x in (segment, a, b))
+                _add_moves(where, ours, theirs, frozen(scale), sums)
+            return sums
+
+        count = len(segment)
+        tasks = [pieces(0, count, count)] if in_order else pieces_by_thread(count, len(scale))
+        return Moves(*np.sum(in_threads(add, tasks), axis=0).T)
 
 
-def margin(confidence: float = CONFIDENCE) -> pl.Expr:
-    """Half the width of a report row's interval, or null where there is none to trust."""
-    error, clusters = pl.col("skill_se"), pl.col("clusters")
-    known = (clusters >= MIN_CLUSTERS) & error.is_finite()
-    return pl.when(known).then(student((1 - confidence) / 2, clusters - 1) * error)
+@kernel
+def _add_moves(segment: Array, a: Array, b: Array, scale: Array, sums: Array) -> None:
+    """Add each unit to its segment's row of `sums`, whose columns are the fields of `Moves`."""
+    before = 0.0
+    for i in range(len(segment)):
+        row, ours, theirs = sums[segment[i]], a[i] * scale[segment[i]], b[i] * scale[segment[i]]
+        rest = 1 - (ours + theirs) / 2
+        u = (ours - theirs) / rest if rest > 1e-9 else np.nan  # or this unit holds all the loss
+        row[5] += u * before if row[0] else 0.0
+        row[0], row[1], row[2] = row[0] + 1, row[1] + (ours - theirs) ** 2, row[2] + u * u
+        row[3], row[4], before = row[3] + u * u * u, row[4] + u * u * u * u, u
 
 
-def loses(report: pl.DataFrame, confidence: float = CONFIDENCE) -> pl.Series:
-    """Whether each row is a segment that loses by more than noise, with all of them in view.
+class Noise(NamedTuple):
+    """For each segment, what gives its interval at any level. These are columns of a report.
 
-    The chance of error is split among the segments (Bonferroni). That reaches far into the tails,
-    where a skewed loss misleads: a segment that happened to miss its rare, large outcomes shows a
-    steady loss and almost no noise. So each segment has at least the noise of a typical one, in
-    proportion to its score. One that looks very quiet is held to the typical absolute noise too.
+    Attributes:
+        log_se: The standard error of log(1 - skill).
+        degrees: The degrees of freedom of Student's t.
+        skew: That of log(1 - skill): above 0 if the model could be much worse than it looks.
     """
-    needed = ("pooled", "loss", "model", "skill", "skill_se", "baseline_score", "clusters")
-    rows = pick(report, {name: name for name in needed}).collect()
-    skill, clusters = pl.col("skill"), pl.col("clusters")
-    counts = ~pl.col("pooled") & (clusters >= MIN_CLUSTERS)
-    # Accuracy is shown as a share of hits, but its skill is that of the misses.
-    shown = pl.col("baseline_score")
-    flipped = [str(loss) for loss in catalogue.examples() if loss.definition.higher_is_better]
-    scale = pl.when(pl.col("loss").is_in(flipped)).then(1 - shown).otherwise(shown)
-    spread = pl.when(counts & skill.is_finite() & (skill < 1)).then(
-        pl.col("skill_se").fill_nan(None) * clusters.sqrt()
-    )
-    rows = rows.with_columns(relative=spread / (1 - skill), absolute=spread * scale)
-    relative, same_model = pl.col("relative"), ("loss", "model")
-    rows = rows.with_columns(typical=(relative**2).mean().sqrt().over(same_model))
-    is_quiet = relative < pl.col("typical") / 2
-    loud = pl.when(~is_quiet).then("absolute").median().over(same_model)
-    noise = pl.max_horizontal(
-        spread, pl.col("typical") * (1 - skill), pl.when(is_quiet).then(loud / scale)
-    )
-    looked = max(1, rows.select(counts.sum()).item())
-    limit = student((1 - confidence) / 2 / looked, clusters - 1) * noise / clusters.sqrt()
-    lost = (spread.is_not_null() & (-skill > limit)) | (skill == float("-inf"))
-    return rows.select((counts & lost).fill_null(False)).to_series()
+
+    log_se: Array
+    degrees: Array
+    skew: Array
+
+    @staticmethod
+    def of(moves: Moves, power: float) -> "Noise":
+        """Of independent units, under a score that is this norm of the row losses."""
+        squares = np.where(moves.squares == 0, 1, moves.squares)
+        kurtosis = np.maximum(moves.fourths / squares**2 - 1 / moves.units, 0)
+        degrees = np.minimum(moves.units - 1, 2 / kurtosis)
+        return Noise(np.sqrt(moves.squares) / power, degrees, moves.cubes / squares**1.5)
+
+    @staticmethod
+    def of_periods(moves: Moves, power: float) -> "Noise":
+        """Of periods, each of which may carry on part of the move of the one before (AR(1))."""
+        r = moves.lagged / np.where(moves.squares == 0, 1, moves.squares)
+        r = np.clip(r + (1 + 3 * r) / moves.units, 0, 0.9)  # a short series understates it
+        factor, (error, degrees, skew) = (1 + r) / (1 - r), Noise.of(moves, power)
+        degrees = np.minimum(degrees, np.maximum(moves.units / factor - 1, 1.5))
+        return Noise(error * np.sqrt(factor), degrees, skew)
+
+    def widened(self, other: "Noise") -> "Noise":
+        """With the least standard error at which its 95% interval holds the other's too."""
+        ratios = other._reach(CONFIDENCE) / self._reach(CONFIDENCE)
+        return self._replace(log_se=np.maximum(self.log_se, other.log_se * ratios.max(axis=0)))
+
+    def bounds(self, skill: Array, confidence: float) -> tuple[Array, Array]:
+        """The lower and the upper end of each skill's interval; NaN where the noise is."""
+        with np.errstate(all="ignore"):
+            reach = self._reach(confidence) * self.log_se
+            # Past a factor of e the ratio grows in a line, or one error in a thousand rows would
+            # put an almost perfect model in doubt.
+            worse, better = np.exp(np.minimum(reach, 1)) * np.maximum(reach, 1)
+            # A perfect model has no ratio. It won each of about degrees / 2 units: a sign test.
+            perfect = 2 - ((1 - confidence) / 2) ** (-2 / self.degrees)
+            return np.where(skill == 1, perfect, 1 - (1 - skill) * worse), 1 - (1 - skill) / better
+
+    def _reach(self, confidence: float) -> Array:
+        """How many standard errors the interval reaches toward a worse model, and a better one."""
+        z = NormalDist().inv_cdf((1 + confidence) / 2)
+        long_tail = (2 * z**2 + 1) / 6 * np.maximum([self.skew, -self.skew], 0)
+        return np.asarray(student(z, self.degrees) + long_tail)
+
+
+def student(z: float, degrees: Array) -> Array:
+    """The point of Student's t that has the same tail as the normal's point z.
+
+    This inverts the first terms of Hill's series (1970). It is good to five digits from 19 degrees
+    of freedom on. With fewer than 5 it is a little too large: by 1% with 2, at 95%.
+
+    >>> student(1.959964, np.array([19])).round(4)
+    array([2.093])
+    """
+    a = degrees - 0.5
+    second = (4 * z**6 + 63 * z**4 + 360 * z**2 + 945) / (10 * (z**2 + 3))
+    w = z - (z**3 + 3 * z) / (48 * a**2 + second)
+    return np.asarray(np.sqrt(degrees * np.expm1(w**2 / a)))

@@ -1,6 +1,5 @@
 """Which keys make a better constant, and what a model has missed."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Unpack
 
@@ -10,14 +9,23 @@ import polars as pl
 from polars_const import catalogue, plan
 from polars_const.answers import numeric
 from polars_const.baselines.baseline import Baseline
-from polars_const.baselines.comparison import Scope
 from polars_const.baselines.holdout.entry import Holdout
 from polars_const.baselines.holdout.folds import Folds
 from polars_const.baselines.holdout.scheme import Scheme
-from polars_const.baselines.holdout.scoring import scored_as
+from polars_const.baselines.holdout.scoring import to_score
 from polars_const.baselines.inputs.bins import Bins, can_bin
-from polars_const.baselines.inputs.rows import By, Key, Names, Rows, listed_keys, listed_names, read
-from polars_const.baselines.skill import with_skill
+from polars_const.baselines.inputs.rows import (
+    By,
+    Key,
+    Names,
+    Rows,
+    listed_keys,
+    listed_names,
+    only,
+    read,
+)
+from polars_const.baselines.scope import Scope
+from polars_const.baselines.skill import skill_of, with_skill
 from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data, pick
 from polars_const.groups.columns import pieces, spilling, stored
@@ -25,6 +33,7 @@ from polars_const.progress import track
 
 MAX_VALUES = 20  # a number or time with more values is binned
 BINS = 10
+COLUMNS = "key", "groups", "skill", "skill_se", "skill_lower", "skill_upper"
 
 
 def rank_keys(
@@ -36,6 +45,7 @@ def rank_keys(
     pred: str | None = None,
     by: By = None,
     weight: str | None = None,
+    offset: str | None = None,
     train: Data = None,
     folds: Folds = 5,
     cluster: Names = None,
@@ -44,13 +54,15 @@ def rank_keys(
 ) -> pl.DataFrame:
     """For each candidate key, the held-out skill of `by` plus that key against `by` alone.
 
-    Gives `key`, `groups`, `skill` and `skill_se`, best first. Each candidate gets a prior of its
-    own. The arguments are those of `report`, and:
+    Gives `key`, `groups`, `skill`, `skill_se`, `skill_lower` and `skill_upper`, best first. Each
+    candidate gets a prior of its own. The arguments are those of `report`, and:
 
     Args:
-        keys: The candidates. A number or time with more than 20 values is cut into 10 bins.
-        pred: A model's predictions. Both sides are then corrections on top of it, so the table
-            shows what the model has missed.
+        keys: The candidates. A number or time with more than 20 values is cut into 10 bins. Whole
+            numbers may be ids, so they are also tried as they are, and the better is listed.
+        pred: A model's predictions, which take the place of `offset`. Both sides are then
+            corrections on top of it, so the table shows what the model has missed. Its column
+            `overall_skill` is what one correction for all rows gains.
 
     >>> row = pl.int_range(60)
     >>> data = pl.select(shop=row % 2, till=row % 3, sales=10 * (row % 2) + row % 7)
@@ -66,36 +78,43 @@ def rank_keys(
     if pred is not None:
         plan.check_link(loss, "corrections to pred", offset=True)
         plan.check_types(loss, pick(data, {"y": y, "pred": pred}).collect_schema())
-    to_offset = None if pred is None else partial(_as_offsets, loss)
+    offset, to_offset = (offset, None) if pred is None else (pred, partial(_as_offsets, loss))
     names = {name: name for name in map(str, candidates)}
     types = pick(data if train is None else train, names).collect_schema()
     forms = [form for key in candidates for form in _to_read(key, types[str(key)])]
 
     def read_table(table: Data, keys: list[Key]) -> Rows:
         keys = [*keys, *forms, *scheme.train_columns(choosing=table is train)]
-        return read(table, y, [loss], weight, pred, keys, to_offset=to_offset)
+        return read(table, y, [loss], weight, offset, keys, to_offset=to_offset)
 
     with spilling(isinstance(data, pl.LazyFrame) or isinstance(train, pl.LazyFrame)):
         read_train = None if train is None else partial(read_table, train)
         holdout = Holdout(partial(read_table, data), read_train, by, "auto", scheme)
         base = holdout.held_out(loss)
-        scope = Scope.of(base, scheme, [], [], skip=False)
-        base.require_constants(scope.scored)
-        base.require_a_known_key(scope.scored)
-        outcomes = base.rows.outcomes_of(scope.scored)
-        scored = scope.scored_rows(loss, outcomes, scope.segments)
-        without, lines = stored(base.to_score(scope.scored, outcomes)), []
-        for key in track(candidates, "Ranking", len(candidates)):
+        scope = Scope(base, scheme)
+        base.require_constants(mask := scope.scored)
+        base.require_a_known_key(mask)
+        outcomes, scored, lines = scope.outcomes, scope.split(base.rows.keys([])), []
+        without = stored(base.to_score(mask, outcomes))
+        for index, key in enumerate(track(candidates, "Ranking", len(candidates))):
             for form in _to_try(key, types[str(key)], holdout.training_rows):
                 rebased, held = holdout.with_key(base, form)
-                theirs = without if rebased is base else rebased.to_score(scope.scored, outcomes)
-                pair = held.to_score(scope.scored, outcomes), theirs
-                named = {"key": str(key), "groups": np.array([held.groups.count])}
+                theirs = without if rebased is base else rebased.to_score(mask, outcomes)
+                pair = stored(held.to_score(mask, outcomes)), theirs
+                named = {"index": index, "key": str(key), "groups": np.array([held.groups.count])}
                 totals = pl.DataFrame(named | scored.totals(*pair))
-                lines.append(totals.hstack(pl.DataFrame(scored.noise(*pair, totals))))
-    table, skill = with_skill(scored_as(loss), pl.concat(lines)), pl.col("skill").fill_nan(None)
-    table = table.sort(skill, descending=True, nulls_last=True, maintain_order=True)
-    return table.select("key", "groups", "skill", "skill_se")
+                lines.append(totals.hstack(pl.DataFrame(scored.moves(*pair, totals))))
+        table = with_skill(loss, pl.concat(lines), bool(scheme.clusters))
+        table = table.sort(
+            pl.col("skill").fill_nan(None), descending=True, nulls_last=True, maintain_order=True
+        )
+        table = table.unique("index", keep="first", maintain_order=True).select(COLUMNS)
+        if pred is None:
+            return table
+        fold, no_correction = only(mask, base.fold), pl.zeros(len(base.overall), eager=True)
+        ends = (to_score(loss, x, fold, outcomes) for x in (base.overall, no_correction))
+        gain = skill_of(pl.DataFrame(scored.totals(*ends)), "score", "baseline_score")
+    return table.with_columns(overall_skill=pl.lit(gain.item(), pl.Float64))
 
 
 def _to_read(key: Key, dtype: pl.DataType) -> list[Key]:
@@ -105,22 +124,25 @@ def _to_read(key: Key, dtype: pl.DataType) -> list[Key]:
     return [Bins(key, BINS), key] if dtype.is_integer() else [Bins(key, BINS)]
 
 
-def _to_try(key: Key, dtype: pl.DataType, rows: Rows) -> Iterator[Key]:
-    """The forms in which a candidate is ranked: in bins if it has many values, or else as it is."""
-    if isinstance(key, str) and can_bin(dtype):
-        x, seen = rows.numbers(Bins(key, BINS))[1], np.empty(0)
-        for part in [slice(1000), *pieces(1000, len(x))]:  # the first rows mostly settle it
-            if np.count_nonzero(~np.isnan(seen := np.union1d(seen, x[part]))) > MAX_VALUES:
-                yield Bins(key, BINS)
-                return
-    yield key
+def _to_try(key: Key, dtype: pl.DataType, rows: Rows) -> list[Key]:
+    """The forms in which a candidate is ranked: in bins, as it is, or both."""
+    if not (isinstance(key, str) and can_bin(dtype)):
+        return [key]
+    x, seen = rows.numbers(binned := Bins(key, BINS))[1], np.empty(0)
+    parts = [slice(1000), *pieces(1000, len(x))]  # the first rows mostly settle both questions
+    for part in parts:
+        if np.count_nonzero(~np.isnan(seen := np.union1d(seen, x[part]))) > MAX_VALUES:
+            whole = dtype.is_numeric() and not any((np.modf(x[i])[0] ** 2 > 0).any() for i in parts)
+            return [binned, key] if whole else [binned]
+    return [key]
 
 
 def _as_offsets(loss: Loss, pred: pl.Series) -> pl.Series:
-    """A model's predictions on the link scale."""
+    """A model's predictions on the link scale.
+
+    No correction can move one on the edge of the domain, such as a probability of 0. Its row would
+    have the same loss on both sides, 0 or infinite, so it becomes null and is skipped.
+    """
     numeric.check(loss, "pred", values := pred.to_numpy())
-    raw = numeric.link_of(loss).apply(values)
-    if np.isinf(raw).any():
-        rule = "no correction can move a pred on the edge of the domain"
-        raise loss.error(rule, values[np.isinf(raw)][0])
-    return pl.Series(raw).set(pred.is_null(), None)
+    raw = pl.Series(numeric.link_of(loss).apply(values))
+    return raw.set(pred.is_null() | (raw.is_infinite() & pred.is_finite()), None)

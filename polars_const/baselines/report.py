@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, Literal, TypeAlias, Unpack, get_args
 
 import polars as pl
 
 from polars_const.baselines.baseline import Baseline
 from polars_const.baselines.best_by import Losses
-from polars_const.baselines.comparison import Comparison, Contest, Scope
+from polars_const.baselines.comparison import GLOBAL, Comparison, Setting
 from polars_const.baselines.holdout import priors
 from polars_const.baselines.holdout.entry import Holdout
 from polars_const.baselines.holdout.folds import Folds, Forward
@@ -16,6 +17,7 @@ from polars_const.baselines.holdout.priors import Prior
 from polars_const.baselines.holdout.scheme import Scheme
 from polars_const.baselines.inputs.predictions import Pred, Predictions, listed_models, paired
 from polars_const.baselines.inputs.rows import By, Key, Names, Rows, listed_keys, listed_names, read
+from polars_const.baselines.scope import Scope
 from polars_const.catalogue import Convex, Loss, Params
 from polars_const.frames import Data, with_key_names
 from polars_const.groups.columns import spilling
@@ -34,7 +36,7 @@ def report(
     weight: str | None = None,
     offset: str | None = None,
     train: Data | Baseline = None,
-    baseline: str | None = None,
+    baseline: Names = None,
     folds: Folds = 5,
     prior: Prior = "auto",
     segments: By = None,
@@ -46,18 +48,19 @@ def report(
 ) -> pl.DataFrame:
     """Does each model beat the best constant that never saw the rows it is scored on?
 
-    Gives, for each loss and model, a pooled row and then a row per segment. `const.verdict` puts
-    it in words. The arguments are those of `fit`, and:
+    Gives, for each loss, model and rival, a pooled row and then a row per segment. `const.verdict`
+    puts it in words. The arguments are those of `fit`, and:
 
     Args:
         loss: A loss, or a list of them. A list of `q` pairs with `pred`.
         pred: The columns of predictions, or a mapping from each model's name to its values.
             Without any, the model is the constant per `by`, against the global constant.
         train: The rows to fit the constants on, or a `Baseline`. Without it they are fitted out of
-            fold. For a forecast, give `folds=const.forward(time)`.
-        baseline: A column that holds a rival forecast. Where it is null, the constant stands in.
+            fold. For a forecast or a backtest, give `folds=const.forward(...)`.
+        baseline: A column that holds a rival forecast, such as another model, or several. Where
+            one is null, the constant stands in.
         segments: The columns, or `const.bins`, to split the report by.
-        cluster: The columns whose rows move together, such as the day, for the standard errors.
+        cluster: The columns whose rows move together, such as the day, for the interval.
         missing: A row with no prediction is scored with the "baseline", or is a row to "skip".
         classes: The label of each column, where a model's values are a matrix of probabilities or
             a list of columns.
@@ -70,20 +73,13 @@ def report(
     """
     if missing not in get_args(Missing):
         raise ValueError(f'missing must be "baseline" or "skip", got {missing!r}')
-    if not isinstance(baseline, str | None):
-        raise ValueError(
-            f"baseline must be a column name, got {baseline!r}; a Baseline goes in train"
-        )
+    if isinstance(baseline, Baseline):
+        raise ValueError("baseline must be column names; a Baseline goes in train")
     values = listed_models(pred)
     judged, predictions = paired(loss, params, [*values]), Predictions(classes)
-    contests = [
-        Contest(
-            each,
-            [predictions.add(each, "pred", name, values[name]) for name in names],
-            None if baseline is None else predictions.add(each, "baseline", baseline, baseline),
-        )
-        for each, names in judged.items()
-    ]
+    models = {x: [predictions.add(x, "pred", n, values[n]) for n in judged[x]] for x in judged}
+    names = listed_names("baseline", baseline)
+    rivals = {x: [predictions.add(x, "baseline", n, n) for n in names] for x in judged}
     losses, splits = [*judged], listed_keys("segments", segments)
     scheme, asked = Scheme(folds, listed_names("cluster", cluster), seed), listed_keys("by", by)
     if isinstance(train, Baseline):
@@ -103,13 +99,14 @@ def report(
             keys, each = holdout.by, (holdout.held_out(loss) for loss in losses)
         predictions.check_named()
         shared = dict(zip(asked, keys, strict=False))  # bins in `by` and `segments` share edges
-        parts, models = [shared.get(x, x) for x in splits], [x for c in contests for x in c.models]
-        tables = [
-            Comparison(
-                contest, held, Scope.of(held, scheme, parts, models, missing == "skip"), keys
-            ).table()
-            for contest, held in zip(contests, each, strict=True)
-        ]
+        out_of_fold = train is None and not isinstance(folds, Forward)
+        name = f"the constant per {', '.join(map(str, keys))}" if keys else GLOBAL
+        setting, tables = Setting(name, out_of_fold, bool(scheme.clusters)), []
+        for held in each:
+            scope = Scope(held, scheme, [*chain(*models.values())], skip=missing == "skip")
+            parts = held.rows.keys(shared.get(key, key) for key in splits)
+            comparison = Comparison(scope, models[held.loss], rivals[held.loss], parts, setting)
+            tables.append(comparison.table())
     return with_key_names(pl.concat(tables), key_names(splits))
 
 

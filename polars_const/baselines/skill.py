@@ -1,12 +1,13 @@
-"""The skill of one prediction over another on the same rows, by segment, and its noise.
+"""The skill of one prediction over another on the same rows, by segment, with its interval.
 
-There are three steps. `totals` gives each segment's scores. Given those, `noise` gives sums of how
-far each unit (a row, or a cluster) moves the skill. Both add up over any split of the units, so
-they can be taken on many machines. `with_skill` then makes the figures from them.
+There are three steps. `totals` gives each segment's scores. Given those, `moves` gives sums of how
+far each unit moves the skill. Both add up over any split of the rows that keeps clusters whole (and
+periods, in their order). `with_skill` then makes the figures from them.
 """
 
 import math
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
@@ -14,105 +15,127 @@ import polars as pl
 
 from polars_const import rules
 from polars_const.answers import numeric
+from polars_const.baselines.holdout.scoring import scored_as, scored_targets
+from polars_const.baselines.inputs.rows import Outcomes
+from polars_const.baselines.interval import CONFIDENCE, MIN_PERIODS, MIN_UNITS, Moves, Noise
 from polars_const.catalogue import Loss
 from polars_const.groups.codes import pairs
-from polars_const.groups.columns import Array, Column, Lazy, same
+from polars_const.groups.columns import Array, Column, Lazy, looked_up, same
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import Scattered, grouped
 
 
+class NoInterval(StrEnum):
+    """Why a skill has no interval, in the words of a report's column `no_interval`."""
+
+    NO_SKILL = "the skill is not finite"
+    FEW_UNITS = f"a claim takes {MIN_UNITS} rows or clusters"
+    SAME_TARGET = "every scored target is the same"
+    NO_MEAN = "the score is no mean of rows"
+    ONE_UNIT = "one row, cluster or period holds all the loss"
+
+
 def is_mean(loss: Loss) -> bool:
     """Whether the score is a mean of row losses, or a root of one. Only then is its noise known."""
-    definition = numeric.defined(loss)
+    definition = numeric.defined(scored_as(loss))
     return definition.power < math.inf and not definition.solver.trims
 
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """The targets and weights of the rows that are scored, with their segments and clusters.
+    """The rows that are scored, with each one's segment, cluster and period.
 
-    The loss is one of numbers, and predictions are floats: see `holdout/scoring.py`. Each result
-    has a row for each segment.
+    Predictions are floats: see `holdout/scoring.py`. Each result has a row for each segment.
     """
 
     loss: Loss
-    y: Array
-    w: Array | None
+    outcomes: Outcomes
     segments: Keys
-    clusters: Keys
+    clusters: Keys | None
+    periods: Keys | None
     _scores: dict[int, tuple[Column, Array]] = field(default_factory=dict)
 
     @cached_property
     def _groups(self) -> Grouped:
-        groups = grouped(self.segments.codes, self.segments.count, self.y, self.w)
+        y = scored_targets(self.loss, self.outcomes)
+        groups = grouped(self.segments.codes, self.segments.count, y, self.outcomes.w)
         groups.finite  # noqa: B018  worked out once, for all the predictions
         return groups
 
     def score(self, c: Column) -> Array:
         """The score of a prediction, which is NaN in a segment with no rows."""
         if id(c) not in self._scores:
-            self._scores[id(c)] = c, numeric.score(self.loss, self._groups.having(c=c))
+            self._scores[id(c)] = c, numeric.score(scored_as(self.loss), self._groups.having(c=c))
         return self._scores[id(c)][1]
 
+    def sum(self, x: Column) -> Array:
+        """The plain sum of a column."""
+        return self._groups.sum(same, x)
+
+    @cached_property
+    def _target_span(self) -> tuple[Array, Array]:
+        """The least and greatest of numbers that stand for the targets in any split of the rows."""
+        if labels := self.outcomes.labels:
+            hashes = labels.values.hash().cast(pl.Float64).to_numpy()
+            return self._groups.extent(looked_up(hashes, labels.codes))
+        if self.outcomes.timed and (ticks := self.outcomes.numbers) is not None:
+            return self._groups.extent(Lazy(np.float64, ticks))
+        return self._groups.span
+
     def totals(self, model: Column, baseline: Column) -> dict[str, Array]:
-        """The columns `rows`, `weight`, `score`, `baseline_score` and `infinite_rows`."""
+        """Each segment's `rows`, `weight`, two scores, `infinite_rows` and span of targets."""
         groups, scores = self._groups, (self.score(model), self.score(baseline))
-        row_loss, infinite = numeric.defined(self.loss).row, np.zeros(len(groups))
+        row_loss, infinite = numeric.defined(scored_as(self.loss)).row, np.zeros(len(groups))
 
         def is_infinite(y: Array, *predictions: Array) -> Array:
             each = [np.isinf(row_loss(y, c)) & ~np.isnan(c) | np.isinf(c) for c in predictions]
             return np.asarray(np.any(each, axis=0) & np.isfinite(y), float)
 
         if not np.isfinite(scores)[:, groups.sizes > 0].all():
-            infinite = groups.sum(is_infinite, self.y, model, baseline)
+            infinite = groups.sum(is_infinite, groups.y, model, baseline)
         return {
             "rows": groups.sizes,
             "weight": groups.total,
             "score": scores[0],
             "baseline_score": scores[1],
             "infinite_rows": infinite.astype(np.int64),
+            "least_target": self._target_span[0],
+            "greatest_target": self._target_span[1],
         }
 
-    def noise(self, model: Column, baseline: Column, totals: pl.DataFrame) -> dict[str, Array]:
-        """The number of `clusters`, or else of rows, and the sum of the `squares` of their moves.
+    def moves(self, model: Column, baseline: Column, totals: pl.DataFrame) -> dict[str, Array]:
+        """The fields of `Moves` by cluster, or else by row; and with `period_` before, by period.
 
-        By the delta method, a unit moves the log of the ratio of two scores by its share of the
-        model's loss less its share of the baseline's. `totals` are those of all the rows, of which
-        these may be a part.
+        `totals` are those of all the rows, of which these may be a part.
         """
-        groups, definition = self._groups.rescaled(), numeric.defined(self.loss)
-        row_loss, p = definition.row, definition.power if is_mean(self.loss) else 1
+        groups, definition = self._groups.rescaled(), numeric.defined(scored_as(self.loss))
+        power = definition.power if is_mean(self.loss) else 1
 
-        def gap(y: Array, a: Array, b: Array, a_score: Array, b_score: Array) -> Array:
-            ours, theirs = row_loss(y, a), row_loss(y, b)
-            ours /= a_score  # before taking a power, which could overflow
-            theirs /= b_score
-            return np.asarray(
-                np.subtract(ours, theirs, out=ours) if p == 1 else ours**p - theirs**p
-            )
+        def relative(y: Array, c: Array, score: Array) -> Array:
+            losses = definition.row(y, c)
+            losses /= score  # before taking a power, which could overflow
+            return losses if power == 1 else losses**power
 
-        scores = (totals[name].to_numpy() for name in ("score", "baseline_score"))
-        divisors = (groups.spread(np.where(score > 0, score, 1)) for score in scores)
-        moves = Lazy(gap, self.y, model, baseline, *divisors)
-        moves = moves if groups.w is None else Lazy(np.multiply, moves, groups.w)
+        def weighted(c: Column, score: Array) -> Column:
+            losses = Lazy(relative, groups.y, c, groups.spread(np.where(score > 0, score, 1)))
+            return losses if groups.w is None else Lazy(np.multiply, losses, groups.w)
+
+        score, baseline_score, whole = totals["score", "baseline_score", "weight"].to_numpy().T
+        a, b = weighted(model, score), weighted(baseline, baseline_score)
         with np.errstate(all="ignore"):
-            if self.clusters.depth:
-                cells, segment = self._cells
-                units = np.bincount(segment, minlength=len(groups))
-                squares = np.bincount(segment, cells.sum(same, moves) ** 2, len(groups))
-            else:
-                units, squares = groups.sizes, groups.sum(np.square, moves)
-            ours, whole = self._groups.total, totals["weight"].to_numpy()
-            part = np.where(ours == whole, 1, ours / whole)
-            return {"clusters": units, "squares": squares * (part / groups.total) ** 2}
+            ours = self._groups.total
+            scale = np.where(ours == whole, 1, ours / whole) / groups.total
 
-    @cached_property
-    def _cells(self) -> tuple[Scattered, Array]:
-        """The rows by pair of a segment and a cluster, and the segment of each pair."""
-        segments, clusters = self.segments, self.clusters
-        cell, segment, _ = pairs(segments.codes, segments.count, clusters.codes, clusters.count)
-        return Scattered(cell, len(segment), self.y), segment
+        def by(units: Keys | None) -> dict[str, Array]:
+            if units is None:
+                return Moves.of(self.segments.codes, a, b, scale, in_order=False)._asdict()
+            pair, segment, _ = pairs(self.segments.codes, len(scale), units.codes, units.count)
+            ours, theirs = (Scattered(pair, len(segment), x).sum(same, x) for x in (a, b))
+            return Moves.of(segment, ours, theirs, scale, in_order=True)._asdict()
+
+        periods = by(self.periods) if self.periods else {}
+        return by(self.clusters) | {f"period_{name}": x for name, x in periods.items()}
 
 
 def skill_of(sums: pl.DataFrame, model: str, baseline: str) -> pl.Series:
@@ -121,12 +144,39 @@ def skill_of(sums: pl.DataFrame, model: str, baseline: str) -> pl.Series:
     return skill.set(sums["rows"] == 0, None)
 
 
-def with_skill(loss: Loss, sums: pl.DataFrame) -> pl.DataFrame:
-    """The columns of `totals` and `noise`, and from them `skill`, `skill_se` and `excess`."""
-    p, skill, units = loss.definition.power, pl.col("skill"), pl.col("clusters")
-    error = (1 - skill) * (pl.col("squares") * units / (units - 1)).sqrt() / p
-    excess = (pl.col("score") ** p - pl.col("baseline_score") ** p) * pl.col("weight")
-    return sums.with_columns(skill=skill_of(sums, "score", "baseline_score")).with_columns(
-        skill_se=pl.when(is_mean(loss), skill.is_finite(), units > 1).then(error),
+@np.errstate(all="ignore")
+def with_skill(loss: Loss, sums: pl.DataFrame, clustered: bool) -> pl.DataFrame:
+    """The columns of `totals` and `moves`, and those of a report on the skill and its interval.
+
+    With periods enough, they are the units. The noise of `clustered` rows can then only add to it.
+    """
+    shown, power = skill_of(sums, "score", "baseline_score"), loss.definition.power
+    skill, moves = shown.to_numpy(), Moves(*sums[Moves._fields].to_numpy().T)
+    clusters, periods, noise = moves.units, np.full(len(sums), np.nan), Noise.of(moves, power)
+    if "period_units" in sums:
+        in_time = Moves(*sums[[f"period_{name}" for name in Moves._fields]].to_numpy().T)
+        periods, theirs = in_time.units, Noise.of_periods(in_time, power)
+        enough = (periods >= MIN_PERIODS) & (skill != 1)  # a perfect model has no moves to follow
+        noise = Noise(*np.where(enough, theirs.widened(noise) if clustered else theirs, noise))
+        moves = Moves(*np.where(enough, in_time, moves))
+    error = (1 - skill) * np.sqrt(moves.gaps * moves.units / (moves.units - 1)) / power
+    causes = {
+        NoInterval.NO_SKILL: ~np.isfinite(skill),
+        NoInterval.FEW_UNITS: clusters < MIN_UNITS,
+        NoInterval.SAME_TARGET: (sums["least_target"] == sums["greatest_target"]).to_numpy(),
+        NoInterval.NO_MEAN: np.full(len(sums), not is_mean(loss)),
+        NoInterval.ONE_UNIT: np.isnan(noise.log_se),
+    }
+    first_cause = np.argmax([*causes.values(), np.ones(len(sums), bool)], axis=0)
+    noise = Noise(*np.where(first_cause == len(causes), noise, np.nan))
+    lower, upper = noise.bounds(skill, CONFIDENCE)
+    figures = {"skill_lower": lower, "skill_upper": upper, "periods": periods} | noise._asdict()
+    figures["skill_se"] = np.where(np.isfinite(error) & is_mean(loss), error, np.nan)
+    excess = (pl.col("score") ** power - pl.col("baseline_score") ** power) * pl.col("weight")
+    return sums.with_columns(
+        *(pl.Series(name, x, nan_to_null=True) for name, x in figures.items()),
+        skill=shown,
+        clusters=clusters.astype(np.int64),
         excess=pl.when(is_mean(loss), pl.col("rows") > 0).then(excess),
-    )
+        no_interval=pl.Series([*map(str, causes), None]).gather(first_cause),
+    ).cast({"periods": pl.Int64})

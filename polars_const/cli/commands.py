@@ -119,10 +119,10 @@ def report(options: Options) -> None:
     \b
     polars-const report test.csv --target delay --loss mae --pred model --by route --train train.csv
     """
-    from polars_const.baselines.verdict import check_gate
+    from polars_const.baselines.verdict.gate import Gate
 
     format = choose_format(options.format, options.output)
-    check_gate(**options.gate)
+    Gate(**options.gate)
     if not (options.pred or options.by or tables.saved_baseline(options.train)):
         raise ValueError("there is nothing to compare with the constant: give --pred or --by")
     rows, train = tables.load(options)

@@ -10,8 +10,10 @@ def finite(name: str) -> pl.Expr:
 
 
 def label(words: pl.Expr) -> pl.Expr:
-    """Text that stays text: control characters break SVG, and "</" ends a web page's script."""
-    return words.str.replace_all(r"\p{Cc}", "\ufffd").str.replace_all("<([/!])", "< ${1}")
+    """Text that stays text: line breaks and the like break SVG, and "</" ends a script."""
+    return words.str.replace_all(r"[\p{Cc}\p{Zl}\p{Zp}]", "\ufffd").str.replace_all(
+        "<([/!])", "< ${1}"
+    )
 
 
 def text(words: str) -> str:

@@ -5,7 +5,6 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from polars_const.baselines.interval import MIN_CLUSTERS, margin
 from polars_const.frames import pick
 from polars_const.plot.marks import WIDTH, finite, label, text
 
@@ -22,22 +21,30 @@ def skill(report: pl.DataFrame) -> alt.LayerChart:
     >>> skill(const.report(data, "y", "mae", pred="model")).title.text
     'Skill under mae, against the global constant'
     """
-    needed = "pooled model loss baseline rows weight clusters skill skill_se excess"
+    needed = (
+        "pooled model loss baseline rows weight skill skill_lower skill_upper no_interval excess"
+    )
     rows = pick(report, {name: name for name in needed.split()}).collect()
     segments = report.get_columns()[: report.columns.index("pooled")]
+    each = zip(rows["pooled"], *segments, strict=True)
     names = [
-        POOLED if pooled else ", ".join("(null)" if v is None else str(v) for v in values)
-        for pooled, *values in zip(rows["pooled"], *segments, strict=True)
+        None if pooled else ", ".join("(null)" if v is None else str(v) for v in values)
+        for pooled, *values in each
     ]
+    pooled = POOLED
+    while pooled in names:
+        pooled = f"({pooled})"
     losses, baselines = (rows[name].unique(maintain_order=True) for name in ("loss", "baseline"))
     model = pl.format("{} ({})", "model", "loss") if len(losses) > 1 else pl.col("model")
+    model = pl.format("{} against {}", model, "baseline") if len(baselines) > 1 else model
+    causes = rows.filter(pl.col("skill").is_finite())["no_interval"].drop_nulls()
     # Where a score is no mean of rows, it has no excess, but this is in proportion to one.
     cost = pl.coalesce("excess", -pl.col("skill") * pl.col("weight")).fill_nan(None)
     rows = rows.select(
         "rows",
         "pooled",
-        *_interval(margin()),
-        segment=label(pl.lit(pl.Series(names, dtype=pl.String))),
+        *_interval(),
+        segment=label(pl.lit(pl.Series(names, dtype=pl.String)).fill_null(pl.lit(pooled))),
         model=label(model),
         excess=cost,
     )
@@ -45,8 +52,7 @@ def skill(report: pl.DataFrame) -> alt.LayerChart:
     if (count := rows.filter(~pl.col("pooled"))["segment"].n_unique()) > MAX_ROWS:
         subtitle.append(f"The {MAX_ROWS} of {count:,} segments that lose or gain the most in all.")
         rows = rows.filter(pl.col("pooled") | pl.col("segment").is_in(_extremes(rows)))
-    if (rows["skill"].is_not_null() & rows["lower"].is_null()).any():
-        subtitle.append(f"A line needs a standard error from {MIN_CLUSTERS} rows or clusters.")
+    subtitle += [f"A skill has no line: {cause}." for cause in causes.unique(maintain_order=True)]
 
     # Names have no order of their own, as numbers, times and bins do.
     is_named = all(isinstance(key.dtype, pl.String | pl.Categorical) for key in segments)
@@ -84,15 +90,17 @@ def _extremes(rows: pl.DataFrame) -> list[str]:
 
 
 def keys(ranking: pl.DataFrame) -> alt.LayerChart:
-    """The skill that each candidate of `rank_keys` adds, best first, with two standard errors.
+    """The skill that each candidate of `rank_keys` adds, best first, with its 95% interval.
 
-    >>> ranking = pl.DataFrame({"key": ["hour"], "groups": 10, "skill": 0.2, "skill_se": 0.01})
-    >>> chart = keys(ranking)
+    >>> import polars_const as const
+    >>> data = pl.select(shop=pl.int_range(60) % 2, sales=pl.int_range(60) % 4)
+    >>> chart = keys(const.rank_keys(data, "sales", "mse", ["shop"]))
     """
-    rows = pick(ranking, {name: name for name in ("key", "groups", "skill", "skill_se")}).collect()
+    needed = "key", "groups", "skill", "skill_lower", "skill_upper"
+    rows = pick(ranking, {name: name for name in needed}).collect()
     rows = rows.sort(pl.col("skill").fill_nan(None), descending=True, nulls_last=True)
-    rows = rows.select(label(pl.col("key")), "groups", *_interval(2 * finite("skill_se")))
-    subtitle = ["Right of zero, the key helps. Lines are two standard errors."]
+    rows = rows.select(label(pl.col("key")), "groups", *_interval())
+    subtitle = ["Right of zero, the key helps. Lines are 95% intervals."]
     if len(rows) > MAX_ROWS:
         subtitle.append(f"The best {MAX_ROWS} of {len(rows):,} keys.")
         rows = rows.head(MAX_ROWS)
@@ -106,11 +114,11 @@ def keys(ranking: pl.DataFrame) -> alt.LayerChart:
     return alt.LayerChart(layer=_layers(base, rows, -1), data=rows, title=title, width=WIDTH)
 
 
-def _interval(half_width: pl.Expr) -> list[pl.Expr]:
+def _interval() -> list[pl.Expr]:
     """A skill and its bounds, or else the word for a skill that is no finite number."""
     value = finite("skill")
     word = pl.when(value.is_null()).then(pl.col("skill").cast(pl.String).fill_null("null"))
-    lower, upper = value - half_width, value + half_width
+    lower, upper = finite("skill_lower"), finite("skill_upper")
     return [value, lower.alias("lower"), upper.alias("upper"), word.alias("gap")]
 
 

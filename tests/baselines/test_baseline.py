@@ -83,7 +83,7 @@ def test_a_saved_baseline_predicts_and_reports_the_same(loss, tmp_path, sample, 
 )
 def test_keys_of_every_type_are_grouped_and_saved(values, tmp_path):
     data = pl.DataFrame({"level": values, "y": [1, 2, 6]})
-    const.fit(data, "y", "mse", by="level").save(tmp_path / "base")
+    const.fit(data, "y", "mse", by="level", prior=0).save(tmp_path / "base")
     base = const.load(tmp_path / "base")
     assert base.table["level"].equals(values.sort(nulls_last=True), check_dtypes=True)
     assert base.predict(data).to_list() == [1, 2, 6]

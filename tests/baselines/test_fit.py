@@ -47,7 +47,7 @@ def test_the_table_is_what_the_verbs_give(loss, weight, sample, assert_close):
         constant=const.best("y", loss, weight=weight),
         score=const.score("y", loss, weight=weight),
     )
-    table = const.fit(data, "y", loss, by=["a", "b"], weight=weight).table
+    table = const.fit(data, "y", loss, by=["a", "b"], weight=weight, prior=0).table
     assert_close(table, expected.sort("a", "b", nulls_last=True), abs_tol=1e-15)
 
 
@@ -276,7 +276,7 @@ def test_every_kind_of_table(convert, sample, assert_close):
     ],
 )
 def test_keys_match_across_types(fitted, given):
-    base = const.fit(pl.DataFrame({"g": fitted, "y": [0, 10]}), "y", "mse", by="g")
+    base = const.fit(pl.DataFrame({"g": fitted, "y": [0, 10]}), "y", "mse", by="g", prior=0)
     assert base.predict(pl.DataFrame({"g": given})).to_list() == [0, 5, 10]
     assert base.predict(pl.DataFrame({"g": [None]})).to_list() == [10]
     with pytest.raises(ValueError, match="value of type Date cannot match"):
@@ -412,3 +412,8 @@ def test_too_many_nested_keys_are_refused():
     data = pl.DataFrame({"y": [1]} | {f"k{i}": [1] for i in range(33)})
     with pytest.raises(ValueError, match="up to 32 keys, got 33"):
         const.fit(data, "y", "mse", by=data.columns[1:])
+
+
+def test_by_default_no_outcome_is_served_a_probability_of_0():
+    data = pl.DataFrame({"k": [*"abbb"], "y": [0, 1, 0, 0]})
+    assert const.fit(data, "y", "log_loss", by="k").table["constant"].min() > 0

@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.api as sm
-from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
 import polars_const as const
@@ -19,7 +18,8 @@ def test_naming_a_cluster_never_weakens_the_baseline(trained, assert_close):
     plain, clustered = (
         const.report(test, "invest", "mae", cluster=c, **options) for c in (None, "firm")
     )
-    assert_close(*(table.drop("skill_se", "clusters") for table in (clustered, plain)))
+    same = "score", "baseline_score", "global_skill", "prior", "fallback_rows"
+    assert_close(*(table.select(same) for table in (clustered, plain)))
     assert clustered["skill_se"].item() > plain["skill_se"].item()
 
 
@@ -180,13 +180,12 @@ def test_the_interval_of_a_whole_report_covers_the_truth(how):
             unknown = 0.95 * unknown + 0.0975**0.5 * rng.normal(size=30)[day]
         data = pl.DataFrame({"g": g, "day": day, "p": g + known, "y": g + known + unknown})
         line = const.report(data, "y", "mse", pred="p", by="g", prior=0, **options.get(how, {}))
-        margin = stats.t.ppf(0.975, line["clusters"].item() - 1) * line["skill_se"].item()
-        hits += abs(line["skill"].item() - 0.5) <= margin
+        hits += line["skill_lower"].item() <= 0.5 <= line["skill_upper"].item()
     assert 0.92 <= hits / trials <= 0.98
 
 
 DATA = pl.DataFrame({"y": [0, 1] * 5, "g": [*"ab"] * 5, "p": 0.5})
-BASE = const.fit(DATA, "y", "mse", by="g")
+BASE = const.fit(DATA, "y", "mse", by="g", prior=0)
 
 
 @pytest.mark.parametrize(
@@ -224,3 +223,23 @@ BASE = const.fit(DATA, "y", "mse", by="g")
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         const.report(**{"data": DATA, "y": "y", "loss": "mae", **options})
+
+
+def test_under_cost_the_cheapest_label_of_the_probabilities_is_scored():
+    costs = {"ok": {"ok": 0, "fraud": 1}, "fraud": {"ok": 9, "fraud": 0}}
+    data, chances = (
+        pl.DataFrame({"y": ["ok", "fraud", "ok"]}),
+        [[0.05, 0.95], [0.2, 0.8], [0.2, 0.8]],
+    )
+    options = {"pred": {"m": np.array(chances)}, "classes": ["fraud", "ok"], "train": data}
+    assert const.report(data, "y", "cost", costs=costs, **options)["score"].item() == 1 / 3
+
+
+def test_several_rivals_give_the_rows_of_each(sample, assert_close):
+    data = sample(const.loss("mae")).with_columns(p="w", last=pl.col("y").shift(), flat=0.5)
+    options = {"pred": "p", "by": "a", "segments": "fold"}
+    each = [const.report(data, "y", "mae", baseline=name, **options) for name in ("last", "flat")]
+    both = const.report(data, "y", "mae", baseline=["last", "flat"], **options)
+    assert_close(both, pl.concat(each))
+    alone = const.report(data, "y", "mae", **options)["skill"].to_list()
+    assert both["constant_skill"].to_list() == 2 * alone

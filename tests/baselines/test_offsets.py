@@ -46,7 +46,7 @@ def test_intercepts_equal_a_glm_with_one_factor(name):
     }[name]
     glm = sm.GLM(y, np.eye(4)[g], family, offset=offset, var_weights=w).fit(tol=1e-13)
     data = pl.DataFrame({"g": g, "y": y, "w": w, "o": offset})
-    base = const.fit(data, "y", name, by="g", weight="w", offset="o")
+    base = const.fit(data, "y", name, by="g", weight="w", offset="o", prior=0)
     np.testing.assert_allclose(base.table["constant"], glm.params, atol=1e-7)
     np.testing.assert_allclose(base.predict(data), glm.fittedvalues, rtol=1e-7)
     np.testing.assert_allclose(base.predict(data, raw=True), offset + glm.params[g], atol=1e-7)
@@ -87,7 +87,7 @@ def test_any_positive_prior_keeps_a_segment_with_no_events_finite(name, prior):
     data = pl.DataFrame(
         {"g": [0, 1, 2] * 10, "y": [0, 1, 0, 0, 1, 1] * 5, "o": np.linspace(-9, 3, 30)}
     )
-    assert const.fit(data, "y", name, by="g", offset="o").table["constant"][0] == -math.inf
+    assert const.fit(data, "y", name, by="g", offset="o", prior=0).table["constant"][0] == -math.inf
     assert (
         const.fit(data, "y", name, by="g", offset="o", prior=prior)
         .table["constant"]
@@ -129,10 +129,6 @@ DATA = pd.DataFrame(
             "need a Date",
         ),
         (lambda: const.report(DATA, "y", "mse", by=const.bins("y", 2)), "must not be the target"),
-        (
-            lambda: const.rank_keys(DATA, "y", "log_loss", "g", pred="p"),
-            "edge of the domain, got 0",
-        ),
         (lambda: const.rank_keys(DATA, "y", "poisson", "g", pred="o"), "pred must be >= 0"),
         (lambda: const.rank_keys(DATA, "y", "brier", "g", pred="p"), "has no link"),
         (lambda: const.rank_keys(DATA, "y", "mse", []), "at least one key"),

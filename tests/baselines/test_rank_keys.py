@@ -15,7 +15,8 @@ def simulated():
     model = 2 * used + rng.normal(size=300)[shop]
     columns = {"used": used, "missed": missed, "noise": noise, "shop": shop.astype(str)}
     data = pl.DataFrame({**columns, "model": model, "y": model + missed + rng.normal(size=rows)})
-    return data.with_columns(id=pl.int_range(rows).cast(pl.String), t=pl.int_range(rows) % 6)
+    row = pl.int_range(rows)
+    return data.with_columns(id=row.cast(pl.String), t=row % 6, day=row % 30)
 
 
 @pytest.mark.parametrize("name", ["mse", "mae"])
@@ -35,11 +36,11 @@ def test_the_feature_that_a_model_omits_comes_first(simulated, name, how):
 
 
 def test_a_candidate_has_the_skill_of_its_report(simulated):
-    table = const.rank_keys(simulated, "y", "mae", ["shop", "used"], cluster="t")
+    table = const.rank_keys(simulated, "y", "mae", ["shop", "used"], cluster="day")
     assert table["key"].to_list() == ["used", "shop"]
     for line, key in zip(table.rows(), (const.bins("used", 10), "shop"), strict=True):
-        expected = const.report(simulated, "y", "mae", by=key, cluster="t")
-        assert line[2:] == pytest.approx(expected.select("skill", "skill_se").row(0), 1e-12)
+        expected = const.report(simulated, "y", "mae", by=key, cluster="day")
+        assert line[2:] == pytest.approx(expected.select(table.columns[2:]).row(0), 1e-12)
 
 
 def test_a_useless_key_costs_a_good_one_nothing(simulated):
@@ -53,3 +54,42 @@ def test_rare_values_on_either_side_of_a_common_one_are_found(sign):
     x = np.array([*range(-40, 0), *[0] * 920, *range(1, 41)]) / 2
     data = pl.DataFrame({"x": sign * x, "y": 100 * (x < 0)})
     assert const.rank_keys(data, "y", "mse", "x")["skill"].item() == 1
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64])
+def test_whole_numbers_may_be_ids(dtype):
+    row = pl.int_range(400)
+    data = pl.select(store=(row // 2 * 2 % 40 + row % 2).cast(dtype), y=10 * (row % 2))
+    table = const.rank_keys(data, "y", "mse", "store", folds=3)
+    assert table.select("key", "groups", "skill").rows() == [("store", 40, 1)]
+
+
+def test_one_overall_correction_is_not_blamed_on_a_key():
+    rng = np.random.default_rng(0)
+    data = pl.DataFrame({"y": rng.random(4000) < 0.11, "k": rng.integers(5, size=4000), "p": 0.5})
+    table = const.rank_keys(data, "y", "log_loss", "k", pred="p")
+    assert abs(table["skill"].item()) < 0.002
+    corrected = const.out_of_fold(data, "y", "log_loss")
+    gain = data.select(const.skill("y", "log_loss", pl.lit(corrected), baseline="p")).item()
+    assert table["overall_skill"].item() == pytest.approx(gain)
+
+
+def test_rows_with_a_probability_of_0_are_skipped():
+    rng, k = np.random.default_rng(0), np.arange(2000) % 2
+    data = pl.DataFrame({"y": rng.random(2000) < 0.2 + k / 2, "k": k, "f": np.arange(2000) % 5})
+    data = data.with_columns(p=pl.Series(np.where(rng.random(2000) < 0.2, 0, 0.4)))
+    found, expected = (
+        const.rank_keys(rows, "y", "log_loss", "k", pred="p", folds="f")["skill"].item()
+        for rows in (data, data.filter(pl.col("p") > 0))
+    )
+    assert found == pytest.approx(expected)
+    assert found > 0.1
+
+
+def test_an_offset_takes_away_the_skill_of_a_key_that_only_knows_the_exposure():
+    years = np.arange(4000) % 4 + 1
+    claims = np.random.default_rng(0).poisson(years)
+    data = pl.DataFrame({"y": claims, "years": years, "log_years": np.log(years)})
+    assert const.rank_keys(data, "y", "poisson", "years")["skill"].item() > 0.2
+    given = const.rank_keys(data, "y", "poisson", "years", offset="log_years")
+    assert abs(given["skill"].item()) < 0.002

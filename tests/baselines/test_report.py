@@ -54,7 +54,8 @@ def test_flights_figures_equal_a_hand_computation(name):
         part = losses[inside[~skipped]]
         mean = part.mean()
         days = (part.model - mean.model / mean.base * part.base).groupby(used.day).sum()
-        assert line == pytest.approx(
+        assert line["skill_lower"] < line["skill"] == line["constant_skill"] < line["skill_upper"]
+        assert {name: line[name] for name in [*line][:15]} == pytest.approx(
             {
                 "rows": len(part),
                 "weight": len(part),
@@ -74,6 +75,8 @@ def test_flights_figures_equal_a_hand_computation(name):
             },
             rel=1e-10,
         )
+        assert line["fitted_rows"] == len(past)
+        assert line["predicted_share"] == len(part) / (rows.y.notna() & inside).sum()
 
 
 def test_scores_are_the_verbs_on_the_out_of_fold_constants(loss, sample, assert_close):

@@ -1,14 +1,15 @@
 """A verdict's sentences and gate, and seeded simulations of how often it is wrong."""
 
+import json
 import math
+from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
+from markdown_it import MarkdownIt
 
 import polars_const as const
-from polars_const.baselines.interval import margin, student
 
 
 def models(rows=200):
@@ -22,16 +23,11 @@ def report(data=None, loss="mse", **options):
     return const.report(models() if data is None else data, "y", loss, **{"by": "g"} | options)
 
 
-@pytest.mark.parametrize("tail", [0.25, 0.025, 0.025 / 200, 1e-7])
-@pytest.mark.parametrize("degrees", [19, 29, 10**6])
-def test_student_equals_scipy(tail, degrees):
-    got = pl.select(student(tail, pl.lit(degrees))).item()
-    assert got == pytest.approx(stats.t.isf(tail, degrees), rel=1e-4)
-
-
 def test_it_says_who_wins_under_which_loss_and_against_what():
     verdict = const.verdict(report(pred=["good", "same", "bad"]))
-    good, same, bad = verdict.findings
+    good, same, bad, fitted = verdict.findings
+    assert "fitted out of fold, on 160 rows" in fitted
+    assert "as train" in fitted
     assert good.startswith("Under mse, 'good' beats the constant per g: skill +7")
     assert same.startswith("Under mse, 'same' cannot be told apart from the constant per g: ")
     assert bad.startswith("Under mse, 'bad' loses to the constant per g: skill -")
@@ -40,46 +36,130 @@ def test_it_says_who_wins_under_which_loss_and_against_what():
     assert all(words in str(verdict) for words in ("baseline_score", good, *verdict.failures))
 
 
-def test_the_gate_on_skill_and_on_its_lower_bound():
+def test_the_gate_on_the_lower_bound_and_on_the_skill_itself():
     table = report(pred="good")
-    skill, error = table.select("skill", "skill_se").row(0)
-    assert const.verdict(table, skill).passed
-    assert not const.verdict(table, skill + 1e-9).passed
-    bound = skill - stats.t.ppf(0.95, 199) * error
-    assert const.verdict(table, bound - 1e-9, confidence=0.9).passed
-    assert not const.verdict(table, bound + 1e-9, confidence=0.9).passed
+    skill, lower = table.select("skill", "skill_lower").row(0)
+    assert const.verdict(table, lower - 1e-8).passed
+    assert not const.verdict(table, lower).passed
+    assert const.verdict(table, lower, confidence=0.9).passed
+    assert const.verdict(table, skill, confidence=None).passed
+    assert not const.verdict(table, skill + 1e-9, confidence=None).passed
 
 
 def test_a_model_with_no_predictions_does_not_pass():
     table = report(models().with_columns(good=pl.lit(None, pl.Float64)), pred="good")
-    assert const.verdict(table).failures == ("Failed: under mse, 'good' has no predictions.",)
+    assert "Failed: under mse, 'good' has no predictions." in const.verdict(table, -1).failures
 
 
-def test_a_win_over_a_rival_that_a_constant_beats_is_qualified():
-    data = models().with_columns(poor=pl.col("y") + 20, worse=pl.col("y") + 40)
-    win, caution = const.verdict(report(data, pred="poor", baseline="worse")).findings
-    assert "'poor' beats column 'worse': skill +75" in win
-    assert "Against the global constant, the skill is -2" in caution
+@pytest.mark.parametrize("missing", ["baseline", "skip"])
+def test_a_model_that_predicts_few_rows_does_not_pass(missing):
+    data = models(2000).with_columns(few=pl.when(pl.col("day") < 5).then("y"))
+    [failure] = const.verdict(report(data, pred="few", missing=missing)).failures
+    assert "not judged on 95.0% of the rows" in failure
+    both = report(data, pred=["good", "few"], missing=missing)
+    assert const.verdict(both.filter(model="good")).passed == (missing == "baseline")
+
+
+def test_a_win_over_a_weak_rival_does_not_pass():
+    data = pl.DataFrame({"g": [*"aabb"] * 10, "y": [0, 2, 10, 12] * 10})
+    data = data.with_columns(p=pl.Series([3, 3, 13, 13] * 10), rival=pl.Series([5, 5, 15, 15] * 10))
+    verdict = const.verdict(report(data, pred="p", baseline="rival", train=data))
+    assert "'p' beats column 'rival': skill +70.6%" in verdict.findings[0]
+    [failure] = verdict.failures
+    assert "'p' is worse than the constant per g, at -400%" in failure
+
+
+def test_a_win_over_unblended_tiny_groups_does_not_pass():
+    rng = np.random.default_rng(0)
+    train, test = (
+        pl.DataFrame({"g": np.arange(3000) // 3, "y": y}) for y in rng.normal(size=(2, 3000))
+    )
+    test = test.with_columns(mean=train["y"].mean(), worse=0.2)
+    table = report(test, pred="mean", train=const.fit(train, "y", "mse", by="g"))
+    assert abs(table["skill"].item()) < 0.01
+    assert not const.verdict(table).passed
+    [failure] = const.verdict(report(test, pred="worse", train=train, prior=0)).failures
+    assert "worse than the global constant" in failure
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_copy_of_the_constants_cannot_be_told_apart(seed):
+    data = models().with_columns(y=pl.col("y") * (1.1 + seed))
+    data = data.with_columns(copy=const.out_of_fold(data, "y", "mse", by="g") * 3 / 3)
+    verdict = const.verdict(report(data, pred="copy"))
+    assert "cannot be told apart from the constant per g: skill +0.0%" in verdict.findings[0]
+    assert not verdict.passed
+
+
+@pytest.mark.parametrize(("signal", "least", "most"), [(0, 0, 0.05), (0.12, 0.95, 1)])
+def test_a_worthless_model_seldom_passes_and_an_honest_one_nearly_always(signal, least, most):
+    rng, g, passes = np.random.default_rng(5), np.arange(1000) % 10, []
+    for _ in range(100):
+        known, unknown, noise = rng.normal(size=(3, 1000))
+        y, p = g + signal**0.5 * known + (1 - signal) ** 0.5 * unknown, signal**0.5 * known
+        data = pl.DataFrame({"g": g, "y": y})
+        p = const.out_of_fold(data, "y", "mse", by="g", prior=0).to_numpy() + p + 0.01 * noise
+        passes.append(const.verdict(report(data, pred={"p": p}, prior=0)).passed)
+    assert least <= np.mean(passes) <= most
 
 
 def test_the_gate_on_rows_that_fell_back():
     table = report(pred="good", train=models().filter(g=0))
-    assert const.verdict(table).failures == (
-        "Failed: 75.0% of the rows took a parent's constant, and the limit is 50%.",
+    [failure] = const.verdict(table).failures
+    assert failure.startswith("Failed: 75.0% of the rows took a parent's constant, and the limit")
+    allowed = const.verdict(table, max_fallback=0.75)
+    assert allowed.passed
+    assert allowed.findings[-1].endswith("took a parent's constant: 150 (75%).")
+
+
+def test_no_claim_where_every_target_is_the_same():
+    data = pl.DataFrame({"y": 0, "p": [0.001, 0.002] * 100})
+    table = report(data, "log_loss", pred="p", by=None, train=pl.DataFrame({"y": [0, 0, 0, 1]}))
+    verdict = const.verdict(table)
+    assert "but every scored target is the same" in verdict.findings[0]
+    assert not verdict.passed
+
+
+def test_an_empty_table_has_a_pooled_row_that_fails():
+    for folds in (5, const.forward("day")):
+        table = report(models().clear(), pred="good", train=models(), folds=folds)
+        assert "no row is left to score" in const.verdict(table).failures[0]
+
+
+def test_few_periods_hold_only_for_themselves():
+    verdict = const.verdict(
+        report(pred="good", folds=const.forward("day", window=2), data=models(100))
     )
-    assert const.verdict(table, max_fallback=0.75).passed
+    assert "holds for the 4 scored only" in verdict.findings[1]
+
+
+def test_the_hand_off_keeps_text_as_text():
+    name = "<img src=x onerror=1> *a* | [b](c) `d` $e$ @f _g_ http://h.i\n# j"
+    data = models(400).rename({"bad": name}).with_columns(pl.date(2020, 1, pl.col("g") + 1))
+    verdict = const.verdict(report(data, pred=["good", name], segments="date"))
+    markdown = verdict.to_markdown()
+    html = MarkdownIt("gfm-like", {"linkify": False}).render(markdown)
+    page = ElementTree.fromstring(f"<p>{html}</p>")
+    tags = {"p", "strong", "table", "thead", "tbody", "tr", "th", "td", "ul", "li"}
+    assert {element.tag for element in page.iter()} == tags
+    assert [row[0].text for row in page.iter("tr")] == ["model", "good", name.replace("\n", "\\n")]
+    assert all(x.strip() in "".join(page.itertext()) for x in verdict.findings + verdict.failures)
+    assert verdict._repr_markdown_() == markdown
+    plain = json.loads(json.dumps(verdict.to_dict(), allow_nan=False))
+    assert (plain["passed"], plain["pooled"][1]["model"]) == (False, name)
+    assert sorted(row["date"] for row in plain["losers"]) == [f"2020-01-0{day}" for day in "1234"]
 
 
 @pytest.mark.parametrize(
     ("rows", "cluster", "words"),
-    [(19, None, "20 rows, and it has 19"), (200, "day", "20 clusters, and it has 10")],
+    [(19, None, "and it has 19"), (200, "day", "and it has 10")],
 )
 def test_no_claim_from_too_little(rows, cluster, words):
     table = report(models(rows), pred=["good", "bad"], cluster=cluster, segments="g")
     verdict = const.verdict(table)
-    assert all(f"but a claim takes {words}" in finding for finding in verdict.findings[:2])
+    assert all(f"takes 20 rows or clusters, {words}" in finding for finding in verdict.findings[:2])
     assert verdict.losers.is_empty()
-    assert not const.verdict(table.filter(model="good"), confidence=0.95).passed
+    assert not const.verdict(table.filter(model="good")).passed
 
 
 @pytest.mark.parametrize(
@@ -89,7 +169,7 @@ def test_no_claim_from_too_little(rows, cluster, words):
         ([1, 0], [1, 2], "poisson", "the baseline's loss is infinite"),
         ([1, math.nan], [1, 2], "mse", "a target or a prediction is NaN"),
         ([1, 2], [math.inf, 1], "mse", "its loss is infinite on 1 of the rows"),
-        ([1, 2] * 10, [0, 0] * 10, "max_error", "its noise is unknown"),
+        ([1, 2] * 10, [0, 0] * 10, "max_error", "the score is no mean of rows"),
     ],
 )
 def test_it_says_why_a_figure_is_missing_and_does_not_pass(y, pred, loss, words):
@@ -143,22 +223,6 @@ def test_among_200_level_segments_a_loser_is_named_in_at_most_one_run_in_twenty(
     named = [len(const.verdict(pl.concat([pooled, run])).losers) > 0 for run in segments]
     assert len(named) == runs
     assert sum(named) <= runs / 20
-
-
-@pytest.mark.parametrize("clusters", [20, 30])
-def test_the_interval_covers_the_truth_with_few_clusters(clusters):
-    runs, size, rng = 2_000, 5, np.random.default_rng(2)
-    cluster = np.arange(runs * clusters * size) // size
-
-    def error():
-        return rng.normal(size=runs * clusters)[cluster] + rng.normal(size=len(cluster))
-
-    data = pl.DataFrame({"run": cluster // clusters, "c": cluster, "y": 0.0, "p": 0.8 * error()})
-    data = data.with_columns(r=error())
-    table = const.report(data, "y", "mae", pred="p", baseline="r", segments="run", cluster="c")
-    covered = table.filter(pooled=False).select((pl.col("skill") - 0.2).abs() <= margin())
-    assert covered.to_series().count() == runs
-    assert 0.935 <= covered.to_series().mean() <= 0.965
 
 
 @pytest.mark.parametrize(

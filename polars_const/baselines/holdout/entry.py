@@ -46,6 +46,8 @@ class Holdout:
     ) -> None:
         if len(keys := listed_keys("by", by)) > MAX_KEYS:
             raise ValueError(f"by takes up to {MAX_KEYS} keys, got {len(keys)}")
+        if isinstance(scheme.folds, Forward) and scheme.folds.cutoff and not (new and train):
+            raise ValueError("a cutoff needs train, the history, as in const.report(..., train=)")
         self.prior, self._scheme = priors.given(prior, bool(keys)), scheme
         choosing = self.prior is None
         rows = new and new([*keys, *scheme.columns(trained=train is not None)])
@@ -53,8 +55,7 @@ class Holdout:
         self._tables = tables = Tables(train and train([*keys, *needed]), rows)
         self.rows, self.training_rows = rows or tables.first, tables.first
         self.by = tuple(map(tables.first.fitted, keys))
-        # Going forward, earlier new rows train the later ones too.
-        self._outcomes, self._used = tables.counted(both=isinstance(scheme.folds, Forward))
+        self._outcomes, self._used = tables.counted(both=scheme.trains_on_new_rows)
         self._fitter = cache(partial(fitter_for, outcomes=self._outcomes))
 
     def held_out(self, loss: Loss) -> HeldOut:

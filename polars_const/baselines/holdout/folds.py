@@ -12,8 +12,10 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
+from polars_const.baselines.inputs.matching import common_codes
+from polars_const.baselines.inputs.rows import Rows
 from polars_const.groups.codes import inverse, pairs
-from polars_const.groups.columns import Array, Lazy, looked_up, pieces, scratch, stored
+from polars_const.groups.columns import Array, Lazy, chained, looked_up, pieces, scratch, stored
 from polars_const.groups.keys import Coded, Keys
 from polars_const.groups.scattered import sizes_of
 from polars_const.groups.threads import in_threads
@@ -31,43 +33,84 @@ class Forward:
     time: str
     blocks: int | None = None
     window: int | None = None
+    gap: int = 0
+    cutoff: str | None = None
 
 
 Folds: TypeAlias = int | str | Forward
 
 
-def forward(time: str, blocks: int | None = None, window: int | None = None) -> Forward:
+def forward(
+    time: str,
+    blocks: int | None = None,
+    window: int | None = None,
+    gap: int = 0,
+    cutoff: str | None = None,
+) -> Forward:
     """Folds for a forecast: each block of time gets constants fitted on earlier blocks only.
 
     Args:
         time: A column of numbers, dates or times, or an Enum. Each value is a block, up to 400.
         blocks: Make this many blocks instead, of about equal rows. A value is never split.
         window: Fit on this many of the latest blocks, not on all the earlier ones.
+        gap: Leave out this many blocks just before each one, whose outcomes are not yet known.
+        cutoff: For a backtest, the column of each forecast's origin. A row's constant is then
+            fitted on the rows of `train` whose time is at or before its cutoff.
 
     >>> import polars_const as const
     >>> data = pl.DataFrame({"year": [1, 1, 2, 3], "sales": [1, 3, 8, 20]})
     >>> const.out_of_fold(data, "sales", "mse", folds=forward("year")).to_list()
     [None, None, 2.0, 4.0]
     """
-    if not isinstance(time, str):
-        raise ValueError(f"forward takes the name of a column, got {time!r}")
-    for name, value, least in (("blocks", blocks, 2), ("window", window, 1)):
+    if not (isinstance(time, str) and isinstance(cutoff, str | None)):
+        raise ValueError(f"forward takes the names of columns, got {time!r} and {cutoff!r}")
+    for name, value, least in (("blocks", blocks, 2), ("window", window, 1), ("gap", gap, 0)):
         if value is not None and not (isinstance(value, Integral) and least <= value <= MAX_BLOCKS):
             raise ValueError(f"{name} must be a count from {least} to {MAX_BLOCKS}, got {value!r}")
-    return Forward(time, blocks and int(blocks), window and int(window))
+    if cutoff is not None and (blocks or window or gap):
+        raise ValueError("the cutoffs say what is fitted on, so leave out blocks, window and gap")
+    return Forward(time, blocks and int(blocks), window and int(window), int(gap or 0), cutoff)
+
+
+def _check_times(name: str, values: pl.Series) -> None:
+    """Refuse the distinct values of a column that cannot be put in the order of time."""
+    dtype = values.dtype
+    if not (dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Enum):
+        raise ValueError(
+            f"forward needs {name!r} to be numbers, dates, times or an Enum, got {dtype}: "
+            "text does not sort in time order"
+        )
+    if values.has_nulls() or (dtype.is_float() and values.is_nan().any()):
+        raise ValueError(f"forward needs a time for every row, but {name!r} has a null or NaN")
+
+
+def cutoff_blocks(folds: Forward, train: Rows, new: Rows) -> tuple[Array, int]:
+    """The block of each training row and then of each new one, and the number of blocks.
+
+    The cutoffs cut the training rows into blocks. A new row joins the block after its cutoff, so it
+    is fitted on just the training rows up to that cutoff.
+    """
+    assert folds.cutoff is not None
+    past, time, cutoff = train.coded(folds.time), new.coded(folds.time), new.coded(folds.cutoff)
+    for name, column in ((folds.time, past), (folds.time, time), (folds.cutoff, cutoff)):
+        _check_times(name, column.values)
+    if (count := len(cutoff.values)) > MAX_BLOCKS:
+        raise ValueError(f"a backtest takes up to {MAX_BLOCKS} cutoffs, got {count:,}")
+
+    def cutoffs_before(times: Coded) -> Lazy:
+        order, cutoffs, _ = common_codes(folds.time, times.values, cutoff.values)
+        return looked_up(cutoffs.searchsorted(order).astype(np.uint32), times.codes)
+
+    if (early := stored(Lazy(np.less_equal, cutoffs_before(time), cutoff.codes))).any():
+        when, origin = (x.values[int(x.codes[early.argmax()])] for x in (time, cutoff))
+        raise ValueError(f"a forecast must be for a time after its cutoff, got {when} for {origin}")
+    return chained(cutoffs_before(past), Lazy(lambda x: x + 1, cutoff.codes)), count + 1
 
 
 def time_blocks(folds: Forward, time: Coded) -> tuple[Array, int]:
     """Each row's block of time, and the number of blocks."""
     values, name = time.values, repr(folds.time)
-    dtype = values.dtype
-    if not (dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Enum):
-        raise ValueError(
-            f"forward needs {name} to be numbers, dates, times or an Enum, got {dtype}: "
-            "text does not sort in time order"
-        )
-    if values.has_nulls() or (dtype.is_float() and values.is_nan().any()):
-        raise ValueError(f"forward needs a time for every row, but {name} has a null or NaN")
+    _check_times(folds.time, values)
     if folds.blocks is None:
         if len(values) > MAX_BLOCKS:
             raise ValueError(

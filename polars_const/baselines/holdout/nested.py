@@ -66,7 +66,7 @@ class Hierarchy(Generic[Values]):
     def fold_sizes(self) -> Array:
         """How many of the fitter's rows each fold has."""
         cells = self.levels[-1].cells
-        return np.bincount(cells.fold, self.rows.sizes, cells.folds)
+        return np.bincount(cells.fold, self.rows.sizes, cells.folds).astype(float)
 
     def known_keys(self, estimates: Sequence[Estimates[Values]]) -> Array:
         """For each cell of the last level, the deepest level that had rows to fit it on."""

@@ -100,7 +100,7 @@ def in_time(block: Array, count: int, folds: Forward, trained: bool, inner: Arra
 
     Args:
         block: Each row's block, of `count`.
-        trained: Whether block 0 is the training rows, which every window keeps.
+        trained: Whether block 0 is the training rows, which no window or gap leaves out.
         inner: To choose priors, an inner fold for each row of block 0. That block has no past, so
             its inner folds are scored on one another.
     """
@@ -114,7 +114,9 @@ def in_time(block: Array, count: int, folds: Forward, trained: bool, inner: Arra
             done += len(first)
     number = np.arange(count + extra)
     own = np.maximum(number - extra, 0)  # each fold's block
-    age = own[:, None] - own
-    in_window = (age > 0) & ((age <= (folds.window or count)) | (own == 0) & trained)
-    fitted_on = in_window | (age == 0) & (number[:, None] != number)
-    return Plan(fold, fitted_on, own > 0, [Validation(fitted_on, number[:, None] > number, number)])
+    age, kept = own[:, None] - own, (own == 0) & trained
+    known = (age > folds.gap) | (age > 0) & kept
+    recent = (age <= folds.gap + (folds.window or count)) | kept
+    fitted_on = known & recent | (age == 0) & (number[:, None] != number)
+    chooses = known | (age == 0) & (number[:, None] > number)
+    return Plan(fold, fitted_on, own > 0, [Validation(fitted_on, chooses, number)])

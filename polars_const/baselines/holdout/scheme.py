@@ -34,12 +34,19 @@ class Scheme:
     def columns(self, trained: bool) -> list[str]:
         """The columns that it needs of the data, which may come with a `train`."""
         if isinstance(self.folds, Forward):
-            return [*self.clusters, self.folds.time]
+            return [*self.clusters, *filter(None, [self.folds.time, self.folds.cutoff])]
         return [*self.clusters, *self.train_columns(choosing=not trained)]
 
     def train_columns(self, choosing: bool) -> list[str]:
         """The columns that it needs of `train`, where folds serve only for choosing a prior."""
+        if isinstance(self.folds, Forward):
+            return [self.folds.time] if self.folds.cutoff else []
         return [self.folds] if choosing and isinstance(self.folds, str) else []
+
+    @property
+    def trains_on_new_rows(self) -> bool:
+        """Whether, beside a `train`, earlier new rows train the later ones too."""
+        return isinstance(self.folds, Forward) and self.folds.cutoff is None
 
     def keeps_clusters(self, tables: Tables) -> bool:
         """Whether clusters shape the folds. Beside a `train`, they only widen the interval."""
@@ -70,9 +77,7 @@ class Scheme:
 
     def _in_time(self, folds: Forward, tables: Tables, groups: Array, choosing: bool) -> plans.Plan:
         _refuse_target(tables, "the time", folds.time)
-        block, count = folding.time_blocks(folds, (tables.new or tables.first).coded(folds.time))
-        if trained := bool(tables.train and tables.new):
-            block = chained(plans.all_rows(tables.start).fold, Lazy(lambda b: b + 1, block))
+        block, count = _blocks(folds, tables)
         inner, own, height = None, tables.first.outcomes, tables.first.height
         if choosing:
             values = (
@@ -84,8 +89,20 @@ class Scheme:
             )
             earliest = kept(Lazy(np.logical_not, block[:height]), *values)
             inner = folding.folds_by_value(earliest, plans.INNER_FOLDS, self.seed)
-        # The training rows, or the rows that are yet to come, are one more block.
-        return plans.in_time(block, count + (tables.train is not None), folds, trained, inner)
+        return plans.in_time(block, count, folds, bool(tables.train and tables.new), inner)
+
+
+def _blocks(folds: Forward, tables: Tables) -> tuple[Array, int]:
+    """The block of time of each row of the tables, and the number of blocks."""
+    if folds.cutoff is not None:
+        assert tables.train and tables.new  # noqa: PT018
+        return folding.cutoff_blocks(folds, tables.train, tables.new)
+    block, count = folding.time_blocks(folds, (tables.new or tables.first).coded(folds.time))
+    if tables.new is None:  # the rows that are yet to come are one more block, after the gap
+        return block, count + folds.gap + 1
+    if tables.train is None:
+        return block, count
+    return chained(plans.all_rows(tables.start).fold, Lazy(lambda b: b + 1, block)), count + 1
 
 
 def _refuse_target(tables: Tables, argument: str, *names: str) -> None:

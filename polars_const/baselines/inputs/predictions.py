@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import mul
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from polars_const.frames import Data
 from polars_const.groups.codes import encode
 from polars_const.groups.columns import Array, expanded
 from polars_const.solvers import matching
-from polars_const.solvers.label_solvers import Mode
+from polars_const.solvers.label_solvers import Cheapest, Chooser
 
 # A column or several, or a model's name and its values: a column, an array, or with `classes` a
 # matrix or a list of columns.
@@ -135,10 +136,16 @@ class Predictions:
                 rule = "classes must be 0 and 1 (for other labels, use cross_entropy)"
                 raise loss.error(rule, classes.to_list())
             return chances[classes.to_list().index(1)]
-        if isinstance(loss.definition.solver, Mode):
-            likeliest = pl.lit(classes).gather(pl.concat_list(chances).list.arg_max())
+        if isinstance(solver := loss.definition.solver, Cheapest):
+            solver, codes, choices = solver.coded(loss.name, *encode(classes))
+            gains = [-pl.sum_horizontal(map(mul, chances, x)) for x in solver.matrix[codes].T]
+        else:
+            choices, gains = classes, [*chances]
+        if isinstance(solver, Chooser):
             complete = pl.all_horizontal(x.fill_nan(None).is_not_null() for x in chances)
-            return pl.when(complete).then(likeliest)
+            return pl.when(complete).then(
+                pl.lit(choices).gather(pl.concat_list(gains).list.arg_max())
+            )
         return pl.struct(
             x.alias(text) for x, text in zip(chances, classes.cast(pl.String), strict=True)
         )

@@ -171,3 +171,24 @@ def test_a_later_weight_moves_no_edge_of_a_bin():
     options = {"by": const.bins("x", 4), "weight": "w", "folds": const.forward("t")}
     before, after = (const.out_of_fold(x, "y", "mse", **options) for x in (data, heavy))
     assert after.equals(before)
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_a_gap_leaves_out_the_blocks_just_before(trained):
+    data = pl.DataFrame({"t": range(5), "y": [1, 2, 4, 8, 16], "p": 0})
+    options = {"train": pl.DataFrame({"y": [0]}) if trained else None, "pred": "p", "segments": "t"}
+    table = const.report(data, "y", "mse", folds=const.forward("t", window=2, gap=1), **options)
+    constants = [0, 0, 1 / 2, 1, 2] if trained else [1, 1.5, 3]
+    errors = data["y"][-len(constants) :] - pl.Series(constants, dtype=pl.Float64, strict=False)
+    assert table["baseline_score"][1:].to_list() == pytest.approx((errors**2).to_list())
+
+
+@pytest.mark.parametrize("name", ["mse", "mae", "gini"])
+def test_nothing_in_a_gap_touches_the_constants_or_their_prior(name, sample, assert_close):
+    data = sample(const.loss(name), rows=300).with_columns(t=pl.int_range(300) // 50)
+    options = {"by": ["a", "b"], "weight": "w", "folds": const.forward("t", gap=2)}
+    later = (pl.when(pl.col("t") < 3).then(x).otherwise(pl.col(x).reverse()) for x in "yw")
+    before, after = (
+        const.out_of_fold(x, "y", name, **options) for x in (data, data.with_columns(later))
+    )
+    assert_close(after, before, rel_tol=1e-14)

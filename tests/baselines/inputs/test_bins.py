@@ -18,7 +18,7 @@ def test_bins_are_fitted_once_and_kept(tmp_path):
         return pl.DataFrame({"x": x, "y": x + rng.normal(size=2000)})
 
     train, test, key = draw(0), draw(5), const.bins("x", 10)
-    const.fit(train, "y", "mse", by=key).save(tmp_path / "base")
+    const.fit(train, "y", "mse", by=key, prior=0).save(tmp_path / "base")
     base = const.load(tmp_path / "base")
     assert base.table["rows"].to_list() == [200] * 10
     assert (base.predict(test) - test["x"]).abs().max() < 0.8

@@ -43,7 +43,7 @@ def own_dictionary(values):
 )
 def test_keys_match_by_what_they_mean(fitted, given):
     train, test = (pl.DataFrame({"k": keys, "y": [2, 15]}) for keys in (fitted, given))
-    assert const.fit(train, "y", "mse", by="k").predict(test).to_list() == [2, 15]
+    assert const.fit(train, "y", "mse", by="k", prior=0).predict(test).to_list() == [2, 15]
     assert const.report(test, "y", "mse", by="k", train=train, prior=0)["score"].item() == 0
 
 
@@ -67,7 +67,7 @@ def test_a_match_that_would_be_a_guess_is_refused(fitted, given, message):
 
 
 def test_a_column_that_is_all_missing_takes_the_null_group():
-    base = const.fit(pl.DataFrame({"k": ["a", None], "y": [2, 15]}), "y", "mse", by="k")
+    base = const.fit(pl.DataFrame({"k": ["a", None], "y": [2, 15]}), "y", "mse", by="k", prior=0)
     assert base.predict(pd.DataFrame({"k": [np.nan]})).to_list() == [15]
 
 

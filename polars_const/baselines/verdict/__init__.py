@@ -1,0 +1,55 @@
+"""What a report shows, in plain words, and whether that is good enough to ship."""
+
+import polars as pl
+
+from polars_const.baselines.interval import CONFIDENCE
+from polars_const.baselines.verdict import findings
+from polars_const.baselines.verdict.gate import Gate
+from polars_const.baselines.verdict.result import Verdict
+from polars_const.baselines.verdict.rows import Pooled, losing_segments, with_interval
+from polars_const.printable import inert
+
+__all__ = ["Verdict", "verdict"]
+
+
+def verdict(
+    table: pl.DataFrame,
+    min_skill: float = 0,
+    confidence: float | None = CONFIDENCE,
+    max_fallback: float = 0.5,
+) -> Verdict:
+    """Say whether each model of a `report` wins, where it loses, and whether all of them pass.
+
+    To pass, a model must also be no worse than the constants, whatever rival is named. What cannot
+    be judged fails.
+
+    Args:
+        table: A report, with its pooled rows.
+        min_skill: The pooled skill that the lower end of every interval must be above.
+        confidence: The level of the intervals. With None, the skill itself must reach `min_skill`.
+        max_fallback: The largest share of rows that may take a parent's constant, and the largest
+            that may lack the model's prediction.
+
+    >>> import polars_const as const
+    >>> test = pl.DataFrame({"y": [0, 4] * 10, "guess": [1, 4] * 10})
+    >>> table = const.report(test, "y", "mae", pred="guess", train=pl.DataFrame({"y": [2]}))
+    >>> print(verdict(table).findings[0])
+    Under mae, 'guess' beats the global constant: skill +75.0% (95% interval +58.8% to +84.7%).
+    >>> verdict(table).passed, verdict(table, min_skill=0.7).passed
+    (True, False)
+    """
+    gate = Gate(min_skill, confidence, max_fallback)
+    if not isinstance(table, pl.DataFrame) or not any(table.get_column("pooled", default=[])):
+        raise ValueError("a verdict needs the frame that const.report gives, with its pooled rows")
+    level = confidence or CONFIDENCE
+    rows = with_interval(table, level)
+    pooled, lost = Pooled.all_of(rows), losing_segments(rows, level)
+    sentences = findings.of(pooled, rows, lost, table, level)
+    failures = dict.fromkeys(failure for row in pooled for failure in gate.failures(row))
+    return Verdict(
+        rows.filter("pooled").select(Verdict.COLUMNS),
+        table[lost],
+        tuple(map(inert, sentences)),
+        tuple(map(inert, failures)),
+        gate.requirement,
+    )

@@ -1,0 +1,78 @@
+"""Read a report: its intervals at any level, its pooled rows, and the segments that lose."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import polars as pl
+
+from polars_const.baselines.comparison import COLUMNS
+from polars_const.baselines.interval import MIN_UNITS, Noise
+from polars_const.frames import pick
+
+ROUNDING = 1e-9  # skills that differ by no more than this are equal
+PAIR = "loss", "model", "baseline"  # the columns that a pooled row shares with its segments
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """The pooled row of one model against one baseline. The fields are a report's columns."""
+
+    model: str
+    loss: str
+    baseline: str
+    constants: str
+    out_of_fold: bool
+    rows: int
+    clusters: int
+    periods: int | None
+    baseline_score: float | None
+    skill: float | None
+    skill_lower: float | None
+    skill_upper: float | None
+    no_interval: str | None
+    constant_skill: float | None
+    global_skill: float | None
+    fitted_rows: float | None
+    predicted_share: float | None
+    skipped_rows: int
+    fallback_rows: int
+    infinite_rows: int
+    missing_rows: int
+
+    @staticmethod
+    def all_of(rows: pl.DataFrame) -> list["Pooled"]:
+        """Each pooled row of a report."""
+        pooled = rows.filter("pooled").select(field.name for field in fields(Pooled))
+        return [Pooled(*row) for row in pooled.rows()]
+
+
+def _noise(rows: pl.DataFrame) -> Noise:
+    return Noise(*(rows[name].cast(pl.Float64).to_numpy() for name in Noise._fields))
+
+
+def with_interval(report: pl.DataFrame, confidence: float) -> pl.DataFrame:
+    """A report's own columns, without the segments' keys, and with its interval at this level."""
+    rows = pick(report, {name: name for name in COLUMNS}).collect()
+    bounds = _noise(rows).bounds(rows["skill"].to_numpy(), confidence)
+    lower, upper = (pl.Series(end, nan_to_null=True) for end in bounds)
+    return rows.with_columns(skill_lower=lower, skill_upper=upper)
+
+
+def losing_segments(rows: pl.DataFrame, confidence: float) -> pl.Series:
+    """The places of the segments that lose by more than noise, costliest first.
+
+    The chance of error is split among the segments (Bonferroni). That reaches far into the tails,
+    where a skewed loss misleads: a segment that happened to miss its rare, large outcomes shows a
+    steady loss and almost no noise. So each has at least the noise per unit of a typical segment.
+    """
+    judged = ~pl.col("pooled") & (pl.col("clusters") >= MIN_UNITS)
+    per_unit = pl.when(judged).then(pl.col("log_se") ** 2 * pl.col("clusters"))
+    typical = (per_unit.mean().over(PAIR) / pl.col("clusters")).sqrt()
+    rows = rows.with_columns(judged=judged, log_se=pl.max_horizontal("log_se", typical))
+    skill, level = (
+        rows["skill"].to_numpy(),
+        1 - (1 - confidence) / max(int(rows["judged"].sum()), 1),
+    )
+    loses = (_noise(rows).bounds(skill, level)[1] < -ROUNDING) | (skill == -np.inf)
+    places = (rows["judged"] & pl.Series(loses)).arg_true()
+    return places.gather(rows["excess"][places].arg_sort(descending=True, nulls_last=True))
