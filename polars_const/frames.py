@@ -148,9 +148,7 @@ def _from_pandas(column: Any) -> pl.Series:
         if labels.dtype == pl.String:
             labels = labels.cast(pl.Enum(labels) if dtype.ordered else pl.Categorical)
         elif dtype.ordered and not labels.is_sorted():
-            raise ValueError(
-                f"the order of the categories of {name!r} is kept only if they are text"
-            )
+            raise ValueError(f"the order of the categories of {name!r} is kept only for text")
         codes = pl.Series(column.cat.codes.to_numpy())
         return labels.gather(codes.set(codes < 0, None))
     if isinstance(dtype, pd.IntervalDtype):
@@ -191,9 +189,8 @@ def with_key_names(table: pl.DataFrame, keys: Mapping[str, str]) -> pl.DataFrame
     ours = set(table.columns) - set(keys)
     given: dict[str, str] = {}
     for key, name in keys.items():
-        while (
-            name in ours or name in given.values() or (name != keys[key] and name in keys.values())
-        ):
+        taken = ours | {*given.values()} | ({*keys.values()} - {name})
+        while name in taken:
             name += "_key"
         given[key] = name
     return pl.DataFrame([column.alias(given.get(column.name, column.name)) for column in table])

@@ -80,10 +80,10 @@ def _code(function: Callable[..., Any]) -> bytes:
     """The bytecode and constants of a function, and of all the functions that it calls."""
     functions, parts = [function], []
     for each in functions:
-        used = [*_used_by(each)]
+        used, code = [*_used_by(each)], each.__code__
         functions += [x for x in used if isinstance(x, FunctionType) and x not in functions]
-        constants = [x for x in (*each.__code__.co_consts, *used) if not callable(x)]
-        parts += [each.__code__.co_code, repr((each.__code__.co_names, constants)).encode()]
+        constants = [x for x in (*code.co_consts, *used) if not callable(x)]
+        parts += [code.co_code, repr((code.co_names, constants)).encode()]
     return b"".join(parts)
 
 

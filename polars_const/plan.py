@@ -34,9 +34,8 @@ def check_link(loss: Loss, wanted: str, offset: bool) -> None:
     """Refuse what is `wanted` of a loss with no link, and an offset for class shares."""
     if loss.definition.link is None:
         linked = (d for d, x in zip(DECLARATIONS, examples(), strict=True) if x.definition.link)
-        raise ValueError(
-            f"{loss.name}: has no link, so no {wanted}; choose from {', '.join(linked)}"
-        )
+        choices = ", ".join(linked)
+        raise ValueError(f"{loss.name}: has no link, so no {wanted}; choose from {choices}")
     if offset and loss.definition.on_labels:
         raise ValueError(f"{loss.name}: its intercept takes no offset")
 

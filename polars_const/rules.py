@@ -76,17 +76,14 @@ def floats(column: pl.Series) -> Array:
 
 def counted(loss: str, columns: Iterable[pl.Series], weight: pl.Series | None) -> pl.Series | None:
     """The rows with no null and a weight above zero, or None for all. A bad weight is refused."""
-    masks = [
-        present(column) for column in columns if column.has_nulls() or column.dtype.is_nested()
-    ]
+    masks = [present(x) for x in columns if x.has_nulls() or x.dtype.is_nested()]
     masks = [mask for mask in masks if not mask.all()]
     if weight is None or _all_positive(weight):
         return reduce(and_, masks) if masks else None
     used = reduce(and_, masks, (weight != 0).fill_null(False))
     if not _all_positive(kept := weight.filter(used)):
-        raise broken(
-            loss, f"weights must be {AMOUNT}", kept.filter((kept < 0) | ~kept.is_finite())[0]
-        )
+        bad = kept.filter((kept < 0) | ~kept.is_finite())
+        raise broken(loss, f"weights must be {AMOUNT}", bad[0])
     return used
 
 

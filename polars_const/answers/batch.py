@@ -188,7 +188,6 @@ def _flatten(loss: Loss, lists: Mapping[str, pl.Series]) -> tuple[dict[str, pl.S
         elif (lengths[name] == 1).all():
             columns[name] = flat.gather(np.repeat(np.arange(count, dtype=np.uint32), sizes))
         else:
-            raise loss.error(
-                f"{name} must have a value for each row of y", f"{len(flat)} for {sizes.sum()} rows"
-            )
+            found = f"{len(flat)} for {sizes.sum()} rows"
+            raise loss.error(f"{name} must have a value for each row of y", found)
     return columns, sizes

@@ -69,19 +69,17 @@ def bests(losses: Sequence[Loss], groups: Grouped, scored: bool) -> list[Sequenc
         work, width = partial(_quantiles, [*map(defined, shared)], scored), len(shared)
         solved = _solve(shared[0], groups, work, width * (1 + scored))
         found = {loss: solved[index::width] for index, loss in enumerate(shared)}
-    return [
-        found.get(loss) or (optimum(loss, groups) if scored else [best(loss, groups)])
-        for loss in losses
-    ]
+    for loss in [loss for loss in losses if loss not in found]:
+        found[loss] = optimum(loss, groups) if scored else [best(loss, groups)]
+    return [found[loss] for loss in losses]
 
 
 def score(loss: Loss, groups: Grouped) -> Array:
     """The score of the predictions `groups.c`."""
-    definition = defined(loss)
 
     def work(rows: Grouped) -> list[Array]:
         assert rows.c is not None
-        scores = combine(definition, rows, rows.c)
+        scores = combine(defined(loss), rows, rows.c)
         if np.isfinite(scores).all():
             return [scores]
         return [np.where(np.isnan(rows.extent(rows.c)[0]), np.nan, scores)]
@@ -155,9 +153,7 @@ def _quantiles(definitions: Sequence[OfNumbers], scored: bool, groups: Grouped) 
     sums = (sum(each.row(side[k], zero) for side in sides) for k, each in enumerate(definitions))
     scores = [total / runs.total for total in sums]
     if not np.isfinite(scores).all():
-        scores = [
-            combine(each, runs, runs.spread(c)) for each, c in zip(definitions, best, strict=True)
-        ]
+        scores = [combine(x, runs, runs.spread(c)) for x, c in zip(definitions, best, strict=True)]
     return [*best, *map(np.asarray, scores)]
 
 

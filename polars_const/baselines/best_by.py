@@ -120,7 +120,5 @@ def optima_by(
         types = (result_type(Verb.BEST, loss, counted.dtype) for loss in losses)
         found = [(pl.Series(dtype=dtype), np.empty(0)) for dtype in types]
     sizes = {"rows": optima.solved.sizes, "weight": optima.solved.total}
-    return (
-        pl.DataFrame({name: expanded(x, filled, 0) for name, x in sizes.items()}),
-        [(with_nulls(best, filled), with_nulls(pl.Series(score), filled)) for best, score in found],
-    )
+    table = pl.DataFrame({name: expanded(x, filled, 0) for name, x in sizes.items()})
+    return table, [(with_nulls(c, filled), with_nulls(pl.Series(x), filled)) for c, x in found]

@@ -37,9 +37,7 @@ class Loss:
     @property
     def params(self) -> dict[str, Any]:
         """The parameters, as `const.loss` takes them."""
-        return {
-            name: DECLARATIONS[self.name].parameters[name].thaw(value) for name, value in self.items
-        }
+        return {key: DECLARATIONS[self.name].parameters[key].thaw(x) for key, x in self.items}
 
     @property
     def definition(self) -> Definition:
@@ -55,10 +53,8 @@ class Loss:
         return f"loss({', '.join(arguments)})"
 
     def __str__(self) -> str:
-        shown = ",".join(
-            f"{name}={value}".removesuffix(".0") for name, value in self.params.items()
-        )
-        return f"{self.name}:{shown}" if shown else self.name
+        shown = [f"{name}={value}".removesuffix(".0") for name, value in self.params.items()]
+        return f"{self.name}:{','.join(shown)}" if shown else self.name
 
 
 # Any text is allowed, since names have aliases and ignore letter case.
@@ -105,7 +101,7 @@ def loss(name: LossLike, /, **params: Unpack[Params]) -> Loss:
     ValueError: mae: has no parameter q; it takes none
     """
     given = {key: value for key, value in params.items() if value is not None}
-    for key in sorted(given.keys() - _PARAMETERS):  # a misspelt argument of the caller lands here
+    for key in sorted(given.keys() - _PARAMETERS):  # a misspelt keyword of the caller
         hint = nearest(key, {*_PARAMETERS, *_ARGUMENTS} - {key})
         raise ValueError(f"neither this call nor any loss has a parameter {key!r}{hint}")
     if isinstance(name, Loss):
@@ -176,11 +172,8 @@ def convex(row_loss: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Loss:
 
 def examples() -> list[Loss]:
     """Each loss of the catalogue, with the example value of each of its parameters."""
-    values: dict[str, Any] = {
-        name: {key: parameter.example for key, parameter in entry.parameters.items()}
-        for name, entry in DECLARATIONS.items()
-    }
-    return [loss(name, **params) for name, params in values.items()]
+    values = ({key: x.example for key, x in d.parameters.items()} for d in DECLARATIONS.values())
+    return [loss(name, **cast(Params, x)) for name, x in zip(DECLARATIONS, values, strict=True)]
 
 
 def losses() -> pl.DataFrame:
@@ -191,11 +184,9 @@ def losses() -> pl.DataFrame:
     """
     text, texts = pl.String(), pl.List(pl.String)
     links = (example.definition.link for example in examples())
-    return pl.DataFrame(
-        [
-            (d.name, [*d.aliases], [*d.parameters], d.best, link and link.name)
-            for d, link in zip(DECLARATIONS.values(), links, strict=True)
-        ],
-        schema={"name": text, "aliases": texts, "parameters": texts, "best": text, "link": text},
-        orient="row",
-    )
+    rows = [
+        (d.name, [*d.aliases], [*d.parameters], d.best, link and link.name)
+        for d, link in zip(DECLARATIONS.values(), links, strict=True)
+    ]
+    schema = {"name": text, "aliases": texts, "parameters": texts, "best": text, "link": text}
+    return pl.DataFrame(rows, schema, orient="row")

@@ -71,11 +71,8 @@ class Number:
         return str(self.domain)
 
     def freeze(self, loss: str, name: str, value: Any) -> float:
-        if (
-            not isinstance(value, Real | Decimal)
-            or math.isnan(value)
-            or self.domain.excludes(value)
-        ):
+        is_number = isinstance(value, Real | Decimal) and not math.isnan(value)
+        if not is_number or self.domain.excludes(value):
             raise broken(loss, f"{name} must be {self.domain}", repr(value))
         return float(value)
 

@@ -74,11 +74,8 @@ def _half_deviance(y: float, c: float, p: float) -> float:
     # Those differences cancel near y = c.
     series = u * u * (1 / 2 - p * u * (1 / 6 - (p + 1) * u / 24))
     half = 1 / (2 - p) if y == 0 else series if abs(u) < 1e-4 / p else half
-    tame = (
-        (1e-300 < c < 1e300)
-        & (abs((2 - p) * level) < 690)
-        & ((y == 0) | (gap < 1e300) & (p * abs(t) < 690))
-    )
+    tame = (1e-300 < c < 1e300) & (abs((2 - p) * level) < 690)
+    tame &= (y == 0) | (gap < 1e300) & (p * abs(t) < 690)
     return scale * half if tame else math.nan
 
 

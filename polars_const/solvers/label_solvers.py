@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_const.groups.codes import encode
-from polars_const.groups.columns import Array, looked_up, same, stored
+from polars_const.groups.columns import Array, Term, looked_up, same, stored
 from polars_const.groups.runs import Runs
 from polars_const.jit import frozen, kernel
 from polars_const.rules import TIE, UNIT, broken
@@ -175,9 +175,7 @@ class ClassShares(LabelSolver):
             return self.row(actual, 1 - actual, others)
 
 
-def _entries(
-    y: pl.Series, pred: pl.Series
-) -> Iterator[tuple[Array, pl.Series, Callable[[Array], Array]]]:
+def _entries(y: pl.Series, pred: pl.Series) -> Iterator[tuple[Array, pl.Series, Term]]:
     """The probabilities in `pred`, in parts: one for each field of a struct, or one for a map.
 
     A part is a mask of the probabilities that are of their row's own label, the probabilities, and

@@ -120,5 +120,6 @@ def _shortlists(group: Runs, levels: Sequence[float]) -> list[Runs]:
         ys, ws, ends = zip(*parts, strict=True)
         weight = np.ascontiguousarray(np.concatenate(ends).T).sum(axis=1)  # pairwise
         y = np.concatenate((*ys, np.array([-np.inf, low, high, np.inf])[weight > 0]))
-        shortlists.append(Runs(np.array([0, len(y)]), y, np.concatenate((*ws, weight[weight > 0]))))
+        w = np.concatenate((*ws, weight[weight > 0]))
+        shortlists.append(Runs(np.array([0, len(y)]), y, w))
     return shortlists

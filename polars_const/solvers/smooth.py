@@ -79,14 +79,9 @@ def _summer(slope: Slope) -> Callable[..., None]:
 
 
 def search(
-    groups: Runs,
-    slope: Slope,
-    parameters: tuple[float, ...],
-    x: Column,
-    start: Array,
-    low: Array,
-    high: Array,
-) -> Array:
+    groups: Runs, slope: Slope, parameters: tuple[float, ...], x: Column,
+    start: Array, low: Array, high: Array,
+) -> Array:  # fmt: skip
     """For each group, the c between its `low` and `high` at which the pulls of x - c balance."""
     add_up, bracket = _summer(slope), (frozen(low), frozen(high))
     c, open_groups = np.clip(start, low, high), np.flatnonzero(low < high)

@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 from support import each, named, sample
 
 import polars_const as const
+from polars_const import jit
 
 # The sums of two groups, by one kernel that calls `compensated_add` in another file.
 COMPILED_SUM = """
@@ -66,6 +67,16 @@ first = jit.kernel(lambda rows: isinstance(rows[0], np.generic))
 jit._compiled = lambda function: lambda rows: "compiled"
 print(first(np.zeros(100)), first(np.zeros(200_000)))"""
     assert python(code) == "True compiled"
+
+
+def test_no_cache_file_is_named_after_an_address():
+    """A lambda or a comprehension in a kernel would do that, and every process would compile it."""
+    const.report  # noqa: B018 (loads the modules)
+    modules = [x for name, x in [*sys.modules.items()] if name.startswith("polars_const.")]
+    wrapper = jit.kernel(len).__code__
+    found = [x for m in modules for x in vars(m).values() if getattr(x, "__code__", 0) is wrapper]
+    assert len(found) > 10
+    assert not [x for x in found if b" at 0x" in jit._code(x.__wrapped__)]
 
 
 def test_numba_can_be_switched_off(python):
