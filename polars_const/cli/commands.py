@@ -48,7 +48,7 @@ def _check_outputs(options: Options) -> None:
     """Refuse, before the work starts, a file that cannot or should not be written."""
     patterns = (pattern for pattern in (options.file, options.train) if pattern and pattern != "-")
     inputs = [file for pattern in patterns for file in find(pattern)]
-    for path in filter(None, [options.output, options.plot]):
+    for path in filter(None, [options.output, options.plot, options.summary]):
         if not path.parent.is_dir():
             raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
         if path.exists() and any(map(path.samefile, inputs)):
@@ -106,8 +106,8 @@ def predict(options: Options) -> None:
 
 
 @command(
-    "target! loss!+ pred+ classes+ missing by+ weight offset prior baseline train train_sheet "
-    f"{HOLDING_OUT} segment+ min_skill confidence max_fallback plot {WRITING}"
+    "target! loss!+ pred+ classes+ missing by+ weight offset prior baseline+ train train_sheet "
+    f"{HOLDING_OUT} cutoff segment+ min_skill confidence max_fallback summary plot {WRITING}"
 )
 def report(options: Options) -> None:
     """Say whether a model beats the best constant, on held-out rows.
@@ -133,7 +133,7 @@ def report(options: Options) -> None:
         **options.models(rows.collect_schema()[options.target]),
         **options.fitting,
         train=train,
-        baseline=next(iter(options.baseline), None),
+        baseline=[*options.baseline] or None,
         prior=options.blending,
         segments=parse_keys(options.segment),
         missing=options.missing,
@@ -143,6 +143,8 @@ def report(options: Options) -> None:
     verdict = const.verdict(table, **options.gate)
     for line in (*verdict.findings, *(verdict.outcome if options.gate else ())):
         say(line)
+    if options.summary:
+        output.save_summary(verdict, options.summary)
     if options.plot:
         output.save_chart(const.plot.skill(table), options.plot)
     if options.gate and not verdict.passed:
@@ -153,11 +155,14 @@ def _brief(table: pl.DataFrame) -> pl.DataFrame:
     """The columns of a report that fit on a screen."""
     keys = table.get_columns()[: table.columns.index("pooled")]
     segments = [as_text(key).set(table["pooled"], "(all)") for key in keys]
-    main = ("model", "loss", "rows", "score", "baseline_score", "skill", "skill_se", "global_skill")
-    return pl.DataFrame([*segments, *table.select(main)])
+    rival = ["baseline"] if table["baseline"].n_unique() > 1 else []
+    main = ["loss", "rows", "score", "baseline_score", "skill", "skill_lower", "skill_upper"]
+    return pl.DataFrame([*segments, *table.select("model", *rival, *main, "global_skill")])
 
 
-@command(f"target! loss! key+ pred by+ weight train train_sheet {HOLDING_OUT} plot {WRITING}")
+@command(
+    f"target! loss! key+ pred by+ weight offset train train_sheet {HOLDING_OUT} plot {WRITING}"
+)
 def rank_keys(options: Options) -> None:
     """Rank columns by the held-out skill that they add.
 
@@ -171,8 +176,7 @@ def rank_keys(options: Options) -> None:
     rows, train = tables.load(options, None if options.key else Role.FEATURE, fits_on_pred=True)
     others = [name for name in rows.collect_schema() if name not in tables.roles(options)]
     [loss], pred = options.losses, next(iter(options.pred), None)
-    keys = parse_keys(options.key) or others
-    fitting = {k: v for k, v in options.fitting.items() if k != "offset"}
+    keys, fitting = parse_keys(options.key) or others, options.fitting
     table = const.rank_keys(rows, options.target, loss, keys, pred=pred, train=train, **fitting)
     table = table.with_columns(loss=pl.lit(str(loss)))
     write(table, format, options.output)

@@ -25,7 +25,7 @@ NEW_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 # The options that several commands take together.
 READING = "null+ decimal_comma time_format encoding skip no_quotes as_written sheet input_format"
 WRITING = "format output"
-HOLDING_OUT = "folds seed forward blocks window cluster+"
+HOLDING_OUT = "folds seed forward blocks window gap cluster+"
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,14 @@ class Options(Dialect):
     forward: str | None = option("Score each block of this time on earlier blocks only.", "COLUMN")
     blocks: int | None = option("Blocks of time. Default: one for each value.", "N", type=int)
     window: int | None = option("Fit on only the last N blocks.", "N", type=int)
+    gap: int = option("Leave out the N blocks just before each one.", "N", 0)
+    cutoff: str | None = option("A backtest: fit on --train up to each row's cutoff.", "COLUMN")
     cluster: Sequence[str] = option("Rows with one value, such as a day, err alike.", "COLUMN", ())
     segment: Sequence[str] = option("Also report each value or range, as in --by.", "COLUMN", ())
-    min_skill: float | None = option("Exit with 1 unless each skill exceeds this.", type=float)
-    confidence: float | None = option("That interval's lower end must exceed it.", type=float)
+    min_skill: float | None = option("Exit with 1 unless each skill is above this.", type=float)
+    confidence: str | None = option("The level of the gate's interval. Default: 0.95.", "P|none")
     max_fallback: float | None = option("The largest share of unseen groups to pass.", type=float)
+    summary: Path | None = option("Save the verdict as Markdown, or as .json.", type=NEW_FILE)
     plot: Path | None = option("Chart the skills: .png, .svg or .pdf.", type=NEW_FILE)
     format: Format | None = option(
         "Default: by the extension of --output, or a table.", type=click.Choice(get_args(Format))
@@ -78,9 +81,9 @@ class Options(Dialect):
         if self.forward is not None:
             if self.folds is not None:
                 raise ValueError("give --folds or --forward, not both; --blocks counts the blocks")
-            return const.forward(self.forward, self.blocks, self.window)
-        if (self.blocks, self.window) != (None, None):
-            raise ValueError("--blocks and --window need --forward")
+            return const.forward(self.forward, self.blocks, self.window, self.gap, self.cutoff)
+        if (self.blocks, self.window, self.gap, self.cutoff) != (None, None, 0, None):
+            raise ValueError("--blocks, --window, --gap and --cutoff need --forward")
         folds = self.folds or "5"
         return int(folds) if folds.isdecimal() else folds
 
@@ -104,8 +107,11 @@ class Options(Dialect):
     @property
     def gate(self) -> dict[str, Any]:
         """The limits that were given for `verdict`. With none, there is no gate."""
-        limits = {name: getattr(self, name) for name in ("min_skill", "confidence", "max_fallback")}
-        return {name: limit for name, limit in limits.items() if limit is not None}
+        limits = {"min_skill": self.min_skill, "max_fallback": self.max_fallback}
+        given: dict[str, Any] = {name: x for name, x in limits.items() if x is not None}
+        if (level := self.confidence) is not None:
+            given["confidence"] = None if level.lower() == "none" else click.FLOAT(level)
+        return given
 
     @property
     def paired_losses(self) -> dict[str, Any]:

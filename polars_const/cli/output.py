@@ -9,12 +9,15 @@ from datetime import date, timedelta
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
 from polars_const.files import replacing
 from polars_const.printable import inert
+
+if TYPE_CHECKING:
+    from polars_const import Verdict
 
 Format = Literal["table", "json", "jsonl", "csv", "parquet"]
 
@@ -69,6 +72,14 @@ def check_chart(path: Path) -> None:
 def save_chart(chart: Any, path: Path) -> None:
     with replacing(path) as draft:
         chart.save(draft, format=path.suffix.lower()[1:], scale_factor=2)
+
+
+def save_summary(verdict: "Verdict", path: Path) -> None:
+    """Save a verdict as JSON if the name ends in .json, and otherwise as Markdown."""
+    is_json = path.suffix.lower() == ".json"
+    text = json.dumps(verdict.to_dict(), indent=2) if is_json else verdict.to_markdown()
+    with replacing(path) as draft:
+        draft.write_text(text.rstrip() + "\n", "utf-8")
 
 
 def write(

@@ -27,13 +27,14 @@ def load(
     source = Source(options.file, roles(options, saved), options, rest=rest)
     if options.train is None or saved is not None:
         return read([source], _fitted_values(saved) if saved else {})[0], saved
-    fitting = replace(options, pred=options.pred if fits_on_pred else (), baseline=(), segment=())
+    pred = options.pred if fits_on_pred else ()
+    fitting = replace(options, pred=pred, baseline=(), segment=(), cutoff=None)
     asked = roles(fitting) | {k: v for k, v in source.roles.items() if k not in source.asked}
     # The library says when it cannot do without one of these.
     optional = {options.folds, options.forward, *options.cluster}
     dialect = replace(options, sheet=options.train_sheet or options.sheet)
     training = Source(options.train, asked, dialect, optional)
-    if source.origins & training.origins:
+    if source.origins & training.origins and options.cutoff is None:
         raise ValueError(
             "--train holds the very rows that are scored. Leave it out to fit out of fold, "
             "or name another file, or another sheet with --train-sheet"
@@ -74,7 +75,7 @@ def roles(options: Options, saved: "const.Baseline | None" = None) -> dict[str, 
         (outcome, [options.target, *options.baseline]),
         (Role.NUMBER if options.classes else outcome, options.pred),
         (Role.NUMBER, [options.weight, options.offset, saved.offset if saved else None]),
-        (Role.TIME, [options.forward]),
+        (Role.TIME, [options.forward, options.cutoff]),
         (Role.FEATURE, [str(key) for key in keys if not isinstance(key, str)]),
         (Role.FEATURE, map(str, parse_keys(options.key))),
         (Role.KEY, [*map(str, keys), *options.cluster, folds if isinstance(folds, str) else None]),

@@ -25,6 +25,8 @@ TRAIN = models().head(90)
         ("--train train.parquet --folds day", {"train": TRAIN, "folds": "day"}),
         ("--loss mae", {"loss": ["mse", "mae"]}),
         ("--baseline same", {"baseline": "same"}),
+        ("--baseline same --baseline w", {"baseline": ["same", "w"]}),
+        ("--forward day --gap 2", {"folds": const.forward("day", gap=2)}),
         ("--offset w", {"offset": "w"}),
         ("--forward day", {"folds": const.forward("day")}),
         ("--forward day --blocks 5 --window 2", {"folds": const.forward("day", 5, 2)}),
@@ -102,11 +104,49 @@ def test_each_limit_of_the_gate(cli):
     cli(f"{line} --max-fallback 0.8")
 
 
+def test_without_confidence_the_gate_is_on_the_skill_itself(cli):
+    models().head(16).write_csv("few.csv")
+    line = "report few.csv --target y --loss mse --pred good --min-skill 0.5"
+    assert "no lower bound" in cli(line, 1).err
+    assert "Passed" in cli(f"{line} --confidence none").err
+
+
+def test_the_summary_is_the_verdict_even_if_the_gate_fails(cli):
+    want = const.verdict(const.report(models(), "y", "mse", pred="bad", by="g"), min_skill=0.1)
+    line = f"{REPORT} --by g --pred bad --min-skill 0.1 --summary"
+    cli(f"{line} summary.md", 1)
+    assert Path("summary.md").read_text("utf-8").strip() == want.to_markdown().strip()
+    cli(f"{line} summary.JSON", 1)
+    saved = json.loads(Path("summary.JSON").read_text("utf-8"))
+    assert (saved["passed"], saved.keys()) == (False, want.to_dict().keys())
+
+
+def test_the_table_names_each_of_several_rivals(cli):
+    out = cli(f"{REPORT} --pred good --baseline same --baseline bad").out
+    header, _, first, second = out.splitlines()
+    assert header.split()[:2] == ["model", "baseline"]
+    assert "same" in first
+    assert "bad" in second
+
+
+@pytest.mark.parametrize("train", ["history.csv", "backtest.csv"])
+def test_a_backtest_fits_on_train_up_to_each_cutoff(cli, train):
+    history = models().with_columns(day=pl.date(2024, 1, 1) + pl.duration(days="day"))
+    backtest = history.tail(100).with_columns(cutoff=pl.col("day") - pl.duration(days=2))
+    history.write_csv("history.csv")
+    backtest.write_csv("backtest.csv")
+    line = "report backtest.csv --target y --loss mae --pred good --by g --output out.parquet"
+    cli(f"{line} --train {train} --forward day --cutoff cutoff")
+    rows, folds = pl.read_csv(train, try_parse_dates=True), const.forward("day", cutoff="cutoff")
+    want = const.report(backtest, "y", "mae", pred="good", by="g", train=rows, folds=folds)
+    assert_frame_equal(pl.read_parquet("out.parquet"), want, rel_tol=1e-12)
+
+
 def test_a_model_that_leaves_out_nearly_every_row_fails_the_gate(cli):
     models().with_columns(pl.when(pl.int_range(200) < 2).then("y").alias("good")).write_csv("a.csv")
     line = "report a.csv --target y --loss mae --by g --pred good --min-skill 0.05"
     assert "Rows without its prediction: 198." in cli(line, 1).err
-    assert "Rows not scored: 198." in cli(f"{line} --missing skip").err
+    assert "Rows not scored: 198." in cli(f"{line} --missing skip", 1).err
 
 
 @pytest.mark.parametrize("options", ["", "--as-written"])
@@ -153,6 +193,7 @@ def test_a_chart_is_saved_and_names_its_loss(cli, line):
             ["day", "good", "same"],
             {"pred": "bad", "weight": "w", "by": "g"},
         ),
+        ("--key g --offset w", ["g"], {"offset": "w"}),
         ("--key g --key w --forward day", ["g", "w"], {"folds": const.forward("day")}),
         ("--key g --train train.csv --cluster day", ["g"], {"train": TRAIN, "cluster": "day"}),
     ],
