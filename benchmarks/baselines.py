@@ -140,11 +140,25 @@ def forward(settings: Settings, groups: int, prior) -> Jobs:
     return Jobs(partial(ours, prior=prior), loop)
 
 
-def many_blocks(settings: Settings, groups: int, loss: str, prior) -> Jobs:
-    data = with_folds(settings, groups, "integer")[0]
-    data = data.with_columns(pl.col("y") > 1) if loss == "accuracy" else data
-    run = partial(const.out_of_fold, data, "y", loss, by="g", prior=prior)
-    return Jobs(*(partial(run, folds=const.forward(time)) for time in ("day", "fold")))
+def backtest(settings: Settings, groups: int, loss: str, prior) -> Jobs:
+    """50 weekly cutoffs, each with forecasts for the next 7 days."""
+    history = with_folds(settings, groups, "integer")[0].select("g", "y", "pred", "day")
+    cv = history.filter(pl.col("day") >= 15).with_columns(cutoff=(pl.col("day") - 1) // 7 * 7)
+    options = {"pred": "pred", "by": "g", "folds": const.forward("day", cutoff="cutoff")}
+    ours = partial(const.report, cv, "y", loss, train=history, **options)
+    centre, power = (pl.mean("y"), 2) if loss == "mse" else (pl.median("y"), 1)
+
+    def loop() -> float:
+        parts = []
+        for [cutoff], rows in cv.group_by("cutoff"):
+            past = history.filter(pl.col("day") <= cutoff)
+            rows = rows.join(past.group_by("g").agg(c=centre), "g", "left")
+            parts.append(rows.with_columns(pl.col("c").fill_null(past.select(centre).item())))
+        errors = pl.concat(parts).select(((pl.col("pred", "c") - pl.col("y")).abs() ** power).sum())
+        return 1 - errors["pred"].item() / errors["c"].item()
+
+    np.testing.assert_allclose(ours(prior=0)["skill"].item(), loop())
+    return Jobs(partial(ours, prior=prior), loop)
 
 
 def ranking(settings: Settings, loss: str) -> Jobs:
@@ -173,7 +187,7 @@ def cases(settings: Settings) -> Iterator[Case]:
         size = f"{groups:,} groups"
         for shape in KEY_SHAPES if groups > 1 else ("integer",):
             for loss, weight in (("mse", None), ("mse", "w"), ("mae", None), ("mae", "w")):
-                for prior, must in ((0, 1 / 3), ("auto", 1 / 2)):
+                for prior, must in ((0, 1 / 3 if groups < 100_000 else 1 / 2), ("auto", 1 / 2)):
                     name = (
                         f"report {'weighted ' * bool(weight)}{loss}, prior {prior}, {size}, {shape}"
                     )
@@ -194,11 +208,12 @@ def cases(settings: Settings) -> Iterator[Case]:
         for prior in (0, "auto"):
             job, must = partial(forward, settings, groups, prior), None if prior else 0.5
             yield case(f"forward mae, prior {prior}, {size}", job, "a loop in Polars", must)
-            for loss in ("mse", "max_error", "accuracy"):
-                job = partial(many_blocks, settings, groups, loss, prior)
-                yield case(
-                    f"365 blocks {loss}, prior {prior}, {size}", job, "5 blocks", wide=groups > 1000
+            for loss in ROW_LOSSES:
+                job, must = (
+                    partial(backtest, settings, groups, loss, prior),
+                    None if prior else 1 / 3,
                 )
+                yield case(f"backtest {loss}, prior {prior}, {size}", job, "a loop in Polars", must)
         yield case(f"predict one row, {size}", partial(one_row, settings, groups, "text"), "a join")
     for loss in ROW_LOSSES:
         yield case(

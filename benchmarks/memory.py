@@ -16,10 +16,10 @@ from benchmarks.harness import in_own_process
 
 LIMIT_GB = 1.5
 JOBS = {
-    "fit weighted mse": lambda scan: const.fit(scan, "y", "mse", by="g", weight="w").table,
-    "fit weighted mae": lambda scan: const.fit(scan, "y", "mae", by="g", weight="w").table,
+    "fit weighted mse": lambda scan: const.fit(scan, "y", "mse", by="g", weight="w", prior=0).table,
+    "fit weighted mae": lambda scan: const.fit(scan, "y", "mae", by="g", weight="w", prior=0).table,
     "fit weighted zero_one": lambda scan: (
-        const.fit(scan, "k", "zero_one", by="g", weight="w").table
+        const.fit(scan, "k", "zero_one", by="g", weight="w", prior=0).table
     ),
     "report weighted mse": lambda scan: const.report(
         scan, "y", "mse", pred="p", by="g", weight="w"

@@ -24,8 +24,8 @@ months = (
 train, test = months.filter(pl.col("month") % 2 == 1), months.filter(pl.col("month") % 2 == 0)
 options = {"by": ["dest", "carrier"], "weight": "exposure"}
 
-raw = const.fit(train, "rate", "poisson", **options)
-blended = const.fit(train, "rate", "poisson", prior="auto", **options)
+raw = const.fit(train, "rate", "poisson", prior=0, **options)
+blended = const.fit(train, "rate", "poisson", **options)
 rates = raw.table.select(
     "dest", "carrier", "weight", raw="constant", blended=blended.table["constant"]
 )

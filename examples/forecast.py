@@ -1,66 +1,67 @@
-"""Should this forecast ship? A LightGBM median and a P10/P90 pair, retrained month by month.
+"""Should this forecast ship? A rolling backtest of the daily departures to each destination.
 
-Each month is predicted from earlier months only, by the models and by the constants alike.
-Writes forecast.png, or the file that you name.
+The model is judged against the constants, the naive and the seasonal naive forecast, by horizon.
+It prints Markdown for a pull request, and writes forecast.png or the file that you name.
 """
 
 import sys
+from datetime import date, timedelta
 
-import lightgbm
-import numpy as np
 import polars as pl
 from datasets import flights
 
 import polars_const as const
 
-ROUTE = ["origin", "dest"]
-LEVELS = {"p10": 0.1, "median": 0.5, "p90": 0.9}
-
-# The forecast is for a route's day: the mean arrival delay of its flights.
-days = (
+# A series for each destination that had a departure on every day of the year.
+history = (
     flights()
-    .group_by(*ROUTE, "month", date=pl.date("year", "month", "day"))
-    .agg(delay=pl.mean("arr_delay"), miles=pl.mean("distance"))
-    .drop_nulls()
-    .sort("date", *ROUTE)
+    .drop_nulls("dep_time")
+    .group_by("dest", day=pl.date("year", "month", "day"))
+    .agg(y=pl.len().cast(pl.Float64))
+    .filter(pl.len().over("dest") == 365)
+    .sort("dest", "day")
 )
-for name, lag in {"yesterday": 1, "last_week": 7}.items():
-    earlier = days.select(
-        *ROUTE, pl.col("date") + pl.duration(days=lag), pl.col("delay").alias(name)
+
+
+def days_before(count: int) -> pl.Expr:
+    return pl.col("y").shift(count).over("dest")
+
+
+# Every third day from March on is a cutoff, with a forecast for each of the next seven days. So one
+# outcome is forecast several times, as in the output of statsforecast's `cross_validation`.
+cutoffs = pl.date_range(date(2013, 3, 1), date(2013, 12, 24), "3d", eager=True)
+backtest = pl.concat(
+    history.with_columns(
+        horizon=horizon,
+        cutoff=pl.col("day") - timedelta(horizon),
+        naive=days_before(horizon),
+        seasonal_naive=days_before(7),
+        model=pl.concat_list(days_before(7 * weeks) for weeks in (1, 2, 3)).list.median(),
     )
-    days = days.join(earlier, [*ROUTE, "date"], "left", maintain_order="left")
-X = days.select(
-    pl.col(*ROUTE).rank("dense"),
-    "miles",
-    "yesterday",
-    "last_week",
-    weekday=pl.col("date").dt.weekday(),
-    city_yesterday=pl.mean("yesterday").over("date"),
-).to_numpy()
-y, month = days["delay"].to_numpy(), days["month"].to_numpy()
+    for horizon in range(1, 8)
+).join(cutoffs.to_frame("cutoff"), "cutoff", "semi")
 
-# January to March get no prediction, so the report takes them as history.
-for name, q in LEVELS.items():
-    predicted = np.full(len(days), np.nan)
-    for now in range(4, 13):
-        settings = {"objective": "quantile", "alpha": q, "num_leaves": 7, "learning_rate": 0.2}
-        past = lightgbm.Dataset(X[month < now], y[month < now])
-        model = lightgbm.train(settings | {"verbose": -1, "num_threads": 1}, past, 20)
-        predicted[month == now] = model.predict(X[month == now])
-    days = days.with_columns(pl.Series(name, predicted, nan_to_null=True))
+# Each row's constant is fitted on the history up to its own cutoff.
+options = {
+    "pred": "model",
+    "by": "dest",
+    "train": history,
+    "folds": const.forward("day", cutoff="cutoff"),
+    "segments": "horizon",
+}
+table = pl.concat(
+    const.report(backtest, "y", "mae", baseline=rivals, **options)
+    for rivals in (None, ["naive", "seasonal_naive"])
+)
+print("## The median of the last three same weekdays\n")
+print(const.verdict(table).to_markdown())
 
-# Bad weather delays a whole day's flights together, so days are the clusters.
-options = {"by": ROUTE, "folds": const.forward("month"), "cluster": "date", "segments": "month"}
-median = const.report(days, "delay", "mae", pred="median", **options)
-lagged = const.report(days, "delay", "mae", pred="median", baseline="last_week", **options)
-pair = const.report(days, "delay", "pinball", pred=["p10", "p90"], q=[0.1, 0.9], **options)
-
-print("The median against last week's value, an easy rival:")
-print(const.verdict(lagged, confidence=0.95))
-print("\nAll three against each route's own constant:")
-both = pl.concat([median, pair])
-print(const.verdict(both, confidence=0.95))
-
-path = sys.argv[1] if len(sys.argv) > 1 else "forecast.png"
-const.plot.skill(both).save(path, scale_factor=2)
-print(f"Wrote {path}")
+by_horizon = table.filter(pooled=False).pivot("baseline", index="horizon", values="skill")
+with pl.Config(
+    tbl_formatting="ASCII_MARKDOWN",
+    tbl_hide_dataframe_shape=True,
+    tbl_hide_column_data_types=True,
+    float_precision=2,
+):
+    print(f"Skill by horizon:\n\n{by_horizon}")
+const.plot.skill(table).save(sys.argv[1] if len(sys.argv) > 1 else "forecast.png", scale_factor=2)

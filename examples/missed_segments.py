@@ -34,7 +34,7 @@ with pl.Config(float_precision=4, tbl_hide_dataframe_shape=True, tbl_hide_column
 
 # An offset is on the link scale, which for log loss is the logit.
 key = missed["key"][0]
-corrections = const.fit(unseen, "late", "log_loss", by=key, offset="logit", prior="auto")
+corrections = const.fit(unseen, "late", "log_loss", by=key, offset="logit")
 one_shift = const.fit(unseen, "late", "log_loss", offset="logit")
 autumn = autumn.with_columns(
     corrected=corrections.predict(autumn), shifted=one_shift.predict(autumn)
@@ -44,4 +44,4 @@ print(f"September to December: a correction per {key}, against the same correcti
 gain = const.report(
     autumn, "late", "log_loss", pred="corrected", baseline="shifted", cluster="date"
 )
-print(const.verdict(gain, confidence=0.95))
+print(const.verdict(gain))

@@ -48,7 +48,7 @@ def test_the_gate_on_the_lower_bound_and_on_the_skill_itself():
 
 def test_a_model_with_no_predictions_does_not_pass():
     table = report(models().with_columns(good=pl.lit(None, pl.Float64)), pred="good")
-    assert "Failed: under mse, 'good' has no predictions." in const.verdict(table, -1).failures
+    assert "under mse, 'good' has no predictions." in const.verdict(table, -1).failures[0]
 
 
 @pytest.mark.parametrize("missing", ["baseline", "skip"])

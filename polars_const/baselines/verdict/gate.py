@@ -68,11 +68,12 @@ class Gate:
         against, goal = f"against {row.baseline}", percent(self.min_skill)
         if row.skill is None or math.isnan(row.skill):
             cause = why_no_skill(row.rows, row.baseline_score, row.skill)
-            return f"has no skill figure {against}: {cause}"
+            return f"has no skill figure {against}: {cause}. Mend those rows, or the baseline"
         if not row.predicted_share:
-            return "has no predictions"
+            return "has no predictions. Check its column"
         if row.skill < self.min_skill:
-            return f"has a skill of {percent(row.skill)} {against}, short of {goal}"
+            skill = percent(row.skill)
+            return f"has a skill of {skill} {against}, short of {goal}. Segments can show where"
         if self.confidence is None:
             return None
         if row.skill_lower is None:
