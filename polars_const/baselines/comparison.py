@@ -85,7 +85,7 @@ class Comparison:
         held, scored = self.scope.held, self.scope.scored
         held.require_constants(scored)
         held.require_a_known_key(scored)
-        totals, prior = self.totals(self._oracle()), held.median_prior(held.fold_sizes(scored))
+        totals, prior = self.totals(self._oracle()), held.median_prior(self.scope.fold_sizes)
         return report_rows(held.loss, totals.hstack(self.moves(totals)), prior, self.setting)
 
     def totals(self, oracle: Column) -> pl.DataFrame:
@@ -111,7 +111,9 @@ class Comparison:
                 "missing_rows": missing,
                 "predicted_rows": totals["rows"] - (0 if scope.skip else missing),
                 "rows_with_target": _count(keys, all_of(scope.recent, scope.held.rows.used)),
-                "fitted_total": rows.sum(fitted_rows),
+                "fitted_total": rows.sum(fitted_rows)
+                if keys.depth
+                else [scope.fold_sizes @ scope.held.fitted_rows],
             }
             named = (key.clear(1) if pooled else key for key in self.segments.columns())
             tables.append(pl.DataFrame([*named, *pl.DataFrame(columns)]))
@@ -144,10 +146,12 @@ class Comparison:
     def _oracle(self) -> Column:
         if not len(outcomes := self.scope.outcomes):
             return np.empty(0)
-        loss, groups = self.scope.held.loss, self.scope.held.groups.only(self.scope.scored)
-        fitter = fitter_for(loss, outcomes)
+        held, groups = self.scope.held, self.scope.held.groups.only(self.scope.scored)
+        if held.in_sample and self.scope.scored is held.rows.used:
+            return to_score(held.loss, held.in_sample(), groups.codes, outcomes)
+        fitter = fitter_for(held.loss, outcomes)
         constants = fitter.constants(unblended(fitter, groups.codes, groups.count))
-        return to_score(loss, constants, groups.codes, outcomes)
+        return to_score(held.loss, constants, groups.codes, outcomes)
 
     @cached_property
     def _pairs(self) -> list[_Pair]:

@@ -7,13 +7,13 @@ says how few units it rests on, and Σu³ which side has the long tail. docs/ver
 """
 
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from polars_const.groups.columns import Array, Column, pieces, pieces_by_thread
+from polars_const.groups.columns import Array, Column, pieces_by_thread
 from polars_const.groups.threads import in_threads
-from polars_const.jit import frozen, kernel
+from polars_const.jit import frozen, kernel, strict
 
 CONFIDENCE = 0.95
 MIN_UNITS = 20  # with fewer rows or clusters, the noise is itself too noisy to support a claim
@@ -24,7 +24,7 @@ MAX_PERIODS = 60  # more times are merged into longer periods, which depend less
 class Moves(NamedTuple):
     """For each segment, its number of units, and sums over them of (a - b)², u², u³ and u⁴.
 
-    `lagged` is the sum of each u times that of the unit before. It means something for periods.
+    `lagged` is the sum of each u times that of the unit before, where the units are `in_order`.
     """
 
     units: Array
@@ -45,22 +45,43 @@ class Moves(NamedTuple):
                 _add_moves(where, ours, theirs, frozen(scale), sums)
             return sums
 
-        count = len(segment)
-        tasks = [pieces(0, count, count)] if in_order else pieces_by_thread(count, len(scale))
-        return Moves(*np.sum(in_threads(add, tasks), axis=0).T)
+        sums = np.sum(in_threads(add, pieces_by_thread(len(segment), len(scale))), axis=0).T
+        if in_order:
+            own = segment[:]
+            with np.errstate(all="ignore"):
+                u = _move(a[:] * scale[own], b[:] * scale[own])
+                sums[-1] = np.bincount(
+                    own[1:], np.where(np.diff(own), 0, u[1:] * u[:-1]), len(scale)
+                )
+        return Moves(*sums)
 
 
 @kernel
 def _add_moves(segment: Array, a: Array, b: Array, scale: Array, sums: Array) -> None:
-    """Add each unit to its segment's row of `sums`, whose columns are the fields of `Moves`."""
-    before = 0.0
-    for i in range(len(segment)):
-        row, ours, theirs = sums[segment[i]], a[i] * scale[segment[i]], b[i] * scale[segment[i]]
-        rest = 1 - (ours + theirs) / 2
-        u = (ours - theirs) / rest if rest > 1e-9 else np.nan  # or this unit holds all the loss
-        row[5] += u * before if row[0] else 0.0
-        row[0], row[1], row[2] = row[0] + 1, row[1] + (ours - theirs) ** 2, row[2] + u * u
-        row[3], row[4], before = row[3] + u * u * u, row[4] + u * u * u * u, u
+    """Add each unit to its segment's row of `sums`, whose columns are the fields of `Moves`.
+
+    Neighbours in one segment are summed in a loop of their own, which can be vectorised.
+    """
+    start = end = 0
+    while end < len(segment):
+        while end < len(segment) and segment[np.uint64(end)] == segment[np.uint64(start)]:
+            end += 1
+        row, factor = sums[segment[start]], scale[segment[start]]
+        gaps = squares = cubes = fourths = 0.0
+        for i in range(np.uint64(start), np.uint64(end)):
+            gap, u = a[i] * factor - b[i] * factor, _move(a[i] * factor, b[i] * factor)
+            gaps, squares = gaps + gap * gap, squares + u * u
+            cubes, fourths = cubes + u * u * u, fourths + u * u * u * u
+        for column, total in enumerate((float(end - start), gaps, squares, cubes, fourths)):
+            row[column] += total
+        start = end
+
+
+@strict
+def _move(a: Any, b: Any) -> Any:
+    """The u of shares a and b, or of arrays of them. It is NaN if a unit holds all the loss."""
+    rest = 1 - (a + b) / 2
+    return (a - b) * (rest > 1e-9) / (rest * (rest > 1e-9))
 
 
 class Noise(NamedTuple):

@@ -9,7 +9,7 @@ from polars_const.baselines.holdout.fitters import fitter_for
 from polars_const.baselines.holdout.nested import fitted_on_all
 from polars_const.baselines.holdout.scoring import scored_as, scored_targets, to_score
 from polars_const.baselines.inputs.rows import Rows, only
-from polars_const.catalogue import Loss
+from polars_const.catalogue import Loss, flipped
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import grouped
 
@@ -24,8 +24,7 @@ def level_tables(loss: Loss, rows: Rows, keys: Keys, prior: float) -> tuple[pl.D
         group = only(rows.used, keys.codes)
         c = to_score(loss, constants[-1], group, outcomes)
         groups = grouped(group, keys.count, scored_targets(loss, outcomes), outcomes.w, c)
-        score = numeric.score(scored_as(loss), groups)
-        score = 1 - score if loss.definition.higher_is_better else score
+        score = flipped(loss, numeric.score(scored_as(loss), groups))
         table = pl.DataFrame({"rows": groups.sizes, "weight": groups.total, "score": score})
     else:  # the groups are solved as the verbs solve them, so their scores are true minima
         sizes, [(best, least)] = optima_by(rows, keys, [loss])

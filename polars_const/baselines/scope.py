@@ -58,6 +58,11 @@ class Scope:
         """Those of the scored rows."""
         return self.held.rows.outcomes_of(self.scored)
 
+    @cached_property
+    def fold_sizes(self) -> Array:
+        """How many scored rows each fold has."""
+        return self.held.fold_sizes(self.scored)
+
     def split(self, segments: Keys) -> ScoredRows:
         """The scored rows, given the segment of each of all rows."""
         return ScoredRows(self.held.loss, self.outcomes, segments.only(self.scored), *self._units)

@@ -132,7 +132,7 @@ class ScoredRows:
                 return Moves.of(self.segments.codes, a, b, scale, in_order=False)._asdict()
             pair, segment, _ = pairs(self.segments.codes, len(scale), units.codes, units.count)
             ours, theirs = (Scattered(pair, len(segment), x).sum(same, x) for x in (a, b))
-            return Moves.of(segment, ours, theirs, scale, in_order=True)._asdict()
+            return Moves.of(segment, ours, theirs, scale, in_order=units is self.periods)._asdict()
 
         periods = by(self.periods) if self.periods else {}
         return by(self.clusters) | {f"period_{name}": x for name, x in periods.items()}

@@ -91,6 +91,7 @@ class Holdout:
         fitter, outcomes, new = self._fitter(loss), self._outcomes, slice(self._tables.start, None)
         above = None if above is None else fitter.own_units(above)
         hierarchy = Hierarchy(fitter, keys, self._used, plan)
+        last = hierarchy.levels[-1]
         if prior is None and len(outcomes):
             estimates = hierarchy.estimates(plan.fitted_on)
             chosen = priors.choose(hierarchy, plan, estimates, above)
@@ -115,8 +116,9 @@ class Holdout:
             plan.fold[new],
             overall,
             fitter.user_units(chosen),
-            plan.fitted_on @ hierarchy.fold_sizes() * plan.predicted,
+            plan.fitted_on @ hierarchy.fold_sizes * plan.predicted,
             self._tables.example(self.by),
+            None if self._tables.train else lambda: fitter.constants(last.in_sample()),
         )
 
 

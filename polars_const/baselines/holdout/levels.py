@@ -46,6 +46,9 @@ class Level(Protocol[Values]):
     def estimates(self, fitted_on: Array) -> Estimates[Values]:
         """Each cell's estimate, from its group's rows in the folds that its fold is fitted on."""
 
+    def in_sample(self) -> Values:
+        """Each group's unblended value from its rows in all folds."""
+
 
 def level_of(fitter: Fitter[Values], cells: Cells, rows: Scattered) -> Level[Values]:
     """The level of these cells, from the rows by cell."""
@@ -79,6 +82,9 @@ class _Summed:
 
         in_threads(solve, pieces(0, len(weight), CELLS_AT_ONCE))
         return Estimates(weight, values)
+
+    def in_sample(self) -> Array:
+        return self.fitter.of_moments(self.moments.merged(self.cells.group, self.cells.groups))
 
 
 @kernel
@@ -141,6 +147,11 @@ class _Copied(Generic[Values]):
 
         weight, *solved = joined(in_blocks(offsets, solve)) or [np.empty(0)]
         return Estimates(expanded(weight, sizes > 0, 0), self.fitter.values(solved, sizes > 0))
+
+    def in_sample(self) -> Values:
+        sizes = np.bincount(self.cells.group, np.diff(self.rows.sort.offsets), self.cells.groups)
+        groups = replace(self.rows.in_runs(), offsets=offsets_of(sizes[sizes > 0]))
+        return self.fitter.values(groups.solve(self.fitter.solve), sizes > 0)
 
 
 @kernel

@@ -13,7 +13,7 @@ from polars_const.baselines.holdout.plans import Plan, all_rows
 from polars_const.baselines.inputs.rows import only
 from polars_const.groups.columns import Array, looked_up, stored
 from polars_const.groups.keys import Keys
-from polars_const.groups.scattered import Scattered
+from polars_const.groups.scattered import Scattered, sizes_of
 
 
 class Hierarchy(Generic[Values]):
@@ -25,6 +25,7 @@ class Hierarchy(Generic[Values]):
     Attributes:
         cell: Each row's cell in the last level, also of rows that are not fitted on.
         rows: The fitter's rows, by their cell in the last level.
+        fold_sizes: How many of those rows each fold has.
         levels: From level 0 to the last.
         parents: For each level from 1 on, the cell of the level above that holds each of its cells.
     """
@@ -32,7 +33,9 @@ class Hierarchy(Generic[Values]):
     def __init__(self, fitter: Fitter[Values], keys: Keys, used: Array | None, plan: Plan) -> None:
         self.fitter = fitter
         self.cell, cells = Cells.of(keys.codes, keys.count, plan.fold, plan.count)
-        fitted = only(used, self.cell[: len(fitter.y if used is None else used)])
+        end = len(fitter.y if used is None else used)
+        fitted, folds = (only(used, column[:end]) for column in (self.cell, plan.fold))
+        self.fold_sizes = sizes_of(folds, plan.count).astype(float)
         self.rows = Scattered(fitted, len(cells), fitter.y, fitter.w, fitter.c)
         self.levels = [level_of(fitter, cells, self.rows)]
         self.parents: list[Array] = []
@@ -63,11 +66,6 @@ class Hierarchy(Generic[Values]):
                 values.append(self.fitter.blend(own.values, values[-1], blend))
         return values
 
-    def fold_sizes(self) -> Array:
-        """How many of the fitter's rows each fold has."""
-        cells = self.levels[-1].cells
-        return np.bincount(cells.fold, self.rows.sizes, cells.folds).astype(float)
-
     def known_keys(self, estimates: Sequence[Estimates[Values]]) -> Array:
         """For each cell of the last level, the deepest level that had rows to fit it on."""
         depth = np.zeros(len(estimates[0].weight), np.uint8)
@@ -88,7 +86,7 @@ def fitted_on_all(
 
 def unblended(fitter: Fitter[Values], group: Array, count: int) -> Values:
     """The value of each of `count` groups from its own rows alone, given each row's group."""
-    plan = all_rows(len(group))
-    rows = Scattered(group, count, fitter.y, fitter.w, fitter.c)
-    level = level_of(fitter, Cells.of(group, count, plan.fold, 1)[1], rows)
-    return level.estimates(plan.fitted_on).values
+    cells = Cells.of(group, count, all_rows(len(group)).fold, 1)[1]
+    return level_of(
+        fitter, cells, Scattered(group, count, fitter.y, fitter.w, fitter.c)
+    ).in_sample()

@@ -1,6 +1,7 @@
 """What holding rows out gives, whether the constants are fitted now or come from a `Baseline`."""
 
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,8 @@ class HeldOut:
         fitted_rows: For each fold, how many rows its constants were fitted on. With none, they
             mean nothing; going forward in time, such a fold is history.
         example: Where there are training rows, the broadest key's name, and a value of it.
+        in_sample: Gives each group's best constant on all the rows that count, where the fit has
+            grouped those rows already.
     """
 
     loss: Loss
@@ -46,6 +49,7 @@ class HeldOut:
     priors: Array
     fitted_rows: Array
     example: tuple[str, object] | None = None
+    in_sample: Callable[[], pl.Series] | None = None
 
     def fold_sizes(self, mask: Array | None) -> Array:
         """How many rows of a mask each fold has."""
