@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from polars_const.baselines.fit import fit, out_of_fold
     from polars_const.baselines.holdout.folds import forward
     from polars_const.baselines.inputs.bins import bins
+    from polars_const.baselines.inputs.crossed import crossed
     from polars_const.baselines.rank_keys import rank_keys
     from polars_const.baselines.report import report
     from polars_const.baselines.verdict import Verdict, verdict
@@ -31,6 +32,7 @@ __all__ = [
     "best_by",
     "bins",
     "convex",
+    "crossed",
     "fit",
     "forward",
     "initial_estimator",
@@ -57,6 +59,7 @@ _MODULES = {
     "baselines.fit": ("fit", "out_of_fold"),
     "baselines.holdout.folds": ("forward",),
     "baselines.inputs.bins": ("bins",),
+    "baselines.inputs.crossed": ("crossed",),
     "baselines.rank_keys": ("rank_keys",),
     "baselines.report": ("report",),
     "baselines.verdict": ("Verdict", "verdict"),

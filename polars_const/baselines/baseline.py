@@ -11,10 +11,12 @@ import polars as pl
 from polars_const import plan
 from polars_const.answers import labels, numeric
 from polars_const.baselines import saving
+from polars_const.baselines.holdout.crossed import as_constants
 from polars_const.baselines.holdout.plans import all_rows
+from polars_const.baselines.holdout.priors import Prior
 from polars_const.baselines.holdout.record import HeldOut
 from polars_const.baselines.inputs.bins import as_numbers
-from polars_const.baselines.inputs.matching import common_cast
+from polars_const.baselines.inputs.matching import Cast, common_cast
 from polars_const.baselines.inputs.rows import FittedKey, Rows, check_finite
 from polars_const.catalogue import Loss
 from polars_const.frames import Data, pick, with_key_names
@@ -30,14 +32,15 @@ class Baseline:
     Attributes:
         y: The target column.
         loss: The loss that the constants are best for.
-        prior: The prior in use, also where it was chosen.
+        prior: The prior in use, also where it was chosen. For crossed keys, it stays "auto" where
+            each term has its own, which `priors` gives.
         by: The keys: column names, or fitted bins.
         offset: The column of offsets, if the constants are intercepts.
     """
 
     y: str
     loss: Loss
-    prior: float
+    prior: Prior
     by: tuple[FittedKey, ...]
     offset: str | None
     # Level d has the first d keys, `rows`, `weight`, `constant` and `score`.
@@ -85,18 +88,18 @@ class Baseline:
     def _held_out(self, loss: Loss, rows: Rows) -> HeldOut:
         """The constants of other rows, in the record that holding rows out gives."""
         groups, everything = rows.keys(self.by), self._levels[0]
-        place, known = self._locate(groups.columns(), groups.count)
+        constants, known = self._look_up(groups.columns(), groups.count)
         seen = self._levels[bool(self.by)].filter(pl.col("rows") > 0).to_series()
         return HeldOut(
             loss,
             rows,
             groups,
             groups.codes,
-            self._constants.gather(place),
+            constants,
             known,
             all_rows(rows.height).fold,
             everything["constant"],
-            np.array([self.prior]),
+            np.array([np.nan if self.prior == "auto" else self.prior]),
             everything["rows"].cast(pl.Float64).to_numpy(),
             (str(self.by[0]), seen[0]) if self.by and len(seen) else None,
         )
@@ -106,17 +109,23 @@ class Baseline:
         """The constants of all levels, from the global one down."""
         return pl.concat([level["constant"] for level in self._levels], rechunk=True)
 
-    def _locate(self, keys: Sequence[pl.Series], height: int) -> tuple[Array, Array]:
-        """For each row of keys, its place in `_constants`, and how many of its keys are known."""
+    def _look_up(self, keys: Sequence[pl.Series], height: int) -> tuple[pl.Series, Array]:
+        """For each row of keys, its constant, and how many of its keys are known."""
         if height and not self._levels[0]["rows"].item():
             raise ValueError(f"{self.loss.name}: no rows to fit a constant on")
         names = key_names(self.by)
         given = dict(zip(names, keys, strict=True))
-        casts = {k: common_cast(name, self._levels[-1][k], given[k]) for k, name in names.items()}
-        unplaced = pl.DataFrame({k: casts[k](given[k]) for k in names}).with_row_index("row")
+        fitted = {k: next(x[k] for x in self._levels if k in x.columns) for k in names}
+        casts = {k: common_cast(name, fitted[k], given[k]) for k, name in names.items()}
+        rows = pl.DataFrame(height=height).with_columns(**{k: casts[k](given[k]) for k in names})
+        return self._matched(rows.with_row_index("row"), casts)
+
+    def _matched(self, unplaced: pl.DataFrame, casts: dict[str, Cast]) -> tuple[pl.Series, Array]:
+        """`_look_up` for numbered rows of keys, which the `casts` of our own keys would match."""
+        height = len(unplaced)
         place, known = np.zeros(height, np.uint32), np.zeros(height, np.uint8)
-        for depth in range(len(keys), 0, -1):
-            level, on = self._levels[depth], [*names][:depth]
+        for depth in range(len(casts), 0, -1):
+            level, on = self._levels[depth], [*casts][:depth]
             groups = pl.DataFrame({k: casts[k](level[k]) for k in on} | {"rows": level["rows"]})
             groups = groups.with_row_index("place", sum(map(len, self._levels[:depth])))
             found = unplaced.select("row", *on).join(groups, on, nulls_equal=True)
@@ -125,11 +134,11 @@ class Baseline:
             if len(row) == len(unplaced):
                 break
             unplaced = unplaced.filter(known[unplaced["row"].to_numpy()] == 0)
-        return place, known
+        return self._constants.gather(place), known
 
     def _predict(self, batch: pl.DataFrame, raw: bool) -> pl.Series:
         keys = [_as_key(key, batch[key_name(index)]) for index, key in enumerate(self.by)]
-        constants = self._constants.gather(self._locate(keys, len(batch))[0])
+        constants = self._look_up(keys, len(batch))[0]
         if self.offset is not None:
             total = constants.to_numpy() + self._offsets(batch["offset"])
             return pl.Series(total if raw else numeric.link_of(self.loss).inverse(total))
@@ -146,6 +155,36 @@ class Baseline:
         offsets = column.cast(pl.Float64).to_numpy()
         check_finite(self.loss, offsets)
         return offsets
+
+
+class CrossedBaseline(Baseline):
+    """A `Baseline` of `const.crossed` keys. It holds a table for each term, not for each level."""
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A tariff: `term`, the keys (null outside the term), `rows`, `weight` and `effect`."""
+        names, table = key_names(self.by), pl.concat(self._levels, how="diagonal")
+        return with_key_names(table.select("term", *names, "rows", "weight", "effect"), names)
+
+    @property
+    def priors(self) -> dict[str, float]:
+        """Each term's prior: the weight at which a level keeps about half of its own effect."""
+        return dict(pl.concat(x.select("term", "prior").head(1) for x in self._levels[1:]).rows())
+
+    def _matched(self, unplaced: pl.DataFrame, casts: dict[str, Cast]) -> tuple[pl.Series, Array]:
+        intercept, *terms = self._levels
+        raw, known = (
+            np.full(len(unplaced), intercept["effect"][0]),
+            np.zeros(len(unplaced), np.uint8),
+        )
+        for term in terms:
+            on = [k for k in casts if k in term.columns]
+            levels = pl.DataFrame({k: casts[k](term[k]) for k in on} | {"effect": term["effect"]})
+            found = unplaced.select("row", *on).join(levels, on, nulls_equal=True)
+            raw[row := found["row"].to_numpy()] += found["effect"].to_numpy()
+            known[row] = len(casts)
+        dtype = intercept["constant"].dtype
+        return as_constants(self.loss, raw, dtype, self.offset is not None), known
 
 
 def _as_key(key: FittedKey, column: pl.Series) -> pl.Series:
@@ -168,4 +207,4 @@ def load(path: str | PathLike[str]) -> Baseline:
     True
     """
     settings, levels = saving.read(path)
-    return Baseline(*settings, levels)
+    return (CrossedBaseline if "term" in levels[0].columns else Baseline)(*settings, levels)

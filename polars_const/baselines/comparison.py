@@ -218,7 +218,7 @@ def report_rows(loss: Loss, sums: pl.DataFrame, prior: float, setting: Setting) 
         constant_skill=skill_of(sums, "alone_score", "constant_score"),
         fitted_rows=scored.then(pl.col("fitted_total") / pl.col("rows")),
         predicted_share=(pl.col("predicted_rows") / pl.col("rows_with_target")).fill_nan(None),
-        prior=prior,
+        prior=pl.lit(prior).fill_nan(None),
         loss=pl.lit(str(loss)),
         constants=pl.lit(setting.constants),
         out_of_fold=setting.out_of_fold,

@@ -7,13 +7,13 @@ from typing import Unpack
 import polars as pl
 
 from polars_const import catalogue
-from polars_const.baselines.baseline import Baseline
+from polars_const.baselines.baseline import Baseline, CrossedBaseline
 from polars_const.baselines.holdout.entry import Holdout
 from polars_const.baselines.holdout.folds import Folds, Forward, time_blocks
 from polars_const.baselines.holdout.priors import Prior
 from polars_const.baselines.holdout.scheme import Scheme
 from polars_const.baselines.inputs.rows import By, Names, all_of, listed_names, read
-from polars_const.baselines.level_tables import level_tables
+from polars_const.baselines.level_tables import level_tables, term_tables
 from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data
 from polars_const.groups.columns import spilling
@@ -40,6 +40,7 @@ def fit(
         y: The target column.
         loss: A loss, whose parameters are further keywords.
         by: The key columns or `const.bins`, broadest first: a group's parent drops the last one.
+            Or `const.crossed` keys, which each have an effect of their own.
         weight: A column of weights.
         offset: A column on the link scale, such as log exposure or a model's raw prediction. The
             constants are then intercepts on top of it.
@@ -61,21 +62,27 @@ def fit(
     scheme = Scheme(folds, listed_names("cluster", cluster), seed)
     with spilling(isinstance(train, pl.LazyFrame)):
         holdout = Holdout(None, partial(read, train, y, [loss], weight, offset), by, prior, scheme)
-        # The last fold stands for the rows that are yet to come.
-        chosen = holdout.held_out(loss).priors[-1] if holdout.prior is None else holdout.prior
-        return baseline_of(holdout, loss, offset, float(chosen), folds)
+        return baseline_of(holdout, loss, offset, holdout.prior, folds)
 
 
 def baseline_of(
-    holdout: Holdout, loss: Loss, offset: str | None, prior: float, folds: Folds
+    holdout: Holdout, loss: Loss, offset: str | None, prior: float | None, folds: Folds
 ) -> Baseline:
-    """The constants of all the rows, or with a forward `window` of its latest blocks."""
+    """The constants of all the rows, or with a forward `window` of its latest blocks.
+
+    With no `prior`, it is chosen here. Crossed keys always take the holdout's own.
+    """
     rows, by = holdout.rows, holdout.by
     if isinstance(folds, Forward):
         block, count = time_blocks(folds, rows.coded(folds.time))
         rows = replace(
             rows, used=all_of(rows.used, block >= max(count - (folds.window or count), 0))
         )
+    if holdout.crossed:
+        tables = term_tables(loss, rows, by, holdout.prior)
+        return CrossedBaseline(rows.y, loss, holdout.prior or "auto", by, offset, tables)
+    # The last fold stands for the rows that are yet to come.
+    prior = float(holdout.held_out(loss).priors[-1]) if prior is None else prior
     return Baseline(rows.y, loss, prior, by, offset, level_tables(loss, rows, rows.keys(by), prior))
 
 

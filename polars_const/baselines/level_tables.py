@@ -1,16 +1,20 @@
-"""The tables that a `Baseline` holds: one for each level, from all rows down to the groups."""
+"""The tables that a `Baseline` holds: one for each nested level, or for each crossed term."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from polars_const.answers import numeric
 from polars_const.baselines.best_by import optima_by
+from polars_const.baselines.holdout.crossed import Crossing
 from polars_const.baselines.holdout.fitters import fitter_for
 from polars_const.baselines.holdout.nested import fitted_on_all
 from polars_const.baselines.holdout.scoring import scored_as, scored_targets, to_score
-from polars_const.baselines.inputs.rows import Rows, only
+from polars_const.baselines.inputs.rows import FittedKey, Rows, only
+from polars_const.baselines.saving import TERM_RESULTS
 from polars_const.catalogue import Loss, flipped
-from polars_const.groups.keys import Keys
+from polars_const.groups.keys import Keys, key_name
 from polars_const.groups.scattered import grouped
 
 
@@ -34,12 +38,46 @@ def level_tables(loss: Loss, rows: Rows, keys: Keys, prior: float) -> tuple[pl.D
     levels, filled = [], pl.when(pl.col("rows") > 0).then(pl.col("constant", "score"))
     for depth in reversed(range(keys.depth + 1)):
         results = table.with_columns(constant=constants[depth]).select("rows", "weight", filled)
-        # Written out and read back, long text no longer points into the buffers of its source.
-        written = pl.DataFrame([*keys.columns(depth), *results]).write_ipc(None).getvalue()
-        levels.append(pl.read_ipc(written))
+        levels.append(_detached(pl.DataFrame([*keys.columns(depth), *results])))
         if depth:
             parent, count = keys.branchings[depth - 1].parent, keys.count_at(depth - 1)
             sums = {name: np.bincount(parent, table[name], count) for name in ("rows", "weight")}
             table = pl.DataFrame(sums).cast({"rows": pl.Int64, "weight": pl.Float64})
             table = table.with_columns(score=pl.lit(None, pl.Float64))
     return tuple(levels[::-1])
+
+
+def term_tables(
+    loss: Loss, rows: Rows, by: Sequence[FittedKey], prior: float | None
+) -> tuple[pl.DataFrame, ...]:
+    """For each term of crossed keys: its keys, `term`, `rows`, `weight`, `effect` and `prior`.
+
+    The intercept is first, and its `constant` is the global one. Then come the keys, in order.
+    """
+    keys, tables = rows.keys(by), []
+    crossing = Crossing(loss, rows.counted, keys, rows.used, by)
+    overall, fitted = crossing.fit(None, prior)
+    constant = crossing.constants(np.array([overall]))
+    sums = [np.bincount(crossing.group, w, keys.count) for w in (None, rows.counted.w)]
+    for places, (levels, effects, own_prior) in fitted.items():
+        term = crossing.terms[places]
+        size, weight = (np.bincount(term.codes, x, term.count)[levels] for x in sums)
+        named = (
+            x.gather(levels).alias(key_name(i)) for i, x in zip(places, term.columns(), strict=True)
+        )
+        table = pl.DataFrame({"rows": size, "weight": weight, "effect": effects})
+        if not (places or len(table)):  # the intercept has a row even if no rows count
+            table = table.clear(1).fill_null(0)
+        table = table.cast({"rows": pl.Int64, "weight": pl.Float64}).with_columns(
+            *named,
+            term=pl.lit(":".join(str(by[place]) for place in places) or "intercept"),
+            prior=float(own_prior if places else 0),
+            constant=pl.when(not places).then(pl.lit(constant).first()),
+        )
+        tables.append(table.select(*map(key_name, places), *TERM_RESULTS))
+    return tuple(map(_detached, tables))
+
+
+def _detached(table: pl.DataFrame) -> pl.DataFrame:
+    """Written out and read back, long text no longer points into the buffers of its source."""
+    return pl.read_ipc(table.write_ipc(None).getvalue())

@@ -74,6 +74,7 @@ def rank_keys(
         raise ValueError("rank_keys needs at least one key")
     if isinstance(train, Baseline):
         raise ValueError("rank_keys fits each candidate, so train must be rows, not a Baseline")
+    listed_keys("by", by)  # a candidate nests within these, so they cannot be crossed
     scheme = Scheme(folds, listed_names("cluster", cluster), seed)
     if pred is not None:
         plan.check_link(loss, "corrections to pred", offset=True)

@@ -16,7 +16,16 @@ from polars_const.baselines.holdout.folds import Folds, Forward
 from polars_const.baselines.holdout.priors import Prior
 from polars_const.baselines.holdout.scheme import Scheme
 from polars_const.baselines.inputs.predictions import Pred, Predictions, listed_models, paired
-from polars_const.baselines.inputs.rows import By, Key, Names, Rows, listed_keys, listed_names, read
+from polars_const.baselines.inputs.rows import (
+    By,
+    Key,
+    Names,
+    Rows,
+    listed_by,
+    listed_keys,
+    listed_names,
+    read,
+)
 from polars_const.baselines.scope import Scope
 from polars_const.catalogue import Convex, Loss, Params
 from polars_const.frames import Data, with_key_names
@@ -81,7 +90,7 @@ def report(
     names = listed_names("baseline", baseline)
     rivals = {x: [predictions.add(x, "baseline", n, n) for n in names] for x in judged}
     losses, splits = [*judged], listed_keys("segments", segments)
-    scheme, asked = Scheme(folds, listed_names("cluster", cluster), seed), listed_keys("by", by)
+    scheme, asked = Scheme(folds, listed_names("cluster", cluster), seed), listed_by(by)
     if isinstance(train, Baseline):
         _check_saved(train, y, losses, asked, offset, priors.given(prior, True), folds)
         offset = offset or train.offset
@@ -138,4 +147,4 @@ def _check_saved(
     if isinstance(folds, Forward):
         raise ValueError("forward refits the constants, so train must be rows, not a Baseline")
     if prior not in (None, base.prior):
-        raise ValueError(f"the baseline was fitted with prior={base.prior:g}; leave prior out")
+        raise ValueError(f"the baseline was fitted with prior={base.prior}; leave prior out")

@@ -1,4 +1,4 @@
-"""A baseline as one Parquet file. docs/baselines.md describes the format."""
+"""A baseline as one Parquet file. docs/baselines.md and docs/crossed.md give the formats."""
 
 import hashlib
 import json
@@ -16,6 +16,7 @@ import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from polars_const import catalogue
+from polars_const.baselines.holdout.priors import Prior
 from polars_const.baselines.inputs.bins import FittedBins
 from polars_const.baselines.inputs.rows import FittedKey
 from polars_const.catalogue import Convex, Loss
@@ -23,9 +24,10 @@ from polars_const.files import replacing
 from polars_const.frames import with_key_names
 from polars_const.groups.keys import key_name, key_names
 
-FORMAT = 1
+NESTED, CROSSED = 1, 2  # the formats
 METADATA = "polars_const"
 RESULTS = ("rows", "weight", "constant", "score")
+TERM_RESULTS = ("term", "rows", "weight", "effect", "prior", "constant")
 UNSIGNED = "0" * 64  # stands for the checksum while it is being computed
 _UNREADABLE = PolarsError, PanicException, KeyError, TypeError, ValueError
 
@@ -43,7 +45,7 @@ class Settings(NamedTuple):
 
     y: str
     loss: Loss
-    prior: float
+    prior: Prior
     by: tuple[FittedKey, ...]
     offset: str | None
 
@@ -53,14 +55,16 @@ def write(path: str | os.PathLike[str], settings: Settings, levels: Sequence[pl.
     y, loss, prior, by, offset = settings
     names = key_names(by)
     numbered = (x.with_columns(level=pl.lit(depth, pl.Int32)) for depth, x in enumerate(levels))
-    table = pl.concat(numbered, how="diagonal").select(*names, "level", *RESULTS)
+    results = levels[0].columns
+    table = pl.concat(numbered, how="diagonal").select(*names, "level", *results)
+    terms = [[i for i, key in enumerate(names) if key in x.columns] for x in levels]
     described = {
-        "format": FORMAT,
+        **({"format": CROSSED, "terms": terms} if "term" in results else {"format": NESTED}),
         "y": y,
         "loss": loss.name,
         # JSON has no infinity, so numbers are text.
         "parameters": {k: repr(v) if isinstance(v, float) else v for k, v in loss.items},
-        "prior": repr(prior),
+        "prior": str(prior),
         "by": [key if isinstance(key, str) else asdict(key) for key in by],
         "offset": offset,
         "sha256": UNSIGNED,
@@ -93,13 +97,13 @@ def read(path: str | os.PathLike[str]) -> tuple[Settings, tuple[pl.DataFrame, ..
         version = described["format"]
     except _UNREADABLE:
         raise ValueError(f"{path} is not a saved baseline") from None
-    if version != FORMAT:
+    if version not in (NESTED, CROSSED):
         raise ValueError(
-            f"{path} is a baseline of format {version!r}, and this release reads format {FORMAT}; "
-            "upgrade polars_const"
+            f"{path} is a baseline of format {version!r}, and this release reads formats {NESTED} "
+            f"and {CROSSED}; upgrade polars_const"
         )
     try:
-        levels = _levels(pl.read_parquet(content), len(described["by"]))
+        levels = _levels(pl.read_parquet(content), described)
         return _settings(described, levels[0]["constant"].dtype), levels
     except _UNREADABLE as error:
         raise ValueError(f"{path} is a damaged baseline: {error}") from None
@@ -122,17 +126,22 @@ def _settings(described: dict[str, Any], constant: pl.DataType) -> Settings:
         else FittedBins(key["column"], key["kind"], tuple(key["edges"]), tuple(key["labels"]))
         for key in described["by"]
     )
-    return Settings(described["y"], loss, float(described["prior"]), by, described["offset"])
+    prior: Prior = "auto" if described["prior"] == "auto" else float(described["prior"])
+    return Settings(described["y"], loss, prior, by, described["offset"])
 
 
-def _levels(table: pl.DataFrame, depth: int) -> tuple[pl.DataFrame, ...]:
-    keys = [key_name(index) for index in range(depth)]
-    if table.columns[depth:] != ["level", *RESULTS]:
+def _levels(table: pl.DataFrame, described: dict[str, Any]) -> tuple[pl.DataFrame, ...]:
+    depth, crossed = len(described["by"]), described["format"] == CROSSED
+    terms = described["terms"] if crossed else [range(d) for d in range(depth + 1)]
+    results = TERM_RESULTS if crossed else RESULTS
+    if table.columns[depth:] != ["level", *results]:
         raise ValueError(f"its columns are {table.columns}")
-    table.columns = [*keys, "level", *RESULTS]
-    levels = tuple(table.filter(level=d).select(*keys[:d], *RESULTS) for d in range(depth + 1))
+    table.columns = [*map(key_name, range(depth)), "level", *results]
+    levels = tuple(
+        table.filter(level=d).select(*map(key_name, term), *results) for d, term in enumerate(terms)
+    )
     if len(levels[0]) != 1:
         raise ValueError("it has no global constant")
-    if any(level.drop(RESULTS).is_duplicated().any() for level in levels[1:]):
+    if any(level.drop(results).is_duplicated().any() for level in levels[1:]):
         raise ValueError("it holds a group twice")
     return levels

@@ -114,7 +114,7 @@ def test_other_files_are_refused(tmp_path):
     described = json.loads(pl.read_parquet_metadata(SAVED)["polars_const"])
     for frame, metadata, message in [
         (table, {}, "is not a saved baseline"),
-        (table, {"polars_const": json.dumps(described | {"format": 2})}, "of format 2"),
+        (table, {"polars_const": json.dumps(described | {"format": 3})}, "of format 3"),
         (table.drop("score"), {"polars_const": json.dumps(described)}, "damaged"),
     ]:
         frame.write_parquet(path, metadata=metadata)

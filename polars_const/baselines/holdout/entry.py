@@ -10,13 +10,15 @@ import polars as pl
 from polars_const import temporal
 from polars_const.answers.batch import Verb, result_type
 from polars_const.baselines.holdout import priors
+from polars_const.baselines.holdout.crossed import Crossing
 from polars_const.baselines.holdout.fitters import fitter_for
 from polars_const.baselines.holdout.folds import Forward
 from polars_const.baselines.holdout.nested import Hierarchy
 from polars_const.baselines.holdout.plans import Plan
 from polars_const.baselines.holdout.record import HeldOut
 from polars_const.baselines.holdout.scheme import Scheme
-from polars_const.baselines.inputs.rows import By, Key, Outcomes, Rows, listed_keys
+from polars_const.baselines.inputs.crossed import Crossed
+from polars_const.baselines.inputs.rows import By, Key, Outcomes, Rows, listed_by
 from polars_const.baselines.inputs.tables import Tables
 from polars_const.catalogue import Loss
 from polars_const.groups.columns import Array
@@ -38,18 +40,24 @@ class Holdout:
         rows: The new rows, or if there are none the training rows.
         training_rows: The training rows, or if there are none the new rows.
         by: The keys, with the edges of any bins fitted.
+        crossed: Whether the keys cross, rather than nest.
         prior: The prior that was given, or None if each fold chooses its own.
     """
 
     def __init__(
         self, new: Reader | None, train: Reader | None, by: By, prior: priors.Prior, scheme: Scheme
     ) -> None:
-        if len(keys := listed_keys("by", by)) > MAX_KEYS:
+        if len(keys := listed_by(by)) > MAX_KEYS:
             raise ValueError(f"by takes up to {MAX_KEYS} keys, got {len(keys)}")
         if isinstance(scheme.folds, Forward) and scheme.folds.cutoff and not (new and train):
             raise ValueError("a cutoff needs train, the history, as in const.report(..., train=)")
         self.prior, self._scheme = priors.given(prior, bool(keys)), scheme
-        choosing = self.prior is None
+        self.crossed = isinstance(by, Crossed)
+        if self.crossed and self.prior == 0:
+            raise ValueError(
+                'crossed keys need a prior above 0, or "auto", to settle their effects'
+            )
+        choosing = self.prior is None and not self.crossed  # effects need no folds for their priors
         rows = new and new([*keys, *scheme.columns(trained=train is not None)])
         needed = scheme.train_columns(choosing) if new else scheme.columns(trained=not choosing)
         self._tables = tables = Tables(train and train([*keys, *needed]), rows)
@@ -61,6 +69,8 @@ class Holdout:
     def held_out(self, loss: Loss) -> HeldOut:
         """Each new row's constant under a loss."""
         keys = self._keys(self.by)
+        if self.crossed:
+            return self._cross(loss, keys, self._scheme.plan(self._tables, keys.codes, False))
         plan = self._scheme.plan(self._tables, keys.codes, choosing=self.prior is None)
         return self._fit(loss, keys, plan, self.prior)
 
@@ -80,6 +90,25 @@ class Holdout:
         if self._tables.new and (y := self.rows.y) in map(str, by):
             raise ValueError(f"a key must not be the target, {y!r}: no row would be held out")
         return self._tables.keys(by)
+
+    def _cross(self, loss: Loss, keys: Keys, plan: Plan) -> HeldOut:
+        """Fit crossed effects for each fold, from nothing but the folds that it is fitted on."""
+        outcomes, new = self._outcomes, slice(self._tables.start, None)
+        crossing = Crossing(loss, outcomes, keys, self._used, self.by)
+        cell, raw, seen, overall, sizes = crossing.held_out(plan, self._used, self.prior)
+        return HeldOut(
+            loss,
+            self.rows,
+            Keys(keys.codes[new], keys.branchings),
+            cell[new],
+            crossing.constants(raw),
+            seen * np.uint8(keys.depth),
+            plan.fold[new],
+            crossing.constants(overall),
+            np.full(plan.count, self.prior or np.nan),
+            plan.fitted_on @ sizes.astype(float) * plan.predicted,
+            self._tables.example(self.by),
+        )
 
     def _fit(
         self, loss: Loss, keys: Keys, plan: Plan, prior: float | None, above: Array | None = None

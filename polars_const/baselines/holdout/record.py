@@ -27,10 +27,10 @@ class HeldOut:
         cell: Each row's cell. The rows of a cell share a group and a fold.
         constants: Each cell's constant.
         known_keys: For each cell, how many of its keys had rows to be fitted on. With fewer than
-            all, its constant is a fallback.
+            all, its constant is a fallback. Crossed keys count as all known if any one is.
         fold: Each row's fold.
         overall: Each fold's global constant.
-        priors: Each fold's prior, in the units of the user's weights.
+        priors: Each fold's prior, in the units of the user's weights; NaN if each term has its own.
         fitted_rows: For each fold, how many rows its constants were fitted on. With none, they
             mean nothing; going forward in time, such a fold is history.
         example: Where there are training rows, the broadest key's name, and a value of it.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import UnionType
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, cast
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,7 @@ import polars as pl
 from polars_const import plan, rules, temporal
 from polars_const.answers import numeric
 from polars_const.baselines.inputs.bins import Bins, FittedBins, as_numbers
+from polars_const.baselines.inputs.crossed import Crossed
 from polars_const.catalogue import Loss
 from polars_const.frames import Data, pick
 from polars_const.groups import reading
@@ -24,7 +25,7 @@ from polars_const.groups.columns import Array, Column, Lazy, kept, pieces, store
 from polars_const.groups.keys import Coded, Keys
 
 Names: TypeAlias = str | Sequence[str] | None
-By: TypeAlias = str | Bins | Sequence[str | Bins] | None
+By: TypeAlias = str | Bins | Crossed | Sequence[str | Bins] | None
 Key: TypeAlias = str | Bins | FittedBins
 FittedKey: TypeAlias = str | FittedBins
 
@@ -34,9 +35,19 @@ def listed_keys(argument: str, given: By, kind: type | UnionType = str | Bins) -
     if given is None:
         return []
     keys = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if any(isinstance(key, Crossed) for key in keys):
+        raise ValueError(
+            f"{argument} cannot take {given!r} here: crossed keys are the whole by of fit, "
+            "out_of_fold, report or an estimator"
+        )
     if not all(isinstance(key, kind) for key in keys):
         raise ValueError(f"{argument} must be column names, got {given!r}")
-    return [*dict.fromkeys(keys)]
+    return [*dict.fromkeys(cast(list[Key], keys))]
+
+
+def listed_by(by: By) -> list[Key]:
+    """The keys of a `by` that may be crossed."""
+    return listed_keys("by", by.keys if isinstance(by, Crossed) else by)
 
 
 def listed_names(argument: str, given: Names) -> list[str]:

@@ -1,0 +1,110 @@
+"""How hard the rows of each group pull on its prediction: all that crossed effects need of a loss.
+
+A row's pull is minus the derivative of its loss. Predictions are given as moves away from the
+global intercept, on the link scale and in units of `Slopes.scale`.
+"""
+
+import numpy as np
+
+from polars_const.answers import numeric
+from polars_const.catalogue import Loss, formulas
+from polars_const.groups.columns import Array, Lazy, looked_up, pieces, stored
+from polars_const.groups.runs import Runs
+from polars_const.jit import frozen, kernel
+from polars_const.solvers.links import Identity, Log, Logit
+from polars_const.solvers.means import Mean
+
+MAX_POWER = 4  # under a higher norm, a few extreme rows would set every effect
+
+
+class Slopes:
+    """The slopes of a loss on one run of `rows`, whose `c` is any offset. Row i is in `group[i]`.
+
+    Attributes:
+        rows: How many rows the loss sees.
+        events: How many of them are not 0, or not 1, where the link has such an edge.
+        scale: A large move on the link scale: 1, or with no link the typical distance from `start`.
+        smoothed: Whether the best constant is no mean. Such a loss may have kinks, which Newton's
+            method cannot cross, so its slopes are averaged over `width` on either side.
+    """
+
+    def __init__(self, loss: Loss, rows: Runs, group: Array, start: float) -> None:
+        self._loss, self._definition = loss, numeric.defined(loss)
+        solver, offset = self._definition.solver, start if rows.c is None else start + rows.c[:]
+        self._offset = np.broadcast_to(offset, len(group))
+        if solver.trims:  # the loss is mse, on some of the rows
+            rows = solver.seen(rows.having(c=np.arange(len(group)))).in_runs()
+            assert rows.c is not None
+            group, self._offset = group[rows.c[:]], self._offset[rows.c[:]]
+        if self._definition.row is formulas.relative:  # mape is mae, weighted by 1 / |y|
+            rows = rows.having(w=(1 if rows.w is None else rows.w) / np.abs(rows.y))
+            self._definition = numeric.defined(Loss("mae"))
+        self._group, self._y, self._w, self.rows = group, rows.y, rows.w, len(group)
+        self.smoothed = not (isinstance(solver, Mean) or solver.trims)
+        self.linked, self.scale, self.width = self._definition.link != Identity(), 1.0, 1.0
+        ends = (0, 1) if isinstance(self._definition.link, Logit) else (0,) * self.linked
+        self.events = min((np.count_nonzero(rows.y != end) for end in ends), default=self.rows)
+        if not self.linked:
+            sizes = np.abs(residuals := rows.y - self._offset)
+            cap = np.quantile(sizes[sizes > 0], 0.9) if self.smoothed and sizes.any() else np.inf
+            self.scale = float(np.average(np.minimum(sizes, cap), weights=rows.w)) or 1.0
+            self._y, self._cap = residuals / self.scale, cap / self.scale
+
+    def narrow(self, moves: Array, error: float, least_share: float) -> None:
+        """Narrow `width` toward the `error` of the groups' moves, below which kinks are noise.
+
+        Where many targets tie, that error shrinks along with the width. So the width keeps at least
+        a share of the typical residual.
+        """
+        sizes = np.minimum(np.abs(self._y - moves[self._group]), self._cap)
+        least = least_share * np.average(sizes, weights=self._w)
+        self.width = max(least, min(error, self.width), self.width / 3)
+
+    def shift(self, moves: Array) -> float:
+        """What the intercept still needs on the link scale, if the loss's power was capped."""
+        if self._definition.power <= MAX_POWER:
+            return 0.0
+        residuals = stored(Lazy(np.subtract, self._y, looked_up(moves, self._group))) * self.scale
+        return float(numeric.best(self._loss, Runs(np.array([0, len(residuals)]), residuals))[0])
+
+    def sums(self, moves: Array) -> Array:
+        """Four sums over each group's rows, at its move: of the weighted pull, the weighted
+        curvature, that pull squared, and that square times that curvature.
+        """
+        sums, move = np.zeros((4, len(moves))), looked_up(moves, self._group)
+        for rows in pieces(0, len(self._y), 1 << 14):
+            w = frozen(None if self._w is None else self._w[rows])
+            _add_rows(frozen(self._group[rows]), w, *self._of_rows(rows, move[rows]), sums)
+        return sums
+
+    def _of_rows(self, rows: slice, move: Array) -> tuple[Array, Array]:
+        """The pull of some rows, and a curvature that is never negative."""
+        link, y, h = self._definition.link, self._y[rows], self.width
+        raw = move + self._offset[rows] if self.linked else move
+        if isinstance(link, Log):
+            expected = np.exp((2 - link.power) * raw)
+            pull = (y if link.power == 1 else y * np.exp((1 - link.power) * raw)) - expected
+            return pull, expected + min(link.power - 1, 1) * pull
+        if isinstance(link, Logit):  # log loss, as the exponential one would overfit rare events
+            chance = link.inverse(raw)
+            return y - chance, link.scale * chance * (1 - chance)
+        if not self.smoothed:
+            return y - raw, np.ones(len(y))
+        r = np.clip(y - raw, -1e6 * h, 1e6 * h)  # beyond that, the differences would be rounding
+        row, power = self._definition.row, min(self._definition.power, MAX_POWER)
+        unit = row(np.array([self.scale, -self.scale]), np.zeros(2)).max()
+        below, at, above = (
+            (row((r + side) * self.scale, np.zeros(1)) / unit) ** power for side in (h, 0, -h)
+        )
+        pull = (below - above) / (2 * h)
+        # Far from a kink there is no curvature, and a step would have no bound.
+        return pull, np.maximum((below + above - 2 * at) / h**2, np.abs(pull) / (np.abs(r) + h) / 4)
+
+
+@kernel
+def _add_rows(group: Array, w: Array, pull: Array, curvature: Array, sums: Array) -> None:
+    for i in range(len(group)):
+        weight = w[i] if len(w) else 1.0
+        first, second = weight * pull[i], weight * curvature[i]
+        for j, term in enumerate((first, second, first**2, first**2 * second)):
+            sums[j, group[i]] += term
