@@ -18,6 +18,7 @@ from polars_const.baselines.holdout.folds import Folds, Forward
 from polars_const.baselines.holdout.priors import Prior
 from polars_const.baselines.holdout.scheme import Scheme
 from polars_const.baselines.inputs.bins import Bins
+from polars_const.baselines.inputs.crossed import Crossed
 from polars_const.baselines.inputs.rows import read
 from polars_const.catalogue import LossLike, Target
 from polars_const.frames import Data
@@ -44,7 +45,7 @@ __all__ = ["BaselineClassifier", "BaselineRegressor", "TargetEncoder"]
 
 Array: TypeAlias = NDArray[Any]
 Key: TypeAlias = str | Bins
-By: TypeAlias = Key | int | Sequence[Key | int] | None
+By: TypeAlias = Key | int | Crossed | Sequence[Key | int] | None
 
 
 @runtime_checkable
@@ -80,13 +81,17 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
 
     def _keys(self) -> list[Key]:
         """`by`, with a name for each position."""
-        by: Any = self.by
+        by: Any = self.by.keys if isinstance(self.by, Crossed) else self.by
         keys = [] if by is None else [by] if np.ndim(by) == 0 else by
         names = self._names()
         for key in keys:
             if isinstance(key, Integral) and not -len(names) <= int(key) < len(names):
                 raise ValueError(f"by has the position {key}, but X has {len(names)} columns")
         return [names[key] if isinstance(key, Integral) else key for key in keys]
+
+    def _by(self, keys: list[Key]) -> list[Key] | Crossed:
+        """Named keys as `const.fit` takes them: crossed, if `by` is."""
+        return Crossed(tuple(keys)) if isinstance(self.by, Crossed) else keys
 
     def _checked(self, X: Data, reset: bool) -> Data:
         """X as a frame or an array, after noting or checking its columns."""
@@ -171,8 +176,8 @@ class BaselineRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
 
     Args:
         loss: A loss's name, or a `const.loss` with its parameters.
-        by: The key columns of X, broadest first: names, positions or `const.bins`. With
-            none, the constant is the global one.
+        by: The key columns of X, broadest first: names, positions or `const.bins`; or
+            `const.crossed` of those. With none, the constant is the global one.
         prior: The weight at which a group and its parent count equally, or "auto" to choose it.
         folds: For "auto": a count, a column of X, `const.forward` of a column of X, or a splitter
             such as `GroupKFold`, which is handed the `groups` of `fit`.
@@ -198,7 +203,7 @@ class BaselineRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
             raise ValueError(f"{loss.name}: is a loss of labels; use BaselineClassifier")
         X = self._checked(X, reset=True)
         table, options = self._training(X, self._keys(), self._target(y), sample_weight, groups)
-        self.baseline_ = const.fit(table, loss=loss, by=self._keys(), **options)
+        self.baseline_ = const.fit(table, loss=loss, by=self._by(self._keys()), **options)
         return self
 
     def predict(self, X: Data) -> Array:
@@ -242,25 +247,31 @@ class BaselineClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         loss, X, y = const.loss(self.loss), self._checked(X, reset=True), self._target(y)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
+        crossed = isinstance(self.by, Crossed)
+        if crossed and loss.name == "cross_entropy" and len(self.classes_) == 2:
+            loss = const.loss("log_loss")  # the same loss, with one effect for both classes
         definition, keys = loss.definition, self._keys()
         if not definition.on_labels and definition.y_domain != UNIT:
             raise ValueError(f"{loss.name}: is a loss of numbers; use BaselineRegressor")
         table, options = self._training(X, keys, y, sample_weight, groups)
         coded = table.with_columns(pl.Series(options["y"], codes))
         self.baseline_ = const.fit(
-            table if definition.on_labels else coded, loss=loss, by=keys, **options
+            table if definition.on_labels else coded, loss=loss, by=self._by(keys), **options
         )
         # Every such loss blends the same shares, so its prior is all that they need of it.
         options["prior"] = self.baseline_.prior
         self._shares = self.baseline_
-        if definition.target is not Target.SHARES:
+        if definition.target is not Target.SHARES and not crossed:
             self._shares = const.fit(table, loss="cross_entropy", by=keys, **options)
         return self
 
     def predict_proba(self, X: Data) -> Array:
         """Each row's class shares, with a column for each of `classes_`."""
         rows = self._new_rows(X)
-        return _matrix(self._shares.predict(rows), self.classes_)
+        shares = self._shares.predict(rows)
+        if self._shares.crossed:
+            return np.column_stack([1 - shares, shares])[:, : len(self.classes_)]
+        return _matrix(shares, self.classes_)
 
     def predict_log_proba(self, X: Data) -> Array:
         """The logs of `predict_proba`."""
@@ -272,7 +283,7 @@ class BaselineClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         rows = self._new_rows(X)
         if self.baseline_.loss.definition.target is Target.LABEL:
             return np.array(self.baseline_.predict(rows).to_list(), ndmin=1)
-        likeliest = _matrix(self._shares.predict(rows), self.classes_).argmax(axis=1)
+        likeliest = self.predict_proba(X).argmax(axis=1)
         labels: Array = self.classes_[likeliest]
         return labels
 
@@ -281,7 +292,7 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
     """Replace keys by their group's best constant, for any loss.
 
     The arguments are those of `BaselineRegressor`. With no `by`, each column is encoded on its
-    own, but for the one that `folds` names. With `by`, its nested keys make one encoding. A loss
+    own, but for the one that `folds` names. With `by`, its keys make one encoding. A loss
     of class shares gives a column for each class, and one of a probability the share of the later
     of two classes. The default loss is `mse`, or for a target of text `cross_entropy`.
 
@@ -351,7 +362,9 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
         reader = partial(read, table, options["y"], [loss], options.get("weight"), None)
         scheme, self.baselines_, encodings = Scheme(options["folds"], [], self.seed), [], []
         for by in self._encodings():
-            held = (holdout := Holdout(reader, None, by, self.prior, scheme)).held_out(loss)
+            held = (holdout := Holdout(reader, None, self._by(by), self.prior, scheme)).held_out(
+                loss
+            )
             encodings.append(held.predictions(history=isinstance(scheme.folds, Forward)))
             prior = held.median_prior(held.fold_sizes(None))
             self.baselines_.append(baseline_of(holdout, loss, None, prior, scheme.folds))

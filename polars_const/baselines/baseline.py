@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -36,6 +37,7 @@ class Baseline:
             each term has its own, which `priors` gives.
         by: The keys: column names, or fitted bins.
         offset: The column of offsets, if the constants are intercepts.
+        crossed: Whether the keys cross, rather than nest.
     """
 
     y: str
@@ -45,6 +47,8 @@ class Baseline:
     offset: str | None
     # Level d has the first d keys, `rows`, `weight`, `constant` and `score`.
     _levels: tuple[pl.DataFrame, ...] = field(repr=False)
+
+    crossed: ClassVar[bool] = False
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -159,6 +163,8 @@ class Baseline:
 
 class CrossedBaseline(Baseline):
     """A `Baseline` of `const.crossed` keys. It holds a table for each term, not for each level."""
+
+    crossed = True
 
     @property
     def table(self) -> pl.DataFrame:

@@ -24,7 +24,7 @@ from polars_const.groups.columns import Array, Column, Lazy, looked_up, stored
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import sizes_of
 
-GLOBAL = "the global constant"
+GLOBAL, NESTED, CROSSED = "the global constant", "the constant per", "the crossed constant per"
 COLUMNS = (
     *("pooled", "model", "rows", "weight", "score", "baseline_score", "skill", "skill_se"),
     *("global_skill", "oracle_score", "prior", "skipped_rows", "fallback_rows", "infinite_rows"),

@@ -9,12 +9,13 @@ import polars as pl
 
 from polars_const.baselines.baseline import Baseline
 from polars_const.baselines.best_by import Losses
-from polars_const.baselines.comparison import GLOBAL, Comparison, Setting
+from polars_const.baselines.comparison import CROSSED, GLOBAL, NESTED, Comparison, Setting
 from polars_const.baselines.holdout import priors
 from polars_const.baselines.holdout.entry import Holdout
 from polars_const.baselines.holdout.folds import Folds, Forward
 from polars_const.baselines.holdout.priors import Prior
 from polars_const.baselines.holdout.scheme import Scheme
+from polars_const.baselines.inputs.crossed import Crossed
 from polars_const.baselines.inputs.predictions import Pred, Predictions, listed_models, paired
 from polars_const.baselines.inputs.rows import (
     By,
@@ -92,7 +93,7 @@ def report(
     losses, splits = [*judged], listed_keys("segments", segments)
     scheme, asked = Scheme(folds, listed_names("cluster", cluster), seed), listed_by(by)
     if isinstance(train, Baseline):
-        _check_saved(train, y, losses, asked, offset, priors.given(prior, True), folds)
+        _check_saved(train, y, losses, by, offset, priors.given(prior, True), folds)
         offset = offset or train.offset
 
     def read_data(keys: list[Key]) -> Rows:
@@ -109,7 +110,8 @@ def report(
         predictions.check_named()
         shared = dict(zip(asked, keys, strict=False))  # bins in `by` and `segments` share edges
         out_of_fold = train is None and not isinstance(folds, Forward)
-        name = f"the constant per {', '.join(map(str, keys))}" if keys else GLOBAL
+        crossed = train.crossed if isinstance(train, Baseline) else holdout.crossed
+        name = f"{CROSSED if crossed else NESTED} {', '.join(map(str, keys))}" if keys else GLOBAL
         setting, tables = Setting(name, out_of_fold, bool(scheme.clusters)), []
         for held in each:
             scope = Scope(held, scheme, [*chain(*models.values())], skip=missing == "skip")
@@ -123,7 +125,7 @@ def _check_saved(
     base: Baseline,
     y: str,
     losses: Sequence[Loss],
-    by: Sequence[Key],
+    by: By,
     offset: str | None,
     prior: float | None,
     folds: Folds,
@@ -140,8 +142,10 @@ def _check_saved(
             raise ValueError(
                 f"the baseline was fitted under {base.loss}, so it is no rival under {loss}"
             )
-    if by and [*map(str, by)] != [*map(str, base.by)]:
-        raise ValueError(f"the baseline was fitted by {[*map(str, base.by)]}; leave by out")
+    asked, own_keys = ([*map(str, keys)] for keys in (listed_by(by), base.by))
+    if asked and (asked, isinstance(by, Crossed)) != (own_keys, base.crossed):
+        shown = Crossed(tuple(own_keys)) if base.crossed else own_keys
+        raise ValueError(f"the baseline was fitted by {shown}; leave by out")
     if offset is not None and base.offset is None:
         raise ValueError("the baseline was fitted with no offset; fit it with one")
     if isinstance(folds, Forward):

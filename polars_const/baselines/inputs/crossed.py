@@ -11,20 +11,20 @@ MAX_CROSSED = 6  # their 15 pairs each cost a pass over the groups in every roun
 class Crossed:
     """Keys of which none is taken to lie within another. `const.crossed` makes them."""
 
-    keys: tuple[str | Bins, ...]
+    keys: tuple[str | Bins | int, ...]
 
     def __repr__(self) -> str:
         return f"crossed({', '.join(map(repr, self.keys))})"
 
 
-def crossed(*keys: str | Bins) -> Crossed:
+def crossed(*keys: str | Bins | int) -> Crossed:
     """Keys that cross, for `by`: user and film, store and weekday, or the factors of a tariff.
 
     A row's constant is an intercept plus an effect for each key, each pair of keys and the whole
     combination, on the scale of the loss's link. Each effect is blended toward 0.
 
     Args:
-        keys: From 2 to 6 columns or `const.bins`, in any order.
+        keys: From 2 to 6 columns or `const.bins`, in any order. An estimator also takes positions.
 
     >>> import polars as pl, polars_const as const
     >>> seen = pl.DataFrame({"user": [*"aab"], "film": [*"xyx"], "stars": [4, 5, 2]})
@@ -32,7 +32,7 @@ def crossed(*keys: str | Bins) -> Crossed:
     >>> base.predict(pl.DataFrame({"user": ["b"], "film": ["y"]})).round(3).item()
     3.0
     """
-    named = all(isinstance(key, str | Bins) for key in keys)
+    named = all(isinstance(key, str | Bins | int) for key in keys)
     if not (named and 2 <= len(set(keys)) == len(keys) <= MAX_CROSSED):
         raise ValueError(
             f"crossed takes 2 to {MAX_CROSSED} different column names or bins, each as an "

@@ -47,7 +47,7 @@ def listed_keys(argument: str, given: By, kind: type | UnionType = str | Bins) -
 
 def listed_by(by: By) -> list[Key]:
     """The keys of a `by` that may be crossed."""
-    return listed_keys("by", by.keys if isinstance(by, Crossed) else by)
+    return listed_keys("by", cast(By, by.keys) if isinstance(by, Crossed) else by)
 
 
 def listed_names(argument: str, given: Names) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
 
-from polars_const.baselines.comparison import GLOBAL
+from polars_const.baselines.comparison import GLOBAL, NESTED
 from polars_const.baselines.interval import CONFIDENCE
 from polars_const.baselines.skill import NoInterval
 from polars_const.baselines.verdict.findings import percent, why_no_skill
@@ -58,9 +58,11 @@ class Gate:
                 f"and the limit is {limit}. Predict more of them, or raise max_fallback."
             )
         if (share := row.fallback_rows / row.rows) > self.max_fallback:
+            several = row.constants.startswith(NESTED) and ", " in row.constants
+            others = "cross them or use broader ones" if several else "use broader ones"
             yield (
                 f"Failed: {share:.1%} of the rows took a parent's constant, and the limit is "
-                f"{limit}. Check that the keys match, use broader ones, or raise max_fallback."
+                f"{limit}. Check that the keys match, {others}, or raise max_fallback."
             )
 
     def _shortfall(self, row: Pooled) -> str | None:

@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.optimize import minimize
+from sklearn.base import clone
 
 import polars_const as const
 from polars_const.baselines.holdout import effects
+from polars_const.sklearn import BaselineClassifier, BaselineRegressor, TargetEncoder
 
 AB, ABC = const.crossed("a", "b"), const.crossed("a", "b", "c")
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "baseline_format_2.parquet"
@@ -86,7 +88,7 @@ def test_auto_finds_each_terms_ratio_of_noise_to_signal():
     a, b, c = rng.integers([[400], [300], [50]], size=(3, rows))
     y = rng.normal(0, 1, 400)[a] + rng.normal(0, 0.25, 300)[b] + rng.normal(size=rows)
     data = pl.DataFrame({"a": a, "b": b, "c": c, "y": y})
-    base = const.fit(data, "y", "mse", by=ABC, prior="auto")
+    base = const.fit(data, "y", "mse", by=ABC)
     assert base.prior == "auto"
     assert [base.priors[key] for key in "ab"] == pytest.approx([1, 16], rel=0.25)
     assert base.priors["c"] > 500
@@ -126,18 +128,71 @@ def test_forward_is_a_fit_on_the_earlier_blocks(loss, window):
     found = const.out_of_fold(data, "y", loss, by=ABC, folds=folds)
     assert found.is_null().equals(data["day"] == 0, check_names=False)
     for day in (1, 3):
-        base = const.fit(
-            data.filter(data["day"] < day), "y", loss, by=ABC, prior="auto", folds=folds
-        )
+        base = const.fit(data.filter(data["day"] < day), "y", loss, by=ABC, folds=folds)
         today = data["day"] == day
         np.testing.assert_allclose(found.filter(today), base.predict(data.filter(today)), atol=1e-9)
+
+
+@pytest.mark.parametrize("loss", ["mse", "mae"])
+def test_a_backtest_fits_each_row_on_the_history_up_to_its_cutoff(loss):
+    history = table()
+    cv = pl.concat(history.filter(pl.col("day") > day).with_columns(cutoff=day) for day in (0, 2))
+    cv = cv.with_columns(
+        by_hand=pl.concat(
+            const.fit(history.filter(pl.col("day") <= day), "y", loss, by=AB).predict(rows)
+            for (day,), rows in cv.group_by("cutoff", maintain_order=True)
+        )
+    )
+    folds = const.forward("day", cutoff="cutoff")
+    found = const.report(cv, "y", loss, pred="by_hand", by=AB, train=history, folds=folds)
+    assert found["skill"].item() == pytest.approx(0, abs=1e-9)
+
+
+def test_a_gap_keeps_the_latest_block_out_of_the_fit():
+    data = table()
+    found = const.out_of_fold(data, "y", "mse", by=AB, folds=const.forward("day", gap=1))
+    base, last = const.fit(data.filter(pl.col("day") < 2), "y", "mse", by=AB), data["day"] == 3
+    np.testing.assert_allclose(found.filter(last), base.predict(data.filter(last)), atol=1e-9)
+
+
+def test_the_gate_suggests_crossing_only_for_several_nested_keys():
+    train, test = table(200, sizes=(40, 40, 1)), table(seed=1, sizes=(40, 40, 1))
+
+    def said(by):
+        report = const.report(test, "y", "mse", pred="signal", by=by, train=train)
+        return str(const.verdict(report, max_fallback=0))
+
+    assert "cross them" in said(["a", "b"])
+    assert "beats the crossed constant per a, b" in said(AB)
+    assert "parent's constant" not in said(AB)
+    test = test.with_columns(pl.col("a", "b") + 20)
+    for by in ("a", AB):
+        assert "match, use broader ones" in said(by)
+
+
+def test_the_estimators_cross_names_or_positions():
+    data = table()
+    X, by = data.select("c", "a", "b"), const.crossed(1, -1)
+    expected = const.fit(data, "y", "mae", by=AB).predict(data)
+    regressor = clone(BaselineRegressor("mae", by=by)).fit(X.to_numpy(), data["y"])
+    np.testing.assert_allclose(regressor.predict(X.to_numpy()), expected)
+    encoder = TargetEncoder("mae", by=AB)
+    held_out = const.out_of_fold(data, "y", "mae", by=AB)
+    np.testing.assert_allclose(encoder.fit_transform(X, data["y"]).ravel(), held_out)
+    np.testing.assert_allclose(encoder.transform(X).ravel(), expected)
+    chance = const.fit(data, "event", "log_loss", by=AB).predict(data).to_numpy()
+    classifier = BaselineClassifier(by=by).fit(X, np.where(data["event"], "yes", "no"))
+    np.testing.assert_allclose(classifier.predict_proba(X), np.column_stack([1 - chance, chance]))
+    assert (classifier.predict(X) == np.where(chance > 0.5, "yes", "no")).all()
+    with pytest.raises(ValueError, match="for two classes"):
+        BaselineClassifier(by=by).fit(X, data["day"])
 
 
 def test_a_report_is_the_same_from_rows_scans_and_a_baseline(assert_close):
     train, test = table(), table(seed=1, sizes=(8, 7, 3))
     by, options = const.crossed("a", "b"), {"offset": "offset", "pred": "w", "segments": "c"}
     found = const.report(test, "count", "poisson", by=by, train=train, **options)
-    base = const.fit(train.lazy(), "count", "poisson", by=by, offset="offset", prior="auto")
+    base = const.fit(train.lazy(), "count", "poisson", by=by, offset="offset")
     assert_close(const.report(test.lazy(), "count", "poisson", train=base, **options), found)
     neither_seen = test.filter(pl.col("a") >= 6, pl.col("b") >= 5)
     assert found["fallback_rows"][0] == len(neither_seen) > 0
@@ -148,7 +203,7 @@ def test_a_report_is_the_same_from_rows_scans_and_a_baseline(assert_close):
 def test_the_table_is_a_tariff():
     data = table().with_columns(pl.col("a").cast(pl.String).replace("0", None))
     by = const.crossed("a", const.bins("w", [1]))
-    base = const.fit(data, "count", "poisson", by=by, prior="auto")
+    base = const.fit(data, "count", "poisson", by=by)
     tariff = base.table
     assert tariff.columns == ["term", "a", "w", "rows", "weight", "effect"]
     sizes = tariff.group_by("term", maintain_order=True).agg(pl.len(), pl.sum("rows"))
@@ -188,11 +243,11 @@ def test_an_offset_of_log_exposure_equals_rates_weighted_by_exposure():
 def test_times_are_fitted_as_seconds(origin, tmp_path):
     data = table().with_columns((pl.col("y") * 1000).round())
     timed = data.with_columns(y=origin + pl.duration(seconds="y"))
-    const.fit(timed, "y", "mae", by=AB, prior="auto").save(path := tmp_path / "base.parquet")
+    const.fit(timed, "y", "mae", by=AB).save(path := tmp_path / "base.parquet")
     for found, seconds in (
         (
             const.load(path).predict(data),
-            const.fit(data, "y", "mae", by=AB, prior="auto").predict(data),
+            const.fit(data, "y", "mae", by=AB).predict(data),
         ),
         (const.out_of_fold(timed, "y", "mse", by=AB), const.out_of_fold(data, "y", "mse", by=AB)),
     ):
@@ -205,14 +260,14 @@ def test_times_are_fitted_as_seconds(origin, tmp_path):
 @pytest.mark.parametrize("events", [0, 1, 5])
 def test_rare_events_keep_every_rate_near_the_global_one(loss, events):
     data = table(3000, sizes=(30, 20, 3)).with_columns(y=pl.int_range(3000) < events)
-    rates = const.fit(data, "y", loss, by=ABC, prior="auto").predict(data)
+    rates = const.fit(data, "y", loss, by=ABC).predict(data)
     assert events / 3000 / 10 <= rates.min() <= rates.max() <= events / 3000 * 100
 
 
 @pytest.mark.parametrize("rows", [1, 2, 50])
 def test_one_value_is_predicted_as_it_is(linked, rows):
     data = table(rows).with_columns(y=0.3)
-    found = const.fit(data, "y", linked, by=AB, prior="auto").predict(data)
+    found = const.fit(data, "y", linked, by=AB).predict(data)
     np.testing.assert_allclose(found, 0.3, rtol=1e-9)
 
 
@@ -223,7 +278,7 @@ def test_an_infinite_prior_gives_the_global_constant():
 
 def test_no_rows_give_no_constant():
     for empty in (table().clear(), table().with_columns(y=pl.lit(None, pl.Float64))):
-        base = const.fit(empty, "y", "mse", by=AB, prior="auto")
+        base = const.fit(empty, "y", "mse", by=AB)
         with pytest.raises(ValueError, match="no rows to fit"):
             base.predict(table())
         with pytest.raises(ValueError, match="no rows to fit"):
@@ -249,6 +304,12 @@ def test_a_fit_that_has_not_converged_is_an_error(monkeypatch):
         (lambda d: const.out_of_fold(d, "a", "mse", by=AB), "must not be the target"),
         (lambda d: const.out_of_fold(d, "y", "mse", by=["c", AB]), "the whole by of"),
         (lambda d: const.rank_keys(d, "y", "mse", "c", by=AB), "the whole by of"),
+        (
+            lambda d: const.report(
+                d, "y", "mse", by=AB, train=const.fit(d, "y", "mse", by=[*"ab"])
+            ),
+            "leave by out",
+        ),
         (lambda d: const.best_by(d, "y", "mse", by=AB), "the whole by of"),
         (lambda d: const.report(d, "y", "mse", segments=AB), "segments cannot take crossed"),
     ],
@@ -260,7 +321,7 @@ def test_refusals(call, message):
 
 def test_saving_keeps_all_and_a_changed_file_is_refused(tmp_path):
     data = table().rename({"a": "term", "b": "effect"})
-    base = const.fit(data, "y", "mae", by=const.crossed("term", "effect", "c"), prior="auto")
+    base = const.fit(data, "y", "mae", by=const.crossed("term", "effect", "c"))
     base.save(path := tmp_path / "base.parquet")
     assert const.load(path) == base
     assert const.load(path).table.equals(base.table)
