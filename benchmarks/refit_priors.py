@@ -1,7 +1,16 @@
 """Held-out loss of `refit` under each prior, as a share of the loss of the model as trained.
 
-Run it as `python -m benchmarks.refit_priors [boosting | tree | forest]`. Each figure is the mean
-over three random halves.
+Run it as `python -m benchmarks.refit_priors [own | boosting | tree | forest]`. It prints a line for
+each data set and loss, as the mean over two random halves. These are their geometric means, by the
+prior in rows. "own" is LightGBM's defaults, refitted under the loss that it was trained on, where
+a prior of 0 can leave a step infinite. The others are trained on squared error, and refitted to
+Huber loss or a quantile. `refit_tuned` has tuned models.
+
+| model    | 0    | 3    | 30   | 100  | default |
+| own      |      | 1.06 | 1.01 | 1.00 | 0.98    |
+| boosting | 0.79 | 0.79 | 0.76 | 0.75 | 0.76    |
+| tree     | 0.82 | 0.77 | 0.77 | 0.79 | 0.76    |
+| forest   | 0.76 | 0.77 | 0.83 | 0.86 | 0.76    |
 """
 
 import sys
@@ -12,8 +21,8 @@ import polars as pl
 
 import polars_const as const
 
-ROWS = (0, 3, 10, 30, 100, None)  # the priors, in rows, and the default
-SAMPLE = 20_000
+ROWS = (0, 3, 30, 100, None)  # the priors, in rows, and the default
+SAMPLE = 10_000
 NINETY = const.loss("pinball", q=0.9)
 
 
@@ -58,12 +67,13 @@ def tasks() -> Iterator[tuple[str, np.ndarray, np.ndarray, const.Loss, dict]]:
 
 
 def fitted(family: str, X: np.ndarray, y: np.ndarray, params: dict):
-    """Boosting is trained on the loss itself. Trees and forests are trained on squared error."""
+    """Only the family "own" is trained on the loss itself, and the others on squared error."""
     import lightgbm
     from sklearn.ensemble import RandomForestRegressor
     from sklearn.tree import DecisionTreeRegressor
 
-    if family == "boosting":
+    if family in ("own", "boosting"):
+        params = params if family == "own" else {}
         return lightgbm.train(params | {"verbose": -1, "num_threads": 1}, lightgbm.Dataset(X, y))
     if family == "tree":
         return DecisionTreeRegressor(max_depth=8, min_samples_leaf=5, random_state=0).fit(X, y)
@@ -81,7 +91,7 @@ def shares(family: str, X: np.ndarray, y: np.ndarray, loss: const.Loss, params: 
         return rows.select(const.score("y", loss, pred="pred")).item()
 
     # Under a log link, a row weighs its expected amount.
-    power = {"poisson": 1, "tweedie": 1.5}.get(loss.name, 2) if family == "boosting" else 2
+    power = {"poisson": 1, "tweedie": 1.5}.get(loss.name, 2) if family == "own" else 2
     unit, found = y[train].mean() ** (2 - power), {}
     for rows in ROWS:
         name = "default" if rows is None else str(rows)
@@ -98,9 +108,9 @@ def main() -> None:
         {"model": family, "data": name, "loss": str(loss)}
         | shares(family, X, y, loss, params, seed)
         for name, X, y, loss, params in tasks()
-        for family in sys.argv[1:] or ("boosting", "tree", "forest")
-        if family == "boosting" or loss.definition.link.name == "identity"
-        for seed in range(3)
+        for family in sys.argv[1:] or ("own", "boosting", "tree", "forest")
+        if family == "own" or loss.name in ("huber", "pinball")
+        for seed in range(2)
     ]
     each = pl.DataFrame(records).group_by("model", "data", "loss", maintain_order=True).mean()
     means = each.group_by("model").agg(pl.selectors.float().fill_null(np.nan).log().mean().exp())

@@ -7,13 +7,10 @@ import polars as pl
 
 from polars_const import catalogue
 from polars_const.catalogue import Loss, LossLike, Params
-from polars_const.trees import features as inputs
-from polars_const.trees import leaf_table, refitting, start_table
+from polars_const.trees import features, leaf_table, libraries, refitting, start_table
+from polars_const.trees.aliases import Fitted, Matrix, Rates, Values
 from polars_const.trees.goal import Goal
 from polars_const.trees.leaf_table import Trees
-from polars_const.trees.model import Fitted, Matrix
-from polars_const.trees.rates import Rates
-from polars_const.trees.targets import Values
 
 Kind = TypeVar("Kind")
 
@@ -51,11 +48,11 @@ def initial_estimator(
     """
     if y is None and not (weight is None and offset is None):
         raise ValueError(f"{'offset' if weight is None else 'weight'} needs y")
-    last, steps = inputs.inside(model)
-    read = inputs.read(last, missing)
-    taken = None if X is None else inputs.features(read, steps, X).taken
-    goal = None if y is None else Goal(read, taken, y, None, weight, offset)
-    return start_table.build(read, goal, offset is not None)
+    last, steps = features.inside(model)
+    read = libraries.read(last, missing)
+    taken = None if X is None else features.prepared(read, steps, X).taken
+    goal = None if y is None else Goal(read, taken, y, weight, offset, None)
+    return start_table.build(read, goal)
 
 
 def leaves(
@@ -83,13 +80,15 @@ def leaves(
         weight: Row weights.
         offset: Each row's `init_score`, `base_margin` or `baseline`.
         missing: The number that stands for a missing value, for a native XGBoost booster.
-        learning_rate: Where the model does not keep it: a number, or one for each round.
+        learning_rate: In place of the one that the model states: a number, or one for each round.
         **params: The parameters of `loss`.
 
     Returns:
         `tree`, `output` (if there are several), `leaf`, `rule`, `rows`, `weight`, `stored`, `best`,
-        `score_stored`, `score_best`, `regret` and `matches_training`. In a boosted model, `stored`
-        and `best` are steps from the earlier rounds' raw prediction, before the learning rate.
+        `score_stored`, `score_best`, `regret`, `matches_training`, `applied` and `learning_rate`.
+        In a boosted model, `applied` is what the leaf adds to the raw prediction, and `stored` and
+        `best` are steps from the earlier rounds, before the learning rate. A column that needs an
+        unknown start or rate is null.
 
     >>> from sklearn.tree import DecisionTreeRegressor
     >>> X, y = [[0], [0], [0], [1]], [1, 2, 9, 50]
@@ -97,11 +96,11 @@ def leaves(
     >>> leaves(model, X, y, loss="mae").select("rule", "rows", "stored", "best").rows()
     [('x0 <= 0.5', 3, 4.0, 2.0), ('x0 > 0.5', 1, 50.0, 50.0)]
     """
-    last, steps = inputs.inside(model)
-    read = inputs.read(last, missing)
-    features = inputs.features(read, steps, X)
-    goal = Goal(read, features.taken, y, _chosen(loss, params), weight, offset)
-    return leaf_table.build(goal, features, tree, learning_rate)
+    last, steps = features.inside(model)
+    read = libraries.read(last, missing)
+    X = features.prepared(read, steps, X)
+    goal = Goal(read, X.taken, y, weight, offset, _chosen(loss, params))
+    return leaf_table.build(goal, X, tree, learning_rate)
 
 
 def refit(
@@ -117,10 +116,12 @@ def refit(
     prior: float | None = None,
     **params: Unpack[Params],
 ) -> Kind:
-    """A copy of a model with the same splits, and the best constants for these rows in its leaves.
+    """A copy of a model with the same splits, whose leaves have moved toward their best constants.
 
-    A boosted model starts from the best constant. Round by round, each leaf is then the learning
-    rate times its best step, blended toward the best step of the whole tree.
+    Round by round, a leaf of weight W moves W / (W + prior) of the way to the learning rate times
+    its best step. Under the model's own loss it moves from its stored value, so the model keeps its
+    regularisation. Under another, it moves from the best step of the whole tree, and the start is
+    the best constant.
 
     Args:
         model: As for `leaves`. It is not changed.
@@ -131,8 +132,8 @@ def refit(
         offset: Each row's `init_score`, `base_margin` or `baseline`. The copy adds to it too.
         missing: The number that stands for a missing value, for a native XGBoost booster.
         learning_rate: In place of the model's own: a number, or one for each round.
-        prior: A leaf of weight W keeps W / (W + prior) of its own step, as in `fit`. The default
-            is the weight of some average rows.
+        prior: The weight at which a leaf moves half way. With 0, every leaf takes its best value.
+            The default is that of 100 rows under the model's own loss, and less under another.
         **params: The parameters of `loss`.
 
     >>> from sklearn.tree import DecisionTreeRegressor
@@ -141,11 +142,10 @@ def refit(
     >>> refit(model, X, y, loss="mae", prior=0).predict([[0], [1]]).tolist()
     [2.0, 50.0]
     """
-    last, steps = inputs.inside(model)
-    read = inputs.read(last, missing)
-    goal = Goal(
-        read, inputs.features(read, steps, X).taken, y, _chosen(loss, params), weight, offset
-    )
+    last, steps = features.inside(model)
+    read = libraries.read(last, missing)
+    taken = features.prepared(read, steps, X).taken
+    goal = Goal(read, taken, y, weight, offset, _chosen(loss, params))
     return copy.deepcopy(model, {id(last): refitting.build(goal, learning_rate, prior)})
 
 

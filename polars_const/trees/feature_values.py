@@ -2,25 +2,26 @@
 
 import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_const.trees.model import Matrix, Reading
+from polars_const.trees.aliases import Matrix
+from polars_const.trees.splits import Reading
 
 Number: TypeAlias = int | float  # an int where a float would lose digits
 HUGE = 3.4e38  # the libraries split missing values from all others at this or beyond
 
 
 class FeatureValues:
-    """One feature."""
+    """The values of one column of X, and the thresholds to print for its splits."""
 
     def __init__(self, X: Matrix, place: int, name: str, reading: Reading) -> None:
         self.X, self.place, self.name, self.reading = X, place, name, reading
-        self.cuts: dict[float, Number] = {}
+        self.cut = cache(self.find_cut)
 
     def whole(self) -> NDArray[Any]:
         """Each row's value."""
@@ -32,9 +33,8 @@ class FeatureValues:
         if not hasattr(X, "tocsr"):
             return np.asarray(X[:, self.place])
         column = X[:, [self.place]].tocoo()
-        values = np.full(
-            X.shape[0], self.reading.absent, np.result_type(X.dtype, self.reading.absent)
-        )
+        kind = np.result_type(X.dtype, self.reading.absent)
+        values = np.full(X.shape[0], self.reading.absent, kind)
         values[column.row] = column.data
         return values
 
@@ -56,10 +56,8 @@ class FeatureValues:
         values = self.whole()
         if values.dtype.kind not in "iufMm":
             values = pl.Series(values.tolist(), dtype=pl.Float64, strict=False).to_numpy()
-        values = np.sort(values)
-        if len(values) and values[-1] != values[-1]:  # missing values are sorted last
-            values = values[: values.searchsorted(values[-1])]
-        return np.asarray(values[np.append(True, values[1:] != values[:-1])[: len(values)]])
+        values = np.unique(values)
+        return np.asarray(values[values == values])  # NaN and NaT are missing
 
     @cached_property
     def numbers(self) -> NDArray[Any]:
@@ -67,36 +65,30 @@ class FeatureValues:
         return self.distinct.view(np.int64) if self.distinct.dtype.kind in "Mm" else self.distinct
 
     @cached_property
-    def marked(self) -> NDArray[np.bool_]:
-        """Which of `numbers` go the way of a missing value."""
-        precision = self.reading.precision
-        with np.errstate(over="ignore"):
-            markers = np.array(self.reading.markers, precision)
-            return np.isin(self.numbers.astype(precision), markers)
-
-    @cached_property
     def markers(self) -> list[Number]:
-        """Those numbers."""
-        return [] if np.isnan(self.reading.markers).all() else self.numbers[self.marked].tolist()
+        """The numbers in the column that go the way of a missing value."""
+        if np.isnan(self.reading.markers).all():
+            return []
+        markers = self.rounded(np.array(self.reading.markers))
+        return [*self.numbers[np.isin(self.rounded(self.numbers), markers)].tolist()]
 
     @cached_property
     def values(self) -> NDArray[Any]:
-        """The other numbers."""
-        return np.asarray(self.numbers[~self.marked]) if self.markers else self.numbers
+        """The distinct numbers that are compared with thresholds, in order."""
+        return np.setdiff1d(self.numbers, self.markers) if self.markers else self.numbers
 
     @cached_property
     def compared(self) -> NDArray[np.float64]:
-        """`values` after the library has rounded them."""
-        with np.errstate(over="ignore"):
-            return np.asarray(np.asarray(self.values, self.reading.precision), np.float64)
+        """`values` as the library compares them."""
+        return self.rounded(self.values)
 
-    def cut(self, threshold: float) -> Number:
-        """A short number near a threshold, which parts the values as the library parts them."""
-        if threshold not in self.cuts:
-            self.cuts[threshold] = self.find_cut(threshold)
-        return self.cuts[threshold]
+    @np.errstate(over="ignore")
+    def rounded(self, numbers: NDArray[Any]) -> NDArray[np.float64]:
+        """Numbers at the library's precision."""
+        return np.asarray(numbers.astype(self.reading.precision), np.float64)
 
     def find_cut(self, threshold: float) -> Number:
+        """A short number near a threshold, which parts the values as the library parts them."""
         strict, values = self.reading.strict, self.values
         place = self.compared.searchsorted(threshold, "left" if strict else "right")
         if abs(threshold) > HUGE and place == (len(values) if threshold > 0 else 0):
@@ -124,10 +116,8 @@ class FeatureValues:
 
     def count(self, low: Number, high: Number) -> int:
         """How many of the values lie between two cuts."""
-        start, end = self.values.searchsorted(
-            [low, high], "left" if self.reading.strict else "right"
-        )
-        return int(end - start)
+        ends = self.values.searchsorted([low, high], "left" if self.reading.strict else "right")
+        return int(ends[1] - ends[0])
 
     def text(self, number: Number) -> str:
         """A number in full, or a time in quotes."""

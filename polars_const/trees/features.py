@@ -1,7 +1,5 @@
-"""Choose the reader for a model, fit the user's features to it, and check what it read."""
+"""Fit the user's features to a model, send them down its trees, and check what was read."""
 
-import importlib
-import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -10,10 +8,9 @@ import numpy as np
 import polars as pl
 
 from polars_const import frames
-from polars_const.trees.model import Fitted, Floats, Ids, Matrix, Model, Tree
+from polars_const.trees.aliases import Fitted, Ids, Matrix
+from polars_const.trees.model import Model, Tree
 
-# The oldest release of each that is read. scikit-learn is last, as the wrappers inherit from it.
-PACKAGES = {"lightgbm": (4, 5), "xgboost": (2, 1), "catboost": (1, 2, 8), "sklearn": (1, 6)}
 CHECKED_ROWS = 5_000
 HELD_IDS = 128_000_000  # leaf ids held at once, mostly of one byte each
 CALL_IDS = 2_000_000  # leaf ids asked of the library at once
@@ -35,28 +32,6 @@ def inside(model: Fitted) -> tuple[Fitted, list[Fitted]]:
         return model, []
     last, steps = inside(model.steps[-1][1])
     return last, [step for _, step in model.steps[:-1] if step not in (None, "passthrough")] + steps
-
-
-def read(model: Fitted, missing: float | None = None) -> Model:
-    """The reader for a model. Only the model's own library is imported."""
-    homes = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    for package in filter(homes.__contains__, PACKAGES):
-        release, oldest = importlib.import_module(package).__version__, PACKAGES[package]
-        if tuple(map(int, re.findall(r"\d+", release))) < oldest:
-            needed = ".".join(map(str, oldest))
-            raise ValueError(f"reading trees needs {package} {needed} or later, got {release}")
-        readers = importlib.import_module(f"{__package__}.libraries.{package}").READERS
-        for kinds, reader in readers.items():
-            if isinstance(model, kinds):
-                found: Model = reader(model)
-                if missing is not None:
-                    found.mark_missing(float(missing))
-                return found
-    searched = "; a search must be fitted, with refit=True" if hasattr(model, "cv") else ""
-    raise ValueError(
-        "expected a tree, forest or gradient boosting model of scikit-learn, LightGBM, XGBoost "
-        f"or CatBoost, got {type(model).__name__}{searched}"
-    )
 
 
 def table(X: Matrix) -> Matrix:
@@ -86,7 +61,7 @@ def named(X: Matrix, names: Sequence[str] | None) -> Matrix:
     return X[:, order] if isinstance(X, pl.DataFrame) else X.iloc[:, order]
 
 
-def features(model: Model, steps: Sequence[Fitted], X: Matrix) -> Features:
+def prepared(model: Model, steps: Sequence[Fitted], X: Matrix) -> Features:
     """X, through the steps of a pipeline, as the model's features, on which it is checked."""
     names = None
     for step in steps:
@@ -102,7 +77,7 @@ def features(model: Model, steps: Sequence[Fitted], X: Matrix) -> Features:
         raise ValueError(f"X must have rows of the model's {model.width} features, got {X.shape}")
     known = (getattr(X, "columns", None), model.names, names, map("x{}".format, range(model.width)))
     taken = model.convert(X)
-    check(model, taken, model.origin, model.trees)
+    check(model, taken, model.trees)
     return Features(X, taken, [*map(str, next(n for n in known if n is not None))])
 
 
@@ -128,12 +103,12 @@ def routed(model: Model, X: Matrix, rounds: Sequence[int]) -> Iterator[list[tupl
             yield [(i, next(each)) for i in members[number]]
 
 
-def check(model: Model, X: Matrix, origin: Floats, trees: Sequence[Tree]) -> None:
-    """Refuse a model unless this origin and these leaves rebuild the library's prediction."""
+def check(model: Model, X: Matrix, trees: Sequence[Tree]) -> None:
+    """Refuse a model unless its origin and these leaves rebuild the library's prediction."""
     if model.obstacle:
         raise model.obstacle
     X = rows_of(X, slice(None, None, -(-X.shape[0] // CHECKED_ROWS)))
-    rebuilt = np.tile(origin, (X.shape[0], 1))
+    rebuilt = np.tile(model.origin, (X.shape[0], 1))
     size = np.abs(np.nan_to_num(rebuilt, neginf=0))
     for members in routed(model, X, range(trees[-1].round + 1)) if trees else ():
         for i, ids in members:
@@ -142,9 +117,8 @@ def check(model: Model, X: Matrix, origin: Floats, trees: Sequence[Tree]) -> Non
             rebuilt[:, outputs] += added
             size[:, outputs] += np.abs(added)
     predicted = model.predict(X).reshape(rebuilt.shape)
-    rounding = (
-        (len(trees) + 8) * np.finfo(model.precision).eps * size
-    )  # at most one rounding for each sum
+    # Each sum rounds at most once.
+    rounding = (len(trees) + 8) * np.finfo(model.precision).eps * size
     wrong = ~np.isclose(rebuilt, predicted, rtol=0, atol=rounding)
     if wrong.any():
         raise model.refusal(

@@ -1,7 +1,6 @@
 """What each output of a model is fitted to: a loss, and rows with a target, weight and offset."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -10,101 +9,90 @@ from polars_const import catalogue
 from polars_const.answers import numeric
 from polars_const.catalogue import Loss, Target
 from polars_const.groups.columns import Column, Lazy, stored
-from polars_const.jit import frozen, kernel
 from polars_const.rules import AMOUNT
 from polars_const.solvers.links import Identity
-from polars_const.trees.hessians import flat
-from polars_const.trees.model import Floats, Ids, Matrix, Model, Sample, Tree
-from polars_const.trees.targets import Values, read_targets
+from polars_const.trees.aliases import Floats, Ids, Matrix, Values
+from polars_const.trees.judge import Problem
+from polars_const.trees.model import Model, Sample, Tree
+from polars_const.trees.targets import read_targets
 
 LOG_LOSS = catalogue.loss("log_loss")
 
 
-class Problem(NamedTuple):
-    """The used rows of one output.
+class Goal:
+    """A model's outputs on the user's rows, under its own loss or under `loss`.
 
-    A relative loss is a plain one with smaller weights; `mass` then has the weights as they were.
-    With the other classes fixed, cross-entropy is a log loss in one class plus a fixed `rest`.
+    X, `weight` and `offset` may be None. Rows that plainly lack a weight or an offset
+    of the model's training are refused.
+
+    Attributes:
+        problems: For each output, its rows with no offset. A class's y is 1 or 0.
+        start: For each output, the model's raw prediction before any step, apart from an offset.
     """
 
-    loss: Loss
-    y: Floats
-    w: Floats | None
-    mass: Floats | None = None
-    offset: Floats | None = None  # on the scale of the loss's link
-    rest: Floats | None = None
-
-    def frame(self) -> pl.DataFrame:
-        """The columns `y` and `w`."""
-        return pl.DataFrame({"y": self.y, "w": self.w})
-
-
-class Goal:
-    """A model's outputs under its own loss or another, on some rows."""
-
     def __init__(
-        self,
-        model: Model,
-        X: Matrix | None,
-        y: Values,
-        loss: Loss | None,
-        weight: Values | None,
-        offset: Values | None,
+        self, model: Model, X: Matrix, y: Values, weight: Values, offset: Values, loss: Loss | None
     ) -> None:
         self.model, self.X, self.own = model, X, loss is None
         self.losses = [
             own_loss(model, k) if loss is None else other_loss(model, k, loss)
             for k in range(model.outputs)
         ]
-        rows = None if X is None else X.shape[0]
-        self.labels = labels = read_targets(model, y, weight, offset, rows)
+        self.targets = targets = read_targets(model, X, y, weight, offset)
         self.softmax = model.boosted and self.losses[0].definition.target is Target.SHARES
-        self.w = None if labels.weight is None else labels.weight[labels.used]
-        if self.w is not None and len(bad := self.w[AMOUNT.excludes(self.w) | np.isnan(self.w)]):
+        w, self.has_offset = targets.weight, targets.offset is not None
+        if w is not None and len(bad := w[AMOUNT.excludes(w) | np.isnan(w)]):
             raise self.losses[0].error(f"weights must be {AMOUNT}", bad[0])
         self.problems = [*map(self.problem, range(model.outputs))]
-        self.sample = self.beside_first_tree()
+        self.folded = model.folded(targets if len(targets.y) else None)
+        self.start = model.unfolded_start(self.has_offset) + self.folded.values
+        if (note := model.noted(slice(1))) and note.offset and not self.has_offset:
+            raise model.needs_offset("it was refitted with one")
+        if note is None and X is not None and model.trees and len(targets.y):
+            model.require_training_inputs(self.sample())
 
     def problem(self, output: int) -> Problem:
-        """One output, with no offset."""
-        model, objective, w = self.model, self.model.objective, self.w
-        y = np.ascontiguousarray(self.labels.y[self.labels.used, output % model.targets])
+        """One output's rows, with no offset."""
+        model, objective = self.model, self.model.objective
+        y = np.ascontiguousarray(self.targets.y[:, output % model.targets])
         if model.classes:
             y = (y == (output if model.outputs > 1 else 1)).astype(np.float64)
         loss = LOG_LOSS if self.softmax else self.losses[output]
         numeric.check(loss, "y", y)
-        factors = np.array([1, objective.positive_weight])
-        if objective.unbalance:
-            counts = np.bincount(y == 1, minlength=2).clip(1)
-            factors = counts.max() / counts
-        if (factors != 1).any():
-            w = np.where(y == 1, factors[1], factors[0]) * (1 if w is None else w)
-        if self.own and objective.relative:
-            mass = np.ones(len(y)) if w is None else w
-            return Problem(loss, y, mass / np.fmax(1, np.abs(y)) ** objective.relative, mass)
-        return Problem(loss, y, w)
+        plain = Problem(loss, y, objective.weights(y, self.targets.weight), scale=objective.scale)
+        if not (self.own and objective.relative):
+            return plain
+        mass = np.ones(len(y)) if plain.w is None else plain.w
+        return plain._replace(w=mass / np.fmax(1, np.abs(y)) ** objective.relative, mass=mass)
+
+    def all_classes(self) -> Problem:
+        """The rows of a tree or forest classifier, under a loss on labels."""
+        y, classes = self.targets.y[:, 0].astype(np.uint32), pl.Series(self.model.classes)
+        return Problem(self.losses[0], y, self.targets.weight, classes=classes)
 
     def raw(self, constants: Floats) -> Floats:
-        """These constants plus each used row's offset: outputs by rows."""
-        offset, rows = self.labels.offset, len(self.problems[0].y)
-        if offset is None:
-            return np.repeat(constants[:, None], rows, axis=1)
-        return np.ascontiguousarray(offset[:, self.labels.used] + constants[:, None])
+        """A constant for each output, plus each row's offset: outputs by rows."""
+        if self.targets.offset is None:
+            return np.repeat(constants[:, None], len(self.targets.y), axis=1)
+        return np.ascontiguousarray(self.targets.offset + constants[:, None])
 
-    def given(self, raw: Floats) -> list[Problem]:
-        """The problem of each output's next step, from these raw predictions."""
+    def steps_from(self, raw: Floats) -> list[Problem]:
+        """The problem of each output's next step, from raw predictions that it does not share."""
         if self.softmax:
-            actual = self.labels.y[self.labels.used, 0].astype(np.intp)
-            others, hit = log_sum_of_others(raw), raw[actual, np.arange(len(actual))]
+            others, hit = log_sum_of_others(raw), self.of_actual_class(raw)
             return [
                 each._replace(offset=own - rest, rest=(1 - each.y) * (rest - hit))
                 for each, own, rest in zip(self.problems, raw, others, strict=True)
             ]
         scale = self.model.objective.scale
         return [
-            each._replace(loss=self.renewed(each, own), offset=own if scale == 1 else own * scale)
+            each._replace(loss=self.renewed(each, own), offset=own * scale)
             for each, own in zip(self.problems, raw, strict=True)
         ]
+
+    def of_actual_class(self, raw: Floats) -> Floats:
+        """Each row's raw prediction for the class that it has."""
+        return np.asarray(raw[self.targets.y[:, 0].astype(np.intp), np.arange(raw.shape[1])])
 
     def renewed(self, problem: Problem, raw: Floats) -> Loss:
         """The loss of one round. scikit-learn's Huber takes delta from the residuals."""
@@ -116,39 +104,21 @@ class Goal:
         return catalogue.loss("huber", delta=float(delta))
 
     def hessians(self, problem: Problem) -> Column | None:
-        """What each row would add to the weight that its leaf records."""
-        objective, y = self.model.objective, problem.y
-        if objective.hessian is None or (objective.any_link and not self.own):
+        """What each row would add to the weight that its leaf records, if that is known."""
+        model, trained, y = self.model, self.model.trained, problem.y
+        if (factor := trained.recorded) is None or (trained.any_link and not self.own):
             return None
-        each = Lazy(objective.hessian, y, y if problem.offset is None else problem.offset)
         w = problem.w if problem.mass is None else problem.mass
-        return each if w is None else Lazy(np.multiply, each, w)
+        w = np.broadcast_to(1.0, len(y)) if w is None else w
+        if not model.records_hessians or problem.offset is None:
+            return w
+        return Lazy(lambda w, *row: factor * w * trained.hessians(*row), w, y, problem.offset)
 
-    def beside_first_tree(self) -> Sample:
-        """The rows beside the first tree. Refuses them if they lack what the model needs."""
-        model, X, labels = self.model, self.X, self.labels
-
-        def weights() -> Floats | None:
-            first = self.problems[0]
-            if model.objective.hessian not in (None, flat):
-                first = self.given(self.raw(model.start(labels, labels.offset is not None)))[0]
-            found = self.hessians(first)
-            return None if found is None else stored(found)
-
-        if not (model.trees and len(self.problems[0].y)):
-            return Sample(X, labels, None, weights)
-        ids = None if X is None else model.leaf_ids(X, range(1))[:, 0].astype(np.intp)
-        sample = Sample(X, labels, ids, weights)
-        if (note := model.noted(slice(1))) is None:
-            model.require_training_inputs(sample)
-        elif note.offset and labels.offset is None:
-            raise model.needs_offset("it was refitted with one")
-        return sample
-
-    def classes(self) -> pl.DataFrame:
-        """The used rows of a classifier: the labels themselves in `y`, and `w`."""
-        places = self.labels.y[self.labels.used, 0].astype(np.intp)
-        return pl.DataFrame({"y": pl.Series(self.model.classes).gather(places), "w": self.w})
+    def sample(self) -> Sample:
+        """The rows of X beside the first tree."""
+        ids = self.model.leaf_ids(self.X, range(1))[:, 0].astype(np.intp)
+        hessians = self.hessians(self.steps_from(self.raw(self.start))[0])
+        return Sample(self.X, self.targets, ids, None if hessians is None else stored(hessians))
 
 
 def own_loss(model: Model, output: int) -> Loss:
@@ -204,17 +174,7 @@ def output_names(model: Model) -> pl.Series:
     return pl.Series("output", names).cast(pl.String)
 
 
-def advanced(raw: Floats, trees: Iterable[tuple[Tree, Ids]]) -> Floats:
-    """New raw predictions, after the trees of a round with their rows' leaves."""
-    after, sources = np.empty_like(raw), [*raw]
-    for tree, ids in trees:
-        for values, k in zip(tree.values.T, tree.outputs, strict=True):
-            _add_leaves(frozen(sources[k]), frozen(values), frozen(ids), after[k])
-            sources[k] = after[k]
-    return after
-
-
-@kernel
-def _add_leaves(raw: Floats, values: Floats, ids: Ids, after: Floats) -> None:
-    for i in range(len(raw)):
-        after[i] = raw[i] + values[ids[i]]
+def advance(raw: Floats, tree: Tree, ids: Ids) -> None:
+    """Add a tree's leaves, for rows with these leaf ids, to raw predictions: outputs by rows."""
+    for values, k in zip(tree.values.T, tree.outputs, strict=True):
+        raw[k] += values.take(ids)

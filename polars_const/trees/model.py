@@ -1,44 +1,28 @@
-"""What a reader takes from a fitted model, in terms that no longer depend on the library."""
+"""A fitted model, in terms that do not depend on its library. `libraries/` has the subclasses.
+
+A boosted model's raw prediction is its *origin* plus one leaf of each tree. Its *start* is the raw
+prediction before any step: the origin, plus what has been *folded* into the first round's leaves.
+LightGBM has no origin, and folds all of its start. `refit` folds its change to the start, and never
+touches the origin: exporters and further training may take that from the model's parameters.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_const.catalogue import Loss, loss
 from polars_const.groups.columns import Column, same
 from polars_const.groups.scattered import Scattered, sizes_of
 from polars_const.rules import TEXT
-from polars_const.trees.hessians import Hessian
+from polars_const.trees.aliases import Fitted, Floats, Ids, Label, Matrix, Rates
 from polars_const.trees.note import Note, digest
-
-Floats: TypeAlias = NDArray[np.float64]
-Ids: TypeAlias = NDArray[Any]  # leaf ids, in whatever type the library gives them
-# Naming the types of these would mean importing libraries that the user may not have.
-Fitted: TypeAlias = Any  # the user's model
-Matrix: TypeAlias = Any  # features: a Polars or pandas frame, an array or a sparse matrix
-Label: TypeAlias = Any  # a class or a category
-
-
-@dataclass(frozen=True)
-class Objective:
-    """The loss that a library trains on."""
-
-    name: str  # as the library spells it
-    losses: Sequence[Loss]  # one for all outputs, or one for each; none if not in the catalogue
-    hessian: Hessian | None = None  # what a row adds to the weight that a leaf records
-    scale: float = 1.0  # link value = scale * raw prediction
-    relative: int = 0  # the row loss is divided by max(1, |y|) to this power
-    huber_share: float | None = None  # delta is this quantile of |r|, renewed in every round
-    class_weight: Sequence[float] | Literal["balanced"] | None = None
-    positive_weight: float = 1.0
-    unbalance: bool = False  # the rarer of the two classes is weighted up to the other's count
-    any_link: bool = False  # the name may stand for a custom objective
+from polars_const.trees.objective import Objective
+from polars_const.trees.splits import Reading, Split
 
 
 class Tree(NamedTuple):
@@ -47,73 +31,52 @@ class Tree(NamedTuple):
     round: int  # the trees of one round were all fitted to the same earlier prediction
     outputs: Sequence[int]
     values: Floats
-    rate: float | None = 1.0  # the learning rate in `values`; None if the model does not show it
+    rate: float | None  # the learning rate in `values`, if the model states one
     counts: Floats | None = None  # of the training rows in each leaf, if recorded
     weights: Floats | None = None  # their weights or Hessians, if recorded
     leaves: NDArray[np.bool_] | slice = slice(None)  # the other ids are those of inner nodes
 
 
-class Statistic(NamedTuple):
-    """A feature that a library computes from columns: of each, its label or its side of a split."""
+class Folded(NamedTuple):
+    """For each output, the part of the start that is inside the first round's leaves."""
 
-    name: str
-    parts: tuple["int | Split", ...]
-
-
-class Split(NamedTuple):
-    """Rows go left if they are up to a threshold, or among a set of categories."""
-
-    feature: int | Statistic
-    test: float | frozenset[Label]
-    left: int
-    right: int
-    missing_left: bool
-    negated: bool = False  # the categories go right
+    values: Floats
+    known: bool = True  # if not, the values are only near it, and no table may rest on them
 
 
-class Reading(NamedTuple):
-    """How a library compares features with thresholds."""
+class Targets(NamedTuple):
+    """The user's y, weights and offsets, for the rows with no null and some weight."""
 
-    precision: type[np.floating[Any]] = np.float32
-    strict: bool = False  # a value on a threshold goes right
-    markers: Sequence[float] = ()  # numbers that go the way of a missing value
-    coded: Sequence[int] = ()  # the categorical columns in which they do so too
-    absent: float = 0  # what the entries that a sparse matrix leaves out stand for
-
-
-@dataclass(frozen=True)
-class Targets:
-    """`y` is rows by targets, with a class as its position. `offset` is outputs by rows."""
-
-    y: Floats
+    y: Floats  # rows by targets, with a class as its position
     weight: Floats | None  # with the class weights
-    offset: Floats | None
-    used: NDArray[np.intp] | slice  # the rows with no null and some weight
+    offset: Floats | None  # outputs by rows
+    used: NDArray[np.intp] | slice  # which of the user's rows these are
+    height: int  # the number of all the user's rows
     plain: bool  # the user gave neither a weight nor an offset
 
 
 class Sample(NamedTuple):
-    """The user's rows, beside a model's first tree. Without X, they have no leaves."""
+    """The user's rows, to compare with what a model's first tree recorded of its training rows."""
 
-    X: Matrix | None
-    labels: Targets
-    ids: Ids | None
-    weights: Callable[[], Floats | None]  # what each used row would add to its leaf's record
+    X: Matrix
+    targets: Targets
+    ids: Ids  # each row's leaf in the first tree
+    hessians: Floats | None  # what each used row would add to its leaf's record
 
 
 class Model(ABC):
-    """A fitted model. The constructor of a reader refuses modes that it cannot read."""
+    """Reads one fitted model, and writes copies of it. The constructor refuses unread modes."""
 
     library: ClassVar[str]
     boosted: ClassVar[bool] = True
     precision: ClassVar[type[np.floating[Any]]] = np.float64  # of the leaves and their sums
+    records_hessians: ClassVar[bool] = False  # in `Tree.weights`, in place of the rows' weights
     counts_weightless: ClassVar[bool] = False  # a leaf's count includes rows of no weight
-    takes_offset: ClassVar[bool] = True  # in training
     offset_replaces_origin: ClassVar[bool] = False
 
     fitted: Fitted
     trained: Objective
-    origin: Floats  # what the trees' values are added to
+    origin: Floats  # for each output
     width: int  # the number of features
     names: Sequence[str] | None = None
     classes: Sequence[Label] | None = None
@@ -123,10 +86,11 @@ class Model(ABC):
     labelled: bool = False  # some features are categories, known by their labels
     parallel: int = 1  # the trees of one round and output
     monotone: bool = False
+    balances_weights: bool = False  # "balanced" classes get equal weights, and not equal counts
     missing: float | None = None  # what stands for a missing feature value, besides NaN
     obstacle: ValueError | None = None  # why the leaves cannot be read, though the start can
     note: Note | None = None
-    usual_rate: float | None = None  # what `refit` takes for a tree that does not show its own
+    usual_rate: float | None = None  # what `refit` takes for a tree that states no rate
 
     @abstractmethod
     def read_trees(self) -> Sequence[Tree]:
@@ -144,6 +108,10 @@ class Model(ABC):
     def predict(self, X: Matrix) -> NDArray[Any]:
         """The library's own raw prediction, from all trees."""
 
+    @abstractmethod
+    def write(self, trees: Sequence[Tree], note: Note) -> Fitted:
+        """A copy of the user's model, with these leaves and this note."""
+
     @cached_property
     def trees(self) -> Sequence[Tree]:
         """The trees, with the rates at which `refit` wrote them if it did."""
@@ -152,6 +120,20 @@ class Model(ABC):
             tree._replace(rate=rates.get(digest(tree.values[tree.leaves]), tree.rate))
             for tree in ([] if self.obstacle else self.read_trees())
         ]
+
+    def rates(self, given: Rates | None) -> list[float | None]:
+        """Each tree's learning rate: its share of the user's for its round, or else its own."""
+        if given is None:
+            return [tree.rate for tree in self.trees]
+        if not self.boosted:
+            raise ValueError("learning_rate needs a boosted model")
+        rounds, rates = self.trees[-1].round + 1, np.asarray(given)
+        numbers = rates.dtype.kind in "iuf" and rates.shape in ((), (rounds,))
+        if not (numbers and (np.isfinite(rates) & (rates > 0)).all()):
+            rule = f"a positive number, or one for each of the {rounds} rounds"
+            raise ValueError(f"learning_rate must be {rule}, got {given!r}")
+        shares = np.broadcast_to(rates / self.parallel, rounds)
+        return [float(shares[tree.round]) for tree in self.trees]
 
     def noted(self, trees: slice) -> Note | None:
         """The note of `refit`, unless these trees have been replaced or added since."""
@@ -168,42 +150,35 @@ class Model(ABC):
             return self.trained
         return replace(self.trained, losses=[note.loss], relative=0, huber_share=None)
 
-    def folded(self, labels: Targets | None) -> Floats:
-        """The part of the start value that is inside the first round's leaves."""
+    def folded(self, targets: Targets | None) -> Folded:
+        """What `refit`, or else the library, has folded. The training targets may help to tell."""
         note = self.noted(slice(1))
-        return np.array(note.folded) if note else self.recover_folded(labels)
+        return Folded(np.array(note.folded)) if note else self.folded_in_training(targets)
 
-    def recover_folded(self, labels: Targets | None) -> Floats:
-        """`folded`, for a model as the library trained it."""
-        return np.zeros(self.outputs)
+    def folded_in_training(self, targets: Targets | None) -> Folded:
+        """`folded`, for a model as its library trained it."""
+        return Folded(np.zeros(self.outputs))
 
-    def origin_under(self, offset: bool) -> Floats:
-        """What the trees' values are added to, besides an offset if there is one."""
+    def unfolded_start(self, offset: bool) -> Floats:
+        """The start without what is folded, and without the offset if there is one."""
         return np.zeros(self.outputs) if offset and self.offset_replaces_origin else self.origin
 
-    def start(self, labels: Targets | None, offset: bool) -> Floats:
-        """The raw prediction before any tree, for each output."""
-        return self.origin_under(offset) + self.folded(labels)
-
-    def rates(self, chosen: Sequence[int], sample: Sample) -> list[float | None]:
-        """These trees' learning rates, where the model shows them or these rows bear them out."""
-        return [self.trees[i].rate for i in chosen]
-
     def matches(
-        self, tree: Tree, ids: Ids, labels: Targets, weights: Callable[[], Column | None]
+        self, tree: Tree, ids: Ids, targets: Targets, hessians: Column | None
     ) -> bool | None:
-        """Whether rows with these leaves give all that a tree recorded; None if it kept nothing."""
-        if tree.counts is not None and not self.counts_match(tree, ids, labels):
+        """Whether rows in these leaves give all that a tree recorded; None if it kept nothing."""
+        if tree.counts is not None and not self.counts_match(tree, ids, targets):
             return False
-        if tree.weights is None or (given := weights()) is None:
+        if tree.weights is None or hessians is None:
             return None if tree.counts is None else True
-        sums = Scattered(ids[labels.used], len(tree.values), given).sum(same, given)[tree.leaves]
+        leaves = Scattered(ids[targets.used], len(tree.values), hessians)
+        sums = leaves.sum(same, hessians)[tree.leaves]
         # Hessians are computed in float32, where those of confident rows lose most digits.
         return np.allclose(sums, tree.weights[tree.leaves], 1e-4, 1e-7 * sums.sum())
 
-    def counts_match(self, tree: Tree, ids: Ids, labels: Targets) -> bool:
+    def counts_match(self, tree: Tree, ids: Ids, targets: Targets) -> bool:
         """Whether each leaf has as many rows as in training."""
-        counted = ids if self.counts_weightless else ids[labels.used]
+        counted = ids if self.counts_weightless else ids[targets.used]
         if tree.counts is None or len(counted) != tree.counts[tree.leaves].sum():
             return False
         counts = sizes_of(counted, len(tree.counts))
@@ -211,17 +186,9 @@ class Model(ABC):
 
     def require_training_inputs(self, sample: Sample) -> None:
         """Refuse where the first tree shows a weight or an offset that the user has not given."""
-        tree, ids, labels = self.trees[0], sample.ids, sample.labels
-        if not labels.plain or tree.counts is None:
-            return
-        if ids is None:  # rows of one weight may stand in for each other
-            counts = tree.counts[tree.leaves].astype(np.intp)
-            given = sample.weights() if counts.sum() == len(labels.y) else None
-            if given is None or np.ptp(given):
-                return
-            ids = np.repeat(np.arange(len(tree.counts))[tree.leaves], counts)
-        counted = self.counts_match(tree, ids, labels)
-        if counted and not self.matches(tree, ids, labels, sample.weights):
+        tree, ids, targets = self.trees[0], sample.ids, sample.targets
+        counted = targets.plain and self.counts_match(tree, ids, targets)
+        if counted and not self.matches(tree, ids, targets, sample.hessians):
             raise self.needs_weight("give the counts of its first tree, but not the weights")
 
     def require_refittable(self, sample: Sample) -> None:
@@ -229,29 +196,11 @@ class Model(ABC):
         if self.monotone:
             raise self.refusal("monotone constraints", "refitted leaves would not keep them")
 
-    def needs_weight(self, evidence: str) -> ValueError:
-        """The error for training rows that have come without their weights or offset."""
-        either = "weight= (with any class weights)" + " or offset=" * self.takes_offset
-        return ValueError(
-            f"pass the {either} that this {self.library} model was trained with: these rows "
-            f"{evidence}. To judge them as they are, pass weight=1"
-        )
-
-    def needs_offset(self, evidence: str) -> ValueError:
-        """The error for a model that adds to an offset."""
-        return ValueError(
-            f"pass the offset= that this {self.library} model adds to: {evidence}. "
-            "If it has none, pass offset=0"
-        )
-
-    def class_factors(self, codes: NDArray[np.intp], weight: Floats | None) -> Floats | None:
+    def class_factors(self, codes: NDArray[np.intp], weight: Floats | None) -> Floats:
         """The weight of each class, for rows with these classes and weights."""
-        if (given := self.objective.class_weight) is None:
-            return None
-        return self.balanced(codes, None) if isinstance(given, str) else np.array(given, float)
-
-    def balanced(self, codes: NDArray[np.intp], weight: Floats | None) -> Floats:
-        """The factors that give every class the same total."""
+        if not isinstance(given := self.objective.class_weight, str):
+            return np.array(given, float)
+        weight = weight if self.balances_weights else None
         totals = np.bincount(codes, weight, len(self.classes or ()))
         return np.asarray(totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1))
 
@@ -271,32 +220,25 @@ class Model(ABC):
         """How the library reads the numbers of the converted X."""
         return Reading()
 
-    def mark_missing(self, marker: float) -> None:
-        """Take a number to stand for a missing value."""
-        raise ValueError(f"missing is for XGBoost; {self.library} has no such marker")
+    def needs_weight(self, evidence: str) -> ValueError:
+        """The error for training rows that have come without their weights or offset."""
+        return ValueError(
+            f"pass the weight= (with any class weights) or offset= that this {self.library} model "
+            f"was trained with: these rows {evidence}. To judge them as they are, pass weight=1"
+        )
+
+    def needs_offset(self, evidence: str) -> ValueError:
+        """The error for a model that adds to an offset."""
+        return ValueError(
+            f"pass the offset= that this {self.library} model adds to: {evidence}. "
+            "If it has none, pass offset=0"
+        )
 
     def refusal(self, what: str, why: str) -> ValueError:
         """The error for something that cannot be analysed exactly."""
         return ValueError(f"cannot analyse {self.library}'s {what}: {why}")
 
 
-def losses_of(entry: str | None, values: Callable[[str], Iterable[float]]) -> list[Loss]:
-    """The losses for text like "pinball q=alpha": one for each value of the library's `alpha`."""
-    if entry is None:
-        return []
-    name, _, parameter = entry.partition(" ")
-    ours, _, theirs = parameter.partition("=")
-    each: Any = [{ours: value} for value in values(theirs)] if ours else [{}]
-    return [loss(name, **params) for params in each]
-
-
 def unfitted(model: object) -> ValueError:
     """The error for a model that has no trees yet."""
     return ValueError(f"the {type(model).__name__} is not fitted")
-
-
-def class_weights(
-    given: Mapping[Label, float] | Literal["balanced"] | None, keys: Iterable[Label]
-) -> list[float] | Literal["balanced"] | None:
-    """A scikit-learn style `class_weight`, with a dict put in class order."""
-    return [given.get(key, 1.0) for key in keys] if isinstance(given, Mapping) else given

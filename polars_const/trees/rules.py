@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from functools import cache, partial
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
+from polars_const.trees.aliases import Ids, Label
 from polars_const.trees.feature_values import FeatureValues, Number
 from polars_const.trees.features import Features
-from polars_const.trees.model import Ids, Label, Model, Split, Statistic
+from polars_const.trees.model import Model
+from polars_const.trees.splits import Split, Statistic
 
 LISTED = 2_000_000  # distinct values of a statistic's columns, times trees, that rules may list
 
@@ -94,12 +97,12 @@ class Rules:
         self.reading = model.reading(X.taken)
         given = X.given.tocsc() if hasattr(X.given, "tocsc") else X.given
         self.columns = [FeatureValues(given, *each, self.reading) for each in enumerate(X.names)]
-        self.combinations: dict[tuple[int | Split, ...], tuple[str, list[Label], Ids]] = {}
+        self.combined = cache(self.combine)
 
     def of(self, tree: int, ids: Ids) -> dict[int, str]:
         """The rule of every leaf, by id, given each row's leaf."""
         splits, found = self.model.splits(tree, self.X.taken), {}
-        listed: dict[tuple[int | Split, ...], dict[int, str]] = {}
+        listed = cache(partial(self.by_leaf, ids=ids, tree=tree))
         pending: list[tuple[int, dict[int | Statistic, Allowed], dict[int | Statistic, str]]]
         pending = [(next(iter(splits), 0), {}, {})]
         while pending:
@@ -107,17 +110,14 @@ class Rules:
             if node not in splits:
                 for feature in texts:
                     if isinstance(feature, Statistic):
-                        if feature.parts not in listed:
-                            listed[feature.parts] = self.by_leaf(feature.parts, ids, tree)
-                        texts[feature] = listed[feature.parts].get(node, texts[feature])
+                        texts[feature] = listed(feature.parts).get(node, texts[feature])
                 found[node] = " and ".join(dict.fromkeys(texts.values())) or "all rows"
                 continue
             split = splits[node]
             for child, left in ((split.left, True), (split.right, False)):
                 rest, text = self.narrowed(allowed.get(split.feature, Allowed()), split, left)
-                pending.append(
-                    (child, allowed | {split.feature: rest}, texts | {split.feature: text})
-                )
+                path = allowed | {split.feature: rest}, texts | {split.feature: text}
+                pending.append((child, *path))
         return found
 
     def narrowed(self, allowed: Allowed, split: Split, left: bool) -> tuple[Allowed, str]:
@@ -139,37 +139,27 @@ class Rules:
 
     def by_leaf(self, parts: tuple[int | Split, ...], ids: Ids, tree: int) -> dict[int, str]:
         """A statistic depends on its parts alone, so a leaf can list those that its rows have."""
-        if parts not in self.combinations:
-            self.combinations[parts] = self.combine(parts)
-        name, labels, codes = self.combinations[parts]
+        name, labels, codes = self.combined(parts)
         if len(labels) * self.trees > LISTED:
             return {}
-        pairs = (
-            pl.DataFrame({"leaf": ids, "code": codes}).group_by("leaf").agg(pl.col("code").unique())
-        )
-        present = dict(pairs.iter_rows())
-        return {
-            leaf: f"{name} in {listing(labels[code] for code in present.get(leaf, ()))}"
-            for leaf in range(len(self.model.trees[tree].values))
-        }
+        present: list[list[Label]] = [[] for _ in self.model.trees[tree].values]
+        for leaf, code in pl.DataFrame({"leaf": ids, "code": codes}).unique().iter_rows():
+            present[leaf].append(labels[code])
+        return {leaf: f"{name} in {listing(found)}" for leaf, found in enumerate(present)}
 
     def combine(self, parts: tuple[int | Split, ...]) -> tuple[str, list[Label], Ids]:
         """The parts in words, the distinct values that they take together, and each row's."""
-        names, columns = [], []
-        for part in parts:
-            if isinstance(part, int):
-                names.append(self.X.names[part])
-                columns.append(self.columns[part].whole().tolist())
-                continue
-            assert isinstance(part.feature, int)
-            assert isinstance(part.test, float)
-            values = self.columns[part.feature].whole().astype(np.float32)
-            names.append(self.narrowed(Allowed(), part, left=False)[1])
-            columns.append(
-                np.where(np.isnan(values), not part.missing_left, values > part.test).tolist()
-            )
+        names, columns = zip(*map(self.part, parts), strict=True)
         known: dict[Label, int] = {}
         rows = columns[0] if len(parts) == 1 else zip(*columns, strict=True)
         codes = np.fromiter((known.setdefault(row, len(known)) for row in rows), np.uint32)
         name = names[0] if len(parts) == 1 else f"({', '.join(names)})"
         return name, [*known], codes.astype(np.min_scalar_type(len(known)))
+
+    def part(self, part: int | Split) -> tuple[str, list[Label]]:
+        """One part of a statistic in words, and each row's label, or its side of the split."""
+        if isinstance(part, int):
+            return self.X.names[part], self.columns[part].whole().tolist()
+        values = self.columns[cast(int, part.feature)].whole().astype(np.float32)
+        right = np.where(np.isnan(values), not part.missing_left, values > cast(float, part.test))
+        return self.narrowed(Allowed(), part, left=False)[1], right.tolist()

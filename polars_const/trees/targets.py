@@ -1,15 +1,14 @@
-"""Check the user's labels, weights and offsets against a model."""
+"""Check the user's y, weights and offsets against a model."""
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from polars_const.trees.model import Floats, Label, Model, Targets
-
-Values: TypeAlias = Any  # a list, array, series or frame of any library
+from polars_const import frames
+from polars_const.trees.aliases import Floats, Label, Matrix, Values
+from polars_const.trees.model import Model, Targets
 
 
 def columns(name: str, data: Values, rows: int | None) -> list[pl.Series]:
@@ -18,16 +17,12 @@ def columns(name: str, data: Values, rows: int | None) -> list[pl.Series]:
         raise ValueError(f"{name} must hold the values, not a column name, got {str(data)!r}")
     if isinstance(data, Real) and rows:
         data = np.full(rows, float(data))
-    if isinstance(data, np.ndarray) and data.dtype == object:
-        data = data.ravel().tolist() if data.size == len(data) else data.astype(float)
-    if hasattr(data, "iloc"):
-        data = pl.from_pandas(data)
-    if isinstance(data, pl.DataFrame):
-        found = data.get_columns()
+    if isinstance(data, pl.LazyFrame) or hasattr(data, "columns"):
+        found = frames.lazy(data).collect().get_columns()
     elif not isinstance(data, pl.Series) and np.ndim(data) == 2:
-        found = pl.DataFrame(data, orient="row").get_columns()
+        found = [*map(frames.series, np.transpose(data))]
     else:
-        found = [pl.Series(data, strict=False)]
+        found = [frames.series(data)]
     if rows is not None and len(found[0]) != rows:
         raise ValueError(f"{name} must have {rows} rows, got {len(found[0])}")
     return found
@@ -62,10 +57,10 @@ def offsets(model: Model, offset: Values, rows: int) -> list[pl.Series]:
 
 
 def read_targets(
-    model: Model, y: Values, weight: Values | None, offset: Values | None, rows: int | None
+    model: Model, X: Matrix | None, y: Values, weight: Values | None, offset: Values | None
 ) -> Targets:
-    """The rows' values as arrays. Those with a null or with no weight are not `used`."""
-    given = columns("y", y, rows)
+    """The values of the rows with no null and some weight."""
+    given = columns("y", y, None if X is None else X.shape[0])
     if len(given) != model.targets:
         raise ValueError(f"y must have the model's {model.targets} targets, got {len(given)}")
     given = [positions(c, model.classes) if model.classes else numbers("y", c) for c in given]
@@ -78,12 +73,12 @@ def read_targets(
     if model.objective.class_weight is not None:
         codes = np.nan_to_num(values[:, 0]).astype(np.intp)
         factors = model.class_factors(codes[used], None if w is None else w[used])
-        if factors is not None:
-            w = factors[codes] * (1 if w is None else w)
+        w = factors[codes] * (1 if w is None else w)
     if w is not None:
         used &= w != 0
-    raw = np.broadcast_to(np.array(added), (model.outputs, len(values))) if added else None
-    if raw is not None and len(bad := raw[~np.isfinite(raw) & used]):
-        raise ValueError(f"offset must be finite, got {bad[0]}; a weight of 0 leaves a row out")
     kept = slice(None) if used.all() else np.flatnonzero(used)
-    return Targets(values, w, raw, kept, plain=weight is None and offset is None)
+    raw = np.broadcast_to(np.array(added), (model.outputs, len(values)))[:, kept] if added else None
+    if raw is not None and len(bad := raw[~np.isfinite(raw)]):
+        raise ValueError(f"offset must be finite, got {bad[0]}; a weight of 0 leaves a row out")
+    plain = weight is None and offset is None
+    return Targets(values[kept], None if w is None else w[kept], raw, kept, len(values), plain)

@@ -205,24 +205,18 @@ def test_other_xgboost_boosters_are_named(params, named):
         const.leaves(booster, X, Y)
 
 
-def test_catboost_models_whose_runs_cannot_be_told_apart():
-    first = cat(learning_rate=0.5).fit(X, Y)
-    shrunk = cat(learning_rate=0.1).fit(X[:300], Y[:300], init_model=first)
-    shrunk.shrink(6)
-    from_sum = cat(learning_rate=0.5).fit(X, Y, init_model=catboost.sum_models([first, first]))
-    other_loss = cat(loss_function="MAE").fit(X, Y, init_model=first)
-    for model in (shrunk, from_sum, other_loss):
-        with pytest.raises(ValueError, match="does not keep that tree's learning rate"):
-            const.leaves(model, X, Y)
+def test_a_sum_of_catboost_models_is_named():
+    model = cat().fit(X, Y)
     with pytest.raises(ValueError, match="sum of models"):
-        const.leaves(catboost.sum_models([first, first]), X, Y)
+        const.leaves(catboost.sum_models([model, model]), X, Y)
 
 
-def test_a_reloaded_xgboost_model_whose_trees_hide_the_rate_asks_for_it():
+def test_a_reloaded_xgboost_model_whose_trees_hide_the_rate_needs_it():
     model = xgb(learning_rate=0.1, max_delta_step=0.01).fit(X, Y)
     booster = xgboost.Booster(model_file=model.get_booster().save_raw())
+    assert const.leaves(booster, X, Y)["stored"].is_null().all()
     with pytest.raises(ValueError, match="pass learning_rate="):
-        const.leaves(booster, X, Y)
+        const.refit(booster, X, Y)
     for table in (const.leaves(booster, X, Y, learning_rate=0.1), const.leaves(model, X, Y)):
         np.testing.assert_allclose(table["stored"].abs().max(), 0.01, rtol=1e-6)
 
@@ -271,7 +265,6 @@ def test_misread_leaves_give_an_error_and_no_table(model, adapter, monkeypatch):
         ({"offset": X}, "offset must have the model's 1 outputs, got 3"),
         ({"missing": -999}, "missing is for XGBoost"),
         ({"learning_rate": 0}, "learning_rate must be a positive number, or one for each of the 4"),
-        ({"learning_rate": 0.5}, "gives tree 0 a rate of 0.5, but the model shows 0.1"),
         ({"loss": "brier"}, "has no intercept"),
     ],
 )

@@ -202,79 +202,53 @@ def test_the_first_step_of_a_classifier_is_one_newton_step(model, penalty):
     np.testing.assert_allclose(table["stored"], newton, atol=2e-6)
 
 
-def test_a_schedule_of_learning_rates_is_followed():
+def test_a_schedule_of_learning_rates():
     rates = [0.5, 0.4, 0.2, 0.1]
-    scheduled = xgb(reg_lambda=0, callbacks=[xgboost.callback.LearningRateScheduler(rates)])
-    assert const.leaves(scheduled.fit(X, Y), X, Y, tree="all")["regret"].max() < 1e-10
-    scheduled = lgb().fit(X, Y, callbacks=[lightgbm.reset_parameter(learning_rate=rates)])
-    assert const.leaves(scheduled, X, Y, tree="all")["regret"].max() < 1e-10
+    later = xgboost.callback.LearningRateScheduler([*rates[1:], 0.1])  # it acts after each round
+    each = lightgbm.reset_parameter(learning_rate=rates)
+    models = [
+        (xgb(reg_lambda=0, learning_rate=0.5, callbacks=[later]).fit(X, Y), [None] * 4),
+        (lgb().fit(X, Y, callbacks=[each]), [None, *rates[1:]]),
+    ]
+    for model, stated in models:
+        table = const.leaves(model, X, Y, tree="all")
+        assert table.unique("tree", maintain_order=True)["learning_rate"].to_list() == stated
+        given = const.leaves(model, X, Y, tree="all", learning_rate=rates)
+        assert given["regret"].max() < 1e-10
+        needs_rate = ["stored", "score_stored", "regret", "learning_rate"]
+        assert_frame_equal(table.drop(needs_rate), given.drop(needs_rate))
+        assert table.filter(tree=0).select(needs_rate).unique().rows() == [(None,) * 4]
 
 
-def first_steps(rate, y, rows=slice(None), **params):
-    """The steps of LightGBM's first tree, grown with this rate and followed by others at 0.1."""
-    schedule = lightgbm.reset_parameter(learning_rate=[rate, 0.1, 0.1, 0.1])
-    model = lgb(LGBMClassifier if y.dtype == int else lightgbm.LGBMRegressor, **params)
-    return const.leaves(model.fit(X, y, callbacks=[schedule]), X[rows], y[rows])["stored"]
+@pytest.mark.parametrize("make", [lgb, xgb, cat, gbm, hist])
+def test_applied_is_what_a_leaf_adds_and_stored_is_that_over_the_rate_shown(make):
+    model = make(learning_rate=0.25).fit(X, Y)
+    table = const.leaves(model, X, Y, tree="all")
+    start = const.initial_estimator(model)["raw"].item()
+    folded = start if make is lgb else 0
+    added = table["applied"].dot(table["rows"]) / len(X)
+    assert start - folded + added == pytest.approx(model.predict(X).mean(), rel=1e-6)
+    for rate, shown in ((None, 0.25), (0.5, 0.5)):
+        table = const.leaves(model, X, Y, tree="all", learning_rate=rate)
+        assert set(table["learning_rate"]) == {shown}
+        steps = (table["applied"] - folded * (table["tree"] == 0).cast(float)) / shown
+        np.testing.assert_allclose(table["stored"], steps, atol=1e-12)
 
 
-@pytest.mark.parametrize(
-    ("y", "params"),
-    [
-        (Y, {}),
-        (Y + 1e5, {"reg_lambda": 9}),
-        (Y, {"reg_alpha": 3}),
-        (Y, {"num_leaves": 2}),
-        (Y, {"objective": "l1"}),
-        (Y, {"monotone_constraints": [1, 1, -1]}),
-        (Y, {"boost_from_average": False}),
-        (Y, {"path_smooth": 30}),
-        (EVENT, {}),
-        (KIND, {}),
-    ],
-)
-def test_lightgbm_steps_do_not_depend_on_the_rate_of_the_first_round(y, params):
-    usual, other = first_steps(0.1, y, **params), first_steps(0.5, y, **params)
-    np.testing.assert_allclose(other, usual, rtol=1e-5)
+def test_a_continued_catboost_model_states_a_rate_only_if_its_runs_agree():
+    first = cat(learning_rate=0.5, l2_leaf_reg=0).fit(X[:300], Y[:300])
+    same, other = (
+        cat(learning_rate=rate, l2_leaf_reg=0).fit(X, Y, init_model=first) for rate in (0.5, 0.2)
+    )
+    assert const.leaves(same, X, Y, tree=5)["regret"].max() < 1e-6
+    assert const.leaves(other, X, Y, tree="all")["stored"].is_null().all()
+    assert const.leaves(other, X, Y, tree=5, learning_rate=0.2)["regret"].max() < 1e-6
 
 
-@pytest.mark.parametrize(
-    "params",
-    [
-        {"rows": slice(300)},
-        {"objective": "huber"},
-        {"subsample": 0.5, "subsample_freq": 1},
-    ],
-)
-def test_a_first_rate_that_nothing_bears_out_is_refused(params):
-    assert first_steps(0.1, Y, **params).abs().max() > 0.1
-    with pytest.raises(ValueError, match="learning rate"):
-        first_steps(0.5, Y, **params)
-
-
-STOP = {"eval_set": (X[300:], Y[300:]), "early_stopping_rounds": 3}
-STOPS = [{}, {"use_best_model": False}, {"best_model_min_trees": 8}]
-
-
-@pytest.mark.parametrize("params", STOPS)
-def test_each_run_of_a_continued_catboost_model_keeps_its_rate(params):
-    x, y = X[:300], Y[:300]
-    first = cat(learning_rate=0.5, l2_leaf_reg=0).fit(x, y)
-    second = cat(learning_rate=0.9, iterations=50, l2_leaf_reg=0, **params)
-    assert 4 < second.fit(x, y, init_model=first, **STOP).tree_count_ < 50
-    third = cat(learning_rate=0.2, l2_leaf_reg=0).fit(x, y, init_model=second)
-    for model in (second, third):
-        assert const.leaves(model, x, y, tree="all")["regret"].max() < 1e-6
-
-
-@pytest.mark.parametrize("params", STOPS)
-def test_catboost_continued_on_the_same_rows_keeps_the_rate_of_its_last_run_only(params):
-    x, y = X[:300], Y[:300]
-    first = cat(learning_rate=0.2, l2_leaf_reg=0, use_best_model=False).fit(x, y, **STOP)
-    model = cat(learning_rate=0.9, iterations=50, l2_leaf_reg=0, **params)
-    assert 4 < model.fit(x, y, init_model=first, **STOP).tree_count_ < 50
-    assert const.leaves(model, x, y, tree=range(4, model.tree_count_))["regret"].max() < 1e-6
-    with pytest.raises(ValueError, match="tree 3: the model does not keep that tree's learning"):
-        const.leaves(model, x, y, tree=3)
+@pytest.mark.parametrize("params", [{"monotone_constraints": (-1, 1, 1)}, {"max_delta_step": 0.01}])
+def test_a_constrained_xgboost_model_in_memory_states_its_rate(params):
+    table = const.leaves(xgb(**params).fit(X, Y), X, Y, tree="all")
+    np.testing.assert_allclose(table["learning_rate"], 0.3)
 
 
 def test_another_loss_shows_what_medians_would_gain():
@@ -284,6 +258,16 @@ def test_another_loss_shows_what_medians_would_gain():
         y = Y[model.apply(X) == leaf]
         assert best == pytest.approx(np.median(y))
         assert regret == pytest.approx(np.mean(abs(y - y.mean()) - abs(y - np.median(y))))
+
+
+def test_under_a_trimmed_loss_too_the_best_step_is_the_intercept():
+    raw, ids = earlier(model := gbm().fit(X, Y), 2)
+    loss, rows = (
+        const.loss("trimmed", trim=0.1),
+        pl.DataFrame({"y": Y, "raw": raw, "leaf": ids[:, 0]}),
+    )
+    steps = rows.group_by("leaf").agg(const.intercept("y", loss, offset="raw")).sort("leaf")
+    np.testing.assert_allclose(const.leaves(model, X, Y, tree=2, loss=loss)["best"], steps["y"])
 
 
 def test_the_leaves_of_a_classifier_under_each_kind_of_loss():
@@ -304,11 +288,11 @@ def test_the_columns_and_a_leaf_with_no_rows():
     table = const.leaves(model, [[0], [0], [1], [1]], [3, 5, None, 7], weight=[1, 1, 1, 0])
     assert table.columns == [
         *("tree", "leaf", "rule", "rows", "weight", "stored", "best"),
-        *("score_stored", "score_best", "regret", "matches_training"),
+        *("score_stored", "score_best", "regret", "matches_training", "applied", "learning_rate"),
     ]
     assert table.rows() == [
-        (0, 1, "x0 <= 0.5", 2, 2, 2, 4, 5, 1, 4, False),
-        (0, 2, "x0 > 0.5", 0, 0, 10, None, None, None, None, False),
+        (0, 1, "x0 <= 0.5", 2, 2, 2, 4, 5, 1, 4, False, 2, None),
+        (0, 2, "x0 > 0.5", 0, 0, 10, None, None, None, None, False, 10, None),
     ]
 
 
@@ -337,8 +321,33 @@ def test_the_choice_of_trees_and_the_size_of_blocks_change_nothing(model, monkey
     )
 
 
-def test_held_out_rows_need_no_start_value_after_the_first_round():
-    model = lgb(objective="l1").fit(X[:300], Y[:300])
-    assert const.leaves(model, X[300:], Y[300:], tree=1)["rows"].sum() == 100
-    with pytest.raises(ValueError, match="trained on"):
-        const.leaves(model, X[300:], Y[300:])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"reg_alpha": 0.1},
+        {"objective": "l1"},
+        {"objective": "huber"},
+        {"objective": "poisson", "subsample": 0.5, "subsample_freq": 1},
+    ],
+)
+def test_an_unknown_lightgbm_start_hides_only_the_columns_that_need_it(params, monkeypatch):
+    model = lgb(**params).fit(X[:300], Y[:300])
+    monkeypatch.delattr(lightgbm.Booster, "update")  # nothing is trained to find the start
+    assert const.leaves(model, X[:300], Y[:300], tree="all").null_count().sum_horizontal()[0] == 0
+    table = const.leaves(model, X[300:], Y[300:], tree="all")
+    hidden = [column.name for column in table if column.has_nulls()]
+    assert hidden == ["stored", "best", "score_stored", "regret"]
+    assert (table["stored"].is_null() == (table["tree"] == 0)).all()
+    # The best step makes up for any start, so its score is that of the leaf's best constant.
+    first = table.filter(tree=0)
+    rows = pl.DataFrame({"leaf": model.predict(X[300:], pred_leaf=True)[:, 0], "y": Y[300:]})
+    loss = const.initial_estimator(model, y=Y[:300])["loss"][0].partition(":")[0]
+    score = const.score("y", const.loss(loss, **{"delta": 0.9} if loss == "huber" else {}))
+    np.testing.assert_allclose(
+        first["score_best"], rows.group_by("leaf").agg(score).sort("leaf")["y"]
+    )
+
+
+def test_an_unknown_softmax_start_hides_the_best_score_too():
+    model = lgb(LGBMClassifier, reg_alpha=0.1).fit(X[:300], KIND[:300])
+    assert const.leaves(model, X[300:], KIND[300:])["score_best"].is_null().all()

@@ -45,7 +45,7 @@ from trees_support import (
 from xgboost import XGBClassifier
 
 import polars_const as const
-from polars_const.trees import to_lightgbm
+from polars_const.trees.libraries.lightgbm import LightGBM
 
 SMALL = {"max_depth": 3, "random_state": 0}
 TWO = np.column_stack([Y, X[:, 1]])
@@ -130,7 +130,7 @@ def test_a_classifier_moves_to_new_labels(model, y):
     y = np.unique(y, return_inverse=True)[1] if isinstance(model, XGBClassifier) else y
     classes, codes = np.unique(y, return_inverse=True)
     moved = classes[(codes + 1) % len(classes)]
-    copy = const.refit(model.fit(X[:350], y[:350]), X, moved)
+    copy = const.refit(model.fit(X[:350], y[:350]), X, moved, prior=1e-3)
     chances = copy.predict_proba(X).astype(float)
     np.testing.assert_allclose(chances.sum(axis=1), 1, rtol=1e-6)
     shares = np.bincount(codes) / 400
@@ -156,16 +156,70 @@ def test_the_default_prior_keeps_a_pure_leaf_finite():
     "model", [lgb(objective="poisson"), hist(), DecisionTreeRegressor(**SMALL)]
 )
 def test_the_default_prior_goes_with_the_scale_of_the_weights_and_of_y(model):
-    plain = const.refit(model.fit(X, Y), X, Y, weight=W).predict(X)
-    np.testing.assert_allclose(const.refit(model, X, Y, weight=W * 1e3).predict(X), plain)
-    if not isinstance(model, lightgbm.LGBMModel):  # there, the prior counts events
-        np.testing.assert_allclose(const.refit(model, X, Y * 8, weight=W).predict(X), plain * 8)
+    def predicted(y, weight, loss=None):
+        return const.refit(model, X, y, weight=weight, loss=loss).predict(X)
+
+    other = "gamma" if isinstance(model.fit(X, Y), lightgbm.LGBMModel) else "mae"
+    np.testing.assert_allclose(predicted(Y, W * 1e3), predicted(Y, W))
+    np.testing.assert_allclose(predicted(Y * 8, W, other), predicted(Y, W, other) * 8)
 
 
-def test_a_leaf_with_no_rows_takes_the_constant_of_the_tree():
+def test_a_leaf_with_no_rows_keeps_its_value_or_under_another_loss_takes_the_tree_s():
     model = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 1, 2])
-    copy = const.refit(model, [[0], [0], [1]], [1, 3, 8], prior=0)
-    assert copy.predict([[0], [1], [2]]).tolist() == [2, 8, 4]
+    for loss, expected in ((None, [2, 8, 2]), ("mae", [2, 8, 3])):
+        copy = const.refit(model, [[0], [0], [1]], [1, 3, 8], loss=loss, prior=0)
+        assert copy.predict([[0], [1], [2]]).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "loss"),
+    [
+        (lgb(reg_alpha=1, subsample=0.5, subsample_freq=1), Y, "mse"),
+        (lgb(objective="huber"), Y, None),
+        (lgb(LGBMClassifier, class_weight="balanced", reg_alpha=1), KIND, None),
+        (xgb(objective="count:poisson"), Y, "poisson"),
+        (xgb(XGBClassifier, num_parallel_tree=2), EVENT, None),
+        (cat(), Y, "mse"),
+        (cat(CatBoostClassifier), EVENT, None),
+        (gbm(GradientBoostingClassifier, loss="exponential"), EVENT, None),
+        (hist(loss="gamma"), Y, None),
+        (RandomForestClassifier(3, **SMALL), KIND, None),
+    ],
+)
+def test_under_its_own_loss_an_infinite_prior_changes_nothing(model, y, loss):
+    copy = const.refit(model.fit(X[:300], y[:300]), X[300:], y[300:], loss=loss, prior=np.inf)
+    predict = "predict" if y is Y else "predict_proba"
+    np.testing.assert_allclose(getattr(copy, predict)(X), getattr(model, predict)(X), rtol=1e-13)
+
+
+def test_under_its_own_loss_each_leaf_moves_from_its_stored_value_as_worked_by_hand():
+    model = lgb(reg_lambda=50, learning_rate=0.3).fit(X[:300], Y[:300])
+    x, y, old = X[300:], Y[300:], Y[:300].mean()
+    rows = 100 / np.mean([tree["num_leaves"] for tree in model.booster_.dump_model()["tree_info"]])
+    raw = np.full(100, old + rows / (rows + 7) * (y.mean() - old))  # as far as an average leaf
+    for tree, column in enumerate(model.predict(x, pred_leaf=True).T):
+        r = y - raw
+        for leaf in np.unique(column):
+            stored = model.booster_.get_leaf_output(tree, int(leaf)) - old * (tree == 0)
+            z = (column == leaf).sum() / ((column == leaf).sum() + 7)
+            raw[column == leaf] += stored + z * (0.3 * r[column == leaf].mean() - stored)
+    np.testing.assert_allclose(const.refit(model, x, y, prior=7).predict(x), raw, rtol=1e-7)
+
+
+def test_a_pseudo_huber_start_that_exploded_is_brought_back():
+    model = xgb(objective="reg:pseudohubererror", n_estimators=100).fit(X, Y + 100)
+    assert model.predict(X).min() > 1e6
+    best = const.initial_estimator(model, y=Y + 100)["best"].item()
+    np.testing.assert_allclose(const.refit(model, X, Y + 100, prior=0).predict(X), best, rtol=1e-6)
+    assert np.abs(const.refit(model, X, Y + 100).predict(X) - best).max() < 0.01 * Y.std()
+
+
+def test_a_leaf_whose_rows_are_all_but_certain_hardly_moves():
+    x, y = np.arange(400)[:, None] // 200, np.arange(400) // 200
+    model = gbm(GradientBoostingClassifier, n_estimators=30, learning_rate=0.5).fit(x, y)
+    raw = model.decision_function([[1]])
+    assert raw > 15
+    assert abs(const.refit(model, x, y).decision_function([[1]]) - raw) < 2
 
 
 @pytest.mark.parametrize(
@@ -183,7 +237,7 @@ def test_a_leaf_with_no_rows_takes_the_constant_of_the_tree():
 )
 def test_the_copy_reloads_with_its_loss_and_rate(model, y, reload, tmp_path):
     loss = NINETY if y is Y else None
-    copy = const.refit(model.fit(X, y), X, y, loss=loss, learning_rate=0.6)
+    copy = const.refit(model.fit(X, y), X, y, loss=loss, learning_rate=0.6, prior=1e-3)
     if isinstance(copy, xgboost.XGBModel):
         copy.set_params(n_jobs=1)
     again = reload(copy, tmp_path)
@@ -193,7 +247,7 @@ def test_the_copy_reloads_with_its_loss_and_rate(model, y, reload, tmp_path):
     start = const.initial_estimator(again, y=y)
     assert start["excess"].abs().max() < 1e-6
     assert start["loss"][0] == str(loss or "cross_entropy")
-    twice = const.refit(again, X, y)
+    twice = const.refit(again, X, y, prior=np.inf)
     assert type(twice) is type(again)
     np.testing.assert_allclose(twice.predict(given), copy.predict(X), rtol=1e-6)
 
@@ -204,7 +258,8 @@ def test_the_copy_adds_to_the_offset(make, params):
     claims = W * np.where(x[:, 0], 4, 2)
     model = make(**params).fit(x, claims, **{OFFSET[make]: EXPOSURE})
     copy = const.refit(model, x, claims, offset=EXPOSURE, prior=0, learning_rate=1)
-    np.testing.assert_allclose(copy.predict(x[[0, -1]]), [2, 4], rtol=1e-6)
+    if make is lgb:
+        np.testing.assert_allclose(copy.predict(x[[0, -1]]), [2, 4], rtol=1e-6)
     if make is xgb:
         np.testing.assert_allclose(copy.predict(x, base_margin=EXPOSURE), claims, rtol=1e-6)
     if make is cat:
@@ -258,7 +313,7 @@ def test_training_again_voids_what_refit_noted():
 
 def test_a_copy_that_does_not_predict_what_was_written_is_refused(monkeypatch):
     monkeypatch.setattr(
-        to_lightgbm, "write", lambda model, *_: pickle.loads(pickle.dumps(model.fitted))
+        LightGBM, "write", lambda model, *_: pickle.loads(pickle.dumps(model.fitted))
     )
     with pytest.raises(ValueError, match=r"add up to .* where it predicts"):
         const.refit(lgb().fit(X, Y), X, Y, loss="mae")

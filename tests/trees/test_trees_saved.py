@@ -1,5 +1,7 @@
 """Models that were saved and loaded."""
 
+from pathlib import Path
+
 import catboost
 import lightgbm
 import numpy as np
@@ -52,3 +54,26 @@ def test_a_reloaded_model_gives_the_same_tables(model, y, reload, tmp_path):
     assert_frame_equal(
         const.leaves(again, X, y, tree="all"), const.leaves(model, X, y, tree="all"), abs_tol=1e-6
     )
+
+
+REFITTED = Path(__file__).parents[1] / "fixtures" / "refitted-0.2.0"
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        lambda: lightgbm.Booster(model_file=REFITTED / "lightgbm.txt"),
+        lambda: xgboost.Booster(model_file=REFITTED / "xgboost.json"),
+        lambda: catboost.CatBoost().load_model(str(REFITTED / "catboost.cbm")),
+    ],
+    ids=["lightgbm", "xgboost", "catboost"],
+)
+def test_the_notes_of_release_0_2_0_are_read(load):
+    """These were refitted on X and Y with pinball at 0.9, `prior=0` and rates of 0.6 and 0.4."""
+    model = load()
+    for each in (model, const.refit(model, X, Y)):
+        start = const.initial_estimator(each, X, Y).row(0, named=True)
+        assert (start["loss"], start["excess"]) == ("pinball:q=0.9", pytest.approx(0, abs=1e-7))
+        table = const.leaves(each, X, Y, tree="all")
+        assert table["learning_rate"].unique(maintain_order=True).to_list() == [0.6, 0.4]
+        assert table["regret"].abs().max() < 1e-6

@@ -206,7 +206,7 @@ def test_lightgbm_gives_its_start_without_labels(params):
         {"monotone_constraints": [-1, 0, 0]},
         {"subsample": 0.5, "subsample_freq": 1},
         {"subsample": 0.5, "subsample_freq": 1, "random_state": 3, "objective": "poisson"},
-        {"use_quantized_grad": True},
+        {"objective": "fair", "subsample": 0.7, "subsample_freq": 3, "reg_alpha": 0.5},
     ],
 )
 def test_lightgbm_otherwise_needs_its_own_training_labels(params):
@@ -227,6 +227,15 @@ def test_a_refitted_lightgbm_model_does_not_pass_off_its_leaves_as_the_start():
     refitted = lgb().fit(X, Y).booster_.refit(X, Y + 5)
     with pytest.raises(ValueError, match="does not keep its start value"):
         const.initial_estimator(refitted)
+
+
+@pytest.mark.parametrize("objective", ["l2", "l1", "quantile", "gamma", "tweedie"])
+def test_lightgbm_s_bag_is_drawn_again_over_several_blocks_of_rows(objective):
+    rows, labels = np.tile(X, (6, 1)), np.tile(Y, 6)
+    bagged = lgb(objective=objective, subsample=0.8, subsample_freq=1, random_state=5)
+    unsplit = lgb(objective=objective, min_split_gain=1e30).fit(rows, labels)
+    start = const.initial_estimator(bagged.fit(rows, labels), y=labels)["value"].item()
+    assert start == pytest.approx(unsplit.predict(X[:1]).item(), rel=1e-12)
 
 
 def test_bagged_lightgbm_classifiers():

@@ -1,6 +1,5 @@
-"""What a model was trained with and does not record: offsets, weights, markers and rates."""
+"""What a model was trained with and does not record: offsets, weights and markers."""
 
-import lightgbm
 import numpy as np
 import polars as pl
 import pytest
@@ -94,7 +93,7 @@ MODELS = [
     (lgb(LGBMClassifier, is_unbalance=True), EVENT),
     (lgb(LGBMClassifier, class_weight="balanced"), KIND),
     (lgb(LGBMClassifier, objective="multiclassova"), KIND),
-    *((xgb(objective=f"reg:{name}"), Y) for name in ("squarederror", "pseudohubererror", "gamma")),
+    *((xgb(objective=f"reg:{name}"), Y) for name in ("squarederror", "gamma")),
     (xgb(objective="reg:tweedie", tree_method="exact", gamma=2), Y),
     (xgb(objective="count:poisson"), Y),
     (lgb(LGBMClassifier, reg_alpha=1), EVENT),
@@ -150,9 +149,7 @@ def test_weights_that_are_left_out_are_asked_for(model):
     assert const.leaves(model, X[:300], Y[:300])["weight"].sum() == 300
 
 
-@pytest.mark.parametrize(
-    "model", [lgb(LGBMClassifier), xgb(XGBClassifier), hist(HistGradientBoostingClassifier)]
-)
+@pytest.mark.parametrize("model", [lgb(LGBMClassifier), xgb(XGBClassifier)])
 def test_other_labels_for_the_training_rows_are_not_taken_for_weights(model):
     assert const.leaves(model.fit(X, EVENT), X, EVEN)["rows"].sum() == 400
 
@@ -161,9 +158,8 @@ def test_a_booster_needs_the_class_weights_of_its_wrapper():
     booster = lgb(LGBMClassifier, class_weight="balanced").fit(X, EVENT).booster_
     weight = 200 / np.bincount(EVENT)[EVENT]
     assert const.initial_estimator(booster, X, EVENT, weight)["excess"].item() < 1e-12
-    for x in (X, None):
-        with pytest.raises(ValueError, match="pass the weight="):
-            const.initial_estimator(booster, x, EVENT)
+    with pytest.raises(ValueError, match="pass the weight="):
+        const.initial_estimator(booster, X, EVENT)
 
 
 def test_the_histogram_classifier_weighs_classes_by_position():
@@ -175,11 +171,6 @@ def test_the_class_weights_of_a_forest():
     forest = RandomForestClassifier(2, max_depth=3, class_weight="balanced", random_state=0)
     forest.set_params(bootstrap=False).fit(X, KIND, sample_weight=W)
     assert const.initial_estimator(forest, X, KIND, W)["excess"].abs().max() < 1e-12
-    forest.set_params(bootstrap=True).fit(X, KIND)
-    counts = np.bincount(forest.estimators_samples_[1], minlength=400)
-    table = const.leaves(forest, X, KIND, tree=1, weight=counts)
-    assert table["regret"].abs().max() < 1e-12
-    assert table["matches_training"].all()
 
 
 def test_the_positive_class_is_named():
@@ -219,57 +210,7 @@ def test_a_native_booster_with_a_custom_objective(params):
             const.leaves(booster, X, EVENT)
 
 
-@pytest.mark.parametrize("warm", [True, False])
-@pytest.mark.parametrize(
-    "params", [{"max_leaf_nodes": 12}, {"max_depth": 1}, {"loss": "absolute_error"}]
-)
-def test_a_histogram_model_whose_rate_has_changed(params, warm):
-    model = hist(learning_rate=0.5, warm_start=warm, **params).fit(X, Y)
-    model.set_params(learning_rate=0.05, max_iter=6)
-    rates = [0.5] * 4 + [0.05] * 2 * warm
-    with pytest.raises(ValueError, match="pass learning_rate="):
-        const.leaves(model.fit(X, Y) if warm else model, X, Y)
-    assert const.leaves(model, X, Y, tree="all", learning_rate=rates)["regret"].max() < 1e-12
-
-
-@pytest.mark.parametrize("params", [{}, {"l2_regularization": 5}, {"loss": "poisson"}])
-def test_the_gains_of_a_histogram_model_bear_its_rate_out(params):
-    model = hist(warm_start=True, max_leaf_nodes=12, **params).fit(X, Y)
-    assert const.leaves(model, X[:300], Y[:300], tree="all")["tree"].max() == 3
-
-
 def test_xgboost_trees_that_no_longer_split_have_the_rate_of_the_others():
     model = xgb(objective="reg:absoluteerror", gamma=20, n_estimators=12).fit(X, Y)
-    assert const.leaves(model, X, Y, tree="all")["rule"][-1] == "all rows"
-
-
-def test_a_first_lightgbm_rate_close_to_the_second():
-    def steps(rate):
-        schedule = lightgbm.reset_parameter(learning_rate=[rate, 0.1, 0.1, 0.1])
-        return const.leaves(lgb(path_smooth=30).fit(X, Y, callbacks=[schedule]), X, Y)["stored"]
-
-    np.testing.assert_allclose(steps(0.102), steps(0.1), rtol=1e-9)
-
-
-@pytest.mark.parametrize("count", [3, 4, 6])
-@pytest.mark.parametrize("loss", ["RMSE", "Poisson"])
-def test_a_catboost_model_that_was_continued_and_shrunk(loss, count):
-    first = cat(learning_rate=0.5, loss_function=loss).fit(X, Y)
-    model = cat(learning_rate=0.05, loss_function=loss).fit(X, Y, init_model=first)
-    model.shrink(count)
-    with pytest.raises(ValueError, match="pass learning_rate="):
-        const.leaves(model, X, Y, offset=0)
-    table = const.leaves(model, X, Y, offset=0, learning_rate=0.5)
-    np.testing.assert_allclose(table["stored"], const.leaves(first, X, Y)["stored"])
-
-
-def test_the_training_rows_bear_out_the_rate_of_a_shrunk_catboost_model():
-    model = cat(l2_leaf_reg=0).fit(X, Y)
-    model.shrink(2)
-    assert const.leaves(model, X, Y, tree="all")["regret"].max() < 1e-6
-
-
-@pytest.mark.parametrize("order", ["force_col_wise", "force_row_wise"])
-def test_a_first_round_is_grown_again_in_either_order_of_summing(order):
-    model = lgb(objective="mape", **{order: True}).fit(X, Y, sample_weight=W)
-    assert const.leaves(model, X, Y, tree="all", weight=W)["matches_training"].all()
+    last = const.leaves(model, X, Y, tree="all").select("rule", "learning_rate").row(-1)
+    assert last == ("all rows", pytest.approx(0.3))

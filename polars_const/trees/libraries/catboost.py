@@ -1,4 +1,4 @@
-"""Read a CatBoost model."""
+"""Read and write a CatBoost model."""
 
 import json
 from collections.abc import Sequence
@@ -11,22 +11,11 @@ import catboost.utils
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_const.trees import hessians
-from polars_const.trees.model import (
-    Fitted,
-    Ids,
-    Label,
-    Matrix,
-    Model,
-    Objective,
-    Sample,
-    Split,
-    Statistic,
-    Tree,
-    losses_of,
-    unfitted,
-)
+from polars_const.trees.aliases import Fitted, Ids, Label, Matrix
+from polars_const.trees.model import Model, Sample, Tree, unfitted
 from polars_const.trees.note import KEY, Note
+from polars_const.trees.objective import Objective, losses_of
+from polars_const.trees.splits import Split, Statistic
 
 # Objective: our loss, and its parameter with CatBoost's name for it.
 LOSSES = {
@@ -49,18 +38,6 @@ LOSSES = {
     "MultiClass": "cross_entropy",
 }
 ROWS_PER_LABEL = 20  # with fewer, a row's own target moves the statistics of its label
-
-
-def kept(records: dict[str, str], prefix: str) -> int:
-    """The number of trees that one run of training added."""
-    if prefix + "training" not in records:  # a user may delete it, to make the file smaller
-        return int(json.loads(records[prefix + "params"])["boosting_options"]["iterations"])
-    metrics = json.loads(records[prefix + "training"])["metrics"]
-    options = json.loads(records[prefix + "output_options"])
-    grown = len(metrics["learn_metrics_history"])
-    if not options.get("use_best_model"):
-        return grown
-    return int(min(grown, max(metrics["best_iteration"] + 1, options["best_model_min_trees"])))
 
 
 def labels_in(X: Matrix, column: int) -> set[Label]:
@@ -120,105 +97,67 @@ class CatBoost(Model):
         return Objective(
             name,
             losses_of(LOSSES.get(name), lambda key: map(float, params[key].split(","))),
-            hessians.flat,
             relative={"MAPE": 1, "RMSPE": 2}.get(name, 0),
             class_weight=self.params.get("class_weights") or None,
         )
 
     def read_trees(self) -> list[Tree]:
         ends = np.cumsum(self.fitted.get_tree_leaf_counts(), dtype=int)[:-1]
-        values = np.split(
-            self.scale * self.fitted.get_leaf_values().reshape(-1, self.outputs), ends
-        )
+        values = self.scale * self.fitted.get_leaf_values().reshape(-1, self.outputs)
         if self.outputs == 1:
             weights = np.split(self.fitted.get_leaf_weights(), ends)
         else:  # that call fails with several outputs
             weights = [np.array(leaf_weights(tree), float) for tree in self.document()[1]]
-        return [
-            Tree(i, range(self.outputs), values[i], rate and self.scale * rate, None, weights[i])
-            for i, rate in enumerate(self.recorded_rates())
-        ]
-
-    def recorded_rates(self) -> list[float | None]:
-        """Each tree's learning rate, from the records of the runs that it was trained in."""
-        prefix, count = "", int(self.fitted.tree_count_)
-        objective = json.loads(self.records["params"])["loss_function"]
-        runs: list[list[float | None]] = []
-        while prefix + "params" in self.records:
-            run = json.loads(self.records[prefix + "params"])
-            options, same = run["boosting_options"], run["loss_function"] == objective
-            runs.append([options["learning_rate"] if same else None] * kept(self.records, prefix))
-            prefix += "initModel:"
-        rates = [rate for run in reversed(runs) for rate in run]
-        if len(rates) < count:  # a run continued on the same rows, or from a sum, has no record
-            return [None] * (count - len(runs[0])) + runs[0]
-        # `shrink` does not record which trees it drops. A bias that no run set shows a lost run.
-        inherited = self.origin.any() and not options["boost_from_average"]
-        return rates if len(rates) == count and not inherited else [None] * count
-
-    def first_loss_matches(self, sample: Sample) -> bool | None:
-        """Whether the first tree gives the loss in the record; None if the rows cannot tell."""
-        tree, labels, metric = self.trees[0], sample.labels, self.params["loss_function"]
-        metrics = json.loads(self.records.get("training", "{}")).get("metrics", {})
-        recorded = [*metrics.get("learn_metrics_history", ()), {}][0].get(metric)
-        one_run = "initModel:params" not in self.records
-        if sample.ids is None or recorded is None or not one_run or self.noted(slice(1)):
-            return None
-        if len(self.trees) > kept(self.records, "") or self.scale != 1:
-            return None
-        if not self.matches(tree, sample.ids, labels, sample.weights):
-            return None
-        raw = (
-            tree.values[sample.ids]
-            + self.origin
-            + (0 if labels.offset is None else labels.offset.T)
-        )
-        y, w = labels.y[labels.used], sample.weights()
-        found = catboost.utils.eval_metric(y, raw[labels.used], metric, weight=w)[0]
-        # Training takes exponentials to about four digits, in terms as large as y.
-        rough = np.abs(y).mean() if self.trained.name in ("Poisson", "Tweedie") else 0
-        return bool(abs(found - recorded) <= 5e-4 * (abs(recorded) + rough))
-
-    def rates(self, chosen: Sequence[int], sample: Sample) -> list[float | None]:
-        known = super().rates(chosen, sample)
-        # With no bias, only the training rows show whether the first trees are those recorded.
-        matches = None if all(known) and self.origin.any() else self.first_loss_matches(sample)
-        return known if matches is None else [self.usual_rate if matches else None] * len(known)
+        # A model that was trained further keeps the parameters of each run, but not its length.
+        runs = (text for key, text in self.records.items() if key.split(":")[-1] == "params")
+        rates = {json.loads(text)["boosting_options"]["learning_rate"] for text in runs}
+        rate = self.usual_rate if len(rates) == 1 else None
+        pairs = enumerate(zip(np.split(values, ends), weights, strict=True))
+        return [Tree(i, range(self.outputs), v, rate, None, w) for i, (v, w) in pairs]
 
     def require_training_inputs(self, sample: Sample) -> None:
         """CatBoost records neither counts nor Hessians, but it does the loss after each tree."""
-        unexplained = sample.labels.offset is None and not self.origin.any()
-        if unexplained and self.first_loss_matches(sample) is False:
+        tree, targets, metric = self.trees[0], sample.targets, self.params["loss_function"]
+        metrics = json.loads(self.records.get("training", "{}")).get("metrics", {})
+        history = metrics.get("learn_metrics_history", ())
+        one_run = "initModel:params" not in self.records and len(history) >= len(self.trees)
+        # A model with an offset has no bias.
+        if targets.offset is not None or self.origin.any() or self.scale != 1 or not one_run:
+            return
+        recorded, ids = history[0].get(metric), sample.ids
+        if recorded is None or not self.matches(tree, ids, targets, sample.hessians):
+            return
+        raw = tree.values[ids[targets.used]]
+        found = catboost.utils.eval_metric(targets.y, raw, metric, weight=sample.hessians)[0]
+        # Training takes exponentials to about four digits, in terms as large as y.
+        rough = np.abs(targets.y).mean() if self.trained.name in ("Poisson", "Tweedie") else 0
+        if abs(found - recorded) > 5e-4 * (abs(recorded) + rough):
             raise self.needs_offset("these rows give its first tree's weights, but not its loss")
 
     def require_refittable(self, sample: Sample) -> None:
         """A training row's own target is in its label's statistics, unlike during training."""
         super().require_refittable(sample)
-        X, given, recorded = sample.X, sample.weights(), self.trees[0].weights
-        if not self.labelled or X is None or given is None or recorded is None:
+        X, given, recorded = sample.X, sample.hessians, self.trees[0].weights
+        if not self.labelled or given is None or recorded is None:
             return
         if not np.isclose(given.sum(), recorded.sum(), 1e-6, 0):
             return
-        used = [
-            {
-                part
-                for each in self.splits(i, X).values()
-                for part in getattr(each.feature, "parts", ())
-            }
-            for i in range(len(self.trees))
-        ]
+        used = [self.columns_in_statistics(i, X) for i in range(len(self.trees))]
         if set() in used:  # a tree with no statistic shows whether these are the training rows
             i = used.index(set())
             ids = self.leaf_ids(X, range(i, i + 1))[:, 0]
-            if not self.matches(self.trees[i], ids, sample.labels, sample.weights):
+            if not self.matches(self.trees[i], ids, sample.targets, sample.hessians):
                 return
         for column in set(self.fitted.get_cat_feature_indices()) & set().union(*used):
             if len(labels_in(X, column)) * ROWS_PER_LABEL > X.shape[0]:
-                raise self.refusal(
-                    f"target statistics of {self.fitted.feature_names_[column]!r}",
-                    "its labels are so rare that they give away the training rows' targets; "
-                    "refit on other rows",
-                )
+                name = self.fitted.feature_names_[column]
+                why = "its labels are so rare that they give away the training rows' targets"
+                raise self.refusal(f"target statistics of {name!r}", f"{why}; refit on other rows")
+
+    def columns_in_statistics(self, tree: int, X: Matrix) -> set[int | Split]:
+        """The parts of the target statistics that a tree splits on."""
+        features = (split.feature for split in self.splits(tree, X).values())
+        return {part for each in features if isinstance(each, Statistic) for part in each.parts}
 
     def document(self, pool: Any = None) -> tuple[Any, list[Any]]:
         """The model as JSON, which is the only public view of its splits, and the trees in it."""
@@ -294,5 +233,18 @@ class CatBoost(Model):
     def predict(self, X: Matrix) -> NDArray[Any]:
         return np.asarray(self.fitted.predict(self.pool(X), prediction_type="RawFormulaVal"))
 
-
-READERS = {catboost.CatBoost: CatBoost}
+    def write(self, trees: Sequence[Tree], note: Note) -> Fitted:
+        """Only a model that was read from a file or a stream lets its leaves be set."""
+        fitted = self.fitted.copy()
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "model.cbm")
+            fitted.save_model(str(path))
+            with path.open("rb") as stream:
+                fitted.load_model(stream=stream)
+        fitted.set_leaf_values(np.concatenate([tree.values for tree in trees]).ravel())
+        fitted.set_scale_and_bias(1.0, self.origin.tolist())
+        fitted.get_metadata()[KEY] = str(note)
+        # The first is lost in copying. The second is cached, and this call renews it.
+        fitted._n_features_in = self.width
+        fitted.get_feature_importance(type="PredictionValuesChange")
+        return fitted

@@ -1,33 +1,26 @@
-"""Read a LightGBM model, and recover the start value that it folds into its first trees."""
+"""Read and write a LightGBM model.
 
-from collections.abc import Callable, Sequence
-from typing import Any
+LightGBM adds its start to the first round's leaves, and keeps no copy. The functions at the end
+recover it. Often those leaves give it back. Otherwise it follows from the training targets. The
+first root, which holds the start plus one Newton step to six digits, shows if these are they.
+"""
+
+import copy
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_const.groups.columns import Column
-from polars_const.trees import hessians
-from polars_const.trees.lightgbm_text import Fields, Text
-from polars_const.trees.model import (
-    Fitted,
-    Floats,
-    Ids,
-    Label,
-    Matrix,
-    Model,
-    Objective,
-    Reading,
-    Sample,
-    Split,
-    Targets,
-    Tree,
-    class_weights,
-    losses_of,
-    unfitted,
-)
+from polars_const.answers import numeric
+from polars_const.solvers.links import Identity, Log
+from polars_const.trees.aliases import Fitted, Floats, Ids, Label, Matrix
+from polars_const.trees.model import Folded, Model, Sample, Targets, Tree, unfitted
 from polars_const.trees.note import KEY, Note
+from polars_const.trees.objective import Objective, class_weights, losses_of
+from polars_const.trees.splits import Reading, Split
 
 # Objective: our loss, and its parameter with LightGBM's name for it.
 LOSSES = {
@@ -46,40 +39,63 @@ LOSSES = {
     "multiclass": "cross_entropy",
 }
 LOGISTIC = {"binary", "cross_entropy", "multiclassova"}
-# Objectives whose first leaves are Newton steps from the best constant, and what disturbs those.
-BALANCED = {"regression", "poisson", "gamma", "tweedie", "multiclass", *LOGISTIC}
-DISTURBING = ("lambda_l1", "max_delta_step", "path_smooth", "is_unbalance", "use_quantized_grad")
-BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
-# Parameters that decide the start value and the statistics of the first root.
-ROOT = {"objective", "num_class", "alpha", "fair_c", "sigmoid", "poisson_max_delta_step", "seed"}
-ROOT |= {"tweedie_variance_power", "lambda_l2", "scale_pos_weight", *DISTURBING, *BAGGING}
-ROOT |= {"bagging_freq", "bagging_seed", "data_sample_strategy", "top_rate", "other_rate"}
-ROOT |= {"num_grad_quant_bins", "stochastic_rounding", "quant_train_renew_leaf"}
-# Those that shape the rest of a tree. None names a file, a device or another machine.
-SHAPE = {"num_leaves", "max_depth", "min_data_in_leaf", "min_sum_hessian_in_leaf", "max_bin"}
-SHAPE |= {"min_gain_to_split", "min_data_in_bin", "bin_construct_sample_cnt", "data_random_seed"}
-SHAPE |= {"feature_fraction", "feature_fraction_bynode", "feature_fraction_seed", "extra_trees"}
-SHAPE |= {"extra_seed", "min_data_per_group", "max_cat_threshold", "cat_l2", "cat_smooth"}
-SHAPE |= {"max_cat_to_onehot", "monotone_constraints", "monotone_constraints_method"}
-SHAPE |= {"interaction_constraints", "use_missing", "zero_as_missing", "feature_pre_filter"}
-# The text has these as 0 and 1, which training does not take.
-FLAGS = {"is_unbalance", "use_quantized_grad", "stochastic_rounding", "quant_train_renew_leaf"}
-FLAGS |= {"extra_trees", "use_missing", "zero_as_missing", "feature_pre_filter"}
-PRINTED = 1e-5  # inner nodes and gains are saved to six digits
 CATEGORICAL, DEFAULT_LEFT, HAS_MISSING = 1, 2, 12  # bits of a split's `decision_type`
+QUANTILES = ("regression_l1", "quantile", "mape")
+# The objectives that do not start from their best constant, and what else bends the first steps.
+OFF_CENTRE = ("huber", "fair", *QUANTILES)
+BENDING = ("lambda_l1", "max_delta_step", "path_smooth", "is_unbalance", "use_quantized_grad")
+BAGGING = ("bagging_fraction", "pos_bagging_fraction", "neg_bagging_fraction")
+PRINTED = 1e-5  # inner nodes are saved to six digits
+BAG_BLOCK = 1024  # rows that share one stream of random numbers
+END = "\nend of trees"
 
 
-class UnknownStartError(ValueError):
-    """The start value needs the training labels, and these are not they."""
+class Fields(dict[str, str]):
+    """Named texts: the head of a model, one of its trees, or its parameters."""
+
+    def number(self, key: str) -> float:
+        """A number. Parameters that an older release lacked are off."""
+        return float(self.get(key) or 0)
+
+    def numbers(self, key: str) -> Floats:
+        """A list of numbers."""
+        return np.array(self.get(key, "").replace(",", " ").split(), dtype=float)
+
+    def integers(self, key: str) -> list[int]:
+        """A list of whole numbers."""
+        return [*map(int, self.numbers(key))]
+
+
+class Text(NamedTuple):
+    """The parts of LightGBM's model text, which unlike its JSON dump can hold any feature name."""
+
+    head: Fields
+    trees: list[Fields]
+    params: Fields
+    tail: str  # all that follows the trees
+
+    @classmethod
+    def of(cls, booster: lightgbm.Booster) -> Self:
+        """The text of all a booster's trees."""
+        body, _, tail = booster.model_to_string(num_iteration=-1).partition(END)
+        blocks = body.split("\nTree=")
+        head, *trees = (Fields(re.findall(r"^(\w+)=(.*)$", each, re.MULTILINE)) for each in blocks)
+        return cls(head, trees, Fields(re.findall(r"^\[(\w+): (.*)\]$", tail, re.MULTILINE)), tail)
+
+    def __str__(self) -> str:
+        """A model again. The sizes of the trees are only a help to reading it in parallel."""
+        lines = ["tree", *(f"{k}={v}" for k, v in self.head.items() if k != "tree_sizes"), ""]
+        for i, tree in enumerate(self.trees):
+            lines += [f"Tree={i}", *(f"{key}={value}" for key, value in tree.items()), "", ""]
+        return "\n".join(lines) + END + self.tail
 
 
 class LightGBM(Model):
     """A Booster, or a scikit-learn wrapper of one."""
 
     library = "LightGBM"
-    counts_weightless = True
+    counts_weightless = records_hessians = True
     usual_rate: float
-    recovered: tuple[Targets, Floats] | None = None  # a start value that took training to find
 
     def __init__(self, model: Fitted) -> None:
         wrapped = isinstance(model, lightgbm.LGBMModel)
@@ -107,7 +123,10 @@ class LightGBM(Model):
         self.trained = self.describe()
         self.first = self.text.trees[: self.outputs]
         later = (t for t in self.text.trees[self.outputs :] if t["num_leaves"] != "1")
-        self.usual_rate = float(next((t["shrinkage"] for t in later), params["learning_rate"]))
+        rates = [tree.number("shrinkage") for tree in later][: 2 * self.outputs]
+        self.usual_rate = rates[0] if rates else params.number("learning_rate")
+        # Folding overwrites the first round's rate. It is the next rounds', unless those differ.
+        self.first_rate = self.usual_rate if len(set(rates)) < 2 else None
         self.averaged = bool(params.number("boost_from_average") and self.trained.losses)
 
     def describe(self) -> Objective:
@@ -115,25 +134,19 @@ class LightGBM(Model):
         name, number, by_class = self.params["objective"], self.params.number, None
         if isinstance(self.fitted, lightgbm.LGBMClassifier):
             self.classes = self.fitted.classes_.tolist()
-            by_class = class_weights(self.fitted.class_weight, self.classes)  # type: ignore[arg-type]
+            by_class = class_weights(self.fitted.class_weight, self.classes)
         elif name == "binary" or self.outputs > 1:
             self.classes = range(max(2, self.outputs))
         binary = name in ("binary", "multiclassova")
         scale = number("sigmoid") if binary else 1.0
-        hessian = {
-            **dict.fromkeys(("regression", "regression_l1", "quantile", "huber"), hessians.flat),
-            **dict.fromkeys(LOGISTIC, hessians.logistic(scale**2)),
-            "mape": hessians.flat,
-            "fair": hessians.fair(number("fair_c")),
-            "poisson": hessians.tweedie(1, np.exp(number("poisson_max_delta_step"))),
-            "gamma": hessians.tweedie(2),
-            "tweedie": hessians.tweedie(number("tweedie_variance_power")),
-            "multiclass": hessians.logistic(self.outputs / max(1, self.outputs - 1)),
-        }
+        # Fair has a Hessian of its own, MAPE garbles its weights, and quantising is random.
+        unknown = name not in LOSSES or name in ("fair", "mape") or number("use_quantized_grad")
+        factors = {"poisson": np.exp(number("poisson_max_delta_step"))}
+        factors["multiclass"] = self.outputs / max(1, self.outputs - 1)
         return Objective(
             name,
             losses_of(LOSSES.get(name), lambda key: [number(key)]),
-            None if number("use_quantized_grad") else hessian.get(name),
+            None if unknown else factors.get(name, scale**2),
             scale=scale,
             relative=int(name == "mape"),
             class_weight=by_class,
@@ -142,8 +155,8 @@ class LightGBM(Model):
         )
 
     def folds(self, tree: Fields) -> bool:
-        """Whether a first tree holds a start value: adding one resets its shrinkage to 1."""
-        return self.averaged and tree.number("shrinkage") == 1
+        """Whether a first tree holds a start: it is a lone leaf, or its shrinkage is reset."""
+        return tree["num_leaves"] == "1" or (self.averaged and tree.number("shrinkage") == 1)
 
     def read_trees(self) -> list[Tree]:
         found = []
@@ -152,162 +165,36 @@ class LightGBM(Model):
             if len(values) == 1:  # a tree that could not split records nothing, and adds no step
                 found.append(Tree(*place, values[:, None], self.usual_rate))
                 continue
-            rate = None if i < self.outputs and self.folds(tree) else tree.number("shrinkage")
+            folds = i < self.outputs and self.folds(tree)
+            rate = self.first_rate if folds else tree.number("shrinkage")
             records = tree.numbers("leaf_count"), tree.numbers("leaf_weight")
             found.append(Tree(*place, values[:, None], rate, *records))
         return found
 
-    def recover_folded(self, labels: Targets | None) -> Floats:
-        if labels and labels.offset is not None and self.usual_rate == 1:
-            return np.zeros(self.outputs)  # an offset takes its place, though the shrinkage is 1
-        found = [self.start_in(tree) for tree in self.first]
-        if None not in found:
-            return np.array(found, dtype=float)
-        if self.recovered and self.recovered[0] is labels:
-            return self.recovered[1]
-        if labels is None or not self.trained_on(labels):
-            differ = " (these differ, or the learning rate changed after the first round)"
-            raise UnknownStartError(
-                f"this LightGBM {self.trained.name!r} model does not keep its start value "
-                "exactly: pass the y and weight that it was trained on, in the same order"
-                f"{differ if labels else ''}. Trees after the first round do not need them"
-            )
-        self.recovered = labels, self.start_for(labels)
-        return self.recovered[1]
-
-    def start_in(self, tree: Fields) -> float | None:
-        """The start value inside a tree of the first round, if the tree gives it exactly."""
-        values, number = tree.numbers("leaf_value"), self.params.number
-        if len(values) == 1 or not self.folds(tree):
-            return float(values[0]) if len(values) == 1 else 0.0
-        if (
-            self.trained.name not in BALANCED
-            or any(map(number, DISTURBING))
-            or self.trained.positive_weight != 1
-            or (number("bagging_freq") and min(map(number, BAGGING)) < 1)
-            or (self.params.get("data_sample_strategy") == "goss" and self.usual_rate > 1)
-            or self.monotone
-        ):
-            return None
-        # The gradients sum to zero at the best constant, so the Newton steps average to zero.
-        mean = float(np.average(values, weights=self.denominators(tree)))
-        drift = abs(mean - tree.numbers("internal_value")[0])  # LightGBM's `refit` keeps the root
-        return mean if drift <= PRINTED * np.abs(values).max() else None
-
-    def denominators(self, tree: Fields) -> Floats:
-        """Of each leaf's Newton step. A split among many categories adds a penalty of its own."""
-        infos, number = self.text.head["feature_infos"].split(" "), self.params.number
-        labels = np.array([0 if info[0] == "[" else info.count(":") + 1 for info in infos])
-        many = labels[tree.integers("split_feature")] > number("max_cat_to_onehot")
-        found = tree.numbers("leaf_weight") + number("lambda_l2")
-        for side in ("left_child", "right_child"):
-            child = np.array(tree.integers(side))
-            found[~child[many & (child < 0)]] += number("cat_l2")
-        return found
-
-    def first_round(self, data: lightgbm.Dataset, keys: set[str], **more: int) -> list[Fields]:
-        """One round trained afresh, which follows the installed release's rules."""
-        params: dict[str, Any] = {key: text for key in keys if (text := self.params.get(key))}
-        params |= {key: params[key] == "1" for key in FLAGS & params.keys()}
-        params |= {"learning_rate": self.usual_rate, "verbosity": -1} | more
-        return Text.of(lightgbm.train(params, data, num_boost_round=1)).trees
-
-    def stumps(self, X: Floats, labels: Targets) -> list[Fields]:
-        """A first round with one split at most."""
-        data = lightgbm.Dataset(X, labels.y[:, 0], weight=labels.weight)
-        least = {"min_data_in_leaf": 1, "min_data_in_bin": 1}
-        return self.first_round(data, ROOT, num_leaves=2, num_threads=1, **least)
-
-    def start_for(self, labels: Targets) -> Floats:
-        """The start for these labels: with nothing to split on, it is the whole first round."""
-        stumps = self.stumps(np.zeros_like(labels.y), labels)
-        return np.array([stump.number("leaf_value") for stump in stumps])
-
-    def trained_on(self, labels: Targets) -> bool:
-        """Whether these labels reproduce the roots of the first round."""
-        try:
-            # Weighted MAPE has lopsided Hessians, and may split in one direction only.
-            stumps = self.stumps(np.hstack([labels.y, -labels.y]), labels)
-        except lightgbm.basic.LightGBMError:  # the objective does not even take them
-            return False
-        margins = {"internal_count": 0, "internal_weight": PRINTED, "internal_value": PRINTED}
-        return all(
-            np.isclose(stump.numbers(key)[:1], tree.numbers(key)[0], margin, margin / 1e3).any()
-            for stump, tree in zip(stumps, self.first, strict=True)
-            for key, margin in margins.items()
-            if tree[key]
-        )
-
-    def rates(self, chosen: Sequence[int], sample: Sample) -> list[float | None]:
-        known = super().rates(chosen, sample)
-        first = None if all(known) else self.first_rate(chosen[known.index(None)], sample)
-        return [rate or first for rate in known]
-
-    def first_rate(self, tree: int, sample: Sample) -> float | None:
-        """The rate of the first round, which folding the start value in has overwritten."""
-        start = self.folded(sample.labels)
-        if any(map(self.gains_fit, self.first, start)):
-            return self.usual_rate
-        # LightGBM picks its order of summing by a race, and that order can decide a tied split.
-        orders = ("force_col_wise", "force_row_wise")
-        rates = (self.regrown_rate(tree, sample, start[tree], order) for order in orders)
-        return next(filter(None, rates), None)
-
-    def regrown_rate(self, tree: int, sample: Sample, start: float, order: str) -> float | None:
-        """The same tree, grown again at a known rate, must have steps in proportion."""
-        labels = sample.labels
-        chosen = self.params.integers("categorical_feature")
-        data = lightgbm.Dataset(
-            sample.X, labels.y[:, 0], weight=labels.weight, categorical_feature=chosen or "auto"
-        )
-        old, new = self.first[tree], self.first_round(data, ROOT | SHAPE, **{order: True})[tree]
-        if old["leaf_count"] != new["leaf_count"]:
-            return None
-        steps, again = (each.numbers("leaf_value") - start for each in (old, new))
-        ratio = steps @ again / (again @ again) if again.any() else 1.0
-        if not np.allclose(steps, ratio * again, 0, PRINTED / 10 * np.abs(steps).max()):
-            return None
-        return float(self.usual_rate * ratio)
-
-    def gains_fit(self, tree: Fields, start: float) -> bool:
-        """Whether Newton steps at the later rate explain the gain of a split into two leaves."""
-        pairs = ~np.array([tree.integers("left_child"), tree.integers("right_child")], dtype=int)
-        lowest = (pairs >= 0).all(axis=0)
-        if not lowest.any():
-            return False
-        pairs, l1 = pairs[:, lowest], self.params.number("lambda_l1")
-        steps = (tree.numbers("leaf_value")[pairs] - start) / self.usual_rate
-        denominators = self.denominators(tree)[pairs]
-        pull = np.abs((steps * denominators + l1 * np.sign(steps)).sum(axis=0)) - l1
-        whole = tree.numbers("leaf_weight")[pairs].sum(axis=0) + self.params.number("lambda_l2")
-        gains = (steps**2 * denominators).sum(axis=0) - pull.clip(0) ** 2 / whole
-        return bool(np.isclose(gains, tree.numbers("split_gain")[lowest], PRINTED, 0).any())
-
-    def matches(
-        self, tree: Tree, ids: Ids, labels: Targets, weights: Callable[[], Column | None]
-    ) -> bool | None:
-        garbled = self.trained.name == "mape" and labels.weight is not None  # by LightGBM
-        return super().matches(
-            tree._replace(weights=None) if garbled else tree, ids, labels, weights
-        )
+    def folded_in_training(self, targets: Targets | None) -> Folded:
+        # An offset takes the start's place, though at a rate of 1 the shrinkage does not show it.
+        if targets is not None and targets.offset is not None and self.usual_rate == 1:
+            return Folded(np.zeros(self.outputs))
+        each = (shown_by(self.text, t) if self.folds(t) else (0.0, True) for t in self.first)
+        values, exact = map(np.array, zip(*each, strict=True))
+        if targets is None or exact.all():
+            return Folded(values, bool(exact.all()))
+        start = np.where(exact, values, estimated(self, targets))
+        known = gives_roots(self, targets, start)
+        return Folded(start if known else values, known)
 
     def require_training_inputs(self, sample: Sample) -> None:
-        # A model that should have a start value and has none had an offset, or a start of just 0.
+        # A model that should have a start and has none had an offset, or a start of just 0.
         unstarted = self.averaged and not any(map(self.folds, self.first))
-        if unstarted and sample.labels.offset is None:
-            values, counts, weights = (
-                self.first[0].numbers(key) for key in ("leaf_value", "leaf_count", "leaf_weight")
-            )
-            even_classes = self.trained.name in LOGISTIC and (
-                np.allclose(weights, counts * self.trained.scale**2 / 4, 1e-9, 0)
-                or abs(values @ self.denominators(self.first[0])) <= 1e-6 * np.abs(values) @ weights
-            )
-            if not even_classes and np.abs(self.start_for(sample.labels)).max() > 1e-12:
+        if unstarted and sample.targets.offset is None:
+            # Two classes of equal weight start at 0, where each row's Hessian is a quarter.
+            counts, weights = map(self.first[0].numbers, ("leaf_count", "leaf_weight"))
+            quarters = np.allclose(weights, counts * self.trained.scale**2 / 4, 1e-9, 0)
+            centred = abs(shown_by(self.text, self.first[0])[0]) < 1e-7
+            even_classes = self.trained.name in LOGISTIC and (quarters or centred)
+            if not even_classes and np.abs(estimated(self, sample.targets)).max() > 1e-12:
                 raise self.needs_offset("its first tree holds no start value")
-        try:
-            super().require_training_inputs(sample)
-        except UnknownStartError:
-            raise self.needs_weight("give the counts of its first tree, but not its root") from None
+        super().require_training_inputs(sample)
 
     def convert(self, X: Matrix) -> Matrix:
         X = super().convert(X)
@@ -350,11 +237,8 @@ class LightGBM(Model):
                 listed = frozenset(known[code] if known else code for code in codes)
                 split = split._replace(test=listed, missing_left=False)
             elif known:  # ordered categories are split by code, and unseen ones are missing
-                listed = frozenset(
-                    label
-                    for code, label in enumerate(known)
-                    if code not in self.markers and (code <= threshold) != gaps_left
-                )
+                coded = [pair for pair in enumerate(known) if pair[0] not in self.markers]
+                listed = frozenset(name for code, name in coded if (code <= threshold) != gaps_left)
                 split = split._replace(test=listed, negated=gaps_left)
             found[~i] = split
         return found
@@ -366,5 +250,135 @@ class LightGBM(Model):
     def predict(self, X: Matrix) -> NDArray[Any]:
         return np.asarray(self.booster.predict(X, raw_score=True, num_iteration=-1))
 
+    def write(self, trees: Sequence[Tree], note: Note) -> Fitted:
+        """The note goes in `valid`, a parameter that only LightGBM's command line uses."""
+        written = []
+        for fields, tree in zip(self.text.trees, trees, strict=True):
+            values = " ".join(map(repr, tree.values[:, 0].tolist()))
+            shrinkage = repr(tree.rate) if tree.round else "1"
+            written.append(Fields(fields, leaf_value=values, shrinkage=shrinkage))
+        tail = self.text.tail.replace(f"[valid: {self.params['valid']}]", f"[valid: {KEY}-{note}]")
+        booster = type(self.booster)(model_str=str(self.text._replace(trees=written, tail=tail)))
+        for name in ("params", "best_iteration", "best_score"):
+            setattr(booster, name, copy.deepcopy(getattr(self.booster, name)))
+        return copy.deepcopy(self.fitted, {id(self.booster): booster})
 
-READERS = {(lightgbm.Booster, lightgbm.LGBMModel): LightGBM}
+
+def shown_by(text: Text, tree: Fields) -> tuple[float, bool]:
+    """The mean of a first tree's leaves, and whether that is exactly the start folded into them.
+
+    The gradients sum to zero at the best constant, so plain Newton steps from it average to zero.
+    """
+    values, number = tree.numbers("leaf_value"), text.params.number
+    if len(values) == 1:
+        return float(values[0]), True
+    mean = float(np.average(values, weights=denominators(text, tree)))
+    bent = (
+        text.params["objective"] in OFF_CENTRE
+        or any(map(number, BENDING))
+        or number("scale_pos_weight") != 1
+        or (number("bagging_freq") and min(map(number, BAGGING)) < 1)
+        or (text.params.get("data_sample_strategy") == "goss" and number("learning_rate") > 1)
+        or text.params.numbers("monotone_constraints").any()
+    )
+    return mean, not bent and is_root(tree, mean)  # LightGBM's `refit` keeps the old root
+
+
+def denominators(text: Text, tree: Fields) -> Floats:
+    """Each leaf's Hessian plus its penalty. A split among many categories adds one of its own."""
+    infos, number = text.head["feature_infos"].split(" "), text.params.number
+    labels = np.array([0 if info[0] == "[" else info.count(":") + 1 for info in infos])
+    many = labels[tree.integers("split_feature")] > number("max_cat_to_onehot")
+    found = tree.numbers("leaf_weight") + number("lambda_l2")
+    for side in ("left_child", "right_child"):
+        child = np.array(tree.integers(side))
+        found[~child[many & (child < 0)]] += number("cat_l2")
+    return found
+
+
+def is_root(tree: Fields, value: float) -> bool:
+    """Whether a tree's root has this value, as far as it was printed."""
+    gap = abs(value - tree.numbers("internal_value")[0])
+    return bool(gap <= PRINTED * np.abs(tree.numbers("leaf_value")).max())
+
+
+def as_trained(model: LightGBM, targets: Targets) -> tuple[Floats, Floats]:
+    """y, as rows by outputs, and the rows' weights, rounded to float32 as LightGBM holds them."""
+    y = np.array(targets.y if model.outputs == 1 else targets.y == np.arange(model.outputs), "f4")
+    w = np.ones(len(y), np.float32) if targets.weight is None else targets.weight.astype(np.float32)
+    if model.trained.relative:
+        w *= 1 / np.fmax(1, np.abs(y[:, 0]))
+    return y.astype(np.float64), w.astype(np.float64)
+
+
+def estimated(model: LightGBM, targets: Targets) -> Floats:
+    """Each output's start, as LightGBM would take it from these targets."""
+    (y, w), objective, loss = as_trained(model, targets), model.trained, model.trained.losses[0]
+    if objective.name in QUANTILES:
+        level = float(np.float32(loss.params.get("q", 0.5)))
+        plain = (w == 1).all() and not objective.relative
+        value = np.quantile(y, level) if plain else weighted_quantile(y[:, 0], w, level)
+        return np.array([np.float32(value)], dtype=np.float64)
+    link = Log(1) if objective.name == "multiclass" else numeric.link_of(loss)
+    return link.apply(np.average(y, axis=0, weights=w)) / objective.scale
+
+
+def weighted_quantile(y: Floats, w: Floats, level: float) -> float:
+    """By the rule of LightGBM 4.7, which interpolates below the true quantile."""
+    order = np.argsort(y, kind="stable")
+    y, w, below = y[order], w[order], np.cumsum(w[order])
+    wanted = level * below[-1]
+    j = min(int(np.searchsorted(below, wanted, "right")), len(y) - 1)
+    if j in (0, len(y) - 1):
+        return float(y[j])
+    share = (wanted - below[j - 1]) / w[j] if w[j] >= 1 else 0
+    return float(y[j - 1] + share * (y[j] - y[j - 1]))
+
+
+def gives_roots(model: LightGBM, targets: Targets, start: Floats) -> bool:
+    """Whether these targets, from this start, give the count and the value of each first root."""
+    objective, number = model.trained, model.params.number
+    y, w = as_trained(model, targets)
+    bag, slopes = first_bag(model.params, targets), gradients(objective, y, start)
+    for k, tree in enumerate(model.first):
+        if tree["num_leaves"] == "1":
+            continue
+        pull = -np.dot(slopes[:, k] * bag[targets.used], objective.weights(y[:, k], w))
+        pull -= np.clip(pull, -number("lambda_l1"), number("lambda_l1"))
+        step = pull / (tree.numbers("internal_weight")[0] + number("lambda_l2"))
+        # Before release 4.6, the root took no step.
+        stepped = is_root(tree, start[k] + model.usual_rate * step) or is_root(tree, start[k])
+        if not stepped or bag.sum() != tree.numbers("leaf_count").sum():
+            return False
+    return True
+
+
+def gradients(objective: Objective, y: Floats, start: Floats) -> Floats:
+    """LightGBM's gradient for each row and output, at the start."""
+    loss = objective.losses[0]
+    link = loss.definition.link or Identity()
+    error = link.inverse(start * objective.scale) - y
+    if isinstance(link, Log):
+        return np.asarray(error * np.exp((1 - link.power) * start))
+    match objective.name:
+        case "regression_l1" | "mape":
+            return np.sign(error)
+        case "quantile":
+            return np.asarray((error >= 0) - loss.params["q"])
+        case "huber":
+            return np.asarray(error.clip(-loss.params["delta"], loss.params["delta"]))
+        case "fair":
+            return np.asarray(error / (1 + np.abs(error) / loss.params["delta"]))
+        case _:  # squared error, and the log losses
+            return error * objective.scale
+
+
+def first_bag(params: Fields, targets: Targets) -> NDArray[np.bool_]:
+    """Which of the user's rows LightGBM would draw for the first round, by its own generator."""
+    fraction = params.number("bagging_fraction") if params.number("bagging_freq") else 1
+    blocks = -(-targets.height // BAG_BLOCK)
+    state, draws = int(params.number("bagging_seed")) + np.arange(blocks), []
+    for _ in range(BAG_BLOCK):
+        state = (214013 * state + 2531011) % 2**32
+        draws.append((state >> 16) % 2**15 / 2**15)
+    return np.asarray(np.column_stack(draws).ravel()[: targets.height] < fraction)
