@@ -36,11 +36,11 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     """The entry point of the installed program."""
-    if hasattr(signal, "SIGPIPE"):  # end quietly under `| head`, and not as a failed check
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, to remove temporary files
     gc.set_threshold(1_000_000)  # imports make many objects, and no garbage
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+    if not sys.flags.dev_mode:  # Arrow reports a row that is not UTF-8 this way, and then raises
+        sys.unraisablehook = lambda _: None
     status = run(sys.argv[1:])
     gc.freeze()  # or the exit would search every imported object for garbage
     sys.exit(status)

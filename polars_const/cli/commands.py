@@ -1,5 +1,6 @@
 """The commands: each reads files, makes one call to the library and writes the result."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -33,7 +34,11 @@ def command(takes: str, file: bool | None = True) -> Callable[[Callable[[Options
         def call(**given: Any) -> None:
             options = Options(**given)
             _check_outputs(options)
-            body(options)
+            try:
+                body(options)
+            except BrokenPipeError:  # as under `| head`: end quietly, and not as a failed check
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                sys.exit(141)
 
         arguments = [] if file is None else [click.Argument(["file"], required=file)]
         names = takes if file is None else f"{takes} {READING}"

@@ -198,6 +198,23 @@ def test_help_loads_no_heavy_library():
     assert not loaded & {"duckdb", "numba", "numpy", "pyarrow", "altair"}
 
 
+def test_a_bad_row_far_down_ends_the_program_with_one_line(cli):
+    Path("shops.csv").write_bytes(b"shop,sales\n" + b"a,1\n" * 5_000 + b"\xa9 2024\n")
+    done = subprocess.run([*PROGRAM, *BEST.split()], capture_output=True, text=True, timeout=60)
+    [message] = done.stderr.splitlines()
+    assert (done.returncode, "--encoding cp1252" in message) == (2, True)
+
+
+def test_a_closed_pipe_ends_the_program_quietly_and_leaves_no_copy(cli, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    reader, writer = os.pipe()
+    os.close(reader)
+    line, env = [*PROGRAM, *BEST.split()], os.environ | {"TMPDIR": str(scratch)}
+    done = subprocess.run(line, stdout=writer, stderr=subprocess.PIPE, env=env)
+    os.close(writer)
+    assert (done.returncode, done.stderr, [*scratch.iterdir()]) == (141, b"", [])
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_on_a_terminal_progress_shows_and_control_characters_do_not(cli):
     Path("[b]x.csv").write_text("shop,sales\n\x1b]0;title\x07,1\n")

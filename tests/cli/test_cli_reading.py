@@ -273,7 +273,6 @@ def test_a_file_name_is_not_a_pattern_or_sql(best):
         ("shop,sale\na,1\n", [], "the columns are 'shop', 'sale'. Did you mean 'sale'?"),
         ("shop,Sales,SALES\na,1,2\n", [], "2 columns named 'sales'"),
         ("shop,sales\na,yes\na,no\n", [], "Labels need a loss such as cross_entropy"),
-        (b"shop,sales\n" + b"a,1\n" * 5_000 + b"\xe9\n", [], "not utf-8"),
         ("shop,sales\né,1\n".encode("cp1252"), [], "not utf-8"),
         ("", [], "a.csv is empty"),
         (None, [], "no file matches 'a.csv'"),

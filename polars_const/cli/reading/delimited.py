@@ -5,6 +5,7 @@ import io
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from shutil import copyfileobj
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, o
 
 from polars_const.cli.output import say
 from polars_const.cli.reading.dialect import Dialect
-from polars_const.cli.reading.files import compression_of
+from polars_const.cli.reading.files import compression_of, scratch_folder
 from polars_const.cli.reading.header import Header, candidate_lines, choose
 
 BLOCK_BYTES = 4 << 20  # also the longest row
@@ -66,8 +67,6 @@ class Delimited:
             block_size=BLOCK_BYTES,
             skip_rows=titles,
             column_names=names,
-            # Python then decodes UTF-8 too. Arrow could not hand over a row that is not UTF-8.
-            encoding="utf-8-sig" if self.dialect.encoding == "utf-8" else self.dialect.encoding,
         )
         parsing = ParseOptions(
             delimiter=separator,
@@ -83,8 +82,7 @@ class Delimited:
         line = titles + 1
         long_fields: list[tuple[int, bool]] = []
         try:
-            stream = pa.input_stream(self.path, compression_of(self.path))
-            for index, rows in enumerate(open_csv(stream, reading, parsing, converting)):
+            for index, rows in enumerate(open_csv(self._as_utf8(), reading, parsing, converting)):
                 long_fields += _long_fields(rows, line, separator)
                 if long_fields:
                     self.place = f"{self.name}, at or below line"
@@ -93,6 +91,19 @@ class Delimited:
         except (pa.ArrowInvalid, UnicodeError) as error:
             raise self._refusal(ragged, error) from None
         self._check_quotes(long_fields)
+
+    def _as_utf8(self) -> pa.NativeFile:
+        """The text, from a copy if it needs decoding.
+
+        Arrow reads ahead on a thread of its own. If that had to call Python's decoder, a run that
+        stopped at a bad row could hang or abort on its way out.
+        """
+        stream = pa.input_stream(self.path, compression_of(self.path))
+        if self.dialect.encoding == "utf-8":
+            return stream
+        with (copy := scratch_folder() / "utf-8").open("wb") as file, stream:
+            copyfileobj(pa.transcoding_input_stream(stream, self.dialect.encoding, "utf-8"), file)
+        return pa.input_stream(copy)
 
     def _check_quotes(self, long_fields: list[tuple[int, bool]]) -> None:
         lines = [line for line, is_like_rows in long_fields if is_like_rows]
