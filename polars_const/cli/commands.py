@@ -75,7 +75,7 @@ def best(options: Options) -> None:
     write(table, format, options.output, len(keys))
 
 
-@command(f"target! loss! by+ weight offset prior {HOLDING_OUT} output!")
+@command(f"target! loss! by+ crossed weight offset prior {HOLDING_OUT} output!")
 def fit(options: Options) -> None:
     """Fit a baseline, and save it for predict and for the --train of report.
 
@@ -90,7 +90,7 @@ def fit(options: Options) -> None:
     prior = options.blending
     base = const.fit(rows, options.target, *options.losses, **options.fitting, prior=prior)
     base.save(options.output)
-    say(f"Saved {options.output}. Constants: {len(base.table):,}. Prior: {base.prior}.")
+    say(f"Saved {options.output}. Rows in its table: {len(base.table):,}. Prior: {base.prior}.")
 
 
 @command(f"train! {WRITING}")
@@ -111,8 +111,9 @@ def predict(options: Options) -> None:
 
 
 @command(
-    "target! loss!+ pred+ classes+ missing by+ weight offset prior baseline+ train train_sheet "
-    f"{HOLDING_OUT} cutoff segment+ min_skill confidence max_fallback summary plot {WRITING}"
+    "target! loss!+ pred+ classes+ missing by+ crossed weight offset prior baseline+ train "
+    f"train_sheet {HOLDING_OUT} cutoff segment+ min_skill confidence max_fallback "
+    f"summary plot {WRITING}"
 )
 def report(options: Options) -> None:
     """Say whether a model beats the best constant, on held-out rows.

@@ -43,6 +43,7 @@ class Options(Dialect):
         type=click.Choice(["baseline", "skip"]),
     )
     by: Sequence[str] = option("A constant per value, or per range: hour:bins=10.", "COLUMN", ())
+    crossed: bool = option("Cross the --by keys, rather than nest them.", default=False)
     key: Sequence[str] = option("A candidate. Default: every other column.", "COLUMN", ())
     weight: str | None = option("Row weights, 0 or more.", "COLUMN")
     offset: str | None = option("Fit on top of this, such as the log of exposure.", "COLUMN")
@@ -90,8 +91,9 @@ class Options(Dialect):
     @property
     def fitting(self) -> dict[str, Any]:
         """The keywords that `fit`, `report` and `rank_keys` share."""
+        keys = parse_keys(self.by)
         return {
-            "by": parse_keys(self.by) or None,
+            "by": const.crossed(*keys) if self.crossed else keys or None,
             "weight": self.weight,
             "offset": self.offset,
             "folds": self.held_out,

@@ -121,6 +121,7 @@ def test_a_table_shows_text_and_never_obeys_it(cli):
         (f"{REPORT} --by g --cutoff day", "need --forward"),
         (f"{REPORT} --by g --confidence high", "'high' is not a valid float"),
         (f"{REPORT} --by g --summary models.csv", "it is an input file"),
+        (f"{REPORT} --by g --crossed", "2 to 6"),
         (f"{REPORT} --by y:bins=many", "write them like y:bins=10"),
         (f"{REPORT} --by g --confidence 95", "such as 0.95"),
         (f"{REPORT} --pred good --classes a,b", "a --pred for each of its 2 labels"),

@@ -19,6 +19,7 @@ FIT = "fit shops.csv --target sales --loss mae --by shop --prior 0 --output base
     [
         ("--weight w --folds 3 --seed 2", {"weight": "w", "folds": 3, "seed": 2}),
         ("--by w:bins=2 --prior 4", {"by": ["g", const.bins("w", 2)], "prior": 4}),
+        ("--by w:bins=2 --crossed", {"by": const.crossed("g", const.bins("w", 2))}),
         ("--offset w --forward day", {"offset": "w", "folds": const.forward("day")}),
     ],
 )

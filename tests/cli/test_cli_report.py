@@ -30,6 +30,7 @@ TRAIN = models().head(90)
         ("--offset w", {"offset": "w"}),
         ("--forward day", {"folds": const.forward("day")}),
         ("--forward day --blocks 5 --window 2", {"folds": const.forward("day", 5, 2)}),
+        ("--by day --crossed", {"by": const.crossed("g", "day")}),
         ("--by w:bins=3", {"by": ["g", const.bins("w", 3)]}),
         ("--segment w:edges=1.2,1.5", {"segments": const.bins("w", [1.2, 1.5])}),
     ],
