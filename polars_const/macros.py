@@ -60,7 +60,7 @@ def register(
         return con
     sql = _text("02_*", _MACROS)
     if kernels:
-        from polars_const.kernels import seam
+        from polars_const.solver_udf import seam
 
         sql = sql.replace(_text(_SEAM), seam(con))
     _atomically(con, _temporary(sql))
