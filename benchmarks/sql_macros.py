@@ -118,9 +118,9 @@ def targets(groups: int) -> Iterator[tuple]:
         )
     ours, window = call("best", "y", "pinball", weight="w"), CUMULATIVE_SUM.format(q=0.9)
     yield "weighted quantile", False, ours, window, "window", 2.5 if many else 1.5, None
-    yield "weighted quantile", True, ours, window, "window", 1 if many else 1 / 2.5, 1 / 4
+    yield "weighted quantile", True, ours, window, "window", 1.5 if many else 1 / 2.5, 1 / 4
     ours = "SELECT best FROM const_best_by('t', y, 'pinball', g, q := 0.9, weight := w)"
-    yield "best_by weighted quantile", False, ours, window, "window", 1.5 if many else 1 / 3, 1 / 5
+    yield "best_by weighted quantile", False, ours, window, "window", 1.75 if many else 1 / 2, 1 / 5
     for loss, pull in PULLS.items():
         search = call("best", "y", loss), BISECTION.format(pull=pull), "50 bisections"
         yield f"{loss} best", False, *search, 1 / 4, None

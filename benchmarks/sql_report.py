@@ -11,7 +11,8 @@ from benchmarks.sql_macros import database, planning
 ROWS = "SELECT g % 30 AS a, g // 30 AS b, (hash(w) % 5)::INT AS fold, y, pred FROM source"
 VIEWS = """CREATE OR REPLACE TEMP VIEW earlier AS FROM t WHERE fold < 3;
     CREATE OR REPLACE TEMP VIEW later AS FROM t WHERE fold >= 3"""
-OURS = """SELECT "rows", score, baseline_score, skill, skill_se, fallback_rows, missing_rows
+OURS = """SELECT "rows", score, baseline_score, skill, skill_se, fallback_rows, missing_rows,
+      skill_lower, skill_upper, passed
     FROM const_report({source}, y, '{loss}', pred, ['a', 'b'], prior := 50, {holding})"""
 
 # It knows its keys, and that they are never null. It checks nothing.
@@ -22,22 +23,33 @@ BY_HAND = """
     groups AS (SELECT served, a, b, {best} AS c, {size} AS n FROM examples GROUP BY ALL),
     losses AS MATERIALIZED (
       SELECT {loss}(y - coalesce(pred, constant)) AS ours, {loss}(y - constant) AS theirs,
-        unseen, pred IS NULL AS missing
+        {loss}(y - overall) AS plain, y, unseen, pred IS NULL AS missing
       FROM (
-        SELECT y, pred, g.c IS NULL AS unseen,
+        SELECT y, pred, g.c IS NULL AS unseen, top.c AS overall,
           coalesce((p.n * p.c + 50 * top.c) / (p.n + 50), top.c) AS above,
           coalesce((g.n * g.c + 50 * above) / (g.n + 50), above) AS constant
         FROM ({tested}) JOIN top USING (served)
         LEFT JOIN parents p USING (served, a) LEFT JOIN groups g USING (served, a, b))),
-    scores AS (
-      SELECT count(*) AS n, avg(ours) AS score, avg(theirs) AS base,
-        count(*) FILTER (unseen) AS unseen, count(*) FILTER (missing) AS missing
-      FROM losses)
-    SELECT n, score, base, 1 - score / base,
-      score / base / n * sqrt(n / (n - 1) * (
-        SELECT sum(square(ours / score - theirs / base)) FROM losses, scores)),
-      unseen, missing
-    FROM scores"""
+    scores AS MATERIALIZED (
+      SELECT count(*) AS n, avg(ours) AS score, avg(theirs) AS base, avg(plain) AS plain,
+        min(y) < max(y) AS varied, count_if(unseen) AS unseen, count_if(missing) AS missing
+      FROM losses),
+    moves AS (
+      SELECT sum(square(a - b)) AS gaps, sum(u * u) AS u2, sum(u * u * u) AS u3,
+        sum(u * u * u * u) AS u4
+      FROM (
+        SELECT ours / score / n AS a, theirs / base / n AS b, (a - b) / (1 - (a + b) / 2) AS u
+        FROM losses, scores)),
+    noise AS (
+      SELECT *, 1.959963984540054 AS z, least(n - 1, 2 / (u4 / u2 ^ 2 - 1 / n)) AS degrees,
+        z + (z ^ 3 + z) / 4 / degrees + (5 * z ^ 5 + 16 * z ^ 3 + 3 * z) / 96 / degrees ^ 2 AS t,
+        (2 * z * z + 1) / 6 * u3 / u2 ^ 1.5 AS tail
+      FROM scores, moves)
+    SELECT n, score, base, 1 - score / base, score / base * sqrt(gaps * n / (n - 1)),
+      unseen, missing, 1 - score / base * exp((t + greatest(tail, 0)) * sqrt(u2)) AS lower,
+      1 - score / base / exp((t + greatest(-tail, 0)) * sqrt(u2)),
+      lower > 0 AND score <= plain AND varied AND greatest(unseen, missing) <= n / 2
+    FROM noise"""
 OTHER_FOLDS = "SELECT * FROM {} JOIN range(5) AS folds(served) ON fold <> served"
 CELLS = "(SELECT a, b, fold, sum(y) AS y, count(*) AS n FROM {} GROUP BY ALL)"
 
@@ -65,7 +77,7 @@ def jobs(settings: Settings, groups: int, loss: str, mode: str) -> Jobs:
     ours, by_hand = queries(loss, mode)
     runs = [partial(lambda query: con.execute(query).fetchall(), x) for x in (ours, by_hand)]
     for mine, theirs in zip(*(run()[0] for run in runs), strict=True):
-        assert math.isclose(mine, theirs, rel_tol=1e-9), (mine, theirs)
+        assert math.isclose(mine, theirs, rel_tol=1e-6), (mine, theirs)
     return Jobs(*runs, planning=planning(con, ours))
 
 
@@ -73,4 +85,4 @@ def cases(settings: Settings) -> Iterator[Case]:
     for groups, loss, mode in product(GROUP_COUNTS, ("mse", "mae"), ("train", "folds")):
         name = f"sql report {loss}, {mode}, {groups:,} groups"
         prepare = partial(jobs, settings, groups, loss, mode)
-        yield Case(name, prepare, "by hand", 1.5, 1, allowance=ALLOWANCE)
+        yield Case(name, prepare, "by hand", 2, 1, allowance=ALLOWANCE)

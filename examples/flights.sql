@@ -1,4 +1,4 @@
--- From a CSV to a held-out comparison, in the duckdb shell alone. In the project's folder:
+-- From a CSV to a gate on a model, in the duckdb shell alone. In the project's folder:
 --
 --   cat sql/*.sql examples/flights.sql | duckdb -bail
 --
@@ -26,12 +26,17 @@ CREATE VIEW later AS
   WHERE month > 9;
 
 -- Does it beat the median per route, on months that neither has seen? Flights of one day share
--- their weather, so the standard error takes days as its units.
-SELECT origin, pooled, rows, round(COLUMNS(['score', 'baseline_score', 'skill', 'skill_se']), 3)
-FROM const_report('later', arr_delay, 'mae', model, ['origin', 'dest'],
-  train := 'earlier', prior := 50, segments := ['origin'], cluster := date);
+-- their weather, so the interval takes days as its units.
+CREATE TABLE report AS
+  FROM const_report('later', arr_delay, 'mae', model, ['origin', 'dest'],
+    train := 'earlier', segments := origin, cluster := date, min_skill := 0.25);
+
+SELECT origin, rows, round(COLUMNS(['skill', 'skill_lower', 'skill_upper']), 3) FROM report;
 
 -- And do the routes' medians beat one median for all flights, month by month, knowing only the past?
 SELECT month, round(COLUMNS(['skill', 'skill_se']), 3)
 FROM const_report('flights', arr_delay, 'mae', keys := ['origin', 'dest'],
   folds := month, forward := true, prior := 50, segments := ['month'], cluster := date);
+
+-- The gate: the shell exits with an error unless the model surely removes a quarter of the loss.
+SELECT if(passed, 'passed', error(reason)) AS gate FROM report WHERE pooled;

@@ -1,7 +1,6 @@
 """Load the SQL macros into DuckDB, or write the scripts that do."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,8 +9,7 @@ if TYPE_CHECKING:
 
 _FOLDER = Path(__file__).parent / "sql"
 _MACROS = "[1-8]*.sql"
-_STORED = "01_*", "02_*", _MACROS, "90_*"
-_SEAM = "31_seam.sql"
+_STORED = "01_*", "02_*", _MACROS
 
 
 def script(temp: bool = False) -> str:
@@ -20,17 +18,16 @@ def script(temp: bool = False) -> str:
     Args:
         temp: Make them temporary. Otherwise they are stored in the database.
 
-    >>> "CREATE MACRO const_best(" in script()
+    >>> "MACRO const_best(" in script()
     True
     """
-    if temp:
-        return _text("00_*") + _batch(_temporary(_text("02_*", _MACROS))) + _text("98_*")
-    return _text("00_*") + _batch(_text(*_STORED)) + _text("98_*", "99_*")
+    macros = _temporary(_text(_MACROS)) if temp else _text(*_STORED)
+    return _text("00_*") + _batch(macros) + _text("99_*")
 
 
 def removal_script() -> str:
     """SQL that drops the stored macros of any release, unless a view or macro still calls them."""
-    return "BEGIN;\n" + _batch(_text("remove/*.sql", "02_*")) + _text("98_*")
+    return "BEGIN;\n" + _batch(_text("remove/*.sql", "02_*") + _drops("main")) + _text("99_*")
 
 
 def register(
@@ -52,17 +49,14 @@ def register(
     """
     con.execute(_text("00_*").replace("BEGIN;", "")).fetchall()
     if persist:
-        try:
-            # Temporary macros would hide the stored ones.
-            _atomically(con, _temporary(_text("02_*")) + _text(*_STORED))
-        finally:
-            _restore_setting(con)
+        # Temporary macros would hide the stored ones.
+        _atomically(con, _drops("temp.main") + _text(*_STORED))
         return con
-    sql = _text("02_*", _MACROS)
+    sql = _text(_MACROS)
     if kernels:
-        from polars_const.solver_udf import seam
+        from polars_const import solver_udf
 
-        sql = sql.replace(_text(_SEAM), seam(con))
+        sql += _text("python/*.sql").replace("solver_udf(", f"{solver_udf.create(con)}(")
     _atomically(con, _temporary(sql))
     return con
 
@@ -73,8 +67,15 @@ def _text(*patterns: str) -> str:
 
 
 def _temporary(sql: str) -> str:
-    return sql.replace("CREATE MACRO", "CREATE TEMP MACRO").replace(
-        "IF EXISTS ", "IF EXISTS temp.main."
+    return sql.replace("CREATE OR REPLACE MACRO", "CREATE OR REPLACE TEMP MACRO")
+
+
+def _drops(schema: str) -> str:
+    """SQL that drops this release's macros from a schema."""
+    made = re.findall(r"^CREATE OR REPLACE MACRO (\w+)(.*?);$", _text(_MACROS), re.M | re.S)
+    return "".join(
+        f"DROP MACRO {'TABLE ' * ('AS TABLE' in body)}IF EXISTS {schema}.{name};\n"
+        for name, body in made
     )
 
 
@@ -99,11 +100,3 @@ def _atomically(con: "DuckDBPyConnection", sql: str) -> None:
         con.rollback()
         raise
     con.commit()
-
-
-def _restore_setting(con: "DuckDBPyConnection") -> None:
-    import duckdb
-
-    # The caller's own transaction takes no statement once it has failed.
-    with suppress(duckdb.TransactionException):
-        con.execute(_text("99_*")).fetchall()

@@ -15,30 +15,19 @@ from polars_const.answers import numeric
 from polars_const.groups.columns import Array, expanded, offsets_of
 from polars_const.groups.runs import Runs
 
-# What `_const_answer` gives for each verb: a column per level of q, two ends, or one value.
+# What sql/30_solve.sql answers for each verb: a column per level of q, two ends, or one value.
 _ANSWERS: dict[str, Callable[[list[catalogue.Loss], Runs], Sequence[Array]]] = {
     "best": lambda losses, groups: [best for (best,) in numeric.bests(losses, groups, False)],
     "interval": lambda losses, groups: numeric.interval(losses[0], groups),
     "intercept": lambda losses, groups: [numeric.intercept(losses[0], groups)],
-    "score": lambda losses, groups: numeric.optimum(losses[0], groups)[1:],
+    "score": lambda losses, groups: numeric.bests(losses, groups, True)[0][1:],
 }
 
-# One call of the solvers has one value of each parameter, so a grouping column stays in SQL.
-_SEAM = """
-CREATE MACRO _const_solve_by(constant STRUCT(yes TEXT), verb, linked, loss, ys, ws, cs, k) AS
-    {name}(verb, loss, _const_doubles(k), _const_levels(k['q']), ys, ws, cs),
-  (constant, verb, linked, loss, ys, ws, cs, k) AS
-    _const_solve_in_sql(verb, linked, loss, ys, ws, cs, k);
 
-CREATE MACRO _const_solve(verb, linked, loss, ys, ws, cs, k) AS
-  _const_solve_by(_const_on_whether(_const_is_constant(k)), verb, linked, loss, ys, ws, cs, k);
-"""
-
-
-def seam(con: DuckDBPyConnection) -> str:
-    """Give a connection the function, and return the SQL that takes the place of 31_seam.sql."""
+def create(con: DuckDBPyConnection) -> str:
+    """Give a connection the function that sql/python/31_seam.sql calls, and return its name."""
     # A function belongs to one connection, but its name is seen by all that share the database.
-    name = f"_const_kernel_{uuid4().hex}"
+    name = f"const_solver_udf_{uuid4().hex}"
     con.create_function(
         name,
         _solve,
@@ -46,7 +35,7 @@ def seam(con: DuckDBPyConnection) -> str:
         type=PythonUDFType.ARROW,
         null_handling=FunctionNullHandling.SPECIAL,
     )
-    return _SEAM.format(name=name)
+    return name
 
 
 def _solve(verb: Any, name: Any, k: Any, levels: Any, ys: Any, ws: Any, cs: Any) -> Any:

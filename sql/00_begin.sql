@@ -1,7 +1,7 @@
 -- polars_const for DuckDB: the best constant per group, for any loss.
 -- Run these files in name order, in one session: cat sql/*.sql | duckdb -bail my.duckdb
 -- They are one transaction, so an install that fails changes nothing.
--- To read the macros, start with 10_dispatch.sql.
+-- To read the macros, start with 10_binder.sql.
 
 BEGIN;
 

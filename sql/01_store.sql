@@ -23,9 +23,9 @@ SET VARIABLE _const_check = (
   FROM duckdb_functions()
   WHERE function_name = 'const_best' AND in_search_path(database_name, schema_name)
     AND (database_name, schema_name) <> (current_database(), current_schema()));
-RESET VARIABLE _const_check;
 
--- EXPORT DATABASE writes macros in name order unless it knows which calls which, and IMPORT then
--- fails on the first that calls a later one.
-SET VARIABLE _const_setting = current_setting('enable_macro_dependencies');
-SET enable_macro_dependencies = true;
+-- DuckDB will not replace a macro that another is recorded to depend on.
+SET VARIABLE _const_check = (
+  SELECT error('polars_const could never be upgraded; SET enable_macro_dependencies = false first')
+  WHERE current_setting('enable_macro_dependencies'));
+RESET VARIABLE _const_check;

@@ -1,13 +1,13 @@
 -- The losses and their parameters.
 
-CREATE MACRO const_version() AS '0.2.0';
+CREATE OR REPLACE MACRO const_version() AS '0.2.0';
 
 COMMENT ON MACRO const_version IS 'The release of polars_const that these macros belong to.';
 
 -- The table is text because a call looks it up many times while it is planned, and one string binds
 -- far faster than a list of structs. A question mark makes a parameter optional. The domain "real"
 -- marks a loss of y - c alone, which also takes times. "score" is how rows make a score.
-CREATE MACRO _const_catalogue() AS
+CREATE OR REPLACE MACRO const_110_catalogue() AS
 --name and aliases       |takes|domain  |solver   |score  |link       |best
 '
 [mse][squared_error][l2] |     |real    |mean     |mean   |identity   |mean
@@ -28,9 +28,9 @@ CREATE MACRO _const_catalogue() AS
 [poisson]                |     |deviance|mean     |mean   |log        |mean
 [gamma]                  |     |deviance|mean     |mean   |log        |mean
 [tweedie]                |power|deviance|mean     |mean   |log        |mean
-[log_loss]               |     |unit    |mean     |mean   |logit      |share of positives
-[brier]                  |     |unit    |mean     |mean   |           |share of positives
-[exponential]            |     |unit    |mean     |mean   |half_logit |share of positives
+[log_loss]               |     |fraction|mean     |mean   |logit      |share of positives
+[brier]                  |     |fraction|mean     |mean   |           |share of positives
+[exponential]            |     |fraction|mean     |mean   |half_logit |share of positives
 [zero_one]               |     |label   |mode     |miss   |           |mode
 [accuracy]               |     |label   |mode     |miss   |           |mode
 [cross_entropy]          |     |shares  |shares   |shares |centred_log|class shares
@@ -38,31 +38,32 @@ CREATE MACRO _const_catalogue() AS
 [cost]                   |costs|costs   |cost     |cost   |           |cheapest label';
 
 -- A field of the loss's line, counted from 1; NULL for an unknown loss.
-CREATE MACRO _const_field(loss, number) AS
-  rtrim(string_split(string_split(_const_catalogue(), lower('[' || loss || ']'))[2], '|')[number]);
+CREATE OR REPLACE MACRO const_111_catalogue_field(loss, number) AS rtrim(
+  string_split(string_split(const_110_catalogue(), lower('[' || loss || ']'))[2], '|')[number]);
 
 -- The first name on that line.
-CREATE MACRO _const_name(loss) AS regexp_extract(
-  regexp_extract(_const_catalogue(), '.*' || regexp_escape(lower('[' || loss || ']'))), '\w+');
+CREATE OR REPLACE MACRO const_111_loss_name(loss) AS regexp_extract(
+  regexp_extract(const_110_catalogue(), '.*' || regexp_escape(lower('[' || loss || ']'))), '\w+');
 
-CREATE MACRO _const_takes(loss) AS _const_field(loss, 2);
-CREATE MACRO _const_domain(loss) AS _const_field(loss, 3);
-CREATE MACRO _const_solver(loss) AS _const_field(loss, 4);
-CREATE MACRO _const_scoring(loss) AS _const_field(loss, 5);
-CREATE MACRO _const_link(loss) AS _const_field(loss, 6);
+CREATE OR REPLACE MACRO const_112_takes(loss) AS const_111_catalogue_field(loss, 2);
+CREATE OR REPLACE MACRO const_112_domain(loss) AS const_111_catalogue_field(loss, 3);
+CREATE OR REPLACE MACRO const_112_solver(loss) AS const_111_catalogue_field(loss, 4);
+CREATE OR REPLACE MACRO const_112_scoring(loss) AS const_111_catalogue_field(loss, 5);
+CREATE OR REPLACE MACRO const_112_link(loss) AS const_111_catalogue_field(loss, 6);
 
-CREATE MACRO _const_on_labels(loss) AS _const_domain(loss) IN ('label', 'shares', 'costs');
+CREATE OR REPLACE MACRO const_113_is_label_loss(loss) AS
+  const_112_domain(loss) IN ('label', 'shares', 'costs');
 
-CREATE MACRO const_losses() AS TABLE
+CREATE OR REPLACE MACRO const_losses() AS TABLE
   SELECT
     names[1] AS name,
     names[2:] AS aliases,
-    regexp_extract_all(_const_takes(names[1]), '\w+') AS parameters,
+    regexp_extract_all(const_112_takes(names[1]), '\w+') AS parameters,
     array_to_string(string_split(line, '|')[7:], '|') AS best,
-    nullif(_const_link(names[1]), '') AS link
+    nullif(const_112_link(names[1]), '') AS link
   FROM (
     SELECT line, regexp_extract_all(line, '\[(\w+)', 1) AS names
-    FROM unnest(string_split(_const_catalogue(), chr(10))[2:]) AS lines(line));
+    FROM unnest(string_split(const_110_catalogue(), chr(10))[2:]) AS lines(line));
 
 COMMENT ON MACRO TABLE const_losses IS
   'The catalogue: a row per loss, with its aliases, parameters, best constant and link.';
@@ -70,11 +71,11 @@ COMMENT ON MACRO TABLE const_losses IS
 -- A parameter is named in the public signatures, and in the next two macros.
 
 -- The parameters as the solvers of numbers take them.
-CREATE MACRO _const_doubles(k) AS
+CREATE OR REPLACE MACRO const_110_double_parameters(k) AS
   TRY_CAST(k AS STRUCT(q DOUBLE, p DOUBLE, delta DOUBLE, "trim" DOUBLE, power DOUBLE));
 
 -- (name, value, whether it is valid, the rule). NaN sorts above infinity.
-CREATE MACRO _const_rules(k, x) AS [
+CREATE OR REPLACE MACRO const_110_parameter_rules(k, x) AS [
   ('q', k['q']::TEXT, x['q'] BETWEEN 0 AND 1, 'in [0, 1]'),
   ('p', k['p']::TEXT, x['p'] BETWEEN 1 AND 'inf', '>= 1'),
   ('delta', k['delta']::TEXT, x['delta'] > 0 AND x['delta'] < 'inf', 'finite and > 0'),
@@ -84,8 +85,8 @@ CREATE MACRO _const_rules(k, x) AS [
 ];
 
 -- q as a list, whether it is one level or several.
-CREATE MACRO _const_levels(q) AS
-  CASE WHEN _const_is_list(q) THEN TRY_CAST(q AS DOUBLE[]) ELSE [TRY_CAST(q AS DOUBLE)] END;
+CREATE OR REPLACE MACRO const_110_q_list(q) AS
+  CASE WHEN const_100_is_list(q) THEN TRY_CAST(q AS DOUBLE[]) ELSE [TRY_CAST(q AS DOUBLE)] END;
 
-CREATE MACRO _const_power(loss, k) AS
+CREATE OR REPLACE MACRO const_110_deviance_power(loss, k) AS
   CASE lower(loss) WHEN 'poisson' THEN 1 WHEN 'gamma' THEN 2 ELSE k['power'] END;

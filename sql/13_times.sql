@@ -1,33 +1,36 @@
 -- Times and durations. The solvers see them as seconds since the group's earliest y.
 
 -- A time or duration in whole nanoseconds; 0 for an omitted offset.
-CREATE MACRO _const_nanoseconds(x) AS CASE
+CREATE OR REPLACE MACRO const_130_nanoseconds(x) AS CASE
   WHEN typeof(x) = 'TIMESTAMP_NS' THEN epoch_ns(x::TIMESTAMP_NS)
   WHEN typeof(x) = 'TIMESTAMPTZ_NS' THEN epoch_ns(x::TIMESTAMPTZ_NS)
   WHEN typeof(x) = 'TIMESTAMP WITH TIME ZONE' THEN epoch_us(x::TIMESTAMPTZ)::HUGEINT * 1000
   WHEN typeof(x) = 'INTERVAL' THEN epoch_us(x::INTERVAL)::HUGEINT * 1000
-  WHEN NOT _const_given(x) THEN 0
+  WHEN NOT const_100_is_given(x) THEN 0
   ELSE epoch_us(x::TIMESTAMP)::HUGEINT * 1000
 END;
 
 -- a - b in seconds. Subtracting in integers first keeps every tick.
-CREATE MACRO _const_elapsed(a, b) AS (_const_nanoseconds(a) - _const_nanoseconds(b))::DOUBLE / 1e9;
+CREATE OR REPLACE MACRO const_131_elapsed(a, b) AS
+  (const_130_nanoseconds(a) - const_130_nanoseconds(b))::DOUBLE / 1e9;
 
-CREATE MACRO _const_minus_by(times STRUCT(no TEXT), y, c) AS y::DOUBLE - c::DOUBLE,
-  (times, y, c) AS _const_elapsed(y, c);
+CREATE OR REPLACE MACRO const_132_minus_case(times STRUCT(no TEXT), y, c) AS y::DOUBLE - c::DOUBLE,
+  (times, y, c) AS const_131_elapsed(y, c);
 
 -- y - c, for numbers or times.
-CREATE MACRO _const_minus(y, c) AS _const_minus_by(_const_on_whether(_const_is_time(y)), y, c);
+CREATE OR REPLACE MACRO const_133_minus(y, c) AS
+  const_132_minus_case(const_101_yes_or_no(const_100_is_time(y)), y, c);
 
-CREATE MACRO _const_plus_ns(t, seconds) AS
+CREATE OR REPLACE MACRO const_130_plus_ns(t, seconds) AS
   make_timestamp_ns((epoch_ns(t) + round(seconds * 1e9)::HUGEINT)::BIGINT);
 
-CREATE MACRO _const_plus_by(type STRUCT("DOUBLE" TEXT), t, seconds) AS t + seconds,
-  (type STRUCT("TIMESTAMP_NS" TEXT), t, seconds) AS _const_plus_ns(t, seconds),
+CREATE OR REPLACE MACRO const_131_plus_case(type STRUCT("DOUBLE" TEXT), t, seconds) AS t + seconds,
+  (type STRUCT("TIMESTAMP_NS" TEXT), t, seconds) AS const_130_plus_ns(t, seconds),
   (type STRUCT("TIMESTAMPTZ_NS" TEXT), t, seconds) AS
-    (_const_plus_ns(t, seconds) || '+00')::TIMESTAMPTZ_NS,
+    (const_130_plus_ns(t, seconds) || '+00')::TIMESTAMPTZ_NS,
   (type STRUCT("DATE" TEXT), t, seconds) AS t + to_microseconds(round(seconds * 1e6)::BIGINT),
   (type, t, seconds) AS cast_to_type(t + to_microseconds(round(seconds * 1e6)::BIGINT), t);
 
 -- A time plus seconds, to the nearest tick of its type. A date becomes a timestamp.
-CREATE MACRO _const_plus(t, seconds) AS _const_plus_by(_const_on_type(t), t, seconds);
+CREATE OR REPLACE MACRO const_132_plus(t, seconds) AS
+  const_131_plus_case(const_101_type_word(t), t, seconds);

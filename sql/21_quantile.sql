@@ -3,23 +3,23 @@
 
 -- Without q, the median. Levels are clamped, or quantile_disc would refuse a bad one while it
 -- binds, before our own check can explain it.
-CREATE MACRO _const_level(q, nudge) AS
+CREATE OR REPLACE MACRO const_210_nudged_q(q, nudge) AS
   greatest(1e-300, least(1, coalesce(q + nudge, 0.5 + nudge)));
-CREATE MACRO _const_below(q) AS _const_level(q, -1e-14);
-CREATE MACRO _const_above(q) AS _const_level(q, 1e-14);
+CREATE OR REPLACE MACRO const_211_just_below(q) AS const_210_nudged_q(q, -1e-14);
+CREATE OR REPLACE MACRO const_211_just_above(q) AS const_210_nudged_q(q, 1e-14);
 
 -- The state of a search: the (y, w) pairs still in question, the share of those passed over below
 -- them, and the least (y, cumulative share) that is known to reach the level.
-CREATE MACRO _const_unsearched(ys, ws) AS
+CREATE OR REPLACE MACRO const_210_unsearched(ys, ws) AS
   {pairs: list_zip(ys, ws), passed: 0e0, found: NULL::TUPLE(DOUBLE, DOUBLE)};
 
 -- The median of about `size` evenly spaced (y, w) pairs.
-CREATE MACRO _const_pivot(pairs, size) AS list_aggregate(
+CREATE OR REPLACE MACRO const_210_pivot(pairs, size) AS list_aggregate(
   list_transform(range(1, len(pairs) + 1, 1 + len(pairs) // size), lambda _at: pairs[_at][1]),
   'quantile_disc', 0.5);
 
 -- Keeps the side of the pivot that holds the answer. `share` is the weight up to the pivot.
-CREATE MACRO _const_narrow(search, split, share, level) AS {
+CREATE OR REPLACE MACRO const_210_narrow(search, split, share, level) AS {
   pairs: list_filter(search['pairs'], lambda _pair: (_pair[1] < split) = (share >= level)
     AND _pair[1] <> split),
   passed: CASE WHEN share < level THEN share ELSE search['passed'] END,
@@ -28,19 +28,19 @@ CREATE MACRO _const_narrow(search, split, share, level) AS {
 
 -- Narrows to at most 64 pairs, in linear time. The pivot's sample doubles each round until it is
 -- the whole list, which then halves each round, so no order of the rows needs more rounds.
-CREATE MACRO _const_select(ys, ws, level) AS list_reduce(
+CREATE OR REPLACE MACRO const_211_quickselect(ys, ws, level) AS list_reduce(
   range((2 * log2(len(ys)))::INT - 9),
   lambda _search, _round: invoke(
-    lambda _cut: _const_narrow(_search, _cut[1], _cut[2], level),
+    lambda _cut: const_210_narrow(_search, _cut[1], _cut[2], level),
     invoke(
-      lambda _pivot: (_pivot, _search['passed'] + _const_fsum(list_transform(_search['pairs'],
+      lambda _pivot: (_pivot, _search['passed'] + const_140_fsum(list_transform(_search['pairs'],
         lambda _pair: (_pair[1] <= _pivot)::DOUBLE * _pair[2]))),
-      _const_pivot(_search['pairs'], 64 << least(_round, 40)))),
-  _const_unsearched(ys, ws));
+      const_210_pivot(_search['pairs'], 64 << least(_round, 40)))),
+  const_210_unsearched(ys, ws));
 
 -- (The first value whose cumulative share reaches `level`, that share). The last few pairs are
 -- quicker to sort and add up than to select from.
-CREATE MACRO _const_reach(ys, ws, level) AS invoke(
+CREATE OR REPLACE MACRO const_212_reach(ys, ws, level) AS invoke(
   lambda _rest: invoke(
     lambda _sum: CASE WHEN _sum[2] >= level THEN _sum
       ELSE coalesce(_rest['found'], (list_max(ys), 1)) END,
@@ -49,62 +49,69 @@ CREATE MACRO _const_reach(ys, ws, level) AS invoke(
       lambda _sum, _pair: CASE WHEN _sum[2] < level THEN (_pair[1], _sum[2] + _pair[2])
         ELSE _sum END,
       (0e0, _rest['passed']))),
-  CASE WHEN len(ys) > 64 THEN _const_select(ys, ws, level) ELSE _const_unsearched(ys, ws) END);
+  CASE WHEN len(ys) > 64 THEN const_211_quickselect(ys, ws, level)
+    ELSE const_210_unsearched(ys, ws) END);
 
 -- One search often answers both levels. The state is [first cut, last cut, its cumulative share].
-CREATE MACRO _const_search_cuts(ys, ws, low, high) AS list_reduce([low, high],
+CREATE OR REPLACE MACRO const_213_search_cuts(ys, ws, low, high) AS list_reduce([low, high],
   lambda _cuts, _level: invoke(
     lambda _found: [coalesce(_cuts[1], _found[1]), _found[1], _found[2]],
-    CASE WHEN _cuts[3] >= _level THEN (_cuts[2], _cuts[3]) ELSE _const_reach(ys, ws, _level) END),
+    CASE WHEN _cuts[3] >= _level THEN (_cuts[2], _cuts[3])
+      ELSE const_212_reach(ys, ws, _level) END),
   []::DOUBLE[]);
 
 -- Equal weights need no search, but the native quantile takes only constant levels.
-CREATE MACRO _const_plain_cuts_by(constant STRUCT(yes TEXT), ys, levels) AS
+CREATE OR REPLACE MACRO const_210_plain_cuts_case(constant STRUCT(yes TEXT), ys, levels) AS
     list_aggregate(ys, 'quantile_disc', levels),
   (constant, ys, levels) AS list_select(list_sort(ys, 'ASC', 'NULLS LAST'),
     list_transform(levels, lambda _share: ceil(_share * len(ys))::BIGINT));
 
-CREATE MACRO _const_plain_cuts(ys, levels) AS
-  _const_plain_cuts_by(_const_on_whether(_const_is_constant(levels)), ys, levels);
+CREATE OR REPLACE MACRO const_211_plain_cuts(ys, levels) AS
+  const_210_plain_cuts_case(const_101_yes_or_no(const_100_is_constant(levels)), ys, levels);
 
 -- The first value to reach a cumulative share; and those for two shares.
-CREATE MACRO _const_cut(ys, ws, level) AS CASE
-  WHEN ws IS NULL THEN _const_plain_cuts(ys, [level])[1] ELSE _const_reach(ys, ws, level)[1] END;
-
-CREATE MACRO _const_cuts(ys, ws, low, high) AS CASE
-  WHEN ws IS NULL THEN _const_plain_cuts(ys, [low, high]) ELSE _const_search_cuts(ys, ws, low, high)
+CREATE OR REPLACE MACRO const_213_cut(ys, ws, level) AS CASE
+  WHEN ws IS NULL THEN const_211_plain_cuts(ys, [level])[1]
+  ELSE const_212_reach(ys, ws, level)[1]
 END;
 
-CREATE MACRO _const_between(cuts) AS
+CREATE OR REPLACE MACRO const_214_cuts(ys, ws, low, high) AS CASE
+  WHEN ws IS NULL THEN const_211_plain_cuts(ys, [low, high])
+  ELSE const_213_search_cuts(ys, ws, low, high)
+END;
+
+CREATE OR REPLACE MACRO const_210_fit_of_cuts(cuts) AS
   invoke(lambda _cuts: {origin: 0e0, lower: _cuts[1], upper: _cuts[2]}, cuts);
 
-CREATE MACRO _const_quantile_fit(ys, ws, q) AS _const_between(
-  _const_cuts(ys, ws, _const_below(q), _const_above(q)));
+CREATE OR REPLACE MACRO const_215_quantile_fit(ys, ws, q) AS const_210_fit_of_cuts(
+  const_214_cuts(ys, ws, const_211_just_below(q), const_211_just_above(q)));
 
 -- |y - c| / |y| is the absolute error with weights w / |y|.
-CREATE MACRO _const_relative_fit(ys, ws, cs) AS invoke(
-  lambda _targets, _relative: _const_quantile_fit(_targets, _relative, 0.5),
-  _const_subtract(ys, cs),
-  _const_normalize(list_transform(ys, lambda _y, _i: coalesce(ws[_i], 1) / abs(_y))));
+CREATE OR REPLACE MACRO const_216_relative_fit(ys, ws, cs) AS invoke(
+  lambda _targets, _relative: const_215_quantile_fit(_targets, _relative, 0.5),
+  const_140_subtract(ys, cs),
+  const_141_normalize(list_transform(ys, lambda _y, _i: coalesce(ws[_i], 1) / abs(_y))));
 
 -- Unweighted rows go to one native aggregate, which gives each level's two cuts and then the
 -- greatest value. Whatever is not finite becomes NaN, which sorts last and so shows there.
-CREATE MACRO _const_ranked(y) AS y::DOUBLE + 0 * y::DOUBLE;
+CREATE OR REPLACE MACRO const_210_nan_unless_finite(y) AS y::DOUBLE + 0 * y::DOUBLE;
 
-CREATE MACRO _const_cut_levels(q) AS list_append(
-  flatten(list_transform(_const_levels(q), lambda _q: [_const_below(_q), _const_above(_q)])), 1);
+CREATE OR REPLACE MACRO const_212_cut_shares(q) AS list_append(
+  flatten(list_transform(const_110_q_list(q),
+    lambda _q: [const_211_just_below(_q), const_211_just_above(_q)])), 1);
 
-CREATE MACRO _const_between_cuts(times STRUCT(no TEXT), a, b, top) AS
-    _const_midpoint(a, b) + 0 * top,
-  (times, a, b, top) AS _const_plus(a, _const_elapsed(b, a) / 2);
+CREATE OR REPLACE MACRO const_210_between_cuts(times STRUCT(no TEXT), a, b, top) AS
+    const_140_midpoint(a, b) + 0 * top,
+  (times, a, b, top) AS const_132_plus(a, const_131_elapsed(b, a) / 2);
 
 -- The midpoint for the level at this place in the list.
-CREATE MACRO _const_quantile_at(cuts, place) AS _const_between_cuts(
-  _const_on_whether(_const_is_time(cuts[1])), cuts[2 * place - 1], cuts[2 * place], cuts[-1]);
+CREATE OR REPLACE MACRO const_211_quantile_at(cuts, place) AS const_210_between_cuts(
+  const_101_yes_or_no(const_100_is_time(cuts[1])), cuts[2 * place - 1], cuts[2 * place], cuts[-1]);
 
-CREATE MACRO _const_quantiles_by(list STRUCT(yes TEXT), cuts) AS
-    list_transform(range(1, len(cuts) // 2 + 1), lambda _place: _const_quantile_at(cuts, _place)),
-  (list, cuts) AS _const_quantile_at(cuts, 1);
+CREATE OR REPLACE MACRO const_212_midpoints_case(list STRUCT(yes TEXT), cuts) AS
+    list_transform(range(1, len(cuts) // 2 + 1),
+      lambda _place: const_211_quantile_at(cuts, _place)),
+  (list, cuts) AS const_211_quantile_at(cuts, 1);
 
-CREATE MACRO _const_quantiles(cuts, q) AS
-  invoke(lambda _all: _const_quantiles_by(_const_on_whether(_const_is_list(q)), _all), cuts);
+CREATE OR REPLACE MACRO const_213_midpoints(cuts, q) AS invoke(
+  lambda _all: const_212_midpoints_case(const_101_yes_or_no(const_100_is_list(q)), _all), cuts);

@@ -2,97 +2,97 @@
 -- slope of the loss, scaled to be roughly a step toward the minimum.
 
 -- The search once the pull at x is known. The first step is the pull; later ones follow the secant.
-CREATE MACRO _const_tried(search, x, pull, round, unit) AS {
+CREATE OR REPLACE MACRO const_220_record_pull(search, x, pull, round, scale) AS {
   next: x, x: x, pull: pull,
   step: coalesce((x - search['x']) * (pull / nullif(search['pull'] - pull, 0)), pull),
   low: CASE WHEN pull >= 0 THEN x ELSE search['low'] END,
   high: CASE WHEN pull <= 0 THEN x ELSE search['high'] END,
   stride: CASE WHEN round > 2 THEN abs(x - search['x']) ELSE 'inf' END,
-  slack: 1e-12 * (abs(x) + unit)
+  slack: 1e-12 * (abs(x) + scale)
 };
 
 -- Takes the step if it stays inside the bracket and is under half the stride before last, keeping
 -- clear of the ends so that the bracket closes from both sides. Otherwise halves the bracket, or
--- its order of magnitude where that is far above `unit`: an outlier at 1e150 then costs few rounds.
-CREATE MACRO _const_next_x(x, step, low, high, slack, stride, unit) AS CASE
+-- its order of magnitude where that is far above `scale`, so an outlier at 1e150 costs few rounds.
+CREATE OR REPLACE MACRO const_220_next_x(x, step, low, high, slack, stride, scale) AS CASE
   WHEN x + step BETWEEN low AND high AND 2 * (abs(step) + slack) < stride
     THEN least(high - slack, greatest(low + slack, x + step))
-  ELSE unit * sinh((asinh(low / unit) + asinh(high / unit)) / 2)
+  ELSE scale * sinh((asinh(low / scale) + asinh(high / scale)) / 2)
 END;
 
-CREATE MACRO _const_closed(search) AS
+CREATE OR REPLACE MACRO const_220_converged(search) AS
   search['high'] - search['low'] <= 2 * search['slack'];
 
 -- The root of pull(problem, x) in the problem's [low, high], starting from 0.
-CREATE MACRO _const_root(problem, pull) AS invoke(
-  lambda _end: CASE WHEN _const_closed(_end)
+CREATE OR REPLACE MACRO const_221_find_root(problem, pull) AS invoke(
+  lambda _end: CASE WHEN const_220_converged(_end)
     THEN least(_end['high'], greatest(_end['low'], _end['x'] + _end['step']))
-    ELSE _const_abort('the search for the minimum did not converge') END,
-  list_reduce(range(160), lambda _last, _round: CASE WHEN _const_closed(_last) THEN _last
+    ELSE const_100_abort('the search for the minimum did not converge') END,
+  list_reduce(range(160), lambda _last, _round: CASE WHEN const_220_converged(_last) THEN _last
     ELSE invoke(
-      lambda _now: struct_update(_now, next := _const_next_x(_now['x'], _now['step'],
-        _now['low'], _now['high'], _now['slack'], _last['stride'], problem['unit'])),
-      invoke(lambda _x, _pull: _const_tried(_last, _x, _pull, _round, problem['unit']),
+      lambda _now: struct_update(_now, next := const_220_next_x(_now['x'], _now['step'],
+        _now['low'], _now['high'], _now['slack'], _last['stride'], problem['scale'])),
+      invoke(lambda _x, _pull: const_220_record_pull(_last, _x, _pull, _round, problem['scale']),
         _last['next'], invoke(pull, problem, _last['next'])))
   END, {
     next: 0e0, x: NULL::DOUBLE, pull: 0e0, step: 0e0, low: problem['low'], high: problem['high'],
     stride: 'inf'::DOUBLE, slack: 0e0
   }));
 
--- A problem for the search, in offsets from `origin`. `unit` is a length that is small beside
+-- A problem for the search, in offsets from `origin`. `scale` is a length that is small beside
 -- whatever moves the loss: the mean distance to the origin, or `cap` if that is less. Where the
 -- loss is known to be flat for `flat` either side, there is nothing to search. Equal weights are
 -- spelled out, as a power of two, because a dot product is the fastest sum of a list.
-CREATE MACRO _const_around(origin, ys, ws, cap, flat) AS {
+CREATE OR REPLACE MACRO const_220_search_around(origin, ys, ws, cap, flat) AS {
   origin: origin, flat: flat,
   ws: coalesce(ws, list_resize([]::DOUBLE[], len(ys), 0.5 ^ floor(log2(len(ys))))),
   low: CASE WHEN flat > 0 THEN 0 ELSE list_min(ys) - origin END,
   high: CASE WHEN flat > 0 THEN 0 ELSE list_max(ys) - origin END,
-  unit: invoke(lambda _size: greatest(least(cap, _size), 1e-250 * _size, 1e-300),
-    _const_average(list_transform(ys, lambda _y: abs(_y - origin)), ws))
+  scale: invoke(lambda _size: greatest(least(cap, _size), 1e-250 * _size, 1e-300),
+    const_140_list_mean(list_transform(ys, lambda _y: abs(_y - origin)), ws))
 };
 
-CREATE MACRO _const_around_mean(ys, ws) AS
-  invoke(lambda _mean: _const_around(_mean, ys, ws, NULL, 0), _const_average(ys, ws));
+CREATE OR REPLACE MACRO const_221_around_mean(ys, ws) AS invoke(
+  lambda _mean: const_220_search_around(_mean, ys, ws, NULL, 0), const_140_list_mean(ys, ws));
 
 -- Losses with a bounded pull start from the median. Huber alone can be flat: between medians more
 -- than 2 delta apart, every row pulls with its full force and the two sides cancel.
-CREATE MACRO _const_around_median(loss, ys, ws, delta) AS invoke(
-  lambda _start: _const_around(_start[1], ys, ws, delta, _start[2]),
+CREATE OR REPLACE MACRO const_221_around_median(loss, ys, ws, delta) AS invoke(
+  lambda _start: const_220_search_around(_start[1], ys, ws, delta, _start[2]),
   invoke(lambda _medians: (
-    _const_midpoint(_medians[1], _medians[2]),
+    const_140_midpoint(_medians[1], _medians[2]),
     CASE WHEN lower(loss) = 'huber' THEN greatest(0, (_medians[2] - _medians[1]) / 2 - delta)
       ELSE 0 END
-  ), _const_cuts(ys, ws, _const_below(0.5), _const_above(0.5))));
+  ), const_214_cuts(ys, ws, const_211_just_below(0.5), const_211_just_above(0.5))));
 
-CREATE MACRO _const_descend(problem, pull) AS invoke(
+CREATE OR REPLACE MACRO const_222_descend(problem, pull) AS invoke(
   lambda _problem: invoke(
     lambda _origin, _root, _flat: {origin: _origin, lower: _root - _flat, upper: _root + _flat},
-    _problem['origin'], _const_root(_problem, pull), _problem['flat']),
+    _problem['origin'], const_221_find_root(_problem, pull), _problem['flat']),
   problem);
 
 -- A row's pull, at the residual r.
-CREATE MACRO _const_pull(name STRUCT(huber TEXT), r, k) AS
-    _const_clamp(r, -k['delta'], k['delta']),
+CREATE OR REPLACE MACRO const_220_pull(name STRUCT(huber TEXT), r, k) AS
+    const_140_clamp(r, -k['delta'], k['delta']),
   (name STRUCT(pseudo_huber TEXT), r, k) AS CASE WHEN abs(r) < 1e9 * k['delta']
     THEN r / sqrt(1 + (r / k['delta']) * (r / k['delta'])) ELSE sign(r) * k['delta'] END,
   (name STRUCT(fair TEXT), r, k) AS r * (k['delta'] / (k['delta'] + abs(r))),
   (name STRUCT(log_cosh TEXT), r, k) AS tanh(r),
   (name STRUCT(expectile TEXT), r, k) AS k['q'] * (r + abs(r)) + (1 - k['q']) * (r - abs(r));
 
-CREATE MACRO _const_mean_pull(problem, ys, x, row_pull) AS list_dot_product(
+CREATE OR REPLACE MACRO const_220_mean_pull(problem, ys, x, row_pull) AS list_dot_product(
   list_transform(ys, lambda _y: invoke(row_pull, _y - problem['origin'] - x)), problem['ws']);
 
-CREATE MACRO _const_smooth_fit(loss, problem, ys, k) AS
-  _const_descend(problem, lambda _p, _c: _const_mean_pull(_p, ys, _c,
-    lambda _r: _const_pull(_const_on(_const_name(loss)), _r, k)));
+CREATE OR REPLACE MACRO const_223_smooth_fit(loss, problem, ys, k) AS
+  const_222_descend(problem, lambda _p, _c: const_220_mean_pull(_p, ys, _c,
+    lambda _r: const_220_pull(const_100_word_type(const_111_loss_name(loss)), _r, k)));
 
-CREATE MACRO _const_tilt_slope(r, q) AS
+CREATE OR REPLACE MACRO const_220_tilt_slope(r, q) AS
   CASE WHEN q IS NULL THEN sign(r)::DOUBLE ELSE q - (r < 0)::DOUBLE END;
 
 -- Dividing by the largest tilted residual keeps the powers in range.
-CREATE MACRO _const_lp_fit(ys, ws, q, p) AS
-  _const_descend(_const_around_mean(ys, ws), lambda _p, _c: invoke(
-    lambda _top: _top * _const_mean_pull(_p, ys, _c,
-      lambda _r: _const_tilt_slope(_r, q) * pow(_const_tilt(_r, q) / _top, p - 1)),
-    greatest(_const_tilt(_p['high'] - _c, q), _const_tilt(_p['low'] - _c, q))));
+CREATE OR REPLACE MACRO const_223_lp_fit(ys, ws, q, p) AS
+  const_222_descend(const_221_around_mean(ys, ws), lambda _p, _c: invoke(
+    lambda _top: _top * const_220_mean_pull(_p, ys, _c,
+      lambda _r: const_220_tilt_slope(_r, q) * pow(const_150_tilt(_r, q) / _top, p - 1)),
+    greatest(const_150_tilt(_p['high'] - _c, q), const_150_tilt(_p['low'] - _c, q))));

@@ -1,21 +1,22 @@
 -- Trimmed and winsorized losses are the squared error of adjusted rows.
 
 -- The part of an edge value's weight that is left once the rows beyond it have gone.
-CREATE MACRO _const_kept(ys, ws, edge, side, share) AS invoke(
+CREATE OR REPLACE MACRO const_230_kept_part(ys, ws, edge, side, share) AS invoke(
   lambda _beyond, _on: least(1, greatest(1e-14, _beyond + _on - share) / _on),
-  _const_average(list_transform(ys, lambda _y: (side * (_y - edge) > 0)::DOUBLE), ws),
-  _const_average(list_transform(ys, lambda _y: (_y = edge)::DOUBLE), ws));
+  const_140_list_mean(list_transform(ys, lambda _y: (side * (_y - edge) > 0)::DOUBLE), ws),
+  const_140_list_mean(list_transform(ys, lambda _y: (_y = edge)::DOUBLE), ws));
 
-CREATE MACRO _const_trimmed_weights(ys, ws, low, high, share) AS _const_normalize(invoke(
-  lambda _low_kept, _high_kept: list_transform(ys, lambda _y, _i: coalesce(ws[_i], 1) * CASE
-    WHEN _y = low THEN _low_kept WHEN _y = high THEN _high_kept
-    ELSE (_y > low AND _y < high)::DOUBLE
-  END),
-  _const_kept(ys, ws, low, -1, share), _const_kept(ys, ws, high, 1, share)));
+CREATE OR REPLACE MACRO const_231_trimmed_weights(ys, ws, low, high, share) AS
+  const_141_normalize(invoke(
+    lambda _low_kept, _high_kept: list_transform(ys, lambda _y, _i: coalesce(ws[_i], 1) * CASE
+      WHEN _y = low THEN _low_kept WHEN _y = high THEN _high_kept
+      ELSE (_y > low AND _y < high)::DOUBLE
+    END),
+    const_230_kept_part(ys, ws, low, -1, share), const_230_kept_part(ys, ws, high, 1, share)));
 
 -- f(residuals, weights) after trimming or capping by y. Trimmed rows are capped too, and lose their
 -- cs, so that no outlier overflows on its way to a weight of 0.
-CREATE MACRO _const_with_trimmed(loss, ys, ws, cs, share, f) AS invoke(
+CREATE OR REPLACE MACRO const_232_with_trimmed(loss, ys, ws, cs, share, f) AS invoke(
   lambda _edges: invoke(f,
     list_transform(ys, lambda _y, _i: least(_edges[2], greatest(_edges[1], _y)) - CASE
       WHEN cs IS NULL THEN 0
@@ -23,7 +24,8 @@ CREATE MACRO _const_with_trimmed(loss, ys, ws, cs, share, f) AS invoke(
       ELSE 0
     END),
     CASE WHEN lower(loss) = 'winsorized' THEN ws
-      ELSE _const_trimmed_weights(ys, ws, _edges[1], _edges[2], share) END),
+      ELSE const_231_trimmed_weights(ys, ws, _edges[1], _edges[2], share) END),
   -- The levels would cross if the share trimmed is 1/2 to rounding; the medians then stay.
-  _const_cuts(ys, ws,
-    least(_const_above(share), 0.5 - 5e-15), greatest(_const_below(1 - share), 0.5 + 5e-15)));
+  const_214_cuts(ys, ws,
+    least(const_211_just_above(share), 0.5 - 5e-15),
+    greatest(const_211_just_below(1 - share), 0.5 + 5e-15)));

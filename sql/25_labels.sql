@@ -1,102 +1,106 @@
 -- Label losses. Each works from a group's "tally": its (label, share) pairs.
 
-CREATE MACRO _const_values(pairs) AS list_transform(pairs, lambda _pair: _pair[2]);
+CREATE OR REPLACE MACRO const_250_pair_values(pairs) AS
+  list_transform(pairs, lambda _pair: _pair[2]);
 
 -- Sums each run of equal labels in a sorted list of (label, weight) pairs.
-CREATE MACRO _const_sum_runs(pairs) AS invoke(
+CREATE OR REPLACE MACRO const_251_sum_runs(pairs) AS invoke(
   lambda _sorted: invoke(
     lambda _starts, _weights: list_transform(_starts, lambda _start, _run: (
       _sorted[_start][1],
-      _const_fsum(list_select(_weights,
+      const_140_fsum(list_select(_weights,
         range(_start, coalesce(_starts[_run + 1], len(_sorted) + 1))))
     )),
     list_filter(range(1, len(_sorted) + 1),
       lambda _at: _at = 1 OR _sorted[_at][1] IS DISTINCT FROM _sorted[_at - 1][1]),
-    _const_values(_sorted)),
+    const_250_pair_values(_sorted)),
   list_sort(pairs, 'ASC', 'NULLS LAST'));
 
-CREATE MACRO _const_histogram(y, w) AS list_transform(
-  map_entries(histogram(_const_if_weighed(y, w))),
+CREATE OR REPLACE MACRO const_250_histogram(y, w) AS list_transform(
+  map_entries(histogram(const_140_if_weighed(y, w))),
   lambda _entry: (_entry['key'], _entry['value']::DOUBLE));
 
--- histogram ignores collations, so its text is summed again by sorting, which obeys them. Reversed,
--- it puts the lower-case spelling of a label first.
-CREATE MACRO _const_counts(how STRUCT(plain TEXT), y, w) AS _const_histogram(y, w),
-  (how STRUCT(text TEXT), y, w) AS _const_sum_runs(list_reverse(_const_histogram(y, w))),
+-- histogram ignores collations, so its text is summed again by sorting, which obeys them.
+CREATE OR REPLACE MACRO const_252_label_counts(how STRUCT(plain TEXT), y, w) AS
+  const_250_histogram(y, w),
+  (how STRUCT(text TEXT), y, w) AS const_251_sum_runs(const_250_histogram(y, w)),
   (how STRUCT(weighted TEXT), y, w) AS
-    _const_sum_runs(list_zip(_const_list(y, y, w), _const_summable(_const_list(w::DOUBLE, y, w))));
+    const_251_sum_runs(list_zip(const_141_used_list(y, y, w),
+      const_141_summable(const_141_used_list(w::DOUBLE, y, w))));
 
-CREATE MACRO _const_tally(y, w) AS invoke(
+CREATE OR REPLACE MACRO const_253_tally(y, w) AS invoke(
   lambda _counts: CASE WHEN len(_counts) > 0 THEN invoke(
     lambda _total: list_transform(_counts, lambda _count: (_count[1], _count[2] / _total)),
-    _const_fsum(_const_values(_counts))) END,
-  _const_counts(_const_on(CASE
-    WHEN _const_weighted(w) THEN 'weighted'
-    WHEN _const_type(y) LIKE '%VARCHAR%' THEN 'text'
+    const_140_fsum(const_250_pair_values(_counts))) END,
+  const_252_label_counts(const_100_word_type(CASE
+    WHEN const_100_is_weighted(w) THEN 'weighted'
+    WHEN const_100_type_name(y) LIKE '%VARCHAR%' THEN 'text'
     ELSE 'plain'
   END), y, w));
 
-CREATE MACRO _const_first_label(pairs, test) AS
+CREATE OR REPLACE MACRO const_250_first_label(pairs, test) AS
   list_min(list_transform(pairs, lambda _pair: CASE WHEN invoke(test, _pair[2]) THEN _pair[1] END));
 
-CREATE MACRO _const_mode(tally) AS invoke(lambda _tally: invoke(
-  lambda _most: _const_first_label(_tally, lambda _share: _share >= _most - 1e-14),
-  list_max(_const_values(_tally))), tally);
+CREATE OR REPLACE MACRO const_251_mode(tally) AS invoke(lambda _tally: invoke(
+  lambda _most: const_250_first_label(_tally, lambda _share: _share >= _most - 1e-14),
+  list_max(const_250_pair_values(_tally))), tally);
 
-CREATE MACRO _const_map(pairs) AS
+CREATE OR REPLACE MACRO const_250_sorted_map(pairs) AS
   map_from_entries(list_sort(pairs, 'ASC', 'NULLS LAST'));
 
 -- f(share, 1 - share), summed over the labels. A share near 1 takes its rest from the others.
-CREATE MACRO _const_sum_shares(tally, f) AS invoke(lambda _shares: invoke(
-  lambda _minor: _const_fsum(list_transform(_shares, lambda _share:
+CREATE OR REPLACE MACRO const_251_sum_shares(tally, f) AS invoke(lambda _shares: invoke(
+  lambda _minor: const_140_fsum(list_transform(_shares, lambda _share:
     invoke(f, _share, CASE WHEN _share > 0.75 THEN _minor ELSE 1 - _share END))),
-  _const_fsum(list_transform(_shares, lambda _share: CASE WHEN _share > 0.75 THEN 0
+  const_140_fsum(list_transform(_shares, lambda _share: CASE WHEN _share > 0.75 THEN 0
     ELSE _share END))),
-  _const_values(tally));
+  const_250_pair_values(tally));
 
-CREATE MACRO _const_minority(tally) AS invoke(
-  lambda _shares: CASE WHEN len(_shares) = 1 THEN 0 ELSE _const_fsum(_shares[2:]) END,
-  list_sort(_const_values(tally), 'DESC', 'NULLS LAST'));
+CREATE OR REPLACE MACRO const_251_minority(tally) AS invoke(
+  lambda _shares: CASE WHEN len(_shares) = 1 THEN 0 ELSE const_140_fsum(_shares[2:]) END,
+  list_sort(const_250_pair_values(tally), 'DESC', 'NULLS LAST'));
 
 -- entries[label] would ignore the label's collation.
-CREATE MACRO _const_lookup(entries, label) AS
+CREATE OR REPLACE MACRO const_250_lookup(entries, label) AS
   map_values(entries)[list_position(map_keys(entries), label)];
 
-CREATE MACRO _const_as_label(key, label) AS CASE
+CREATE OR REPLACE MACRO const_250_as_label(key, label) AS CASE
   WHEN cast_to_type(key, label) = key THEN cast_to_type(key, label)
-  WHEN _const_abort('cost: the labels of costs must have the type of y, got ' || key) = 0 THEN NULL
+  WHEN const_100_abort('cost: the labels of costs must have the type of y, got ' || key) = 0
+    THEN NULL
 END;
 
-CREATE MACRO _const_cost(costs, actual, guess) AS
-  _const_lookup(_const_lookup(costs, actual), guess)::DOUBLE;
+CREATE OR REPLACE MACRO const_251_cost_of(costs, actual, guess) AS
+  const_250_lookup(const_250_lookup(costs, actual), guess)::DOUBLE;
 
 -- (label, expected cost) for each label of the matrix, in y's type.
-CREATE MACRO _const_expected_costs(tally, costs) AS invoke(
+CREATE OR REPLACE MACRO const_252_expected_costs(tally, costs) AS invoke(
   lambda _tally, _costs: list_transform(map_keys(_costs), lambda _guess: (
-    _const_as_label(_guess, _tally[1][1]),
-    _const_fsum(list_transform(_tally, lambda _pair:
-      _pair[2] * _const_cost(_costs, _pair[1], _guess)))
+    const_250_as_label(_guess, _tally[1][1]),
+    const_140_fsum(list_transform(_tally, lambda _pair:
+      _pair[2] * const_251_cost_of(_costs, _pair[1], _guess)))
   )),
   tally, costs);
 
-CREATE MACRO _const_cheapest(expected) AS invoke(lambda _expected: invoke(
-  lambda _least: _const_first_label(_expected, lambda _cost: _cost <= _least * (1 + 1e-14)),
-  list_min(_const_values(_expected))), expected);
+CREATE OR REPLACE MACRO const_251_cheapest(expected) AS invoke(lambda _expected: invoke(
+  lambda _least: const_250_first_label(_expected, lambda _cost: _cost <= _least * (1 + 1e-14)),
+  list_min(const_250_pair_values(_expected))), expected);
 
-CREATE MACRO _const_chance(c, y) AS coalesce(_const_lookup(c, y)::DOUBLE, 0);
+CREATE OR REPLACE MACRO const_251_chance(c, y) AS coalesce(const_250_lookup(c, y)::DOUBLE, 0);
 
 -- The loss of a row's class probabilities. It is NaN if any of them is.
-CREATE MACRO _const_shares_loss(name STRUCT(gini TEXT), y, c) AS
-    pow(1 - _const_chance(c, y), 2) + coalesce(_const_fsum(list_transform(map_entries(c),
+CREATE OR REPLACE MACRO const_252_shares_loss(name STRUCT(gini TEXT), y, c) AS
+    pow(1 - const_251_chance(c, y), 2) + coalesce(const_140_fsum(list_transform(map_entries(c),
       lambda _entry: (_entry['key'] <> y)::DOUBLE * _entry['value'] * _entry['value'])), 0),
   (name STRUCT(cross_entropy TEXT), y, c) AS
-    invoke(lambda _own: 0 - _const_ln(_own), _const_chance(c, y))
+    invoke(lambda _own: 0 - const_150_ln(_own), const_251_chance(c, y))
     + coalesce(0 * list_max(map_values(c))::DOUBLE, 0);
 
 -- A label's part of the loss of the best shares.
-CREATE MACRO _const_impurity(name STRUCT(gini TEXT), share, rest) AS share * rest,
-  (name STRUCT(cross_entropy TEXT), share, rest) AS _const_surprise(share, share, rest);
+CREATE OR REPLACE MACRO const_250_impurity(name STRUCT(gini TEXT), share, rest) AS share * rest,
+  (name STRUCT(cross_entropy TEXT), share, rest) AS const_151_surprise(share, share, rest);
 
-CREATE MACRO _const_centred_logs(tally) AS invoke(lambda _tally: invoke(
-  lambda _mean: _const_map(list_transform(_tally, lambda _pair: (_pair[1], ln(_pair[2]) - _mean))),
+CREATE OR REPLACE MACRO const_251_centred_logs(tally) AS invoke(lambda _tally: invoke(
+  lambda _mean:
+    const_250_sorted_map(list_transform(_tally, lambda _pair: (_pair[1], ln(_pair[2]) - _mean))),
   list_avg(list_transform(_tally, lambda _pair: ln(_pair[2])))), tally);

@@ -6,9 +6,9 @@ SET VARIABLE _const_check = (
     SELECT database_name, view_name AS name, sql FROM duckdb_views() WHERE NOT internal
     UNION ALL
     SELECT database_name, function_name, macro_definition FROM duckdb_functions()
-    WHERE NOT internal AND function_name NOT SIMILAR TO '0?_const_.*|const__.*'
+    WHERE NOT internal AND function_name NOT SIMILAR TO '0?_const_.*|const_(\d{3})?_.*'
   )
   WHERE database_name = current_database()
     AND regexp_matches(sql, '\bconst_(best|best_by|intercept|interval|losses|median|minimize'
-      || '|quantile|report|score|skill|version)"?\(', 'i'));
+      || '|predict|quantile|report|score|skill|version)"?\(', 'i'));
 RESET VARIABLE _const_check;

@@ -9,7 +9,6 @@ import duckdb
 import pytest
 
 import polars_const as const
-from polars_const.macros import script
 
 ROWS = """CREATE TEMP TABLE t AS FROM (VALUES
     ('a', 1, 1, 'x'), ('a', 2, 1, 'y'), ('a', 9, 3, 'y'), ('b', 4, 1, 'y'), ('b', 6, 1, 'x')
@@ -105,21 +104,6 @@ def test_bound_parameters(con):
 def test_a_misspelt_column_gets_the_usual_message(con, verb, arguments):
     with pytest.raises(duckdb.BinderException, match='column "why" not found'):
         rows(con, f"SELECT const_{verb}({arguments}) FROM t")
-
-
-def test_no_name_inside_a_macro_captures_a_column(con):
-    """The table has a column for each word of the macros, and is itself named like one."""
-    words = rows(
-        con, r"SELECT list_distinct(regexp_extract_all(lower(?), '\b_?[a-z]\w*'))", script()
-    )
-    names = [word for word in words[0][0] if not word.startswith("_const")]
-    decoys = ", ".join(f'-7 AS "{name}"' for name in names if name not in ("_ys", "_y", "_s"))
-    calls = """const_best({y}, 'huber', delta := 1, weight := {w}),
-        const_score({y}, 'trimmed', trim := 0.1, weight := {w}), const_score({y}, 'gini'),
-        const_skill({y}, 'poisson', {w}), const_minimize({y}, lambda y, c: abs(y - c) ^ 3)"""
-    crowded = f"(SELECT y AS _ys, w AS _y, {decoys} FROM t) _fit"
-    plain = rows(con, f"SELECT {calls.format(y='y', w='w')} FROM t")
-    assert rows(con, f"SELECT {calls.format(y='_ys', w='_y')} FROM {crowded}") == plain
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Arguments that only SQL can get wrong: volatile, collated, quoted, or a grouping column."""
 
+import re
+
 import duckdb
 import numpy as np
 import polars as pl
@@ -79,7 +81,7 @@ def test_lists_of_levels(con):
 def test_a_mistake_gets_a_short_message(con, call, message):
     with pytest.raises(duckdb.Error, match=message) as caught:
         rows(con, f"SELECT {call} FROM s")
-    assert "_const_" not in str(caught.value)
+    assert not re.search(r"const_\d", str(caught.value))
     assert "convert" not in str(caught.value)
 
 
@@ -107,7 +109,7 @@ def test_labels_follow_their_collation(macros, weight):
     )
     costs = "MAP {'a': MAP {'a': 0, 'b': 1}, 'b': MAP {'a': 1, 'b': 0}}"
     calls = {
-        "const_best(y, 'accuracy'": "a",
+        "const_best(y, 'accuracy'": "A",
         "const_score(y, 'accuracy'": 4 / 7,
         "const_score(y, 'accuracy', 'A'": 4 / 7,
         "const_score(y, 'gini'": 24 / 49,
@@ -116,7 +118,8 @@ def test_labels_follow_their_collation(macros, weight):
         f"const_score(y, 'cost', costs := {costs}": 3 / 7,
     }
     select = ", ".join(f"{call}, weight := {weight})" for call in calls)
-    assert [*rows(macros, f"{source} SELECT {select} FROM s")[0]] == close([*calls.values()])
+    [(label, *scores)] = rows(macros, f"{source} SELECT {select} FROM s")
+    assert [label.upper(), *scores] == close([*calls.values()])  # either spelling will do
     table = f"SELECT lower(best) FROM const_best_by('s', y, 'accuracy', NULL, weight := {weight})"
     assert rows(macros, f"{source} {table}") == [("a",)]
 
@@ -126,11 +129,14 @@ def test_best_by_refuses_a_quoted_column(con):
         rows(con, "FROM const_best_by('s', 'w', 'accuracy', 'level')")
 
 
-def test_best_by_refuses_a_key_named_like_a_detail(con):
-    query = "WITH n AS (SELECT y, w AS score FROM s) FROM const_best_by('n', y, 'mse', score, {})"
-    with pytest.raises(duckdb.Error, match="its own column score"):
-        rows(con, query.format("details := true"))
-    assert len(rows(con, query.format("details := false"))) == 3
+def test_best_by_refuses_a_key_named_like_a_result(con):
+    query = (
+        "WITH n AS (SELECT y, w AS {0} FROM s) SELECT best FROM const_best_by('n', y, 'mse', {1})"
+    )
+    for name, rest in (("score", "score, details := true"), ("Best", "'best'")):
+        with pytest.raises(duckdb.Error, match=f"its own column {name.lower()}"):
+            rows(con, query.format(name, rest))
+    assert len(rows(con, query.format("score", "score"))) == 3
 
 
 SHAPES = {

@@ -20,13 +20,14 @@ def test_the_page_shows_the_results():
     page = (ROOT / "docs/sql.md").read_text("utf-8")
     blocks = re.findall(r"^```sql\n(.*?)^```\n```text\n(.*?)^```", page, re.M | re.S)
     assert len(blocks) == page.count("```sql")
-    printed = shell(".print NEXT\n".join(sql for sql, _ in blocks), "-markdown")
-    assert printed.split("NEXT\n") == [shown for _, shown in blocks]
+    [dbt] = re.findall(r"^```jinja\n(.*?)^```", page, re.M | re.S)
+    queries = [sql for sql, _ in blocks] + [dbt.replace("{{ ref('trips') }}", "trips") + ";"]
+    *printed, failures = shell(".print NEXT\n".join(queries), "-markdown").split("NEXT\n")
+    assert printed == [shown for _, shown in blocks]
+    assert "a claim takes 20 rows" in failures
 
 
-def test_the_example_finds_that_the_model_wins(tmp_path):
+def test_the_example_ends_in_a_gate_that_the_model_passes(tmp_path):
     flights().write_csv(tmp_path / "flights.csv")
     printed = shell((ROOT / "examples/flights.sql").read_text(), "-csv", cwd=tmp_path)
-    [pooled] = re.findall(r"^NULL,true,.*", printed, re.M)
-    *_, skill, error = pooled.split(",")
-    assert float(skill) > 5 * float(error) > 0
+    assert printed.split()[-2:] == ["gate", "passed"]

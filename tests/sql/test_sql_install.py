@@ -18,16 +18,18 @@ from polars_const.macros import removal_script, script
 HERE = Path(__file__).parents[1]
 FILES = "".join(path.read_text() for path in sorted(HERE.parent.glob("sql/*.sql")))
 PROJECT = tomllib.loads((HERE.parent / "pyproject.toml").read_text())["project"]
-FIRST_RELEASE = gzip.decompress((HERE / "fixtures/macros-0.1.0.sql.gz").read_bytes()).decode()
+RELEASES = {
+    path.name: gzip.decompress(path.read_bytes()).decode()
+    for path in sorted(HERE.glob("fixtures/macros-*.sql.gz"))
+}
 MEDIAN = "SELECT const_best(y, 'mae', weight := 2) FROM (VALUES (1), (2), (9)) v(y)"
-# Their names sort before ours, which is the hard case for a backup.
 USERS = """
     CREATE TABLE t AS FROM (VALUES ('a', 1), ('a', 2), ('a', 9)) v(g, y);
     CREATE VIEW a_view AS SELECT const_score(y, 'pinball', 2, 1, 0.5) * 3 AS v FROM t;
-    CREATE MACRO amid(y) AS const_best(y, 'huber', delta := 1);
-    CREATE MACRO amids() AS TABLE FROM const_best_by('t', y, 'mae', g);
+    CREATE MACRO middle(y) AS const_best(y, 'huber', delta := 1);
+    CREATE MACRO middles() AS TABLE FROM const_best_by('t', y, 'mae', g);
 """
-USES = "FROM a_view; SELECT amid(y) FROM t; FROM amids();"
+USES = "FROM a_view; SELECT middle(y) FROM t; FROM middles();"
 MACROS = "SELECT DISTINCT function_name FROM duckdb_functions() WHERE NOT internal ORDER BY 1;"
 
 
@@ -46,7 +48,7 @@ def shell(database, sql):
 
 def restored(database):
     """A new database from a backup of this one."""
-    copy, backup = database.with_name("copy.duckdb"), database.with_name("backup")
+    copy, backup = (database.with_name(f"{database.stem}_{x}") for x in ("copy.duckdb", "backup"))
     shell(database, f"EXPORT DATABASE '{backup}';")
     shell(copy, f"IMPORT DATABASE '{backup}';")
     return copy
@@ -71,20 +73,27 @@ def old_format(tmp_path):
     return path
 
 
-def test_a_backup_restores_every_table_view_and_macro(installed):
-    shell(installed, USERS)
-    copy = restored(installed)
-    assert shell(copy, USES) == ["4.0", "2.0", "a,2.0"]
-    assert shell(copy, MACROS) == shell(installed, MACROS)
-
-
-def test_an_upgrade_keeps_the_users_work_and_mends_the_backup(template, tmp_path):
+@pytest.mark.parametrize("earlier", [FILES, *RELEASES.values()], ids=["this", *RELEASES])
+def test_an_upgrade_and_three_generations_of_backups_keep_everything(template, tmp_path, earlier):
     path = tmp_path / "data.duckdb"
-    before = shell(path, FIRST_RELEASE + USERS + USES)
-    for _ in range(2):
-        assert shell(path, script()) == []
-    assert set(shell(path, MACROS)) == {*shell(template, MACROS), "amid", "amids"}
-    assert shell(restored(path), USES) == before == ["4.0", "2.0", "a,2.0"]
+    assert shell(path, earlier + USERS + USES) == ["4.0", "2.0", "a,2.0"]
+    assert shell(path, script()) == []
+    macros = shell(path, MACROS)
+    assert set(macros) == {*shell(template, MACROS), "middle", "middles"}
+    for _ in range(3):
+        path = restored(path)
+    assert shell(path, USES + MACROS) == ["4.0", "2.0", "a,2.0", *macros]
+
+
+def test_the_manuals_way_to_restore_a_macro_that_sorts_first(installed):
+    backup, copy = installed.with_name("backup"), installed.with_name("copy.duckdb")
+    shell(installed, f"{USERS} CREATE MACRO amid(y) AS const_median(y);")
+    shell(installed, f"EXPORT DATABASE '{backup}';")
+    assert "const_median does not exist" in attempt(copy, f"IMPORT DATABASE '{backup}';")[2]
+    lines = (backup / "schema.sql").read_text().splitlines(keepends=True)
+    lines.sort(key=lambda line: line.startswith("CREATE MACRO amid"))
+    (backup / "schema.sql").write_text("".join(lines))
+    assert shell(copy, f"IMPORT DATABASE '{backup}'; SELECT amid(y) FROM t;") == ["2.0"]
 
 
 @pytest.mark.parametrize("sql", [FILES, script()], ids=["files", "script"])
@@ -116,19 +125,28 @@ def test_another_release_is_refused_first(tmp_path, release, temp):
     assert out == ["version"]
 
 
+@pytest.mark.parametrize(
+    ("sabotage", "message"),
+    [
+        ("CREATE TEMP MACRO date_part(part, x) AS 1::BIGINT;", "binds macros in another way"),
+        ("SET enable_macro_dependencies = true;", "could never be upgraded"),
+    ],
+)
+def test_a_session_where_the_macros_would_not_work_is_refused(tmp_path, sabotage, message):
+    _, out, messages = attempt(tmp_path / "data.duckdb", f"{sabotage}\n{script()}{MACROS}")
+    assert message in messages.splitlines()[0]
+    assert not any("const" in name for name in out)
+
+
 @pytest.mark.parametrize("route", ["files", "python"])
 def test_a_failure_half_way_keeps_the_earlier_install(installed, route):
-    setting = "SELECT current_setting('enable_macro_dependencies');"
-    shell(installed, "SET enable_macro_dependencies = true; CREATE MACRO m(x) AS _const_ln(x);")
+    shell(installed, "SET enable_macro_dependencies = true; CREATE MACRO m() AS const_version();")
     before = shell(installed, MACROS)
     if route == "files":
-        _, out, messages = attempt(installed, FILES + setting)
-        assert (out, '"m" depends on' in messages) == (["false"], True)
+        assert '"m" depends on' in attempt(installed, FILES)[2]
     else:
-        with duckdb.connect(installed) as con:
-            with pytest.raises(duckdb.Error, match='"m" depends on'):
-                const.register(con, persist=True)
-            assert con.sql(setting).fetchall() == [(False,)]
+        with duckdb.connect(installed) as con, pytest.raises(duckdb.Error, match='"m" depends on'):
+            const.register(con, persist=True)
     assert shell(installed, f"{MACROS}{MEDIAN};") == [*before, "2.0"]
 
 
@@ -136,21 +154,17 @@ def test_removal_waits_for_the_users_views_and_macros(installed):
     shell(installed, USERS)
     status, _, messages = attempt(installed, removal_script())
     assert status == 1
-    assert "still used by a_view, amid, amids; nothing was removed" in messages
+    assert "still used by a_view, middle, middles; nothing was removed" in messages
     assert shell(installed, USES) == ["4.0", "2.0", "a,2.0"]
-    shell(installed, "DROP VIEW a_view; DROP MACRO amid; DROP MACRO TABLE amids;")
+    shell(installed, "DROP VIEW a_view; DROP MACRO middle; DROP MACRO TABLE middles;")
     assert shell(installed, f"{removal_script()}{MACROS} SELECT sum(y) FROM t;") == ["12"]
 
 
-def test_removal_takes_the_first_release_too(old_format):
-    shell(old_format, FIRST_RELEASE)
-    assert shell(old_format, removal_script() + MACROS) == []
-
-
-def test_the_drop_list_has_every_macro_callers_first():
-    made = re.findall(r'^CREATE MACRO "?(\w+)', FILES, re.M)
-    dropped = re.findall(r'^DROP MACRO (?:TABLE )?IF EXISTS "?(\w+)', FILES, re.M)
-    assert [name for name in dropped if name in made][-len(made) :] == made[::-1]
+@pytest.mark.parametrize("release", RELEASES)
+def test_removal_takes_earlier_releases_too(tmp_path, old_format, release):
+    path = old_format if "0.1.0" in release else tmp_path / "data.duckdb"
+    shell(path, RELEASES[release])
+    assert shell(path, removal_script() + MACROS) == []
 
 
 def test_macros_in_main_serve_other_schemas_and_databases(installed):
@@ -176,18 +190,17 @@ def test_stored_macros_keep_their_comments_and_serve_views_and_cursors(tmp_path)
     path = tmp_path / "data.duckdb"
     with duckdb.connect(path) as con:
         const.register(con)
-        const.register(con, persist=True).execute(f"CREATE VIEW middle AS {MEDIAN}")
+        const.register(con, persist=True).execute(f"CREATE VIEW centre AS {MEDIAN}")
         const.register(con)  # Temporary macros must not drop the stored ones.
     with duckdb.connect(restored(path), read_only=True) as con:
-        assert con.cursor().sql("FROM middle").fetchall() == [(2.0,)]
+        assert con.cursor().sql("FROM centre").fetchall() == [(2.0,)]
     with duckdb.connect(path, read_only=True) as con:
         query = "SELECT function_name, comment FROM duckdb_functions() WHERE NOT internal"
         listed = dict(con.sql(query).fetchall())
         assert con.sql("SELECT const_version()").fetchall() == [(PROJECT["version"],)]
     public = {name: text for name, text in listed.items() if re.match("const_[a-z]", name)}
-    verbs = (
-        "best best_by intercept interval losses median minimize quantile report score skill version"
-    )
+    verbs = """best best_by intercept interval losses median minimize predict quantile report score
+        skill version"""
     assert sorted(public) == [f"const_{verb}" for verb in verbs.split()]
     assert all(public.values())
 
@@ -207,7 +220,7 @@ def test_the_keyword_decides_whether_python_solves(kernels):
     with duckdb.connect() as con:
         const.register(const.register(con, kernels=not kernels), kernels=kernels)
         [(_, plan)] = con.sql(f"EXPLAIN (FORMAT json) {MEDIAN}").fetchall()
-        assert ("_const_kernel" in plan) == kernels
+        assert ("const_solver_udf" in plan) == kernels
 
 
 def test_kernels_serve_several_connections_and_threads(tmp_path):

@@ -1,6 +1,7 @@
 """const_report against const.report, on the flights and on small hard tables."""
 
 import math
+import os
 
 import duckdb
 import numpy as np
@@ -12,7 +13,9 @@ from support import CATALOGUE, each
 
 import polars_const as const
 
-FIGURES = "pooled rows weight score baseline_score skill skill_se prior fallback_rows missing_rows"
+SEEDS = int(os.environ.get("SQL_SEEDS", "4"))  # more, for a longer search
+FIGURES = """pooled rows weight score baseline_score skill skill_se prior fallback_rows missing_rows
+    skill_lower skill_upper passed"""
 
 
 @pytest.fixture(scope="module")
@@ -57,10 +60,12 @@ def small(size=400, seed=0):
     )
 
 
-def both(con, data, loss, pred="model", by=(), train=None, forward=False, **options):
+def both(
+    con, data, loss, pred="model", by=(), train=None, forward=False, shuffled=False, **options
+):
     """The report from SQL, and the same columns of Python's."""
     loss = const.loss(loss)
-    con.register("test", data.to_arrow())
+    con.register("test", data.sample(fraction=1, shuffle=shuffled, seed=0).to_arrow())
     named = {**options, **loss.params, "forward": forward}
     if train is not None:
         con.register("earlier", train.to_arrow())
@@ -70,10 +75,16 @@ def both(con, data, loss, pred="model", by=(), train=None, forward=False, **opti
     tail = "".join(f', "{name}" := {value}' for name, value in named.items())
     query = f"FROM const_report('test', y, '{loss.name}', {pred or 'NULL'}, {[*by]}{tail})"
     ours = con.sql(query).pl()
+    assert ours["reason"].is_null().equals(ours["passed"].fill_null(True))
+    min_skill = options.pop("min_skill", 0)
     if forward:
         options["folds"] = const.forward(options["folds"])
     theirs = const.report(data, "y", loss, pred=pred, by=[*by], train=train, **options)
-    return ours, theirs.select(*options.get("segments", []), *FIGURES.split())
+    theirs = theirs.with_columns(
+        pl.col("skill").fill_nan(None),
+        passed=pl.when("pooled").then(const.verdict(theirs, min_skill).passed),
+    )
+    return ours.drop("reason"), theirs.select(*options.get("segments", []), *FIGURES.split())
 
 
 def assert_same(con, *arguments, **options):
@@ -93,9 +104,26 @@ def test_the_flights(con, year, name, loss):
     # A median is fitted on each fold's rows anew, so it gets fewer of them.
     data, options = mode(name, year if loss == "mse" else year.gather_every(10), 9)
     options |= {"by": ["origin", "dest"], "weight": "w", "cluster": "date"}
-    assert_same(con, data, loss, prior=50, segments=["carrier"], **options)
-    ours, theirs = both(con, data, loss, **options)
-    assert ours["baseline_score"].item() == pytest.approx(theirs["baseline_score"].item(), rel=0.01)
+    assert_same(con, data, loss, segments=["carrier"], **options)
+
+
+@pytest.mark.parametrize("name", ["train", "column", "forward"])
+def test_the_automatic_prior_and_the_gate_in_any_row_order(con, name):
+    """Each seed has its own loss, weights, order of keys, number of folds and thread count."""
+    for seed in range(SEEDS):
+        data = small(300, seed).with_columns(
+            month=pl.int_range(pl.len()) % (2, 7, 12, 4)[seed % 4] + 1,
+            model=pl.col("model") + (pl.col("y") - pl.col("model")) * (seed % 5) / 5,
+        )
+        data, options = mode(name, data, 1 + seed % 4 // 2 * 2)
+        options |= {"by": ["h", "g"] if seed % 2 else ["g", "h"]}
+        options |= {"weight": "w"} if seed % 3 else {}
+        loss = ("mae", "mse", "poisson")[seed // 2 % 3]
+        # Inner folds are dealt in row order in train, and where there are only two folds.
+        shuffled = name == "forward" or (name == "column" and seed % 4 > 0)
+        con.execute(f"SET threads = {1 + seed % 2 * 3}")
+        assert_same(con, data, loss, shuffled=shuffled, **options)
+    con.execute("RESET threads")
 
 
 @each([loss for loss in CATALOGUE if not loss.definition.on_labels])
@@ -118,6 +146,10 @@ def test_every_loss(con, loss):
         {"cluster": "month", "prior": 2, "segments": ["g"]},
         {"folds": "h", "prior": 2},
         {"folds": "month", "forward": True, "prior": 2, "train": small(50, 1)},
+        {"folds": "month", "forward": True, "train": small(50, 1), "cluster": "h"},
+        {"folds": "month", "train": small(90, 1), "by": ["month"]},
+        {"folds": 2},
+        {"baseline": "rival", "min_skill": -0.6},
         {},
     ],
     ids=lambda options: ",".join(options),
@@ -142,6 +174,48 @@ def test_options(con, options):
 def test_hard_tables(con, change):
     options = {"weight": "w", "segments": ["g"], "prior": 0}
     assert_same(con, small().with_columns(**change), "mae", by=["g"], **options)
+
+
+def test_many_blocks_make_fewer_periods(con):
+    data = small().with_columns(month=pl.int_range(pl.len()) % 70)
+    options = {"folds": "month", "forward": True, "prior": 1, "segments": ["g"]}
+    assert_same(con, data, "mse", by=["g"], **options)
+
+
+@pytest.mark.parametrize(
+    ("rows", "arguments", "reason"),
+    [
+        ("true", "y", None),
+        ("false", "y, train := 'whole'", "no row is left"),
+        ("false", "y, ['g']", "no row is left"),
+        ("false", "y, ['g'], folds := i % 9, forward := true, segments := g", "no row is left"),
+        ("true", "y, weight := 0", "no row is left"),
+        ("true", "if(i = 3, 'nan'::DOUBLE, 100)", "is NaN"),
+        ("true", "y, baseline := y", "loss is 0 or infinite"),
+        ("true", "if(i < 40, y, NULL)", "have no prediction"),
+        ("true", "y, ['g', 'i']", "took a parent's constant"),
+        ("true", "y + 1, min_skill := 0.999", "short of 99.9%"),
+        ("i < 19", "y", "takes 20 rows"),
+        ("true", "y + 16 * (i % 4 = 0)::INT, ['g'], min_skill := -16", "may be as low as"),
+        ("true", "y + 5, ['g'], baseline := y + 9", "worse than the constants"),
+    ],
+)
+def test_the_gate_fails_closed(con, rows, arguments, reason):
+    [(passed, said, skill)] = con.sql(f"""
+        WITH whole AS (SELECT i, i % 2 AS g, 20 * g + i % 7 AS y FROM range(100) r(i)),
+        t AS (FROM whole WHERE {rows})
+        SELECT passed, reason, skill FROM const_report('t', y, 'mse', {arguments})""").fetchall()
+    assert (passed, said) == (True, None) if reason is None else passed is False and reason in said
+    assert skill is None or not math.isnan(skill)
+
+
+def test_keys_segments_and_clusters_may_be_expressions_or_names(con):
+    con.register("test", small().with_columns(heavy=pl.col("w") > 2).to_arrow())
+    query = "FROM const_report('test', y, 'mse', model, {}, segments := {}, cluster := {})"
+    named = con.sql(query.format(["g"], "'heavy'", ["h", "month"])).pl()
+    written = con.sql(query.format("(g, g + 1)", "w > 2", "(h, month)")).pl()
+    assert written.columns[0] == "(w > 2)"
+    assert_frame_equal(written.rename({"(w > 2)": "heavy"}), named, rel_tol=1e-12)
 
 
 def test_blocks_before_the_first_prediction_are_history(con):
@@ -171,7 +245,7 @@ def test_names_stay_text(con):
     con.execute('CREATE OR REPLACE TEMP VIEW "my ""rows""" AS FROM test')
     query = """FROM const_report(?, y, 'mse', model, [?, 'key'],
         segments := [?], folds := part, prior := 2)"""
-    ours = con.sql(query, params=['"my ""rows"""', odd, odd]).pl()
+    ours = con.sql(query, params=['"my ""rows"""', odd, odd]).pl().drop("reason")
     plain, _ = both(con, small(), "mse", by=["g", "h"], segments=["g"], folds="month", prior=2)
     assert_frame_equal(ours, plain.rename({"g": odd}), rel_tol=1e-12)
 
@@ -186,16 +260,16 @@ def test_names_stay_text(con):
         ("y::TEXT, 'mae', model", "mae: y must be numeric"),
         ("y, 'poisson', -model", "poisson: pred must be >= 0"),
         ("y, 'mae', model, weight := -w", "mae: weights must be"),
-        ("y, 'mae', model, weight := 0", "no rows to fit a constant on"),
         ("y, 'mae', model, weight := g = 1, folds := g", "must span two folds"),
         ("y, 'mae', model, prior := -1", "prior must be 'auto' or a number >= 0, got -1"),
+        ("y, 'mae', model, min_skill := 5", "min_skill must be at most 1"),
         ("y, 'mae', model, folds := 1", "count from 2 to 100, got 1"),
         ("y, 'mae', model, folds := 'month'", "folds is the text 'month'"),
         ("y, 'mae', model, folds := model", "folds must have 2 to 100 values"),
         ("y, 'mae', model, forward := true", "forward needs a column"),
         ("y, 'mae', model, folds := h, forward := true", "a time for every row"),
         ("y, 'mae', model, folds := g::TEXT, forward := true", "dates, times or an ENUM"),
-        ("y, 'mae', model, cluster := ['g']", "cluster is the text"),
+        ("y, 'mae', model, folds := y", "folds must not hold the target, y"),
         ("y, 'mae', model, segments := ['score']", "its own column score"),
         (
             "y, 'mae', model, ['g'], train := 'moved'",
@@ -204,7 +278,7 @@ def test_names_stay_text(con):
         ("y, 'mae', model, ['g'], train := 'floats'", "INTEGER.* cannot match .*FLOAT"),
         ("y, 'mae', model, ['g', 'y']", "keys must not hold the target, y"),
         ("DATE '2024-01-01' + g, 'mae'", "mae: y must be numeric, got DATE"),
-        ("y, 'mae', model, train := 'blank'", "train has no rows"),
+        ("y, 'mae', model, train := 'blank'", "no rows to fit a constant on in train"),
         ("why, 'mae', model", 'column "why" not found'),
     ],
 )

@@ -1,7 +1,7 @@
--- Drop an earlier install. DuckDB cannot drop by pattern, nor replace a macro that another calls,
--- so this lists them all, callers first. There is no CASCADE, which could take a user's view along.
+-- The macros of earlier releases. DuckDB cannot drop by pattern, so this names them all. A macro
+-- joins the list only when a release renames or removes it.
 
--- Helpers that only release 0.1.0 had.
+-- Those of 0.1.0 alone.
 DROP MACRO IF EXISTS _const_best_value;
 DROP MACRO IF EXISTS _const_centre;
 DROP MACRO IF EXISTS _const_chances;
@@ -60,7 +60,7 @@ DROP MACRO TABLE IF EXISTS _const_modes;
 DROP MACRO TABLE IF EXISTS _const_quantile_rows;
 DROP MACRO TABLE IF EXISTS _const_read;
 
--- The macros of the files that follow, last first.
+-- Those of 0.2.0, callers first, as it recorded dependencies. CASCADE could take a user's view.
 DROP MACRO IF EXISTS "0_const_first";
 DROP MACRO TABLE IF EXISTS const_report;
 DROP MACRO TABLE IF EXISTS const__report_of;

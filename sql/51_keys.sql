@@ -1,0 +1,58 @@
+-- What the table macros share: a user's keys and columns, total weights, and groups and parents.
+
+CREATE OR REPLACE MACRO const_510_key_names(key) AS
+  list_transform(struct_keys(key), lambda _name: lower(_name));
+
+-- Whether these are the keys of a call that named none.
+CREATE OR REPLACE MACRO const_510_is_keyless(key) AS const_100_is_null_type(struct_values(key)[1]);
+
+-- DuckDB would give the name to the user's column, and a query for the result's would read that.
+CREATE OR REPLACE MACRO const_511_check_names(columns_, taken) AS error(
+  'the result has its own column ' || list_intersect(const_510_key_names(columns_), taken)[1]
+  || '; rename yours in a subquery');
+
+-- Quoted, a column's name would be one value for every row.
+CREATE OR REPLACE MACRO const_510_unquoted(role, x) AS const_100_checked(
+  error(CASE WHEN const_100_is_constant(x) AND const_100_type_name(x) LIKE 'VARCHAR%'
+    THEN concat(role, ' is the text ''', x::TEXT, '''; name a column without single quotes') END),
+  x);
+
+CREATE OR REPLACE MACRO const_510_finite_total(loss, total) AS CASE
+  WHEN isfinite(total) THEN total
+  WHEN total IS NOT NULL
+    THEN const_120_raise_for_value(loss, 'the total weight must be finite', 'inf')
+END;
+
+CREATE OR REPLACE MACRO const_511_total(loss, w) AS
+  coalesce(const_510_finite_total(loss, fsum(w)), 0);
+
+-- Keys of one family compare by what they mean. Others would be cast to match by a guess.
+CREATE OR REPLACE MACRO const_510_key_family(key) AS typeof(struct_values(key))
+  .regexp_replace('ENUM\((''([^'']|'''')*'',? ?)*\)', 'VARCHAR', 'g')
+  .regexp_replace('\b(\w*INT\b|U?INTEGER|DOUBLE|DECIMAL\([\d,]*\))', 'number', 'g')
+  .regexp_replace('\b(DATE|TIMESTAMP(_\w+)?)([,)])', 'time\3', 'g');
+
+CREATE OR REPLACE MACRO const_511_check_families(key, other_key, other_table) AS error(CASE
+  WHEN const_510_key_family(key) <> const_510_key_family(other_key)
+  THEN format('keys of type {} cannot match those of {}, {}; cast one side',
+    typeof(key), other_table, typeof(other_key)) END);
+
+-- For each of some distinct keys, its `leaf`: the number of its group. No keys make only group 0.
+CREATE OR REPLACE MACRO const_511_leaves(source) AS TABLE
+  SELECT key, if(const_510_is_keyless(key), 0, row_number() OVER ())::INT AS leaf
+  FROM (SELECT DISTINCT key FROM query_table(source));
+
+-- For each leaf and level, the number of the group, or `node`, that shares its first `level` keys.
+-- Level 0 is all rows. Ranks stand in for the keys, whatever their types.
+CREATE OR REPLACE MACRO const_510_nodes(leaves) AS TABLE
+  WITH ranks AS (
+    SELECT leaf, dense_rank() OVER (ORDER BY COLUMNS('^element') ASC NULLS LAST)
+    FROM (SELECT leaf, unnest(struct_values(key)) FROM query_table(leaves))),
+  paths AS (
+    SELECT leaf, [*COLUMNS(* EXCLUDE leaf)] AS path, unnest(range(1, len(path))) AS level
+    FROM ranks)
+  SELECT leaf, 0 AS level, 0 AS node FROM query_table(leaves)
+  UNION ALL
+  SELECT leaf, level::INT, -dense_rank() OVER (ORDER BY path[:level] ASC)::INT FROM paths
+  UNION ALL
+  SELECT leaf, len(struct_keys(key))::INT, leaf FROM query_table(leaves) WHERE leaf > 0;

@@ -1,0 +1,64 @@
+-- const_report, step 5: each scored row beside its held-out constant.
+
+-- The inner folds that are scored. Blocks with no past, or before the first prediction, are not.
+CREATE OR REPLACE MACRO const_640_scored_folds(inner_folds, priors, forward, loss) AS TABLE
+  SELECT inner_fold, fit, prior, counted
+  FROM query_table(inner_folds) LEFT JOIN query_table(priors) USING (inner_fold)
+  QUALIFY CASE
+    WHEN forward AND count(fit) OVER () = 0
+      THEN const_120_raise(loss, 'no block has earlier rows to fit a constant on')
+    WHEN forward
+      THEN fit IS NOT NULL AND fold >= coalesce(min(fold) FILTER (predicted > 0) OVER (), 0)
+    WHEN fold > 0 AND fit IS NULL AND counted > 0 THEN const_120_raise(loss,
+      'no rows to fit a constant on' || if(bands = 1, ' in train',
+        ' outside a fold; the rows must span two folds or more'))
+    ELSE fold > 0
+  END;
+
+-- Keys that differ in spelling from those of `train` would leave only the global constant to beat.
+CREATE OR REPLACE MACRO const_640_check_known_key(constants, cells) AS TABLE
+  SELECT error(concat('no scored row finds its first key in train: ', any_value(key), ' against ',
+    (SELECT any_value(key) FROM query_table(cells) WHERE inner_fold < 100)))
+  FROM query_table(constants) WHERE counted > 0 HAVING max(seen) = 0 AND max(level) > 0;
+
+-- For each cell that is scored: its constant c, the `overall` one, whether it is a fallback, the
+-- median prior, and its period. More than 60 blocks are merged into longer periods.
+CREATE OR REPLACE MACRO const_641_held_out_constants(
+  rows_, loss, k, trained, forward, given, choosing
+) AS TABLE
+  WITH keyed_cells AS MATERIALIZED (FROM const_620_cells(rows_, loss)),
+  all_leaves AS MATERIALIZED (FROM const_511_leaves('keyed_cells')),
+  all_cells AS MATERIALIZED (FROM keyed_cells JOIN all_leaves USING (key)),
+  all_folds AS MATERIALIZED (FROM const_620_inner_folds('keyed_cells', forward)),
+  all_fits AS MATERIALIZED (FROM const_620_fits('all_folds', forward, choosing)),
+  all_examples AS (FROM const_620_examples(
+    const_101_yes_or_no(const_112_solver(loss) = 'mean'), rows_, 'all_cells', 'all_leaves')),
+  all_estimates AS MATERIALIZED (
+    FROM const_620_estimates('all_examples', 'all_leaves', 'all_cells', 'all_fits', loss, k)),
+  all_priors AS (FROM const_633_priors(const_101_yes_or_no(choosing),
+    'all_examples', 'all_fits', 'all_estimates', forward, given, loss, k)),
+  scored AS MATERIALIZED (
+    SELECT *, (count_if(counted > 0) OVER (ORDER BY inner_fold ASC) - 1)::INT
+      // ceil(greatest(count_if(counted > 0) OVER (), 1) / 60)::INT AS period
+    FROM const_640_scored_folds('all_folds', 'all_priors', forward, loss)),
+  blends AS (FROM const_621_blend('all_estimates', 'scored')),
+  constants AS MATERIALIZED (
+    SELECT key, inner_fold, all_cells.counted, period, c, overall, seen, level
+    FROM all_cells JOIN scored USING (inner_fold)
+    LEFT JOIN const_100_as_few_rows('blends') USING (fit, prior, leaf))
+  SELECT key, inner_fold, period, c, overall, seen < level AS fallback,
+    (SELECT median(prior) FROM scored WHERE counted > 0) AS prior
+  FROM constants
+  WHERE NOT trained OR (FROM const_640_check_known_key('constants', 'keyed_cells')) IS NULL;
+
+-- Without a model, the constants are the model, and the global constant is their rival. `alone` is
+-- the model with the constants, not a rival, where it has no prediction.
+CREATE OR REPLACE MACRO const_640_judged_rows(source) AS TABLE
+  SELECT segment, cluster, period, y, w, c, overall, NOT const_100_is_null_type(pred) AS has_pred,
+    coalesce(TRY_CAST(baseline AS DOUBLE),
+      if(has_pred OR NOT const_100_is_null_type(baseline), c, overall)) AS rival,
+    coalesce(TRY_CAST(pred AS DOUBLE), if(has_pred, rival, c)) AS model,
+    coalesce(TRY_CAST(pred AS DOUBLE), c) AS alone,
+    w IS NOT NULL AND fallback AND NOT (has_pred AND baseline IS NOT NULL) AS fell_back,
+    w IS NOT NULL AND has_pred AND pred IS NULL AS missing
+  FROM query_table(source);
