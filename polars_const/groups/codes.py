@@ -115,8 +115,7 @@ def pairs(first: Column, count: int, second: Column, width: int) -> tuple[Array,
     size = np.uint32(width) if count * width < 2**32 else np.int64(width)
     codes, both = rank(Lazy(lambda a, b: a * size + b, first, second), (0, count * width - 1))
     left = both // max(width, 1)
-    right = both - left * width
-    return codes, left.astype(np.uint32, copy=False), right.astype(np.uint32, copy=False)
+    return codes, left.astype(np.uint32), (both - left * width).astype(np.uint32)
 
 
 def inverse(order: Array) -> Array:

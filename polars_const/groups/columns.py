@@ -176,7 +176,6 @@ class Spill:
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._dtype: np.dtype[Any] = np.dtype(np.float64)
         weakref.finalize(self, self._file.close)
 
     def append(self, values: Array) -> None:

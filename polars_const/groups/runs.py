@@ -58,6 +58,12 @@ class Runs(Grouped):
         return np.diff(self.offsets)
 
     @property
+    def finite(self) -> Array:
+        # One look at a block is faster than the span of each short run.
+        clean = not self.large and np.isfinite(self.y).all()
+        return np.ones(len(self), bool) if clean else super().finite
+
+    @property
     def large(self) -> bool:
         """Whether this is one group, so long that the threads share it."""
         return len(self) == 1 and len(self.y) > LARGE
@@ -76,7 +82,7 @@ class Runs(Grouped):
         results = np.full((width, len(self)), np.nan)
         if wanted.any():
             results[:, wanted] = solver(self.only(wanted))
-        return list(results)
+        return [*results]
 
     def in_pieces(self, function: Callable[..., T], *columns: Column | None) -> list[T]:
         """The results of `function(offsets, *columns)`: one, or one per piece of a large group."""

@@ -73,7 +73,7 @@ def _by_selection(groups: Runs, levels: Sequence[float]) -> Array:
     """`intervals`, by the kernels that read every row."""
     rising, order = np.unique(levels, return_inverse=True)
     ends, longest = np.empty((2, len(rising), len(groups))), groups.sizes.max()
-    few = FEW * min(len(rising), 4)  # one sort serves every level, so it pays for more rows
+    few = FEW * min(len(rising), 3)  # the levels share the pairs, so these pay for more rows
 
     def spare() -> tuple[Array, Array]:
         size = max(longest, 2 * few)

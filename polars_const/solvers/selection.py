@@ -15,7 +15,7 @@ from polars_const.rules import TIE
 
 Buffers: TypeAlias = tuple[Array, Array]  # room for y, and for w
 
-# A group of up to this many rows is sorted whole. Kernels take the number as an argument, `few`,
+# A group of up to this many rows has all its pairs compared. Kernels take the number as `few`,
 # since loops of a constant length are unrolled and not vectorised.
 FEW = 32
 ZERO = np.uint64(0)
@@ -30,57 +30,47 @@ def select(
     for g in range(len(total)):
         start, size = np.uint64(offsets[g]), np.uint64(offsets[g + 1] - offsets[g])
         if size <= few:
-            _sort_by_pairs(y, w, start, size, spare, few)
+            _weigh_pairs(y, w, start, size, spare, few)
         for k, q in enumerate(levels):
             first, last = (q - TIE) * total[g], (q + TIE) * total[g]
             if size <= few:
-                ends[0, k, g], ends[1, k, g] = _look_up_sorted(spare, few, size, first, last)
+                ends[0, k, g], ends[1, k, g] = _by_weight_under(spare[0], few, size, first, last)
             else:
                 ends[0, k, g], ends[1, k, g] = _quickselect(y, w, start, size, first, last, spare)
 
 
 @inner
-def _sort_by_pairs(
+def _weigh_pairs(
     y: Array, w: Array, start: np.uint64, size: np.uint64, spare: Buffers, few: int
 ) -> None:
-    """Sort a few rows by comparing all pairs, which vectorises, and so beats a search.
+    """Copy a few rows into `spare`, and write the weight of the rows under each from index `few`.
 
-    From index `few`, `spare` gets the sorted y, and the weight under each row in its first order.
+    Comparing all pairs vectorises, and so beats a search.
     """
-    (ys, ws), after = spare, np.uint64(few)
+    (ys, ws), padded = spare, (size + np.uint64(7)) & ~np.uint64(7)
     for j in range(size):
-        ys[j], ws[j], ys[after + j] = y[start + j], w[start + j] if len(w) else 1.0, -np.inf
-    for j in range(size, _padded(size)):
-        ys[j], ws[j], ws[after + j] = np.inf, 0.0, np.inf
+        ys[j], ws[j] = y[start + j], w[start + j] if len(w) else 1.0
+    for j in range(size, padded):
+        ys[j], ws[j] = np.inf, 0.0
     for i in range(size):
-        value, under, rank = ys[i], 0.0, 0
-        for j in range(_padded(size)):
+        value, under = ys[i], 0.0
+        for j in range(padded):
             weight = ws[j]
             under += weight if ys[j] < value else 0.0
-            rank += ys[j] < value
-        ys[after + np.uint64(rank)], ws[after + i] = value, under
-    top = -np.inf
-    for j in range(after, after + size):  # tied rows share one place, and leave gaps after it
-        ys[j] = top = ys[j] if ys[j] > top else top
+        ys[np.uint64(few) + i] = under
 
 
 @inner
-def _padded(size: np.uint64) -> np.uint64:
-    """The next multiple of 8, so that a vectorised loop has no remainder."""
-    return (size + np.uint64(7)) & ~np.uint64(7)
-
-
-@inner
-def _look_up_sorted(
-    spare: Buffers, few: int, size: np.uint64, first: float, last: float
+def _by_weight_under(
+    ys: Array, few: int, size: np.uint64, first: float, last: float
 ) -> tuple[float, float]:
-    """The least and greatest quantile for two aims, after `_sort_by_pairs`."""
-    (ys, ws), after = spare, np.uint64(few)
-    lower = upper = few - 1
-    for i in range(after, after + _padded(size)):
-        lower += (ws[i] < first) | (ws[i] == 0)
-        upper += ws[i] <= last
-    return ys[np.uint64(lower)], ys[np.uint64(upper)]
+    """The least and greatest quantile for the aims `first` and `last`, after `_weigh_pairs`."""
+    lower = upper = -np.inf
+    for i in range(size):
+        value, under = ys[i], ys[np.uint64(few) + i]
+        lower = max(lower, value if (under < first) | (under == 0) else -np.inf)
+        upper = max(upper, value if under <= last else -np.inf)
+    return lower, upper
 
 
 @inner
