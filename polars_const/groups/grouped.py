@@ -98,8 +98,7 @@ class Grouped(ABC):
     def narrow(self) -> Array:
         """Whether each group's y varies, but so little that a rounded constant scores worse."""
         low, high = self.span
-        narrow: Array = (low < high) & (high - low < 1e-3 * np.abs(low))
-        return narrow
+        return np.asarray((low < high) & (high - low < 1e-3 * np.abs(low)))
 
     def centred(self) -> tuple[Array, Self]:
         """Each group's origin, and the groups with y less that. It is 0 unless y is `narrow`."""

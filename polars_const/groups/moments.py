@@ -16,6 +16,7 @@ from polars_const.jit import compensated_add, frozen, kernel, strict
 # The columns of a table of moments. The column after WEIGHT, and the one after SUM, holds what
 # rounding took from that sum. A row is WIDTH long, so that it fills one cache line.
 ROWS, WEIGHT, SUM, LOW, HIGH, WIDTH = 0, 1, 3, 5, 6, 8
+CACHED = 1 << 17  # groups; a longer table does not stay in cache
 
 
 @dataclass(frozen=True)
@@ -138,12 +139,17 @@ def include(row: Array, other: Array) -> None:
 
 
 @kernel
-def _add(codes: Array, y: Array, w: Array, table: Array) -> None:
-    for i in range(len(codes)):
-        if len(w):
-            _include(table[codes[i]], 1.0, w[i], w[i] * y[i], y[i], y[i], True)
-        else:
-            _include(table[codes[i]], 1.0, 1.0, y[i], y[i], y[i], False)
+def _add(codes: Array, y: Array, w: Array, table: Array) -> float:
+    """Add rows to the table. The result only stops the compiler from dropping the reads ahead."""
+    ahead = 0.0
+    for start in range(0, len(codes), 256):
+        first, end = np.uint64(start), np.uint64(min(start + 256, len(codes)))
+        for i in range(first, end if len(table) > CACHED else first):  # cache misses now overlap
+            ahead += table[codes[i], ROWS]
+        for i in range(first, end):
+            weight = w[i] if len(w) else 1.0
+            _include(table[codes[i]], 1.0, weight, weight * y[i], y[i], y[i], len(w) > 0)
+    return ahead
 
 
 @kernel

@@ -6,7 +6,7 @@ and the threads share its rows in pieces.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any, Self, TypeVar
 
@@ -102,11 +102,11 @@ class Runs(Grouped):
             return parts[0] if len(parts) == 1 else np.hstack(parts).sum(keepdims=True)
 
     def extent(self, x: Column) -> tuple[Array, Array]:
-        parts = self.in_pieces(
-            lambda at, x: (np.minimum.reduceat(x, at[:-1]), np.maximum.reduceat(x, at[:-1])), x
-        )
-        lows, highs = zip(*parts, strict=True)
-        return parts[0] if len(parts) == 1 else (np.min(lows, axis=0), np.max(highs, axis=0))
+        def ends(offsets: Array, x: Array) -> tuple[Array, Array]:
+            return np.minimum.reduceat(x, offsets[:-1]), np.maximum.reduceat(x, offsets[:-1])
+
+        lows, highs = zip(*self.in_pieces(ends, x), strict=True)
+        return reduce(np.minimum, lows), reduce(np.maximum, highs)
 
     def spread(self, values: Array) -> Array:
         return np.broadcast_to(values, len(self.y)) if len(self) == 1 else values.repeat(self.sizes)

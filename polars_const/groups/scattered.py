@@ -70,8 +70,7 @@ class Scattered(Grouped):
     def span(self) -> tuple[Array, Array]:
         low, high = self.moments.span
         if np.isnan(self.moments.sum).any():
-            spoilt = self.sum(np.isnan, self.y) > 0
-            low, high = np.where(spoilt, np.nan, low), np.where(spoilt, np.nan, high)
+            low, high = np.where(self.sum(np.isnan, self.y) > 0, np.nan, (low, high))
         return low, high
 
     @cached_property
@@ -131,8 +130,7 @@ class Scattered(Grouped):
     def solve_some(
         self, wanted: Array, solver: Callable[[Self], Sequence[Array]], width: int
     ) -> Sequence[Array]:
-        results = solver(self)
-        return results if wanted.all() else [np.where(wanted, x, np.nan) for x in results]
+        return solver(self) if wanted.all() else [np.where(wanted, x, np.nan) for x in solver(self)]
 
 
 class CountingSort:
