@@ -26,8 +26,8 @@ app = click.Group(
 )
 
 
-def command(takes: str, file: bool | None = True) -> Callable[[Callable[[Options], None]], Any]:
-    """Add a command that `takes` these options. Its FILE is required, optional (False) or None."""
+def command(takes: str) -> Callable[[Callable[[Options], None]], Any]:
+    """Add a command that `takes` these options. One that takes a file takes those for reading."""
 
     def add(body: Callable[[Options], None]) -> Any:
         @wraps(body)
@@ -40,11 +40,8 @@ def command(takes: str, file: bool | None = True) -> Callable[[Callable[[Options
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 sys.exit(141)
 
-        arguments = [] if file is None else [click.Argument(["file"], required=file)]
-        names = takes if file is None else f"{takes} {READING}"
-        epilog = None if file is None else app.epilog
-        settings = {"params": arguments, "epilog": epilog, "declared": Options, "takes": names}
-        return app.command(cls=Command, **settings)(call)
+        names, epilog = (f"{takes} {READING}", app.epilog) if "file" in takes else (takes, None)
+        return app.command(cls=Command, declared=Options, takes=names, epilog=epilog)(call)
 
     return add
 
@@ -62,7 +59,7 @@ def _check_outputs(options: Options) -> None:
         output.check_chart(options.plot)
 
 
-@command(f"target! loss!+ by+ weight {WRITING}")
+@command(f"file! target! loss!+ by+ weight {WRITING}")
 def best(options: Options) -> None:
     """Print the best constant of each group, and its score.
 
@@ -75,7 +72,7 @@ def best(options: Options) -> None:
     write(table, format, options.output, len(keys))
 
 
-@command(f"target! loss! by+ crossed weight offset prior {HOLDING_OUT} output!")
+@command(f"file! target! loss! by+ crossed weight offset prior {HOLDING_OUT} output!")
 def fit(options: Options) -> None:
     """Fit a baseline, and save it for predict and for the --train of report.
 
@@ -93,7 +90,7 @@ def fit(options: Options) -> None:
     say(f"Saved {options.output}. Rows in its table: {len(base.table):,}. Prior: {base.prior}.")
 
 
-@command(f"train! {WRITING}")
+@command(f"file! train! {WRITING}")
 def predict(options: Options) -> None:
     """Print the rows of FILE, each with its constant from a saved baseline.
 
@@ -111,8 +108,8 @@ def predict(options: Options) -> None:
 
 
 @command(
-    "target! loss!+ pred+ classes+ missing by+ crossed weight offset prior baseline+ train "
-    f"train_sheet {HOLDING_OUT} cutoff segment+ min_skill confidence max_fallback "
+    "file! target! loss!+ pred+ classes+ missing by+ crossed weight offset prior baseline+ "
+    f"train train_sheet {HOLDING_OUT} cutoff segment+ min_skill confidence max_fallback "
     f"summary plot {WRITING}"
 )
 def report(options: Options) -> None:
@@ -167,7 +164,8 @@ def _brief(table: pl.DataFrame) -> pl.DataFrame:
 
 
 @command(
-    f"target! loss! key+ pred by+ weight offset train train_sheet {HOLDING_OUT} plot {WRITING}"
+    f"file! target! loss! key+ pred by+ weight offset train train_sheet {HOLDING_OUT} plot "
+    f"{WRITING}"
 )
 def rank_keys(options: Options) -> None:
     """Rank columns by the held-out skill that they add.
@@ -190,7 +188,7 @@ def rank_keys(options: Options) -> None:
         output.save_chart(const.plot.keys(table), options.plot)
 
 
-@command(f"target loss+ pred by+ weight {WRITING}", file=False)
+@command(f"file target loss+ pred by+ weight {WRITING}")
 def validate(options: Options) -> None:
     """Check that Polars, DuckDB and an exact reference agree.
 
@@ -229,7 +227,7 @@ def validate(options: Options) -> None:
         sys.exit(1)
 
 
-@command("temp remove", file=None)
+@command("temp remove")
 def sql(options: Options) -> None:
     """Print the DuckDB macros as one SQL script.
 
@@ -244,7 +242,7 @@ def sql(options: Options) -> None:
     sys.stdout.buffer.write(f"{text}\n".encode())
 
 
-@command(WRITING, file=None)
+@command(WRITING)
 def losses(options: Options) -> None:
     """List the losses, with their parameters and best constants."""
     write(const.losses(), choose_format(options.format, options.output), options.output)

@@ -16,7 +16,7 @@ def option(help: str, metavar: str | None = None, default: Any = None, **setting
 
 
 class Command(click.Command):
-    """A command with some of the `declared` options, named as in "target! loss!+ by+ weight".
+    """A command with some of the `declared` options, named as in "file! loss!+ by+ weight".
 
     ! marks an option that is required, and + one that can be repeated. Any other is refused the
     second time, where Click would keep the last value.
@@ -28,9 +28,13 @@ class Command(click.Command):
         self.repeatable = {word.rstrip("!+") for word in takes.split() if "+" in word}
         for word in takes.split():
             each = known[word.rstrip("!+")]
+            if not each.metadata:  # a plain field is an argument
+                self.params.append(click.Argument([each.name], required="!" in word))
+                continue
             own: dict[str, Any] = {"required": True} if "!" in word else {"default": each.default}
             own["help"] = each.metadata["help"] + (" Repeat for more." if "+" in word else "")
-            self.params.append(click.Option([_flag(each.name)], **each.metadata | own))
+            flag = "--" + each.name.replace("_", "-")
+            self.params.append(click.Option([flag], **each.metadata | own))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(args=[*args])
@@ -38,7 +42,3 @@ class Command(click.Command):
             if given.count(parameter) > 1 and parameter.name not in self.repeatable:
                 raise ValueError(f"{parameter.opts[0]} can be given only once")
         return super().parse_args(ctx, args)
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

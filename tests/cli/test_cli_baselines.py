@@ -68,6 +68,14 @@ def test_text_finds_a_label_with_other_spaces(cli, loss, perfect):
     assert json.loads(cli(line).out)[0]["score"] == perfect
 
 
+def test_dates_find_keys_that_were_fitted_as_text(cli):
+    Path("shops.csv").write_text("shop,sales\n2024-01-02,0\n2024-01-03,8\n")
+    cli(FIT)
+    pl.DataFrame({"shop": date(2024, 1, 3)}).write_parquet("new.parquet")
+    [row] = json.loads(cli("predict new.parquet --train base.parquet --format json").out)
+    assert row == {"shop": "2024-01-03", "constant": 8}
+
+
 def test_fitted_keys_that_differ_only_in_spaces_stop_the_run(cli):
     rows = pl.DataFrame({"shop": ["a", " a"], "y": [0, 8]})
     const.fit(rows, "y", "mse", by="shop", prior=0).save("base.parquet")

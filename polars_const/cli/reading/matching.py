@@ -80,9 +80,10 @@ def _alike(
     """
     sides = [side for side in fitted + columns if side.count()]
     are_text = [side.dtype in TEXT for side in sides]
-    # Text is read as the type that a Baseline has, or as one that text alone is never given.
-    kinds = [side.dtype for side in fitted if side.count() and side.dtype not in TEXT]
-    kinds += [side.dtype for side in sides if side.dtype in (pl.Boolean, pl.Date, pl.Datetime)]
+    # Text is read as the type that a Baseline has, or else as one that text alone is never given.
+    kinds = [side.dtype for side in sides if side.dtype in (pl.Boolean, pl.Date, pl.Datetime)]
+    if fitted:
+        kinds = [side.dtype for side in fitted if side.count() and side.dtype not in TEXT]
     if kinds:
         as_kind = partial(values.read_as, kinds[0], names, dialect=dialect)
         return [as_kind(column) if column.dtype in TEXT else column for column in columns]
