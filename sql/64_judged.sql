@@ -39,7 +39,7 @@ CREATE OR REPLACE MACRO const_641_held_out_constants(
     'all_examples', 'all_fits', 'all_estimates', forward, given, loss, k)),
   scored AS MATERIALIZED (
     SELECT *, (count_if(counted > 0) OVER (ORDER BY inner_fold ASC) - 1)::INT
-      // ceil(greatest(count_if(counted > 0) OVER (), 1) / 60)::INT AS period
+      // ceil(greatest(count_if(counted > 0) OVER (), 1) / 60e0)::INT AS period
     FROM const_640_scored_folds('all_folds', 'all_priors', forward, loss)),
   blends AS (FROM const_621_blend('all_estimates', 'scored')),
   constants AS MATERIALIZED (

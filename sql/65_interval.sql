@@ -12,7 +12,7 @@ CREATE OR REPLACE MACRO const_650_move(a, b) AS
 CREATE OR REPLACE MACRO const_650_noise(moves) AS invoke(lambda _moves, _squares: {
   error: sqrt(_moves['squares']),
   degrees: least(_moves['units'] - 1,
-    2 / greatest(_moves['fourths'] / _squares ^ 2 - 1 / _moves['units'], 1e-300)),
+    2 / greatest(_moves['fourths'] / _squares ^ 2 - 1e0 / _moves['units'], 1e-300)),
   skew: _moves['cubes'] / _squares ^ 1.5
 }, moves, coalesce(nullif(moves['squares'], 0), 1));
 

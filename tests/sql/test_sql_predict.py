@@ -48,14 +48,6 @@ def test_the_constants_are_pythons(serve, by):
     assert serve(base, by, NEW.clear()).columns == expected.columns
 
 
-def test_another_format_is_refused(macros, tmp_path):
-    metadata = {"polars_const": '{"format": 2}'}
-    TRAIN.select("shop", term=0, effect="y").write_parquet(tmp_path / "b", metadata=metadata)
-    query = f"WITH t AS (SELECT 'a' AS shop) FROM const_predict('t', '{tmp_path / 'b'}', shop)"
-    with pytest.raises(duckdb.Error, match="is of format 2"):
-        macros.sql(query).fetchall()
-
-
 @pytest.mark.parametrize(
     ("options", "keys", "message"),
     [
@@ -65,6 +57,7 @@ def test_another_format_is_refused(macros, tmp_path):
         ({"by": "shop"}, "upper(shop)", "has the keys"),
         ({"by": "shop"}, ["day"], '"day"'),
         ({"by": const.bins("till", 2)}, ["till"], "has binned keys"),
+        ({"by": const.crossed("shop", "till"), "prior": 1}, ["shop", "till"], "is of format 2"),
         ({"offset": "o"}, [], "fitted with an offset"),
         ({"loss": "accuracy"}, [], "holds labels"),
     ],
