@@ -362,10 +362,9 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
         reader = partial(read, table, options["y"], [loss], options.get("weight"), None)
         scheme, self.baselines_, encodings = Scheme(options["folds"], [], self.seed), [], []
         for by in self._encodings():
-            held = (holdout := Holdout(reader, None, self._by(by), self.prior, scheme)).held_out(
-                loss
-            )
-            encodings.append(held.predictions(history=isinstance(scheme.folds, Forward)))
+            holdout = Holdout(reader, None, self._by(by), self.prior, scheme)
+            held = holdout.held_out(loss)
+            encodings.append(held.predictions(allow_history=bool(scheme.forward)))
             prior = held.median_prior(held.fold_sizes(None))
             self.baselines_.append(baseline_of(holdout, loss, None, prior, scheme.folds))
         self.classes_ = np.unique(y) if loss.definition.target is Target.SHARES else None

@@ -13,7 +13,7 @@ from polars_const import plan
 from polars_const.answers import labels, numeric
 from polars_const.baselines import saving
 from polars_const.baselines.holdout.crossed import as_constants
-from polars_const.baselines.holdout.plans import all_rows
+from polars_const.baselines.holdout.folds import one_fold
 from polars_const.baselines.holdout.priors import Prior
 from polars_const.baselines.holdout.record import HeldOut
 from polars_const.baselines.inputs.bins import as_numbers
@@ -101,7 +101,7 @@ class Baseline:
             groups.codes,
             constants,
             known,
-            all_rows(rows.height).fold,
+            one_fold(rows.height),
             everything["constant"],
             np.array([np.nan if self.prior == "auto" else self.prior]),
             everything["rows"].cast(pl.Float64).to_numpy(),

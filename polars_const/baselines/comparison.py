@@ -180,7 +180,7 @@ class Comparison:
         for rival in self.rivals:
             own, has = fallback, rival.present(held.rows)
             if self.models and fallback is not None:  # only where the constant stands in
-                own = None if has is None else Lazy(np.greater, fallback, only(scored, has))
+                own = None if has is None else Lazy(_and_not, fallback, only(scored, has))
             yield f"column {rival.name!r}", self._floats(rival, "baseline", self._constants), own
 
     def _floats(self, forecast: Forecast, role: str, stand_in: Column) -> Column:
@@ -198,6 +198,10 @@ class Comparison:
         if (present := model.present(rows := self.scope.held.rows)) is None:
             return None
         return all_of(stored(Lazy(np.logical_not, present)), rows.used, self.scope.recent)
+
+
+def _and_not(a: Array, b: Array) -> Array:
+    return a & ~b
 
 
 def _count(keys: Keys, mask: Column | None, all_rows: bool = True) -> Array:

@@ -44,12 +44,13 @@ def fit(
         weight: A column of weights.
         offset: A column on the link scale, such as log exposure or a model's raw prediction. The
             constants are then intercepts on top of it.
-        prior: The weight at which a group and its parent count equally, or "auto" to choose it
-            as `report` does. With 0, the constants are not blended.
-        folds: For "auto": a number of folds, a column that holds each row's fold, or
-            `const.forward`. With a `window`, only the latest blocks are fitted on.
-        cluster: For "auto": the columns whose rows counted folds keep together.
-        seed: For "auto": shuffles counted folds.
+        prior: The weight at which a group and its parent count equally; under a log link with an
+            offset, the exposure. "auto" takes the one with the least held-out loss, and 0 blends
+            nothing.
+        folds: How "auto" holds rows out, as in `out_of_fold`. With a forward `window`, only the
+            latest blocks are fitted on.
+        cluster: As in `out_of_fold`.
+        seed: As in `out_of_fold`.
 
     >>> train = pl.DataFrame({"shop": ["a", "a", "a", "b"], "sales": [1, 2, 9, 5]})
     >>> base = fit(train, "sales", "mae", by="shop", prior=0)
@@ -75,9 +76,8 @@ def baseline_of(
     rows, by = holdout.rows, holdout.by
     if isinstance(folds, Forward):
         block, count = time_blocks(folds, rows.coded(folds.time))
-        rows = replace(
-            rows, used=all_of(rows.used, block >= max(count - (folds.window or count), 0))
-        )
+        first = max(count - (folds.window or count), 0)
+        rows = replace(rows, used=all_of(rows.used, block >= first))
     if holdout.crossed:
         tables = term_tables(loss, rows, by, holdout.prior)
         return CrossedBaseline(rows.y, loss, holdout.prior or "auto", by, offset, tables)
@@ -102,8 +102,14 @@ def out_of_fold(
 ) -> pl.Series:
     """Each row's constant, fitted on the other folds: a baseline, or a target encoding.
 
-    The arguments are those of `fit`. No row's target moves its own value, not even through the
-    choice of prior. The value is null for a `forward` block with no past, and for a null offset.
+    No row's target moves its own value, not even through the choice of prior. The value is null for
+    a `forward` block with no past, and for a null offset. The arguments are those of `fit`, and:
+
+    Args:
+        folds: A number of random folds, a column that holds each row's fold, or `const.forward`.
+        cluster: The columns whose rows random folds keep together, unless that would leave a group
+            nearly all in one fold.
+        seed: Shuffles random folds.
 
     >>> data = pl.DataFrame({"year": [1, 1, 2, 2], "sales": [1, 3, 10, 20]})
     >>> out_of_fold(data, "sales", "mse", folds="year").to_list()
@@ -114,4 +120,4 @@ def out_of_fold(
     with spilling(isinstance(data, pl.LazyFrame)):
         reader = partial(read, data, y, [loss], weight, offset)
         held = Holdout(reader, None, by, prior, scheme).held_out(loss)
-    return held.predictions(history=isinstance(folds, Forward))
+    return held.predictions(allow_history=bool(scheme.forward))

@@ -81,7 +81,7 @@ def _add_moves(segment: Array, a: Array, b: Array, scale: Array, sums: Array) ->
 def _move(a: Any, b: Any) -> Any:
     """The u of shares a and b, or of arrays of them. It is NaN if a unit holds all the loss."""
     rest = 1 - (a + b) / 2
-    return (a - b) * (rest > 1e-9) / (rest * (rest > 1e-9))
+    return (a - b) * (rest > 1e-9) / (rest * (rest > 1e-9))  # 0 / 0, with no branch to slow a loop
 
 
 class Noise(NamedTuple):

@@ -85,7 +85,8 @@ def rank_keys(
     forms = [form for key in candidates for form in _to_read(key, types[str(key)])]
 
     def read_table(table: Data, keys: list[Key]) -> Rows:
-        keys = [*keys, *forms, *scheme.train_columns(choosing=table is train)]
+        # Each candidate chooses a prior, so `train` needs its folds even where `by` is empty.
+        keys = [*keys, *forms, *scheme.train_columns(with_folds=table is train)]
         return read(table, y, [loss], weight, offset, keys, to_offset=to_offset)
 
     with spilling(isinstance(data, pl.LazyFrame) or isinstance(train, pl.LazyFrame)):

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, Literal, TypeAlias, Unpack, get_args
 
+import numpy as np
 import polars as pl
 
 from polars_const.baselines.baseline import Baseline
@@ -15,6 +16,7 @@ from polars_const.baselines.holdout.entry import Holdout
 from polars_const.baselines.holdout.folds import Folds, Forward
 from polars_const.baselines.holdout.priors import Prior
 from polars_const.baselines.holdout.scheme import Scheme
+from polars_const.baselines.inputs.bins import Bins, FittedBins
 from polars_const.baselines.inputs.crossed import Crossed
 from polars_const.baselines.inputs.predictions import Pred, Predictions, listed_models, paired
 from polars_const.baselines.inputs.rows import (
@@ -59,7 +61,7 @@ def report(
     """Does each model beat the best constant that never saw the rows it is scored on?
 
     Gives, for each loss, model and rival, a pooled row and then a row per segment. `const.verdict`
-    puts it in words. The arguments are those of `fit`, and:
+    puts it in words. The arguments are those of `out_of_fold`, and:
 
     Args:
         loss: A loss, or a list of them. A list of `q` pairs with `pred`.
@@ -109,7 +111,7 @@ def report(
             keys, each = holdout.by, (holdout.held_out(loss) for loss in losses)
         predictions.check_named()
         shared = dict(zip(asked, keys, strict=False))  # bins in `by` and `segments` share edges
-        out_of_fold = train is None and not isinstance(folds, Forward)
+        out_of_fold = train is None and not scheme.forward
         crossed = train.crossed if isinstance(train, Baseline) else holdout.crossed
         name = f"{CROSSED if crossed else NESTED} {', '.join(map(str, keys))}" if keys else GLOBAL
         setting, tables = Setting(name, out_of_fold, bool(scheme.clusters)), []
@@ -119,6 +121,13 @@ def report(
             comparison = Comparison(scope, models[held.loss], rivals[held.loss], parts, setting)
             tables.append(comparison.table())
     return with_key_names(pl.concat(tables), key_names(splits))
+
+
+def _is_key(asked: Key, fitted: Key) -> bool:
+    """Whether a Baseline's key can be the one asked for. A count of bins fits any edges."""
+    if isinstance(asked, Bins) and isinstance(asked.edges, tuple):
+        return FittedBins.fit(asked, pl.Null(), np.empty(0)) == fitted
+    return str(asked) == str(fitted)
 
 
 def _check_saved(
@@ -142,9 +151,10 @@ def _check_saved(
             raise ValueError(
                 f"the baseline was fitted under {base.loss}, so it is no rival under {loss}"
             )
-    asked, own_keys = ([*map(str, keys)] for keys in (listed_by(by), base.by))
-    if asked and (asked, isinstance(by, Crossed)) != (own_keys, base.crossed):
-        shown = Crossed(tuple(own_keys)) if base.crossed else own_keys
+    keys, names = listed_by(by), [*map(str, base.by)]
+    alike = isinstance(by, Crossed) == base.crossed and len(keys) == len(names)
+    if keys and not (alike and all(map(_is_key, keys, base.by))):
+        shown = Crossed(tuple(names)) if base.crossed else names
         raise ValueError(f"the baseline was fitted by {shown}; leave by out")
     if offset is not None and base.offset is None:
         raise ValueError("the baseline was fitted with no offset; fit it with one")

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from polars_const.baselines.holdout.folds import Forward
 from polars_const.baselines.holdout.record import HeldOut
 from polars_const.baselines.holdout.scheme import Scheme
 from polars_const.baselines.inputs.predictions import Forecast
@@ -37,8 +36,8 @@ class Scope:
 
         Going forward, blocks are history if they have no past or come before the first prediction.
         """
-        held, folds = self.held, self.scheme.folds
-        if not isinstance(folds, Forward):
+        held, folds = self.held, self.scheme.forward
+        if folds is None:
             return None
         if not (judged := held.fitted_rows > 0).any() and len(held.rows.counted):
             raise ValueError(f"no block of {folds.time!r} has earlier rows to fit a constant on")
@@ -70,9 +69,9 @@ class Scope:
     @cached_property
     def _units(self) -> tuple[Keys | None, Keys | None]:
         """Each scored row's cluster, if one is named, and its period, if the folds go forward."""
-        rows, names, folds = self.held.rows, self.scheme.clusters, self.scheme.folds
+        rows, names, folds = self.held.rows, self.scheme.clusters, self.scheme.forward
         clusters = rows.keys(names).only(self.scored) if names else None
-        if not isinstance(folds, Forward):
+        if folds is None:
             return clusters, None
         time, times = rank(only(self.scored, rows.coded(folds.time).codes))
         length = np.uint32(max(-(-len(times) // MAX_PERIODS), 1))  # times in each period

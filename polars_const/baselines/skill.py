@@ -2,7 +2,7 @@
 
 There are three steps. `totals` gives each segment's scores. Given those, `moves` gives sums of how
 far each unit moves the skill. Both add up over any split of the rows that keeps clusters whole (and
-periods, in their order). `with_skill` then makes the figures from them.
+periods, in their order), as on Spark. `with_skill` makes the figures from them.
 """
 
 import math

@@ -362,7 +362,7 @@ def test_a_bad_weight_is_refused_unless_its_row_is_skipped(name, bad):
         ({"prior": "best"}, "prior must be"),
         ({"folds": 1}, "count from 2 to 100, got 1"),
         ({"folds": 2.5}, "count from 2 to 100, got 2.5"),
-        ({"folds": "y"}, "'y' must have 2 to 100 values, got 113"),
+        ({"folds": "w"}, "'w' must have 2 to 100 values, got 109"),
         ({"seed": None}, "seed must be a whole number"),
         ({"data": pl.DataFrame({"y": [1]})}, "must span two folds"),
         ({"data": "file.csv"}, "data must be a Polars frame.*got str"),

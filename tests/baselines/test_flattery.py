@@ -193,6 +193,7 @@ BASE = const.fit(DATA, "y", "mse", by="g", prior=0)
     [
         ({"train": BASE}, "fitted under mse, so it is no rival under mae"),
         ({"train": BASE, "loss": "rmse", "by": "p"}, "fitted by"),
+        ({"train": BASE, "loss": "rmse", "by": const.bins("g", [1])}, "fitted by"),
         ({"train": BASE, "loss": "rmse", "prior": 3}, "fitted with prior=0"),
         ({"train": BASE, "loss": "rmse", "offset": "p"}, "no offset"),
         ({"train": BASE, "loss": "rmse", "folds": const.forward("y")}, "must be rows"),

@@ -43,7 +43,7 @@ def test_the_gate_on_the_lower_bound_and_on_the_skill_itself():
     assert not const.verdict(table, lower).passed
     assert const.verdict(table, lower, confidence=0.9).passed
     assert const.verdict(table, skill, confidence=None).passed
-    assert not const.verdict(table, skill + 1e-9, confidence=None).passed
+    assert not const.verdict(table, skill + 2e-9, confidence=None).passed
 
 
 def test_a_model_with_no_predictions_does_not_pass():
@@ -89,6 +89,7 @@ def test_a_copy_of_the_constants_cannot_be_told_apart(seed):
     verdict = const.verdict(report(data, pred="copy"))
     assert "cannot be told apart from the constant per g: skill +0.0%" in verdict.findings[0]
     assert not verdict.passed
+    assert const.verdict(report(data, pred="copy"), confidence=None).passed
 
 
 @pytest.mark.parametrize(("signal", "least", "most"), [(0, 0, 0.05), (0.12, 0.95, 1)])

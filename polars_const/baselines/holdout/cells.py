@@ -17,7 +17,7 @@ Sources: TypeAlias = tuple[Array, ...]
 
 @dataclass(frozen=True)
 class Cells:
-    """The group and the fold of each cell, in that order, and how many of each there are."""
+    """Each cell's group and fold, sorted by group and then fold; and how many of each there are."""
 
     group: Array
     fold: Array
@@ -51,8 +51,8 @@ class Cells:
 @strict
 def source_ranges(sources: Sources, cell: int) -> tuple[int, int]:
     """The first and the end of the ranges of folds that a cell is fitted on."""
-    fold, first_range = np.int64(sources[1][cell]), sources[4]
-    return first_range[fold], first_range[fold + 1]
+    _, fold, _, _, first_range = sources
+    return first_range[fold[cell]], first_range[np.int64(fold[cell]) + 1]
 
 
 @strict

@@ -12,7 +12,6 @@ from polars_const.answers.batch import Verb, result_type
 from polars_const.baselines.holdout import priors
 from polars_const.baselines.holdout.crossed import Crossing
 from polars_const.baselines.holdout.fitters import fitter_for
-from polars_const.baselines.holdout.folds import Forward
 from polars_const.baselines.holdout.nested import Hierarchy
 from polars_const.baselines.holdout.plans import Plan
 from polars_const.baselines.holdout.record import HeldOut
@@ -49,7 +48,7 @@ class Holdout:
     ) -> None:
         if len(keys := listed_by(by)) > MAX_KEYS:
             raise ValueError(f"by takes up to {MAX_KEYS} keys, got {len(keys)}")
-        if isinstance(scheme.folds, Forward) and scheme.folds.cutoff and not (new and train):
+        if scheme.forward and scheme.forward.cutoff is not None and not (new and train):
             raise ValueError("a cutoff needs train, the history, as in const.report(..., train=)")
         self.prior, self._scheme = priors.given(prior, bool(keys)), scheme
         self.crossed = isinstance(by, Crossed)
@@ -58,8 +57,8 @@ class Holdout:
                 'crossed keys need a prior above 0, or "auto", to settle their effects'
             )
         choosing = self.prior is None and not self.crossed  # effects need no folds for their priors
-        rows = new and new([*keys, *scheme.columns(trained=train is not None)])
-        needed = scheme.train_columns(choosing) if new else scheme.columns(trained=not choosing)
+        rows = new and new([*keys, *scheme.columns(with_folds=train is None)])
+        needed = scheme.train_columns(choosing) if new else scheme.columns(choosing)
         self._tables = tables = Tables(train and train([*keys, *needed]), rows)
         self.rows, self.training_rows = rows or tables.first, tables.first
         self.by = tuple(map(tables.first.fitted, keys))
@@ -138,16 +137,16 @@ class Holdout:
         return HeldOut(
             loss,
             self.rows,
-            Keys(keys.codes[new], keys.branchings),
-            hierarchy.cell[new],
-            constants,
-            hierarchy.known_keys(estimates),
-            plan.fold[new],
-            overall,
-            fitter.user_units(chosen),
-            plan.fitted_on @ hierarchy.fold_sizes * plan.predicted,
-            self._tables.example(self.by),
-            None if self._tables.train else lambda: fitter.constants(last.in_sample()),
+            groups=Keys(keys.codes[new], keys.branchings),
+            cell=hierarchy.cell[new],
+            constants=constants,
+            known_keys=hierarchy.known_keys(estimates),
+            fold=plan.fold[new],
+            overall=overall,
+            priors=fitter.user_units(chosen),
+            fitted_rows=plan.fitted_on @ hierarchy.fold_sizes * plan.predicted,
+            example=self._tables.example(self.by),
+            in_sample=None if self._tables.train else lambda: fitter.constants(last.in_sample()),
         )
 
 

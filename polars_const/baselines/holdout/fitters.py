@@ -68,8 +68,8 @@ class Fitter(ABC, Generic[Values]):
         """Each cell's own value, pulled toward that of its parent among `above`."""
 
     @abstractmethod
-    def predictions(self, values: Values, rows: Scattered) -> Column:
-        """For each of our rows by cell, its cell's prediction, as `scoring` scores it."""
+    def to_score(self, values: Values, rows: Scattered) -> Column:
+        """For each of our rows by cell, its prediction or, for a label, its loss."""
 
     @abstractmethod
     def constants(self, values: Values) -> pl.Series:
@@ -150,7 +150,7 @@ class NumberFitter(Fitter[Array]):
     def blend(self, own: Array, above: Array, blend: Blend) -> Array:
         return blend.of_numbers(own, above)
 
-    def predictions(self, values: Array, rows: Scattered) -> Column:
+    def to_score(self, values: Array, rows: Scattered) -> Column:
         return rows.spread(values)
 
     def constants(self, values: Array) -> pl.Series:
@@ -191,7 +191,7 @@ class InterceptFitter(Fitter[Intercepts]):
         term = np.where(rest == 0, own.term, np.where(z == 0, inherited, mix))
         return Intercepts(term, own.offset)
 
-    def predictions(self, values: Intercepts, rows: Scattered) -> Column:
+    def to_score(self, values: Intercepts, rows: Scattered) -> Column:
         return predicted(self.loss, values.term, rows.codes, rows.c)
 
     def constants(self, values: Intercepts) -> pl.Series:
@@ -230,7 +230,7 @@ class LabelFitter(Fitter[Shares]):
     def blend(self, own: Shares, above: Shares, blend: Blend) -> Shares:
         return own.blended(self.loss, above, blend)
 
-    def predictions(self, values: Shares, rows: Scattered) -> Column:
+    def to_score(self, values: Shares, rows: Scattered) -> Column:
         return values.losses(rows.codes, rows.y)
 
     def constants(self, values: Shares) -> pl.Series:

@@ -1,6 +1,6 @@
 """Give each row its fold: at random, from a column, or by its block of time.
 
-No row's fold depends on a target that it is later scored against. Folds are UInt32 numbers from 0.
+No predicted row's fold depends on its target. Folds are UInt32 numbers from 0.
 """
 
 from collections.abc import Sequence
@@ -158,16 +158,19 @@ def cluster_folds(count: int, seed: int, groups: Array, clusters: Keys) -> Array
     fold[together] = random_folds(int(np.count_nonzero(together)), count, seed)
     by_cluster = looked_up(fold, clusters.codes)
     folds = stored(Lazy(lambda a, b: np.where(a < count, a, b), by_cluster, by_row))
-    return spread_out(folds, count, seed, groups, clusters_per_group)
+    return spread_out(folds, count, seed, groups, clusters_per_group, tolerated=0)
 
 
 def spread_out(
-    folds: Array, count: int, seed: int, groups: Array, clusters_per_group: Array | None
+    folds: Array, count: int, seed: int, groups: Array, clusters: Array | None, tolerated: float
 ) -> Array:
     """The folds, with random ones for the rows of each group that lies nearly all in one fold.
 
-    Without `clusters_per_group`, the folds are the user's own column. They then stay as they are,
-    unless such groups hold over a quarter of the rows.
+    That is, outside its largest fold it has under a third of the rows that even folds would leave.
+
+    Args:
+        clusters: How many clusters each group has rows in. With None, each fold is a cluster.
+        tolerated: The folds stay as they are if such groups hold at most this share of the rows.
     """
     if not len(groups):
         return folds
@@ -175,9 +178,9 @@ def spread_out(
     size, largest_fold = np.bincount(group, rows), np.zeros(group[-1] + 1, np.int64)
     np.maximum.at(largest_fold, group, rows)
     # A group with a row or so to a cluster fares no worse than it would by rows.
-    clumped = 2 * (np.bincount(group) if clusters_per_group is None else clusters_per_group) <= size
+    clumped = 2 * (np.bincount(group) if clusters is None else clusters) <= size
     stranded = clumped & (size - largest_fold < size * (count - 1) / count / 3)
-    if size[stranded].sum() <= (len(groups) / 4 if clusters_per_group is None else 0):
+    if size[stranded].sum() <= tolerated * len(groups):
         return folds
     by_row = random_folds(len(groups), count, seed)
     return stored(Lazy(np.where, looked_up(stranded, groups), by_row, folds))
@@ -196,8 +199,13 @@ def folds_by_value(columns: Sequence[Array | None], count: int, seed: int) -> Ar
     return np.asarray(random_folds(len(order), count, seed)[inverse(order)])
 
 
+def one_fold(rows: int) -> Array:
+    """Fold 0 for each row."""
+    return np.broadcast_to(np.uint32(0), rows)
+
+
 def random_folds(rows: int, count: int, seed: int) -> Array:
-    """A fold for each row. Each run of `count` rows goes once round them, so sizes are even."""
+    """A fold for each row. Each `count` rows in turn go once round them, so sizes are even."""
     folds, key = scratch(rows, np.uint32), np.uint64(int(seed) % 2**64)
     in_threads(lambda part: _deal(folds[part], part.start, int(count), key), pieces(0, rows))
     return folds
@@ -207,13 +215,13 @@ def random_folds(rows: int, count: int, seed: int) -> Array:
 def _deal(folds: Array, first: int, count: int, seed: np.uint64) -> None:
     """Fill in the folds of the rows from `first` on.
 
-    Run r starts at the fold that SplitMix64 draws from the seed and r, which no library can change.
+    Turn r starts at the fold that SplitMix64 draws from the seed and r, in every release alike.
     """
     row, step = 0, first % count
-    run = np.uint64(first // count)
+    turn = np.uint64(first // count)
     while row < len(folds):
-        run += np.uint64(1)
-        z = seed * np.uint64(0xD1342543DE82EF95) + run * np.uint64(0x9E3779B97F4A7C15)
+        turn += np.uint64(1)
+        z = seed * np.uint64(0xD1342543DE82EF95) + turn * np.uint64(0x9E3779B97F4A7C15)
         z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         start = np.int64((z >> np.uint64(32)) * np.uint64(count) >> np.uint64(32))

@@ -1,6 +1,7 @@
 """Estimate each cell of one level from its group's other folds: by sums, or on copies of rows.
 
-Nothing is ever subtracted from a total, so held-out rows leave no trace, not even in rounding.
+Nothing is ever subtracted from a total, so held-out rows leave no trace in its rounding. (A
+target of times is the exception: it is first measured from the earliest of all rows.)
 """
 
 from collections.abc import Sequence

@@ -8,6 +8,7 @@ import numpy as np
 from polars_const.baselines.holdout.blending import Blend
 from polars_const.baselines.holdout.cells import Cells
 from polars_const.baselines.holdout.fitters import Fitter, Values
+from polars_const.baselines.holdout.folds import one_fold
 from polars_const.baselines.holdout.levels import Estimates, level_of
 from polars_const.baselines.holdout.plans import Plan, all_rows
 from polars_const.baselines.inputs.rows import only
@@ -86,7 +87,7 @@ def fitted_on_all(
 
 def unblended(fitter: Fitter[Values], group: Array, count: int) -> Values:
     """The value of each of `count` groups from its own rows alone, given each row's group."""
-    cells = Cells.of(group, count, all_rows(len(group)).fold, 1)[1]
+    cells = Cells.of(group, count, one_fold(len(group)), 1)[1]
     return level_of(
         fitter, cells, Scattered(group, count, fitter.y, fitter.w, fitter.c)
     ).in_sample()

@@ -1,6 +1,6 @@
 """Which folds each fold's constants are fitted on, and which held-out losses choose its prior.
 
-Every way of holding rows out is a `Plan`, and the code that fits constants sees nothing else.
+Every way of holding rows out is a `Plan`, which is all that the code that fits cells knows of it.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_const.baselines.holdout.folds import Forward, random_folds
+from polars_const.baselines.holdout.folds import Forward, one_fold, random_folds
 from polars_const.groups.columns import Array, Lazy, chained, pieces, scratch, stored
 
 INNER_FOLDS = 5
@@ -23,8 +23,8 @@ class Validation(NamedTuple):
     Attributes:
         fitted_on: [f, g] is whether fold f is scored with constants that were fitted on fold g.
         chooses: [f, g] is whether the prior of fold f is chosen on the loss of fold g.
-        serves: For each fold, a fold whose prior it helps to choose. It tries that fold's
-            candidates, which are multiples of an average weight that has not seen that fold.
+        serves: For each fold, the fold whose candidate priors it is scored with. They are
+            multiples of the average weight that the latter is fitted on, so no weight leaks.
     """
 
     fitted_on: Array
@@ -40,14 +40,14 @@ class Plan:
         fold: Each row's fold.
         fitted_on: [f, g] is whether the constants of fold f are fitted on the rows of fold g.
         predicted: For each fold, whether its constants are asked for. The others only train them.
-        validations: What `prior="auto"` chooses by. No loss that chooses the prior of a fold may
-            depend on that fold's targets.
+        validations: What `prior="auto"` chooses by. No loss that chooses the prior of a
+            predicted fold may depend on a fold that it holds out, least of all on itself.
     """
 
     fold: Array
     fitted_on: Array
     predicted: Array
-    validations: Sequence[Validation] = ()
+    validations: Sequence[Validation]
 
     @property
     def count(self) -> int:
@@ -57,22 +57,22 @@ class Plan:
 
 def all_rows(rows: int) -> Plan:
     """One fold that is fitted on itself: nothing is held out."""
-    return Plan(np.broadcast_to(np.uint32(0), rows), np.ones((1, 1), bool), np.ones(1, bool))
+    return Plan(one_fold(rows), np.ones((1, 1), bool), np.ones(1, bool), [])
 
 
 def out_of_fold(fold: Array, count: int, seed: int, choosing: bool) -> Plan:
     """Each fold's constants, and its prior if `choosing` one, come from the other folds."""
     if choosing and count == 2:
         return _two_folds(fold, seed)
-    # Neighbouring folds share a prior, so that many folds cost no more validations than five.
-    # Such a set's prior is chosen on the other sets, each scored with constants that saw neither.
-    sets = min(count, INNER_FOLDS)
-    own = np.arange(count) * sets // count
-    validations = []
+    # Consecutively numbered folds form a set and share a prior, so that many folds cost no more
+    # than five. A set's prior is chosen on other sets, each scored with constants that saw neither.
+    sets, validations = min(count, INNER_FOLDS), []
+    set_of = np.arange(count) * sets // count
     for step in range(1, 1 + min(sets - 1, math.ceil(ENOUGH_ROWS / max(len(fold), 1)))):
-        served = (own + step) % sets
-        neither = (own != own[:, None]) & (own != served[:, None])
-        validations.append(Validation(neither, own[:, None] == served, own.searchsorted(served)))
+        served_set = (set_of + step) % sets
+        neither = (set_of != set_of[:, None]) & (set_of != served_set[:, None])
+        chooses = set_of[:, None] == served_set
+        validations.append(Validation(neither, chooses, set_of.searchsorted(served_set)))
     return Plan(fold, ~np.eye(count, dtype=bool), np.ones(count, bool), validations)
 
 
@@ -113,10 +113,12 @@ def in_time(block: Array, count: int, folds: Forward, trained: bool, inner: Arra
             fold[rows][first] = inner[done : done + len(first)]
             done += len(first)
     number = np.arange(count + extra)
-    own = np.maximum(number - extra, 0)  # each fold's block
-    age, kept = own[:, None] - own, (own == 0) & trained
-    known = (age > folds.gap) | (age > 0) & kept
-    recent = (age <= folds.gap + (folds.window or count)) | kept
-    fitted_on = known & recent | (age == 0) & (number[:, None] != number)
-    chooses = known | (age == 0) & (number[:, None] > number)
-    return Plan(fold, fitted_on, own > 0, [Validation(fitted_on, chooses, number)])
+    block_of = np.maximum(number - extra, 0)
+    age = block_of[:, None] - block_of  # [f, g]: how many blocks fold g lies before fold f
+    is_train = (block_of == 0) & trained
+    before_gap = (age > folds.gap) | ((age > 0) & is_train)
+    in_window = (age <= folds.gap + (folds.window or count)) | is_train
+    # Only the inner folds of block 0 share a block. They are never predicted, only scored.
+    fitted_on = (before_gap & in_window) | ((age == 0) & (number[:, None] != number))
+    chooses = before_gap | ((age == 0) & (number[:, None] > number))
+    return Plan(fold, fitted_on, block_of > 0, [Validation(fitted_on, chooses, number)])

@@ -25,10 +25,11 @@ from polars_const.groups.scattered import Scattered
 
 Prior: TypeAlias = float | Literal["auto"]
 
-# The candidates, in average rows: 0, the powers of two that `search` can reach, and infinity.
-EXPONENTS = np.arange(-24, 17)
-CANDIDATES = np.array([0, *2.0 ** EXPONENTS[1:-1], math.inf])
-INDEX_OF_ONE = 24
+# The candidates, as multiples of a row's average weight: 0, the powers of two that `search` can
+# reach, and infinity.
+EXPONENTS = np.arange(-23, 16)
+CANDIDATES = np.array([0, *2.0**EXPONENTS, math.inf])
+INDEX_OF_ONE = int(CANDIDATES.searchsorted(1))
 
 
 def given(prior: Prior, has_keys: bool) -> float | None:
@@ -52,7 +53,7 @@ def choose(
         estimates: Those of the plan itself, which a validation may share.
         parent_priors: Each fold's prior for all levels but the last, if only that is to be chosen.
     """
-    loss, unit = hierarchy.fitter.loss, _average_weights(hierarchy, plan)
+    loss, average = hierarchy.fitter.loss, _average_weights(hierarchy, plan)
     rounds = [
         _Round(hierarchy, each, estimates if each.fitted_on is plan.fitted_on else None)
         for each in plan.validations
@@ -65,11 +66,11 @@ def choose(
 
     @cache
     def losses(candidate: int) -> Array:
-        scores = [each.scores(unit * CANDIDATES[candidate], parent_priors) for each in rounds]
+        scores = [each.scores(average * CANDIDATES[candidate], parent_priors) for each in rounds]
         return numeric.score(pooled, evidence.having(c=np.concatenate(scores)[scored]))
 
     chosen = search(losses, allow_zero=not _has_edge(loss))
-    return np.asarray(unit * CANDIDATES[np.where(evidence.sizes > 0, chosen, INDEX_OF_ONE)])
+    return np.asarray(average * CANDIDATES[np.where(evidence.sizes > 0, chosen, INDEX_OF_ONE)])
 
 
 def _has_edge(loss: Loss) -> bool:
@@ -120,7 +121,7 @@ class _Round(Generic[Values]):
         Their loss is infinite under every prior, and must not drown the others'.
         """
         by_fold = replace(rows, codes=looked_up(self._hierarchy.levels[-1].cells.fold, rows.codes))
-        c = self._hierarchy.fitter.predictions(self._estimates[0].values, by_fold)
+        c = self._hierarchy.fitter.to_score(self._estimates[0].values, by_fold)
         row_loss = numeric.defined(self._loss).row
         possible = stored(Lazy(lambda y, c: row_loss(y, c) != math.inf, self._targets(rows), c))
         if possible.all():
@@ -132,7 +133,7 @@ class _Round(Generic[Values]):
         """Each fold's score, blended with the priors of the fold that it serves."""
         above = None if parent_priors is None else parent_priors[self._serves]
         values = self._hierarchy.blended(self._estimates, priors[self._serves], above)[-1]
-        c = self._hierarchy.fitter.predictions(values, self._rows)
+        c = self._hierarchy.fitter.to_score(values, self._rows)
         return numeric.score(self._loss, self._by_fold.having(c=c))
 
 
@@ -156,7 +157,7 @@ def search(losses: Callable[[int], Array], allow_zero: bool) -> Array:
 
     for step in (4, 2, 1):
         # A mode's loss is flat toward both ends, so among ties, look beside the one nearest 1.
-        distance = np.where(is_least(tried[1:-1]), np.abs(EXPONENTS[1:-1, None]), math.inf)
+        distance = np.where(is_least(tried[1:-1]), np.abs(EXPONENTS[:, None]), math.inf)
         centre = 1 + distance.argmin(axis=0)
         for wanted in (centre - step, centre + step):
             for index in np.unique(wanted[~spoilt]).tolist():

@@ -30,7 +30,7 @@ class HeldOut:
             all, its constant is a fallback. Crossed keys count as all known if any one is.
         fold: Each row's fold.
         overall: Each fold's global constant.
-        priors: Each fold's prior, in the units of the user's weights; NaN if each term has its own.
+        priors: Each fold's prior, as the user would give it; NaN if each term has its own.
         fitted_rows: For each fold, how many rows its constants were fitted on. With none, they
             mean nothing; going forward in time, such a fold is history.
         example: Where there are training rows, the broadest key's name, and a value of it.
@@ -90,9 +90,12 @@ class HeldOut:
         """The constants' floats to score for the rows of a mask, whose outcomes these are."""
         return to_score(self.loss, self.constants, only(mask, self.cell), outcomes)
 
-    def predictions(self, history: bool) -> pl.Series:
-        """Each row's prediction; null for a null offset and, if there can be any, for `history`."""
-        if not history:
+    def predictions(self, allow_history: bool) -> pl.Series:
+        """Each row's prediction, which is null where its offset is.
+
+        A fold with nothing to be fitted on gives nulls if `allow_history`, and otherwise an error.
+        """
+        if not allow_history:
             self.require_constants(None)
         offsets = self.rows.outcomes.offset
         if self.constants.dtype == pl.Float64:

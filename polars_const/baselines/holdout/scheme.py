@@ -8,7 +8,7 @@ import numpy as np
 
 from polars_const.baselines.holdout import folds as folding
 from polars_const.baselines.holdout import plans
-from polars_const.baselines.holdout.folds import MAX_FOLDS, Folds, Forward
+from polars_const.baselines.holdout.folds import MAX_FOLDS, Folds, Forward, one_fold
 from polars_const.baselines.inputs.tables import Tables
 from polars_const.groups.columns import Array, Lazy, chained, kept
 
@@ -31,26 +31,31 @@ class Scheme:
                 f"got {self.folds!r}"
             )
 
-    def columns(self, trained: bool) -> list[str]:
-        """The columns that it needs of the data, which may come with a `train`."""
-        if isinstance(self.folds, Forward):
-            return [*self.clusters, *filter(None, [self.folds.time, self.folds.cutoff])]
-        return [*self.clusters, *self.train_columns(choosing=not trained)]
+    @property
+    def forward(self) -> Forward | None:
+        """The folds, if they go forward in time."""
+        return self.folds if isinstance(self.folds, Forward) else None
 
-    def train_columns(self, choosing: bool) -> list[str]:
-        """The columns that it needs of `train`, where folds serve only for choosing a prior."""
-        if isinstance(self.folds, Forward):
-            return [self.folds.time] if self.folds.cutoff else []
-        return [self.folds] if choosing and isinstance(self.folds, str) else []
+    def columns(self, with_folds: bool) -> list[str]:
+        """The columns that it needs of the data. `with_folds` if its rows are split into folds."""
+        if folds := self.forward:
+            return [*self.clusters, *(x for x in (folds.time, folds.cutoff) if x is not None)]
+        return [*self.clusters, *self.train_columns(with_folds)]
+
+    def train_columns(self, with_folds: bool) -> list[str]:
+        """The columns that it needs of a `train`, whose rows get folds only to choose a prior."""
+        if folds := self.forward:
+            return [] if folds.cutoff is None else [folds.time]
+        return [self.folds] if with_folds and isinstance(self.folds, str) else []
 
     @property
     def trains_on_new_rows(self) -> bool:
         """Whether, beside a `train`, earlier new rows train the later ones too."""
-        return isinstance(self.folds, Forward) and self.folds.cutoff is None
+        return self.forward is not None and self.forward.cutoff is None
 
     def keeps_clusters(self, tables: Tables) -> bool:
         """Whether clusters shape the folds. Beside a `train`, they only widen the interval."""
-        counted = not isinstance(self.folds, str | Forward)
+        counted = isinstance(self.folds, Integral)
         return counted and bool(self.clusters) and not (tables.train and tables.new)
 
     def plan(self, tables: Tables, groups: Array, choosing: bool) -> plans.Plan:
@@ -59,8 +64,8 @@ class Scheme:
             return self._in_time(self.folds, tables, groups, choosing)
         if tables.train is None:
             return plans.out_of_fold(*self._folds(self.folds, tables, groups), self.seed, choosing)
-        one_fold = plans.all_rows(tables.start).fold, 1
-        folds = self._folds(self.folds, tables, groups[: tables.start]) if choosing else one_fold
+        unsplit = one_fold(tables.start), 1
+        folds = self._folds(self.folds, tables, groups[: tables.start]) if choosing else unsplit
         return plans.after_training(*folds, len(groups) - tables.start)
 
     def _folds(self, folds: int | str, tables: Tables, groups: Array) -> tuple[Array, int]:
@@ -69,10 +74,12 @@ class Scheme:
             names, count = self.clusters if self.keeps_clusters(tables) else [], int(folds)
             _refuse_target(tables, "cluster", *names)
             return folding.cluster_folds(count, self.seed, groups, tables.first.keys(names)), count
-        fold, count = folding.named_folds(folds, tables.first.coded(folds))
         _refuse_target(tables, "folds", folds)
-        if tables.train:  # there, folds only choose the prior, which unseen groups cannot do
-            fold = folding.spread_out(fold, count, self.seed, groups, None)
+        fold, count = folding.named_folds(folds, tables.first.coded(folds))
+        # Folds of training rows only choose the prior, and a group that lies in one fold says
+        # nothing about that. They are the user's own, so they change only if much is at stake.
+        if tables.train:
+            fold = folding.spread_out(fold, count, self.seed, groups, None, tolerated=1 / 4)
         return fold, count
 
     def _in_time(self, folds: Forward, tables: Tables, groups: Array, choosing: bool) -> plans.Plan:
@@ -80,13 +87,8 @@ class Scheme:
         block, count = _blocks(folds, tables)
         inner, own, height = None, tables.first.outcomes, tables.first.height
         if choosing:
-            values = (
-                groups[:height],
-                own.numbers,
-                own.labels and own.labels.codes,
-                own.w,
-                own.offset,
-            )
+            target = own.numbers, own.labels and own.labels.codes
+            values = groups[:height], *target, own.w, own.offset
             earliest = kept(Lazy(np.logical_not, block[:height]), *values)
             inner = folding.folds_by_value(earliest, plans.INNER_FOLDS, self.seed)
         return plans.in_time(block, count, folds, bool(tables.train and tables.new), inner)
@@ -102,7 +104,7 @@ def _blocks(folds: Forward, tables: Tables) -> tuple[Array, int]:
         return block, count + folds.gap + 1
     if tables.train is None:
         return block, count
-    return chained(plans.all_rows(tables.start).fold, Lazy(lambda b: b + 1, block)), count + 1
+    return chained(one_fold(tables.start), Lazy(lambda b: b + 1, block)), count + 1
 
 
 def _refuse_target(tables: Tables, argument: str, *names: str) -> None:

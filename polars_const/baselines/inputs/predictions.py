@@ -84,7 +84,7 @@ class Predictions:
     _given: dict[str, pl.Series] = field(default_factory=dict)  # arrays, by slot
     _indexes: dict[str, Any] = field(default_factory=dict)  # of pandas values, by model
     _forecasts: dict[Forecast, tuple[str, pl.Expr]] = field(default_factory=dict)
-    # For class probabilities: None once they have named a label, and until then an example.
+    # For class probabilities, once read: an example while they name no label, and then None.
     _unnamed: dict[Forecast, list[Any] | None] = field(default_factory=dict)
     _by_class: bool = False
     _rows_read: int = 0

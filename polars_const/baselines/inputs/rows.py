@@ -165,7 +165,7 @@ class Rows:
             return key.coded(*self.numbers(key))
         if _slot(key) in self.table.coded:
             return self.table.coded[_slot(key)]
-        return Coded(*encode(pl.Series(self.numbers(Bins(key, 2))[1], nan_to_null=True)))
+        return Coded(*encode(pl.Series(self.table.arrays[f"binned {key}"], nan_to_null=True)))
 
     def keys(self, keys: Iterable[Key]) -> Keys:
         """Each row's group under several keys."""

@@ -73,7 +73,7 @@ class Gate:
             return f"has no skill figure {against}: {cause}. Mend those rows, or the baseline"
         if not row.predicted_share:
             return "has no predictions. Check its column"
-        if row.skill < self.min_skill:
+        if row.skill < self.min_skill - ROUNDING:
             skill = percent(row.skill)
             return f"has a skill of {skill} {against}, short of {goal}. Segments can show where"
         if self.confidence is None:
