@@ -190,7 +190,7 @@ class CrossedBaseline(Baseline):
             raw[row := found["row"].to_numpy()] += found["effect"].to_numpy()
             known[row] = len(casts)
         dtype = intercept["constant"].dtype
-        return as_constants(self.loss, raw, dtype, self.offset is not None), known
+        return as_constants(self.loss, dtype, self.offset is not None, raw), known
 
 
 def _as_key(key: FittedKey, column: pl.Series) -> pl.Series:

@@ -12,7 +12,6 @@ from polars_const.baselines.holdout.fitters import fitter_for
 from polars_const.baselines.holdout.nested import fitted_on_all
 from polars_const.baselines.holdout.scoring import scored_as, scored_targets, to_score
 from polars_const.baselines.inputs.rows import FittedKey, Rows, only
-from polars_const.baselines.saving import TERM_RESULTS
 from polars_const.catalogue import Loss, flipped
 from polars_const.groups.keys import Keys, key_name
 from polars_const.groups.scattered import grouped
@@ -57,25 +56,22 @@ def term_tables(
     keys, tables = rows.keys(by), []
     crossing = Crossing(loss, rows.counted, keys, rows.used, by)
     overall, fitted = crossing.fit(None, prior)
-    constant = crossing.constants(np.array([overall]))
+    constant = pl.lit(crossing.constants(np.array([overall]))).first()
     sums = [np.bincount(crossing.group, w, keys.count) for w in (None, rows.counted.w)]
-    for places, (levels, effects, own_prior) in fitted.items():
-        term = crossing.terms[places]
-        size, weight = (np.bincount(term.codes, x, term.count)[levels] for x in sums)
-        named = (
-            x.gather(levels).alias(key_name(i)) for i, x in zip(places, term.columns(), strict=True)
-        )
-        table = pl.DataFrame({"rows": size, "weight": weight, "effect": effects})
-        if not (places or len(table)):  # the intercept has a row even if no rows count
-            table = table.clear(1).fill_null(0)
-        table = table.cast({"rows": pl.Int64, "weight": pl.Float64}).with_columns(
-            *named,
-            term=pl.lit(":".join(str(by[place]) for place in places) or "intercept"),
+    for places, (effects, own_prior) in fitted.items():
+        term, name = crossing.terms[places], ":".join(str(by[place]) for place in places)
+        size, weight = (np.bincount(term.codes, x, term.count) for x in sums)
+        table = pl.DataFrame(height=term.count).with_columns(
+            **dict(zip(map(key_name, places), term.columns(), strict=True)),
+            term=pl.lit(name or "intercept"),
+            rows=size.astype(np.int64),
+            weight=weight.astype(float),
+            effect=effects,
             prior=float(own_prior if places else 0),
-            constant=pl.when(not places).then(pl.lit(constant).first()),
+            constant=pl.when(not places).then(constant),
         )
-        tables.append(table.select(*map(key_name, places), *TERM_RESULTS))
-    return tuple(map(_detached, tables))
+        tables.append(_detached(table.filter((size > 0) | (not places))))
+    return tuple(tables)
 
 
 def _detached(table: pl.DataFrame) -> pl.DataFrame:

@@ -5,8 +5,8 @@ all of them. Its levels are the combinations of their values. A group is a level
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,11 +17,13 @@ from polars_const.baselines.holdout.cells import Cells
 from polars_const.baselines.holdout.effects import Term, fit_effects
 from polars_const.baselines.holdout.fitters import fitter_for
 from polars_const.baselines.holdout.plans import Plan
+from polars_const.baselines.holdout.record import HeldOut
 from polars_const.baselines.holdout.slopes import Slopes
-from polars_const.baselines.inputs.rows import Outcomes, only
+from polars_const.baselines.inputs.rows import Key, Outcomes
+from polars_const.baselines.inputs.tables import Tables
 from polars_const.catalogue import Loss
 from polars_const.groups.codes import rank
-from polars_const.groups.columns import Array, kept, looked_up, stored
+from polars_const.groups.columns import Array, kept, looked_up
 from polars_const.groups.keys import Coded, Keys
 from polars_const.groups.runs import Runs
 from polars_const.groups.scattered import sizes_of
@@ -31,14 +33,7 @@ from polars_const.plan import check_link
 MOSTLY_SINGLE = 0.95  # levels per row, beyond which a term of several keys is left out
 
 Places = tuple[int, ...]
-
-
-class Effects(NamedTuple):
-    """The levels of one term that had rows, the effect of each, and the term's prior."""
-
-    levels: Array
-    values: Array
-    prior: float
+Fitted = dict[Places, tuple[Array, float]]  # each level's effect, NaN if unseen, and the prior
 
 
 class Crossing:
@@ -47,17 +42,19 @@ class Crossing:
     Attributes:
         terms: For each term, the level of each group.
         group: The group of each row that counts.
+        constants: Makes constants of raw values.
     """
 
     def __init__(
-        self, loss: Loss, outcomes: Outcomes, keys: Keys, used: Array | None, by: Sequence[object]
+        self, loss: Loss, outcomes: Outcomes, keys: Keys, used: Array | None, by: Sequence[Key]
     ) -> None:
         check_link(loss, "crossed keys", offset=False)
         if loss.definition.on_labels:
             raise ValueError(f"{loss.name}: has no crossed keys; for two classes, use log_loss")
-        self._loss, self._outcomes, self._by = loss, outcomes, by
+        self._loss, self._outcomes, self._by, self._used = loss, outcomes, by, used
         self._fitter, self._keys = fitter_for(loss, outcomes), keys
-        self.group = stored(only(used, keys.codes[: len(outcomes if used is None else used)]))
+        self.group = self._counted(keys.codes)
+        self.constants = partial(as_constants, loss, outcomes.dtype, outcomes.offset is not None)
         columns, above = list[Coded](), np.arange(keys.count)
         for parent, digit, values in keys.branchings[::-1]:
             columns.insert(0, Coded(digit[above].astype(np.uint32, copy=False), values))
@@ -70,78 +67,89 @@ class Crossing:
         whole = Keys(np.arange(keys.count, dtype=np.uint32), keys.branchings)
         self.terms[tuple(range(keys.depth))] = whole
 
-    def fit(self, mask: Array | None, prior: float | None) -> tuple[float, dict[Places, Effects]]:
-        """The raw global constant of the rows of a mask, and the effects of the terms worth having.
+    def fit(self, mask: Array | None, prior: float | None) -> tuple[float, Fitted]:
+        """The raw global constant of the rows of a mask, and the terms that are worth having.
 
         A time is raw as the seconds since 1970. With no `prior`, each term estimates its own.
         """
-        fitter, outcomes = self._fitter, self._outcomes
-        columns = self.group, fitter.y, fitter.w, fitter.c
+        columns = self.group, self._fitter.y, self._fitter.w, self._fitter.c
         group, y, w, offset = columns if mask is None else kept(mask, *columns)
-        (group, seen), rows = rank(group), Runs(np.array([0, len(y)]), y, w, offset)
+        group, terms, levels = self._seen_terms(group)
+        rows, scale, unit = Runs(np.array([0, len(y)]), y, w, offset), 1.0, 0.0
+        start = numeric.intercept(self._loss, rows)[0] if len(y) else np.nan
+        # No effect can improve on a constant that costs nothing, or on one that is not finite.
+        free = self._loss.params.get("q") in (0, 1) or (offset is None and (y == y[:1]).all())
+        if np.isfinite(start) and prior != np.inf and not free:
+            # The fit goes from coarse terms to fine, in an order that the keys' own does not move.
+            rank_of = {
+                x: (len(levels[x]), len(x), sorted(str(self._by[i]) for i in x)) for x in terms
+            }
+            ordered = [terms[x] for x in sorted(terms, key=rank_of.__getitem__)]
+            weight = self._fitter.user_units(rows.total)[0]
+            with np.errstate(all="ignore"):
+                scale = (slopes := Slopes(self._loss, rows, group, start)).scale
+                unit = weight / fit_effects(slopes, ordered, prior and prior / weight)
+        if self._outcomes.timed:
+            start += temporal.seconds(np.array(self._outcomes.origin), 0, self._outcomes.dtype)
+        fitted: Fitted = {}
+        for places, term in terms.items():
+            effects = np.full(self.terms[places].count, np.nan)
+            effects[levels[places]] = term.effects * scale + (0 if places else start)
+            fitted[places] = effects, prior or term.penalty * unit or np.inf
+        return start, fitted
+
+    def _seen_terms(self, group: Array) -> tuple[Array, dict[Places, Term], dict[Places, Array]]:
+        """Number anew the groups and levels that some rows have, given each row's group.
+
+        Gives each row's new group, the terms that are worth having, and the old level of each new.
+        """
+        group, seen = rank(group, (0, self._keys.count))
         terms, levels = dict[Places, Term](), dict[Places, Array]()
         for places, term in self.terms.items():
             codes, found = rank(looked_up(term.codes, seen), (0, term.count))
             repeats = any(len(levels[x]) == len(found) for x in terms if {*x} < {*places})
-            if len(places) < 2 or not (repeats or len(found) > MOSTLY_SINGLE * len(y)):
+            if len(places) < 2 or not (repeats or len(found) > MOSTLY_SINGLE * len(group)):
                 terms[places], levels[places] = Term(codes, len(found)), found
-        start = numeric.intercept(self._loss, rows)[0] if len(y) else np.nan
-        scale, priors = 1.0, dict.fromkeys(terms, prior or np.inf)
-        # No effect can improve on a constant that costs nothing, or on one that is not finite.
-        free = self._loss.params.get("q") in (0, 1) or (offset is None and (y == y[:1]).all())
-        if np.isfinite(start) and prior != np.inf and not free:
-            weight = fitter.user_units(rows.total)[0]
-            # In an order of their own, the order of the keys changes nothing but rounding.
-            order = sorted(
-                terms, key=lambda x: (len(levels[x]), len(x), sorted(str(self._by[i]) for i in x))
-            )
-            with np.errstate(all="ignore"):
-                slopes = Slopes(self._loss, rows, group, start)
-                curvature = fit_effects(slopes, [terms[x] for x in order], prior and prior / weight)
-            if curvature is None:
-                raise ValueError(
-                    f"{self._loss.name}: the crossed effects did not converge; rescale y if it is "
-                    "extreme, or give a larger prior"
-                )
-            scale = slopes.scale
-            priors = {x: prior or term.penalty / curvature * weight for x, term in terms.items()}
-        if outcomes.timed:
-            start += temporal.seconds(np.array(outcomes.origin), 0, outcomes.dtype)
-        return start, {
-            x: Effects(levels[x], term.effects * scale + (0 if x else start), priors[x])
-            for x, term in terms.items()
-        }
+        return group, terms, levels
 
-    def held_out(self, plan: Plan, used: Array | None, prior: float | None) -> tuple[Array, ...]:
-        """Each row's cell, each cell's raw constant and whether any of its keys was seen, and each
-        fold's raw global constant and how many rows it has that count.
-        """
-        cell, cells = Cells.of(self._keys.codes, self._keys.count, plan.fold, plan.count)
-        fold = stored(only(used, plan.fold[: len(self.group if used is None else used)]))
-        raw, seen = np.zeros(len(cells)), np.zeros(len(cells), bool)
-        overall = np.full(plan.count, np.nan)
+    def held_out(self, plan: Plan, prior: float | None, tables: Tables) -> HeldOut:
+        """Each new row's constant, from nothing but the folds that its own is fitted on."""
+        keys, new = self._keys, slice(tables.start, None)
+        cell, cells = Cells.of(keys.codes[new], keys.count, plan.fold[new], plan.count)
+        fold, overall = self._counted(plan.fold), np.full(plan.count, np.nan)
+        raw, known = np.zeros(len(cells)), np.zeros(len(cells), np.uint8)
 
         def predict(index: int) -> None:
             overall[index], fitted = self.fit(plan.fitted_on[index][fold], prior)
             own = np.flatnonzero(cells.fold == index)
-            for places, (levels, values, _) in fitted.items():
-                effect = np.full(self.terms[places].count, np.nan)
-                effect[levels] = values
-                effect = effect[self.terms[places].codes[cells.group[own]]]
-                raw[own] += np.where(np.isnan(effect), 0, effect) if places else effect
-                seen[own] |= ~np.isnan(effect) & bool(places)
+            each = (x[self.terms[k].codes[cells.group[own]]] for k, (x, _) in fitted.items())
+            raw[own] = next(each)  # the intercept
+            for effects in each:
+                raw[own] += np.nan_to_num(effects)
+                known[own[~np.isnan(effects)]] = keys.depth
 
         in_threads(predict, np.flatnonzero(plan.predicted).tolist())
-        return cell, raw, seen, overall, sizes_of(fold, plan.count)
-
-    def constants(self, raw: Array) -> pl.Series:
-        """Raw values as the constants of these outcomes."""
-        return as_constants(
-            self._loss, raw, self._outcomes.dtype, self._outcomes.offset is not None
+        return HeldOut(
+            self._loss,
+            tables.new or tables.first,
+            Keys(keys.codes[new], keys.branchings),
+            cell,
+            self.constants(raw),
+            known,
+            plan.fold[new],
+            self.constants(overall),
+            np.full(plan.count, prior or np.nan),
+            plan.fitted_on @ sizes_of(fold, plan.count).astype(float) * plan.predicted,
+            tables.example(self._by),
         )
 
+    def _counted(self, column: Array) -> Array:
+        """Of a column over all rows, the values in the rows that count."""
+        used = self._used
+        return column[: len(self._outcomes)] if used is None else kept(used, column[: len(used)])[0]
 
-def as_constants(loss: Loss, raw: Array, dtype: pl.DataType, offset: bool) -> pl.Series:
+
+def as_constants(loss: Loss, dtype: pl.DataType, offset: bool, raw: Array) -> pl.Series:
     """Raw values as the constants of a target of this type. With an offset, they are intercepts."""
     if temporal.kind(dtype):
         return temporal.restore(raw, 0, dtype)

@@ -53,10 +53,9 @@ class Holdout:
         self.prior, self._scheme = priors.given(prior, bool(keys)), scheme
         self.crossed = isinstance(by, Crossed)
         if self.crossed and self.prior == 0:
-            raise ValueError(
-                'crossed keys need a prior above 0, or "auto", to settle their effects'
-            )
-        choosing = self.prior is None and not self.crossed  # effects need no folds for their priors
+            raise ValueError('crossed keys need a prior above 0, or "auto"')
+        # Crossed effects need no folds for their priors.
+        self._choosing = choosing = self.prior is None and not self.crossed
         rows = new and new([*keys, *scheme.columns(with_folds=train is None)])
         needed = scheme.train_columns(choosing) if new else scheme.columns(choosing)
         self._tables = tables = Tables(train and train([*keys, *needed]), rows)
@@ -68,9 +67,10 @@ class Holdout:
     def held_out(self, loss: Loss) -> HeldOut:
         """Each new row's constant under a loss."""
         keys = self._keys(self.by)
+        plan = self._scheme.plan(self._tables, keys.codes, self._choosing)
         if self.crossed:
-            return self._cross(loss, keys, self._scheme.plan(self._tables, keys.codes, False))
-        plan = self._scheme.plan(self._tables, keys.codes, choosing=self.prior is None)
+            crossing = Crossing(loss, self._outcomes, keys, self._used, self.by)
+            return crossing.held_out(plan, self.prior, self._tables)
         return self._fit(loss, keys, plan, self.prior)
 
     def with_key(self, base: HeldOut, key: Key) -> tuple[HeldOut, HeldOut]:
@@ -89,25 +89,6 @@ class Holdout:
         if self._tables.new and (y := self.rows.y) in map(str, by):
             raise ValueError(f"a key must not be the target, {y!r}: no row would be held out")
         return self._tables.keys(by)
-
-    def _cross(self, loss: Loss, keys: Keys, plan: Plan) -> HeldOut:
-        """Fit crossed effects for each fold, from nothing but the folds that it is fitted on."""
-        outcomes, new = self._outcomes, slice(self._tables.start, None)
-        crossing = Crossing(loss, outcomes, keys, self._used, self.by)
-        cell, raw, seen, overall, sizes = crossing.held_out(plan, self._used, self.prior)
-        return HeldOut(
-            loss,
-            self.rows,
-            Keys(keys.codes[new], keys.branchings),
-            cell[new],
-            crossing.constants(raw),
-            seen * np.uint8(keys.depth),
-            plan.fold[new],
-            crossing.constants(overall),
-            np.full(plan.count, self.prior or np.nan),
-            plan.fitted_on @ sizes.astype(float) * plan.predicted,
-            self._tables.example(self.by),
-        )
 
     def _fit(
         self, loss: Loss, keys: Keys, plan: Plan, prior: float | None, above: Array | None = None

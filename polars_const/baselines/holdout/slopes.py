@@ -8,7 +8,7 @@ import numpy as np
 
 from polars_const.answers import numeric
 from polars_const.catalogue import Loss, formulas
-from polars_const.groups.columns import Array, Lazy, looked_up, pieces, stored
+from polars_const.groups.columns import Array, looked_up, pieces
 from polars_const.groups.runs import Runs
 from polars_const.jit import frozen, kernel
 from polars_const.solvers.links import Identity, Log, Logit
@@ -61,21 +61,20 @@ class Slopes:
         self.width = max(least, min(error, self.width), self.width / 3)
 
     def shift(self, moves: Array) -> float:
-        """What the intercept still needs on the link scale, if the loss's power was capped."""
+        """The move that the intercept still needs, if the loss's power was capped."""
         if self._definition.power <= MAX_POWER:
             return 0.0
-        residuals = stored(Lazy(np.subtract, self._y, looked_up(moves, self._group))) * self.scale
-        return float(numeric.best(self._loss, Runs(np.array([0, len(residuals)]), residuals))[0])
+        residuals = Runs(np.array([0, self.rows]), self._y - moves[self._group], self._w)
+        return float(numeric.best(self._loss, residuals)[0])
 
-    def sums(self, moves: Array) -> Array:
-        """Four sums over each group's rows, at its move: of the weighted pull, the weighted
+    def add_up(self, moves: Array, sums: Array) -> None:
+        """Write four sums over each group's rows, at its move: of the weighted pull, the weighted
         curvature, that pull squared, and that square times that curvature.
         """
-        sums, move = np.zeros((4, len(moves))), looked_up(moves, self._group)
+        sums[:], move = 0, looked_up(moves, self._group)
         for rows in pieces(0, len(self._y), 1 << 14):
             w = frozen(None if self._w is None else self._w[rows])
             _add_rows(frozen(self._group[rows]), w, *self._of_rows(rows, move[rows]), sums)
-        return sums
 
     def _of_rows(self, rows: slice, move: Array) -> tuple[Array, Array]:
         """The pull of some rows, and a curvature that is never negative."""
