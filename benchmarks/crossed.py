@@ -90,7 +90,7 @@ def real(name: str, loss: const.Loss | None = None) -> Problem:
     rows = pl.from_pandas(rows).select(
         col(keys).cast(pl.String).rank("dense"), y=y.cast(pl.Float64), **exposure
     )
-    rows = rows.drop_nulls().filter(col("y", *exposure).is_finite())
+    rows = rows.drop_nulls().filter(pl.all_horizontal(col("y", *exposure).is_finite()))
     held_out = np.random.default_rng(0).random(len(rows)) < 0.2
     parts = rows.filter(~held_out), rows.filter(held_out)
     offset = "offset" if exposure and not loss else None

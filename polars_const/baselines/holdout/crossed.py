@@ -81,10 +81,8 @@ class Crossing:
         free = self._loss.params.get("q") in (0, 1) or (offset is None and (y == y[:1]).all())
         if np.isfinite(start) and prior != np.inf and not free:
             # The fit goes from coarse terms to fine, in an order that the keys' own does not move.
-            rank_of = {
-                x: (len(levels[x]), len(x), sorted(str(self._by[i]) for i in x)) for x in terms
-            }
-            ordered = [terms[x] for x in sorted(terms, key=rank_of.__getitem__)]
+            names = {x: sorted(str(self._by[place]) for place in x) for x in terms}
+            ordered = [terms[x] for x in sorted(terms, key=lambda x: (len(levels[x]), names[x]))]
             weight = self._fitter.user_units(rows.total)[0]
             with np.errstate(all="ignore"):
                 scale = (slopes := Slopes(self._loss, rows, group, start)).scale
@@ -107,6 +105,7 @@ class Crossing:
         terms, levels = dict[Places, Term](), dict[Places, Array]()
         for places, term in self.terms.items():
             codes, found = rank(looked_up(term.codes, seen), (0, term.count))
+            codes = term.codes if len(seen) == len(term.codes) else codes  # equal, so share them
             repeats = any(len(levels[x]) == len(found) for x in terms if {*x} < {*places})
             if len(places) < 2 or not (repeats or len(found) > MOSTLY_SINGLE * len(group)):
                 terms[places], levels[places] = Term(codes, len(found)), found

@@ -18,7 +18,7 @@ TUNING_ROUNDS = 15  # by then, only the penalties of terms that hold little sign
 MAX_ROUNDS = 3000
 FEW_EVENTS = 5
 # The size of a round's step, as a share of a row's noise, at which tuning and then the fit stop.
-TUNED, CONVERGED = 1e-3, 1e-4
+TUNED, CONVERGED = 5e-3, 5e-4
 EXACT = 1e-9  # in place of CONVERGED, where nothing is tuned and so the answer is known
 
 
@@ -154,9 +154,12 @@ def _advance(
 def _add_groups(codes: Array, sums: Array, move: Array, totals: Array) -> None:
     """Add each group's sums to its level's, with the pull that is left after its move."""
     for i in range(len(codes)):
-        totals[codes[i], 0] += sums[0, i] - sums[1, i] * move[i]
-        for j in range(1, 4):
-            totals[codes[i], j] += sums[j, i]
+        level, terms = (
+            codes[i],
+            (sums[0, i] - sums[1, i] * move[i], sums[1, i], sums[2, i], sums[3, i]),
+        )
+        for j in range(4):
+            totals[level, j] += terms[j]
 
 
 @kernel

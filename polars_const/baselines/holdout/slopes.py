@@ -39,7 +39,7 @@ class Slopes:
         if self._definition.row is formulas.relative:  # mape is mae, weighted by 1 / |y|
             rows = rows.having(w=(1 if rows.w is None else rows.w) / np.abs(rows.y))
             self._definition = numeric.defined(Loss("mae"))
-        self._group, self._y, self._w, self.rows = group, rows.y, rows.w, len(group)
+        self._group, self._rows, self.rows = group, rows, len(group)
         self.smoothed = not (isinstance(solver, Mean) or solver.trims)
         self.linked, self.scale, self.width = self._definition.link != Identity(), 1.0, 1.0
         ends = (0, 1) if isinstance(self._definition.link, Logit) else (0,) * self.linked
@@ -48,7 +48,7 @@ class Slopes:
             sizes = np.abs(residuals := rows.y - self._offset)
             cap = np.quantile(sizes[sizes > 0], 0.9) if self.smoothed and sizes.any() else np.inf
             self.scale = float(np.average(np.minimum(sizes, cap), weights=rows.w)) or 1.0
-            self._y, self._cap = residuals / self.scale, cap / self.scale
+            self._rows, self._cap = rows.having(y=residuals / self.scale), cap / self.scale
 
     def narrow(self, moves: Array, error: float, least_share: float) -> None:
         """Narrow `width` toward the `error` of the groups' moves, below which kinks are noise.
@@ -56,29 +56,28 @@ class Slopes:
         Where many targets tie, that error shrinks along with the width. So the width keeps at least
         a share of the typical residual.
         """
-        sizes = np.minimum(np.abs(self._y - moves[self._group]), self._cap)
-        least = least_share * np.average(sizes, weights=self._w)
-        self.width = max(least, min(error, self.width), self.width / 3)
+        rows, move = self._rows, looked_up(moves, self._group)
+        [typical] = rows.mean(lambda y, c: np.minimum(np.abs(y - c), self._cap), rows.y, move)
+        self.width = max(least_share * typical, min(error, self.width), self.width / 3)
 
     def shift(self, moves: Array) -> float:
         """The move that the intercept still needs, if the loss's power was capped."""
         if self._definition.power <= MAX_POWER:
             return 0.0
-        residuals = Runs(np.array([0, self.rows]), self._y - moves[self._group], self._w)
-        return float(numeric.best(self._loss, residuals)[0])
+        return float(numeric.intercept(self._loss, self._rows.having(c=moves[self._group]))[0])
 
     def add_up(self, moves: Array, sums: Array) -> None:
         """Write four sums over each group's rows, at its move: of the weighted pull, the weighted
         curvature, that pull squared, and that square times that curvature.
         """
         sums[:], move = 0, looked_up(moves, self._group)
-        for rows in pieces(0, len(self._y), 1 << 14):
-            w = frozen(None if self._w is None else self._w[rows])
+        for rows in pieces(0, self.rows, 1 << 14):
+            w = frozen(None if self._rows.w is None else self._rows.w[rows])
             _add_rows(frozen(self._group[rows]), w, *self._of_rows(rows, move[rows]), sums)
 
     def _of_rows(self, rows: slice, move: Array) -> tuple[Array, Array]:
         """The pull of some rows, and a curvature that is never negative."""
-        link, y, h = self._definition.link, self._y[rows], self.width
+        link, y, h = self._definition.link, self._rows.y[rows], self.width
         raw = move + self._offset[rows] if self.linked else move
         if isinstance(link, Log):
             expected = np.exp((2 - link.power) * raw)
@@ -105,5 +104,6 @@ def _add_rows(group: Array, w: Array, pull: Array, curvature: Array, sums: Array
     for i in range(len(group)):
         weight = w[i] if len(w) else 1.0
         first, second = weight * pull[i], weight * curvature[i]
-        for j, term in enumerate((first, second, first**2, first**2 * second)):
-            sums[j, group[i]] += term
+        terms = first, second, first**2, first**2 * second
+        for j in range(4):
+            sums[j, group[i]] += terms[j]
