@@ -131,15 +131,15 @@ class Crossing:
         return HeldOut(
             self._loss,
             tables.new or tables.first,
-            Keys(keys.codes[new], keys.branchings),
-            cell,
-            self.constants(raw),
-            known,
-            plan.fold[new],
-            self.constants(overall),
-            np.full(plan.count, prior or np.nan),
-            plan.fitted_on @ sizes_of(fold, plan.count).astype(float) * plan.predicted,
-            tables.example(self._by),
+            groups=Keys(keys.codes[new], keys.branchings),
+            cell=cell,
+            constants=self.constants(raw),
+            known_keys=known,
+            fold=plan.fold[new],
+            overall=self.constants(overall),
+            priors=np.full(plan.count, prior or np.nan),
+            fitted_rows=plan.fitted_on @ sizes_of(fold, plan.count).astype(float) * plan.predicted,
+            example=tables.example(self._by),
         )
 
     def _counted(self, column: Array) -> Array:
