@@ -114,7 +114,9 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
                 raise ValueError(f"no column {name!r}; the columns are {listed}{hint}")
         places = {name: names.index(name) for name in columns}
         if not places:
-            return pl.DataFrame(height=X.shape[0] if hasattr(X, "shape") else len(X))
+            return pl.DataFrame(
+                height=X.shape[0] if hasattr(X, "shape") else len(np.asarray(X, object))
+            )
         if hasattr(X, "columns"):
             return frames.pick(
                 X, {name: frames.names(X)[i] for name, i in places.items()}
@@ -152,6 +154,8 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
             raise ValueError("fit requires y to be passed, but the target y is None")
         y = check_array(y, dtype=None, ensure_2d=False, input_name="y")
         target: Array = column_or_1d(y, warn=True)
+        if target.dtype == object and any(value is None for value in target):
+            raise ValueError("y must have a value in every row, but holds None")
         return target
 
 
@@ -356,8 +360,8 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
             raise ValueError("there is no column to encode")
         is_text = isinstance(y[0], str)
         loss = const.loss(self.loss or ("cross_entropy" if is_text else "mse"))
-        if is_text and loss.definition.y_domain == UNIT and len(classes := np.unique(y)) == 2:
-            y = y == classes[1]
+        if loss.definition.y_domain == UNIT and len(classes := np.unique(y)) == 2:
+            y = y == classes[1] if is_text or UNIT.excludes(classes).any() else y
         table, options = self._training(X, self._keys(), y, sample_weight, groups)
         reader = partial(read, table, options["y"], [loss], options.get("weight"), None)
         scheme, self.baselines_, encodings = Scheme(options["folds"], [], self.seed), [], []
@@ -378,9 +382,15 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
 
 def _test_folds(splitter: Splitter, X: Data, y: Array, groups: Any) -> Array:
     """The number of the split in which each row is tested."""
-    tests = [test for _, test in splitter.split(X, y, groups)]
-    if not np.array_equal(np.sort(rows := np.concatenate(tests)), np.arange(len(y))):
-        raise ValueError(f"{splitter} must test each row once; for times, use const.forward")
+    trains, tests = zip(*splitter.split(X, y, groups), strict=True)
+    rows, sizes = (
+        np.concatenate(tests),
+        {len(a) + len(b) for a, b in zip(trains, tests, strict=True)},
+    )
+    if sizes != {len(y)} or not np.array_equal(np.sort(rows), np.arange(len(y))):
+        raise ValueError(
+            f"{splitter} must test each row once and train on the rest; see const.forward"
+        )
     return np.repeat(np.arange(len(tests)), [*map(len, tests)])[np.argsort(rows)]
 
 

@@ -199,6 +199,7 @@ def test_a_target_of_text_is_encoded_as_shares():
     shops, words = X.select("shop"), np.where(Y > 5, "yes", "no")
     share = TargetEncoder(prior=2).fit_transform(shops, Y > 5)
     assert_allclose(TargetEncoder("log_loss", prior=2).fit_transform(shops, words), share)
+    assert_allclose(TargetEncoder("log_loss", prior=2).fit_transform(shops, 1 + (Y > 5)), share)
     encoder = TargetEncoder(prior=2)
     assert_allclose(encoder.fit_transform(shops, words), np.hstack([1 - share, share]))
     assert encoder.get_feature_names_out().tolist() == ["shop_no", "shop_yes"]
@@ -217,9 +218,17 @@ def test_a_splitter_gives_its_folds(splitter, groups):
     assert model.score(X, event) > 0.8
 
 
-def test_a_splitter_that_leaves_rows_untested_is_refused():
-    with pytest.raises(ValueError, match=r"must test each row once; for times, use const\.forward"):
-        TargetEncoder(folds=TimeSeriesSplit()).fit(X, Y)
+class Purged(GroupKFold):
+    def split(self, X, y, groups):
+        return ((train[1:], test) for train, test in super().split(X, y, groups))
+
+
+@pytest.mark.parametrize("splitter", [TimeSeriesSplit(), Purged()])
+def test_a_splitter_that_leaves_rows_out_is_refused(splitter):
+    with pytest.raises(ValueError, match="must test each row once and train on the rest"):
+        TargetEncoder(folds=splitter).fit(
+            X, Y, groups=MONTH if isinstance(splitter, Purged) else None
+        )
 
 
 @pytest.mark.parametrize("features", [None, ["some text"] * ROWS])

@@ -1,6 +1,6 @@
 """The rows of a report under one loss: each model against each baseline, pooled and by segment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -30,7 +30,7 @@ COLUMNS = (
     *("global_skill", "oracle_score", "prior", "skipped_rows", "fallback_rows", "infinite_rows"),
     *("loss", "missing_rows", "clusters", "excess", "baseline", "skill_lower", "skill_upper"),
     *("constant_skill", "fitted_rows", "predicted_share", "periods", "constants", "out_of_fold"),
-    *("no_interval", *Noise._fields),
+    *("constant_lower", "hindsight_skill", "stand_in_rows", "no_interval", *Noise._fields),
 )
 
 
@@ -52,18 +52,16 @@ class _Pair(NamedTuple):
     """A model and a baseline: their names in the report, and their floats for the scored rows.
 
     Attributes:
-        alone: The model's floats with the constants, not a rival, where it has no prediction.
         missing: Whether each of all rows has a target, but no prediction from the model.
-        fallback: For each scored row, whether the baseline there is a parent's constant.
+        rival: The baseline, if it is a column and not the constants.
     """
 
     model_name: str
     baseline_name: str
     model: Column
     baseline: Column
-    alone: Column
     missing: Array | None
-    fallback: Column | None
+    rival: Forecast | None
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,10 @@ class Comparison:
         held, scored = self.scope.held, self.scope.scored
         held.require_constants(scored)
         held.require_a_known_key(scored)
-        totals, prior = self.totals(self._oracle()), held.median_prior(self.scope.fold_sizes)
+        totals, prior = (
+            self.totals(self._in_sample(held.groups)),
+            held.median_prior(self.scope.fold_sizes),
+        )
         return report_rows(held.loss, totals.hstack(self.moves(totals)), prior, self.setting)
 
     def totals(self, oracle: Column) -> pl.DataFrame:
@@ -93,21 +94,30 @@ class Comparison:
 
         `oracle` holds the scored rows' floats under constants that were fitted on those rows.
         """
-        scope, tables = self.scope, []
+        scope, held, tables = self.scope, self.scope.held, []
+        unseen = held.known_keys < held.groups.depth
+        fallback = looked_up(unseen, only(scope.scored, held.cell)) if unseen.any() else None
+        hindsight = (
+            self._in_sample(held.rows.keys([])) if self.setting.out_of_fold else self._overall
+        )
         fitted_rows = looked_up(scope.held.fitted_rows, only(scope.scored, scope.held.fold))
         for pair, (keys, rows) in product(self._pairs, self._splits):
             pooled, totals = not keys.depth, rows.totals(pair.model, pair.baseline)
             missing = _count(keys, pair.missing, all_rows=False)
+            gaps = pair.rival and self._missing(pair.rival, scope.scored)
             columns = totals | {
                 "pooled": pooled,
                 "model": pair.model_name,
                 "baseline": pair.baseline_name,
-                "alone_score": rows.score(pair.alone),
+                "is_rival": pair.rival is not None,
+                "has_model": bool(self.models),
+                "hindsight_score": rows.score(hindsight),
                 "constant_score": rows.score(self._constants),
                 "global_score": rows.score(self._overall),
                 "oracle_score": rows.score(oracle),
                 "skipped_rows": _count(keys, scope.recent) - totals["rows"],
-                "fallback_rows": _count(rows.segments, pair.fallback, all_rows=False),
+                "fallback_rows": _count(rows.segments, fallback, all_rows=False),
+                "stand_in_rows": _count(keys, gaps, all_rows=False),
                 "missing_rows": missing,
                 "predicted_rows": totals["rows"] - (0 if scope.skip else missing),
                 "rows_with_target": _count(keys, all_of(scope.recent, scope.held.rows.used)),
@@ -143,45 +153,42 @@ class Comparison:
         held, scope = self.scope.held, self.scope
         return to_score(held.loss, held.overall, only(scope.scored, held.fold), scope.outcomes)
 
-    def _oracle(self) -> Column:
+    def _in_sample(self, groups: Keys) -> Column:
+        """The scored rows' floats under each group's best constant on those very rows."""
         if not len(outcomes := self.scope.outcomes):
             return np.empty(0)
-        held, groups = self.scope.held, self.scope.held.groups.only(self.scope.scored)
+        held, groups = self.scope.held, groups.only(self.scope.scored)
         if held.in_sample and self.scope.scored is held.rows.used:
-            return to_score(held.loss, held.in_sample(), groups.codes, outcomes)
+            return to_score(held.loss, held.in_sample(groups.depth), groups.codes, outcomes)
         fitter = fitter_for(held.loss, outcomes)
         constants = fitter.constants(unblended(fitter, groups.codes, groups.count))
         return to_score(held.loss, constants, groups.codes, outcomes)
 
     @cached_property
     def _pairs(self) -> list[_Pair]:
-        """Each model against each baseline. With no model, the constants take its place."""
-        constants, baselines = self._constants, [*self._baselines()]
-        if not self.models:
-            return [_Pair("baseline", x, constants, c, constants, None, f) for x, c, f in baselines]
-        pairs = []
-        for model in self.models:
-            alone, missing = self._floats(model, "pred", constants), self._missing(model)
-            for name, baseline, fallback in baselines:
-                filled = self.rivals and missing is not None
-                c = self._floats(model, "pred", baseline) if filled else alone
-                pairs.append(_Pair(model.name, name, c, baseline, alone, missing, fallback))
-        return pairs
+        """Each model against the constants, and then against each rival.
 
-    def _baselines(self) -> Iterator[tuple[str, Column, Column | None]]:
-        """Each baseline's name, its floats, and where a parent's constant plays a part."""
-        held, scored = self.scope.held, self.scope.scored
-        unseen = held.known_keys < held.groups.depth
-        fallback = looked_up(unseen, only(scored, held.cell)) if unseen.any() else None
-        if not self.rivals and self.models:
-            yield self.setting.constants, self._constants, fallback
-        elif not self.rivals:
-            yield GLOBAL, self._overall, fallback
-        for rival in self.rivals:
-            own, has = fallback, rival.present(held.rows)
-            if self.models and fallback is not None:  # only where the constant stands in
-                own = None if has is None else Lazy(_and_not, fallback, only(scored, has))
-            yield f"column {rival.name!r}", self._floats(rival, "baseline", self._constants), own
+        With no model, the constants take its place, and the global constant takes theirs.
+        """
+        constants = self._constants
+        rivals = [
+            (f"column {x.name!r}", self._floats(x, "baseline", constants), x) for x in self.rivals
+        ]
+        if not self.models:
+            each = [(GLOBAL, self._overall, None), *rivals]
+            return [_Pair("baseline", name, constants, c, None, rival) for name, c, rival in each]
+        return [
+            _Pair(
+                model.name,
+                name,
+                self._floats(model, "pred", c),
+                c,
+                self._missing(model, self.scope.recent),
+                rival,
+            )
+            for model in self.models
+            for name, c, rival in [(self.setting.constants, constants, None), *rivals]
+        ]
 
     def _floats(self, forecast: Forecast, role: str, stand_in: Column) -> Column:
         """A forecast's floats for the scored rows, with those of `stand_in` where it has none."""
@@ -194,14 +201,11 @@ class Comparison:
         present = forecast.present(rows)
         return c if present is None else Lazy(np.where, only(scored, present), c, stand_in)
 
-    def _missing(self, model: Forecast) -> Array | None:
-        if (present := model.present(rows := self.scope.held.rows)) is None:
+    def _missing(self, forecast: Forecast, mask: Array | None) -> Array | None:
+        """The rows of a mask that have a target but no such forecast; None if there are none."""
+        if (present := forecast.present(rows := self.scope.held.rows)) is None:
             return None
-        return all_of(stored(Lazy(np.logical_not, present)), rows.used, self.scope.recent)
-
-
-def _and_not(a: Array, b: Array) -> Array:
-    return a & ~b
+        return all_of(stored(Lazy(np.logical_not, present)), rows.used, mask)
 
 
 def _count(keys: Keys, mask: Column | None, all_rows: bool = True) -> Array:
@@ -219,7 +223,11 @@ def report_rows(loss: Loss, sums: pl.DataFrame, prior: float, setting: Setting) 
     table = with_skill(loss, sums, setting.clustered).with_columns(
         **{name: scored.then(catalogue.flipped(loss, pl.col(name))) for name in scores},
         global_skill=skill_of(sums, "score", "global_score"),
-        constant_skill=skill_of(sums, "alone_score", "constant_score"),
+        constant_skill=skill_of(sums, "score", "constant_score"),
+        constant_lower=pl.when("has_model").then("skill_lower"),
+        hindsight_skill=pl.when(setting.out_of_fold).then(
+            skill_of(sums, "hindsight_score", "baseline_score")
+        ),
         fitted_rows=scored.then(pl.col("fitted_total") / pl.col("rows")),
         predicted_share=(pl.col("predicted_rows") / pl.col("rows_with_target")).fill_nan(None),
         prior=pl.lit(prior).fill_nan(None),
@@ -228,5 +236,9 @@ def report_rows(loss: Loss, sums: pl.DataFrame, prior: float, setting: Setting) 
         out_of_fold=setting.out_of_fold,
     )
     segments = sums.columns[: sums.columns.index("rows")]
+    if sums["is_rival"].any():  # a model's rows against the constants only lend their figures
+        lent = pl.col("global_skill", "constant_skill", "constant_lower", "hindsight_skill")
+        lent = lent.filter(~pl.col("is_rival")).first().over("model", "pooled", *segments)
+        table = table.with_columns(lent).filter("is_rival")
     is_history = pl.col("rows") + pl.col("skipped_rows") == 0
     return table.filter(pl.col("pooled") | ~is_history).select(*segments, *COLUMNS)

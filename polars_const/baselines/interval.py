@@ -17,6 +17,7 @@ from polars_const.jit import frozen, kernel, strict
 
 CONFIDENCE = 0.95
 MIN_UNITS = 20  # with fewer rows or clusters, the noise is itself too noisy to support a claim
+MIN_BEYOND = 3.7  # with fewer rows expected beyond a quantile, over 2.5% of samples have none
 MIN_PERIODS = 6
 MAX_PERIODS = 60  # more times are merged into longer periods, which depend less on one another
 

@@ -17,7 +17,14 @@ from polars_const import rules
 from polars_const.answers import numeric
 from polars_const.baselines.holdout.scoring import scored_as, scored_targets
 from polars_const.baselines.inputs.rows import Outcomes
-from polars_const.baselines.interval import CONFIDENCE, MIN_PERIODS, MIN_UNITS, Moves, Noise
+from polars_const.baselines.interval import (
+    CONFIDENCE,
+    MIN_BEYOND,
+    MIN_PERIODS,
+    MIN_UNITS,
+    Moves,
+    Noise,
+)
 from polars_const.catalogue import Loss
 from polars_const.groups.codes import pairs
 from polars_const.groups.columns import Array, Column, Lazy, looked_up, same
@@ -31,6 +38,7 @@ class NoInterval(StrEnum):
 
     NO_SKILL = "the skill is not finite"
     FEW_UNITS = f"a claim takes {MIN_UNITS} rows or clusters"
+    FAR_TAIL = "too few rows are expected beyond the quantile"
     SAME_TARGET = "every scored target is the same"
     NO_MEAN = "the score is no mean of rows"
     ONE_UNIT = "one row, cluster or period holds all the loss"
@@ -160,9 +168,11 @@ def with_skill(loss: Loss, sums: pl.DataFrame, clustered: bool) -> pl.DataFrame:
         noise = Noise(*np.where(enough, theirs.widened(noise) if clustered else theirs, noise))
         moves = Moves(*np.where(enough, in_time, moves))
     error = (1 - skill) * np.sqrt(moves.gaps * moves.units / (moves.units - 1)) / power
+    q = dict(loss.items).get("q", 0.5)
     causes = {
         NoInterval.NO_SKILL: ~np.isfinite(skill),
         NoInterval.FEW_UNITS: clusters < MIN_UNITS,
+        NoInterval.FAR_TAIL: sums["rows"].to_numpy() * min(q, 1 - q) < MIN_BEYOND,
         NoInterval.SAME_TARGET: (sums["least_target"] == sums["greatest_target"]).to_numpy(),
         NoInterval.NO_MEAN: np.full(len(sums), not is_mean(loss)),
         NoInterval.ONE_UNIT: np.isnan(noise.log_se),

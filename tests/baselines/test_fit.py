@@ -94,7 +94,7 @@ def test_a_target_never_reaches_its_own_constant(name, prior, sample, assert_clo
         assert value is None or name == "zero_one" or after.to_list() != before.to_list()
 
 
-@pytest.mark.parametrize("folds", [2, 3, 5, 12, "fold"])
+@pytest.mark.parametrize("folds", [2, 3, 5, 12, "fold", "half"])
 @pytest.mark.parametrize("name", ["mse", "mae", "poisson"])
 def test_no_target_moves_its_own_value_through_the_choice_of_prior(name, folds):
     moved = 0
@@ -102,7 +102,7 @@ def test_no_target_moves_its_own_value_through_the_choice_of_prior(name, folds):
         rng = np.random.default_rng(seed)
         g = rng.integers(6, size=40)
         columns = {"g": g, "y": rng.poisson(1 + g % 3) * 1.0, "w": rng.uniform(1, 3, 40)}
-        data = pl.DataFrame({**columns, "fold": np.arange(40) % 4})
+        data = pl.DataFrame({**columns, "fold": np.arange(40) % 4, "half": np.arange(40) % 2})
         options = {"by": "g", "weight": "w", "folds": folds, "seed": seed}
         before = const.out_of_fold(data, "y", name, **options)
         for row, value in ((3, 500.0), (20, 0.5), (39, None)):
@@ -417,3 +417,10 @@ def test_too_many_nested_keys_are_refused():
 def test_by_default_no_outcome_is_served_a_probability_of_0():
     data = pl.DataFrame({"k": [*"abbb"], "y": [0, 1, 0, 0]})
     assert const.fit(data, "y", "log_loss", by="k").table["constant"].min() > 0
+
+
+def test_two_named_folds_do_not_depend_on_the_order_of_the_rows(sample, assert_close):
+    data = sample(const.loss("mse"), rows=300).with_columns(pl.col("fold") % 2)
+    options = {"by": ["a", "b"], "weight": "w", "folds": "fold"}
+    backward = const.out_of_fold(data.reverse(), "y", "mse", **options)
+    assert_close(backward.reverse(), const.out_of_fold(data, "y", "mse", **options))

@@ -105,8 +105,9 @@ def test_a_rival_takes_the_place_of_the_constant():
     ours, theirs = np.array([1, 2, 4, 1]), np.array([2, 1, 4, 5])
     assert (line["score"], line["baseline_score"], line["excess"]) == (2, 3, -4)
     assert line["skill_se"] == pytest.approx((ours - 2 / 3 * theirs).std(ddof=1) / 2 / 3)
-    assert line["global_skill"] == pytest.approx(1 - 2 / 12.5)
-    assert (line["baseline"], line["fallback_rows"]) == ("column 'last'", 1)
+    assert line["global_skill"] == pytest.approx(1 - 2.25 / 12.5)
+    assert (line["baseline"], line["fallback_rows"]) == ("column 'last'", 3)
+    assert line["stand_in_rows"] == 1
 
 
 def test_several_losses_and_paired_quantiles(sample, assert_close):
@@ -217,6 +218,8 @@ BASE = const.fit(DATA, "y", "mse", by="g", prior=0)
             {"data": DATA.to_pandas()[::-1], "pred": {"m": pd.Series(range(10))}},
             "different indexes",
         ),
+        ({"pred": []}, "pred names no model"),
+        ({"offset": "y"}, "offset must not be the target"),
         ({"pred": "q"}, "no column 'q'"),
         ({"by": "gg"}, "Did you mean 'g'"),
     ],

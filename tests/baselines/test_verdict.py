@@ -104,6 +104,71 @@ def test_a_worthless_model_seldom_passes_and_an_honest_one_nearly_always(signal,
     assert least <= np.mean(passes) <= most
 
 
+def worthless(kind, rng):
+    """A table whose column `p` knows nothing of `y`, and the arguments to judge it with."""
+    y, labels = rng.normal(size=300), rng.permutation(np.arange(300) % 10)
+    match kind:
+        case "one fixed guess":
+            return {"y": y, "p": 0.0}, {"loss": "mse"}
+        case "one of even classes":
+            return {"y": labels, "p": 0}, {"loss": "accuracy"}
+        case "random classes, in clusters":
+            day = np.arange(300) // 10
+            columns = {"y": day % 5, "p": rng.integers(5, size=300), "day": day}
+            return columns, {"loss": "accuracy", "cluster": "day"}
+        case "noise against a weak rival":
+            columns = {"y": y, "p": rng.normal(0, 0.01, 300), "last": np.roll(y, 1)}
+            return columns, {"loss": "mse", "baseline": "last", "train": pl.DataFrame({"y": [0]})}
+        case "too low a quantile":
+            train = pl.DataFrame({"y": [2.326]})
+            return {"y": y[:100], "p": 2.2}, {"loss": "pinball", "q": 0.99, "train": train}
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "one fixed guess",
+        "one of even classes",
+        "random classes, in clusters",
+        "noise against a weak rival",
+        "too low a quantile",
+    ],
+)
+def test_other_worthless_models_seldom_pass(kind):
+    rng = np.random.default_rng(0)
+    trials = (worthless(kind, rng) for _ in range(60))
+    tables = (const.report(pl.DataFrame(rows), "y", pred="p", **how) for rows, how in trials)
+    assert sum(const.verdict(table).passed for table in tables) <= 3
+
+
+def test_a_poor_rival_does_not_spoil_a_good_model_with_gaps():
+    data = models().with_columns(pl.when(pl.col("day") > 0).then("good"), poor=1000)
+    assert const.verdict(report(data, pred="good", baseline="poor")).passed
+
+
+def test_a_rival_does_not_hide_what_was_not_judged():
+    absent = report(models().with_columns(bad=None), pred="good", baseline="bad")
+    assert "column 'bad' is null on 100.0% of the rows" in const.verdict(absent).failures[0]
+    unmatched = report(pred="good", baseline="bad", train=models().filter(g=0))
+    assert "75.0% of the rows took a parent's constant" in const.verdict(unmatched).failures[0]
+
+
+def test_concatenated_reports_keep_their_own_segments():
+    runs = (models(400).with_columns(p=name) for name in ("good", "bad"))
+    table = pl.concat(report(data, pred="p", segments="g") for data in runs)
+    beats, loses, segments, *_ = const.verdict(table).findings
+    assert ("beats" in beats, "loses to" in loses, "4 of 4 segments" in segments) == (True,) * 3
+
+
+@pytest.mark.parametrize("rows", [0, 10, 200])
+def test_a_report_that_went_through_csv_has_the_same_verdict(rows):
+    data = models().head(rows).rename({"good": "2024"})
+    table = report(data, pred="2024", train=models())
+    assert str(const.verdict(pl.read_csv(table.write_csv().encode()))) == str(const.verdict(table))
+    with pytest.raises(ValueError, match="make it again"):
+        const.verdict(table.drop("skill_lower"))
+
+
 def test_the_gate_on_rows_that_fell_back():
     table = report(pred="good", train=models().filter(g=0))
     [failure] = const.verdict(table).failures

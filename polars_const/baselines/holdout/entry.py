@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -100,7 +100,6 @@ class Holdout:
         fitter, outcomes, new = self._fitter(loss), self._outcomes, slice(self._tables.start, None)
         above = None if above is None else fitter.own_units(above)
         hierarchy = Hierarchy(fitter, keys, self._used, plan)
-        last = hierarchy.levels[-1]
         if prior is None and len(outcomes):
             estimates = hierarchy.estimates(plan.fitted_on)
             chosen = priors.choose(hierarchy, plan, estimates, above)
@@ -127,8 +126,12 @@ class Holdout:
             priors=fitter.user_units(chosen),
             fitted_rows=plan.fitted_on @ hierarchy.fold_sizes * plan.predicted,
             example=self._tables.example(self.by),
-            in_sample=None if self._tables.train else lambda: fitter.constants(last.in_sample()),
+            in_sample=None if self._tables.train else partial(_in_sample, hierarchy),
         )
+
+
+def _in_sample(hierarchy: Hierarchy[Any], depth: int) -> pl.Series:
+    return hierarchy.fitter.constants(hierarchy.levels[depth].in_sample())
 
 
 def _times(seconds: Array, hierarchy: Hierarchy[Array], outcomes: Outcomes) -> pl.Series:

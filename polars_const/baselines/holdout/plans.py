@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_const.baselines.holdout.folds import Forward, one_fold, random_folds
+from polars_const.baselines.holdout.folds import Forward, one_fold
 from polars_const.groups.columns import Array, Lazy, chained, pieces, scratch, stored
 
 INNER_FOLDS = 5
@@ -60,10 +60,8 @@ def all_rows(rows: int) -> Plan:
     return Plan(one_fold(rows), np.ones((1, 1), bool), np.ones(1, bool), [])
 
 
-def out_of_fold(fold: Array, count: int, seed: int, choosing: bool) -> Plan:
-    """Each fold's constants, and its prior if `choosing` one, come from the other folds."""
-    if choosing and count == 2:
-        return _two_folds(fold, seed)
+def out_of_fold(fold: Array, count: int) -> Plan:
+    """Each fold's constants come from the other folds, and with three or more its prior too."""
     # Consecutively numbered folds form a set and share a prior, so that many folds cost no more
     # than five. A set's prior is chosen on other sets, each scored with constants that saw neither.
     sets, validations = min(count, INNER_FOLDS), []
@@ -76,9 +74,8 @@ def out_of_fold(fold: Array, count: int, seed: int, choosing: bool) -> Plan:
     return Plan(fold, ~np.eye(count, dtype=bool), np.ones(count, bool), validations)
 
 
-def _two_folds(half: Array, seed: int) -> Plan:
-    """No third fold is left to choose a prior on, so each half is split into inner folds."""
-    inner = random_folds(len(half), INNER_FOLDS, seed + 1)
+def two_folds(half: Array, inner: Array) -> Plan:
+    """No third fold is left to choose a prior on, so each half is split into its `inner` folds."""
     fold = stored(Lazy(lambda half, inner: half * INNER_FOLDS + inner, half, inner))
     own = np.arange(2).repeat(INNER_FOLDS)
     across = own != own[:, None]

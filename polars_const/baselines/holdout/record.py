@@ -34,8 +34,8 @@ class HeldOut:
         fitted_rows: For each fold, how many rows its constants were fitted on. With none, they
             mean nothing; going forward in time, such a fold is history.
         example: Where there are training rows, the broadest key's name, and a value of it.
-        in_sample: Gives each group's best constant on all the rows that count, where the fit has
-            grouped those rows already.
+        in_sample: Gives the best constant of each group of a level, on all the rows that count,
+            where the fit has grouped those rows already.
     """
 
     loss: Loss
@@ -49,7 +49,7 @@ class HeldOut:
     priors: Array
     fitted_rows: Array
     example: tuple[str, object] | None = None
-    in_sample: Callable[[], pl.Series] | None = None
+    in_sample: Callable[[int], pl.Series] | None = None
 
     def fold_sizes(self, mask: Array | None) -> Array:
         """How many rows of a mask each fold has."""

@@ -10,7 +10,7 @@ from polars_const.baselines.holdout import folds as folding
 from polars_const.baselines.holdout import plans
 from polars_const.baselines.holdout.folds import MAX_FOLDS, Folds, Forward, one_fold
 from polars_const.baselines.inputs.tables import Tables
-from polars_const.groups.columns import Array, Lazy, chained, kept
+from polars_const.groups.columns import Array, Column, Lazy, chained, kept
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,14 @@ class Scheme:
         if isinstance(self.folds, Forward):
             return self._in_time(self.folds, tables, groups, choosing)
         if tables.train is None:
-            return plans.out_of_fold(*self._folds(self.folds, tables, groups), self.seed, choosing)
+            fold, count = self._folds(self.folds, tables, groups)
+            if count > 2 or not choosing:
+                return plans.out_of_fold(fold, count)
+            if isinstance(self.folds, str):
+                return plans.two_folds(fold, self._inner_folds(tables, groups, None, fold))
+            return plans.two_folds(
+                fold, folding.random_folds(len(fold), plans.INNER_FOLDS, self.seed + 1)
+            )
         unsplit = one_fold(tables.start), 1
         folds = self._folds(self.folds, tables, groups[: tables.start]) if choosing else unsplit
         return plans.after_training(*folds, len(groups) - tables.start)
@@ -85,13 +92,21 @@ class Scheme:
     def _in_time(self, folds: Forward, tables: Tables, groups: Array, choosing: bool) -> plans.Plan:
         _refuse_target(tables, "the time", folds.time)
         block, count = _blocks(folds, tables)
-        inner, own, height = None, tables.first.outcomes, tables.first.height
-        if choosing:
-            target = own.numbers, own.labels and own.labels.codes
-            values = groups[:height], *target, own.w, own.offset
-            earliest = kept(Lazy(np.logical_not, block[:height]), *values)
-            inner = folding.folds_by_value(earliest, plans.INNER_FOLDS, self.seed)
+        earliest = Lazy(np.logical_not, block[: tables.first.height])
+        inner = self._inner_folds(tables, groups, earliest) if choosing else None
         return plans.in_time(block, count, folds, bool(tables.train and tables.new), inner)
+
+    def _inner_folds(
+        self, tables: Tables, groups: Array, mask: Column | None, fold: Array | None = None
+    ) -> Array:
+        """Random folds for the first table's rows of a mask, whatever their order.
+
+        The rows are sorted by any `fold` first, so that one fold's targets move no other's rows.
+        """
+        own, group = tables.first.outcomes, groups[: tables.first.height]
+        values = [fold, group, own.numbers, own.labels and own.labels.codes, own.w, own.offset]
+        values = values if mask is None else kept(mask, *values)
+        return folding.folds_by_value(values, plans.INNER_FOLDS, self.seed)
 
 
 def _blocks(folds: Forward, tables: Tables) -> tuple[Array, int]:

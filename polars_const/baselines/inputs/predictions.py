@@ -42,6 +42,8 @@ class Forecast(NamedTuple):
 
 def listed_models(pred: Pred) -> dict[str, Any]:
     """Each model's name, and its values as they were given."""
+    if isinstance(pred, Mapping | list | tuple) and not pred:
+        raise ValueError("pred names no model; leave it out to judge the constants themselves")
     if not isinstance(pred, Mapping):
         if np.ndim(pred) and not isinstance(pred, list | tuple):  # type: ignore[arg-type]
             raise ValueError('pred must be column names; give an array as {"my model": values}')

@@ -191,6 +191,8 @@ def read(
 
     `to_offset` makes the offsets from the `offset` column, where that holds something else.
     """
+    if offset == y:
+        raise ValueError(f"the offset must not be the target, {y!r}: every constant would be 0")
     slots = {_slot(key): key for key in keys}
     roles = {"y": y} | {k: v for k, v in (("weight", weight), ("offset", offset)) if v is not None}
     names = roles | {slot: str(key) for slot, key in slots.items()}

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_const.baselines.interval import MIN_PERIODS
 from polars_const.baselines.skill import NoInterval
-from polars_const.baselines.verdict.rows import PAIR, ROUNDING, Pooled
+from polars_const.baselines.verdict.rows import ROUNDING, Pooled
 
 MAX_NAMED = 5  # losing segments
 
@@ -36,8 +36,9 @@ def of(
         yield f"Under {row.loss}, {row.model!r} {_comparison(row, level)}."
         if row.missing_rows:
             yield f"  Rows without its prediction: {row.missing_rows:,}."
-        same_pair = pl.all_horizontal(pl.col(name) == getattr(row, name) for name in PAIR)
-        own = rows.select(same_pair & ~pl.col("pooled")).to_series()
+        if row.stand_in_rows:
+            yield f"  Rows where the constant stood in for the rival: {row.stand_in_rows:,}."
+        own = (rows["pair"] == row.pair) & ~rows["pooled"]
         segments.append(rows.filter(own))
         yield from _losers(report[lost.filter(own[lost])], len(segments[-1]))
     yield from _cautions(pooled, segments[0])
@@ -59,7 +60,7 @@ def _comparison(row: Pooled, confidence: float) -> str:
     width = 100 * (upper - lower) if ROUNDING < upper - lower < 0.01 else 1
     digits = 1 - math.floor(math.log10(width))
     shown = [f"{round(x, digits + 2) + 0:+.{digits}%}" for x in (skill, lower, upper)]
-    interval = f"{percent(confidence)} interval {shown[1]} to {shown[2]}"
+    interval = f"{100 * confidence:g}% interval {shown[1]} to {shown[2]}"
     return f"{verb} {row.baseline}: skill {shown[0]} ({interval})"
 
 
@@ -98,7 +99,7 @@ def _value(key: object) -> str:
 
 def _cautions(pooled: Sequence[Pooled], segments: pl.DataFrame) -> Iterator[str]:
     """What to know of the rows behind the figures, given the first model's segments."""
-    first, fallbacks = pooled[0], max(row.fallback_rows for row in pooled)
+    first, most = pooled[0], max(pooled, key=lambda row: row.fallback_rows)
     if first.out_of_fold and first.fitted_rows:
         yield (
             f"The constants were fitted out of fold, on {first.fitted_rows:,.0f} rows. If the "
@@ -111,8 +112,8 @@ def _cautions(pooled: Sequence[Pooled], segments: pl.DataFrame) -> Iterator[str]
         )
     if skipped := max(row.skipped_rows for row in pooled):
         yield f"Rows not scored: {skipped:,}."
-    if fallbacks:
-        share = percent(fallbacks / first.rows)
+    if fallbacks := most.fallback_rows:
+        share = percent(fallbacks / most.rows)
         yield f"Rows of an unseen group, which took a parent's constant: {fallbacks:,} ({share})."
     unjudged = segments.filter(
         pl.col("no_interval").is_not_null(), pl.col("skill").ne_missing(-math.inf)

@@ -34,7 +34,7 @@ class Gate:
         """What passing takes, in words."""
         if self.confidence is None:
             return f"every skill reaches {percent(self.min_skill)}"
-        sure = f"at {percent(self.confidence)} confidence"
+        sure = f"at {100 * self.confidence:g}% confidence"
         return f"every skill is above {percent(self.min_skill)} {sure}"
 
     def failures(self, row: Pooled) -> Iterator[str]:
@@ -52,6 +52,13 @@ class Gate:
                 yield f"{subject} cannot be compared with {name}, as {cause}."
             elif skill < min(0, self.min_skill) - ROUNDING:
                 yield f"{subject} is worse than {name}, at {percent(skill)}: use that instead."
+        if not shortfall and (doubt := self._doubt(row)):
+            yield f"{subject} {doubt}."
+        if (share := row.stand_in_rows / row.rows) > self.max_fallback:
+            yield (
+                f"Failed: {row.baseline} is null on {share:.1%} of the rows, and the limit is "
+                f"{limit}. Fill it in, or raise max_fallback."
+            )
         if (lacking := 1 - (row.predicted_share or 0)) > self.max_fallback + ROUNDING:
             yield (
                 f"{subject} is not judged on {lacking:.1%} of the rows, for lack of predictions, "
@@ -64,6 +71,26 @@ class Gate:
                 f"Failed: {share:.1%} of the rows took a parent's constant, and the limit is "
                 f"{limit}. Check that the keys match, {others}, or raise max_fallback."
             )
+
+    def _doubt(self, row: Pooled) -> str | None:
+        """Why a win may be no better than a constant, as the rest of a sentence; None if it is."""
+        has_rival, least = row.baseline not in (row.constants, GLOBAL), min(0, self.min_skill)
+        lower = row.constant_lower if has_rival else row.skill_lower
+        if self.confidence is None or (row.constant_skill or 0) < least - ROUNDING:
+            return None
+        if lower is None:  # with no model, the constants are the model, and have a skill of 0
+            return f"has no lower bound against {row.constants}" if row.constant_skill else None
+        if lower <= least + ROUNDING:
+            return (
+                f"cannot be told apart from {row.constants}: use that instead, or score more rows"
+            )
+        # Out of fold, each constant leans away from its own fold, so a fixed one can beat them.
+        if lower <= least + (row.hindsight_skill or 0) + ROUNDING:
+            return (
+                f"may gain no more than one fixed constant does on these folds, which is "
+                f"{percent(row.hindsight_skill or 0)}. Give the models' training rows as train"
+            )
+        return None
 
     def _shortfall(self, row: Pooled) -> str | None:
         """How the skill itself falls short, as the rest of a sentence; None if it does not."""

@@ -89,7 +89,7 @@ class Verdict:
         cells = [
             ["model", "loss", "baseline", "rows", "score", "baseline_score", "skill", "interval"]
         ]
-        for row in self.pooled.to_dicts():
+        for row in self.pooled.fill_nan(None).to_dicts():
             scores = ("" if (x := row[name]) is None else f"{x:.4g}" for name in cells[0][4:6])
             skill, *ends = (
                 "" if (x := row[name]) is None else f"{x:+.1%}"

@@ -7,16 +7,16 @@ import polars as pl
 
 from polars_const.baselines.comparison import COLUMNS
 from polars_const.baselines.interval import MIN_UNITS, Noise
-from polars_const.frames import pick
 
 ROUNDING = 1e-9  # skills that differ by no more than this are equal
-PAIR = "loss", "model", "baseline"  # the columns that a pooled row shares with its segments
+_NAMES = "loss", "model", "baseline", "constants"
 
 
 @dataclass(frozen=True)
 class Pooled:
-    """The pooled row of one model against one baseline. The fields are a report's columns."""
+    """The pooled row of one model against one baseline. See `with_interval` for the fields."""
 
+    pair: int
     model: str
     loss: str
     baseline: str
@@ -31,11 +31,14 @@ class Pooled:
     skill_upper: float | None
     no_interval: str | None
     constant_skill: float | None
+    constant_lower: float | None
     global_skill: float | None
+    hindsight_skill: float | None
     fitted_rows: float | None
     predicted_share: float | None
     skipped_rows: int
     fallback_rows: int
+    stand_in_rows: int
     infinite_rows: int
     missing_rows: int
 
@@ -51,8 +54,21 @@ def _noise(rows: pl.DataFrame) -> Noise:
 
 
 def with_interval(report: pl.DataFrame, confidence: float) -> pl.DataFrame:
-    """A report's own columns, without the segments' keys, and with its interval at this level."""
-    rows = pick(report, {name: name for name in COLUMNS}).collect()
+    """A report's own columns, without the segments' keys, and with its interval at this level.
+
+    The column `pair` numbers the pooled rows, and gives each segment the number of its own.
+    """
+    if lacking := [name for name in COLUMNS if name not in report.columns]:
+        raise ValueError(
+            f"the report has no column {lacking[0]!r}; make it again with const.report"
+        )
+    # A report that went through CSV or JSON has lost the types of names, and of empty columns.
+    text, rows = [*_NAMES, "no_interval"], pl.DataFrame([report[name] for name in COLUMNS])
+    rows = rows.with_columns(
+        pl.col(text).cast(pl.String), pl.col(pl.String, pl.Null).exclude(text).cast(pl.Float64)
+    )
+    repeat = pl.col("pooled").cum_sum().over(_NAMES).clip(1)  # where reports were concatenated
+    rows = rows.with_columns(pair=pl.struct(*_NAMES, repeat).rank("dense"))
     bounds = _noise(rows).bounds(rows["skill"].to_numpy(), confidence)
     lower, upper = (pl.Series(end, nan_to_null=True) for end in bounds)
     return rows.with_columns(skill_lower=lower, skill_upper=upper)
@@ -67,7 +83,7 @@ def losing_segments(rows: pl.DataFrame, confidence: float) -> pl.Series:
     """
     judged = ~pl.col("pooled") & (pl.col("clusters") >= MIN_UNITS)
     per_unit = pl.when(judged).then(pl.col("log_se") ** 2 * pl.col("clusters"))
-    typical = (per_unit.mean().over(PAIR) / pl.col("clusters")).sqrt()
+    typical = (per_unit.mean().over("pair") / pl.col("clusters")).sqrt()
     rows = rows.with_columns(judged=judged, log_se=pl.max_horizontal("log_se", typical))
     skill, level = (
         rows["skill"].to_numpy(),
