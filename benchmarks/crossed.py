@@ -173,7 +173,7 @@ def cases(settings: Settings) -> Iterator[Case]:
         for sizes in ((30, 30), (100_000, 1000), (1000, 50, 12, 7)):
             prepare = partial(beside_lightgbm, simulated, settings.rows, sizes, loss, settings.seed)
             name = f"crossed {loss}, keys of {' x '.join(map(str, sizes))}"
-            wide = loss.name in ("poisson", "pinball")
+            wide = loss.name in ("poisson", "pinball") or sizes[0] > 1000  # LightGBM takes minutes
             yield Case(name, prepare, "LightGBM", must, aim, None, ALLOWANCE, wide)
 
 
