@@ -16,7 +16,7 @@ from polars_const.jit import frozen, kernel
 
 TUNING_ROUNDS = 15  # by then, only the penalties of terms that hold little signal still move
 MAX_ROUNDS = 3000
-FEW_EVENTS = 5
+FEW_EVENTS = 5  # with no more, a penalty stays at or above its first guess
 # The size of a round's step, as a share of a row's noise, at which tuning and then the fit stop.
 TUNED, CONVERGED = 5e-3, 5e-4
 EXACT = 1e-9  # in place of CONVERGED, where nothing is tuned and so the answer is known
@@ -40,7 +40,8 @@ def fit_effects(slopes: Slopes, terms: Sequence[Term], prior_share: float | None
     """Set the effects and penalties of some terms, which go from the intercept to the finest.
 
     `prior_share` is the prior over the weight of all rows, or None to estimate one for each term.
-    Gives the curvature of all rows, over which a penalty is such a share.
+    Gives the curvature of all rows, over which a penalty is such a share. Pull and curvature are
+    those of `slopes.py`, and noise is a sum of squared pulls.
     """
     _find_parents(terms)
     # For each group: what each row of the terms' `vectors` adds up to, and the sums of its slopes.
@@ -56,17 +57,20 @@ def fit_effects(slopes: Slopes, terms: Sequence[Term], prior_share: float | None
             term.penalty = prior_share * curvature if prior_share else term.penalty or guess + least
         estimating = tuning and count > 0 and not prior_share
         freedom = _backfit(terms, sums, moves[1], slopes.linked, least if estimating else None)
-        if not np.isfinite(gain := _advance(slopes, terms, sums, moves, rounding)):
-            break
+        gain = _advance(slopes, terms, sums, moves, rounding)
         now, noise = sums[1:3].sum(axis=1)
+        if not np.isfinite(gain + noise):
+            break
         error = np.sqrt(max(gain - rounding, 0) / (rows * noise / now + rounding))
         if not tuning and error < tolerance:
             terms[0].effects += slopes.shift(moves[0])
             return float(curvature if prior_share else now)
         if tuning and slopes.smoothed:
+            # Smooth over 2.5 standard errors of a fitted value. Any less overfits small levels.
             share, curvature = np.sqrt(min(freedom / rows, 1)), now
             slopes.narrow(moves[0], 2.5 * share * np.sqrt(noise * rows) / curvature, share / 10)
             slopes.add_up(moves[0], sums)
+        # The first steps can be small only because the guess was far off.
         tuning &= count < TUNING_ROUNDS and (error > TUNED or count < 5)
     raise ValueError("the crossed effects did not converge; give a larger prior, or rescale y")
 
@@ -115,10 +119,10 @@ def _estimated(term: Term, pull: Array, curvature: Array, noise: Array, heavy: A
     At the right penalty, the effects spread as widely as their rows' own pulls account for. That
     assumes no distribution, so it serves for quantiles, uneven noise and any kind of weight.
     """
-    penalty = term.penalty
+    penalty = term.penalty  # `heavy / noise` is the curvature of a level's rows that pull most
     credibility = curvature / (curvature + penalty)
     effects = pull / (curvature + penalty) + credibility * term.effects
-    others = np.maximum(curvature - heavy / (noise + 1e-300), 0)  # without the row that pulls
+    others = np.maximum(curvature - heavy / (noise + 1e-300), 0)  # without one such row
     # Rare events that were overfitted pull no more, so the noise of all levels sets a floor.
     pooled = noise.sum() / curvature.sum() * credibility.sum()
     ratio = penalty * (effects @ effects) / max(np.sum(noise / (others + penalty)), pooled, 1e-300)
@@ -154,12 +158,9 @@ def _advance(
 def _add_groups(codes: Array, sums: Array, move: Array, totals: Array) -> None:
     """Add each group's sums to its level's, with the pull that is left after its move."""
     for i in range(len(codes)):
-        level, terms = (
-            codes[i],
-            (sums[0, i] - sums[1, i] * move[i], sums[1, i], sums[2, i], sums[3, i]),
-        )
+        level, pull = codes[i], sums[0, i] - sums[1, i] * move[i]
         for j in range(4):
-            totals[level, j] += terms[j]
+            totals[level, j] += sums[j, i] if j else pull
 
 
 @kernel

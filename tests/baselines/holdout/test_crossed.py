@@ -286,6 +286,8 @@ def test_no_rows_give_no_constant():
 
 
 def test_a_fit_that_has_not_converged_is_an_error(monkeypatch):
+    with pytest.raises(ValueError, match="did not converge"):  # the squares overflow
+        const.fit(table().with_columns(pl.col("count") * 1e200), "count", "poisson", by=AB, prior=1)
     monkeypatch.setattr(effects, "MAX_ROUNDS", 2)
     with pytest.raises(ValueError, match="did not converge"):
         const.out_of_fold(table(), "y", "mse", by=ABC)
