@@ -160,6 +160,6 @@ def test_mistakes_are_refused_before_any_job(spark):
 
 
 def test_the_example_of_the_docs_runs(spark, capsys):
-    page = Path(__file__).parents[1].joinpath("docs", "spark.md").read_text("utf-8")
+    page = Path(__file__).parents[2].joinpath("docs", "spark.md").read_text("utf-8")
     exec(page.partition("```py\n")[2].partition("```")[0], {})
     assert "|JFK|4.0|55.125|2|" in capsys.readouterr().out.replace(" ", "")

@@ -5,17 +5,10 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 import pyarrow as pa
 from polars.io.plugins import register_io_source
-
-try:
-    from pyspark.errors import PySparkException
-    from pyspark.sql import DataFrame, functions
-    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
-    from pyspark.sql.types import StructType
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        f'polars_const.spark needs {error.name}: run pip install ".[spark]" in the project folder',
-        name=error.name,
-    ) from None
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, functions
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.types import StructType
 
 
 def agg(
