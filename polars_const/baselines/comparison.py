@@ -20,9 +20,10 @@ from polars_const.baselines.interval import Noise
 from polars_const.baselines.scope import Scope
 from polars_const.baselines.skill import ScoredRows, skill_of, with_skill
 from polars_const.catalogue import Loss
+from polars_const.groups.codes import encode
 from polars_const.groups.columns import Array, Column, Lazy, looked_up, stored
-from polars_const.groups.keys import Keys
-from polars_const.groups.scattered import sizes_of
+from polars_const.groups.keys import Coded, Keys
+from polars_const.groups.scattered import Scattered, sizes_of
 
 GLOBAL, NESTED, CROSSED = "the global constant", "the constant per", "the crossed constant per"
 COLUMNS = (
@@ -84,7 +85,7 @@ class Comparison:
         held.require_constants(scored)
         held.require_a_known_key(scored)
         totals, prior = (
-            self.totals(self._in_sample(held.groups)),
+            self.totals(self.in_sample(held.groups)),
             held.median_prior(self.scope.fold_sizes),
         )
         return report_rows(held.loss, totals.hstack(self.moves(totals)), prior, self.setting)
@@ -98,7 +99,7 @@ class Comparison:
         unseen = held.known_keys < held.groups.depth
         fallback = looked_up(unseen, only(scope.scored, held.cell)) if unseen.any() else None
         hindsight = (
-            self._in_sample(held.rows.keys([])) if self.setting.out_of_fold else self._overall
+            self.in_sample(held.rows.keys([])) if self.setting.out_of_fold else self._overall
         )
         fitted_rows = looked_up(scope.held.fitted_rows, only(scope.scored, scope.held.fold))
         for pair, (keys, rows) in product(self._pairs, self._splits):
@@ -112,7 +113,7 @@ class Comparison:
                 "is_rival": pair.rival is not None,
                 "has_model": bool(self.models),
                 "hindsight_score": rows.score(hindsight),
-                "constant_score": rows.score(self._constants),
+                "constant_score": rows.score(self.constants),
                 "global_score": rows.score(self._overall),
                 "oracle_score": rows.score(oracle),
                 "skipped_rows": _count(keys, scope.recent) - totals["rows"],
@@ -145,7 +146,8 @@ class Comparison:
         return [(keys, self.scope.split(keys)) for keys in each]
 
     @cached_property
-    def _constants(self) -> Column:
+    def constants(self) -> Column:
+        """The scored rows' floats under the held-out constants."""
         return self.scope.held.to_score(self.scope.scored, self.scope.outcomes)
 
     @cached_property
@@ -153,7 +155,7 @@ class Comparison:
         held, scope = self.scope.held, self.scope
         return to_score(held.loss, held.overall, only(scope.scored, held.fold), scope.outcomes)
 
-    def _in_sample(self, groups: Keys) -> Column:
+    def in_sample(self, groups: Keys) -> Column:
         """The scored rows' floats under each group's best constant on those very rows."""
         if not len(outcomes := self.scope.outcomes):
             return np.empty(0)
@@ -170,7 +172,7 @@ class Comparison:
 
         With no model, the constants take its place, and the global constant takes theirs.
         """
-        constants = self._constants
+        constants = self.constants
         rivals = [
             (f"column {x.name!r}", self._floats(x, "baseline", constants), x) for x in self.rivals
         ]
@@ -215,6 +217,34 @@ def _count(keys: Keys, mask: Column | None, all_rows: bool = True) -> Array:
     if keys.depth:
         return sizes_of(only(mask, keys.codes), keys.count)
     return np.array([len(keys.codes) if mask is None else np.count_nonzero(stored(mask))])
+
+
+@np.errstate(all="ignore")
+def combined(loss: Loss, parts: pl.DataFrame, on: Sequence[str]) -> pl.DataFrame:
+    """The sums of all rows, from those of the parts of a split that keeps clusters whole.
+
+    `parts` stacks the parts' tables, such as their `totals` or `moves`. The result has the same
+    columns, and a row for each value of the columns `on`, in order. Scores are pooled by the loss's
+    norm, of text the least is kept, and all else adds up, but for the span of the targets.
+    """
+    keys, power = Keys.of([Coded(*encode(parts[x])) for x in on], len(parts)), loss.definition.power
+    filled = parts["weight"].to_numpy() > 0
+    w = parts["weight"].to_numpy()[filled]
+    groups = Scattered(keys.codes[filled], keys.count, np.zeros(len(w)), w)
+
+    def pooled(c: Array) -> Array:  # a norm would drop the sign of a user's own loss
+        norm = catalogue.loss("lp", p=power)
+        return groups.average(c) if power == 1 else numeric.score(norm, groups.having(c=c))
+
+    def merged(name: str) -> pl.Expr:
+        if name == "least_target" or not parts[name].dtype.is_numeric():
+            return pl.min(name)
+        return pl.max(name) if name == "greatest_target" else pl.sum(name)
+
+    each = (pl.first(x) if x in on else merged(x) for x in parts.columns)
+    sums = parts.group_by(group=pl.Series(keys.codes)).agg(each).sort("group").drop("group")
+    scores = {x.name: pooled(x.to_numpy()[filled]) for x in parts if x.name.endswith("score")}
+    return sums.with_columns(**scores)
 
 
 def report_rows(loss: Loss, sums: pl.DataFrame, prior: float, setting: Setting) -> pl.DataFrame:

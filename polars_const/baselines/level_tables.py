@@ -24,16 +24,27 @@ def level_tables(loss: Loss, rows: Rows, keys: Keys, prior: float) -> tuple[pl.D
         fitter = fitter_for(loss, outcomes)
         constants = [*map(fitter.constants, fitted_on_all(fitter, keys, rows.used, prior))]
     if blends and prior:
-        group = only(rows.used, keys.codes)
-        c = to_score(loss, constants[-1], group, outcomes)
-        groups = grouped(group, keys.count, scored_targets(loss, outcomes), outcomes.w, c)
-        score = flipped(loss, numeric.score(scored_as(loss), groups))
-        table = pl.DataFrame({"rows": groups.sizes, "weight": groups.total, "score": score})
+        table = scores_by(loss, rows, keys, constants[-1])
     else:  # the groups are solved as the verbs solve them, so their scores are true minima
         sizes, [(best, least)] = optima_by(rows, keys, [loss])
         above = constants[:-1] if blends else map(best.clear, map(keys.count_at, range(keys.depth)))
         constants, table = [*above, best], sizes.with_columns(score=least)
+    return by_level(keys, table, constants)
 
+
+def scores_by(loss: Loss, rows: Rows, keys: Keys, constants: pl.Series) -> pl.DataFrame:
+    """Each group's `rows` and `weight`, and the `score` of its constant."""
+    group, outcomes = only(rows.used, keys.codes), rows.counted
+    c = to_score(loss, constants, group, outcomes)
+    groups = grouped(group, keys.count, scored_targets(loss, outcomes), outcomes.w, c)
+    score = flipped(loss, numeric.score(scored_as(loss), groups))
+    return pl.DataFrame({"rows": groups.sizes, "weight": groups.total, "score": score})
+
+
+def by_level(
+    keys: Keys, table: pl.DataFrame, constants: list[pl.Series]
+) -> tuple[pl.DataFrame, ...]:
+    """The `level_tables`, from a table like that of `scores_by`, and each level's constants."""
     levels, filled = [], pl.when(pl.col("rows") > 0).then(pl.col("constant", "score"))
     for depth in reversed(range(keys.depth + 1)):
         results = table.with_columns(constant=constants[depth]).select("rows", "weight", filled)
