@@ -25,10 +25,7 @@ def lazy(data: Data) -> pl.LazyFrame:
     if _is_pandas(data) or _is_relation(data):
         return _columns_at(data, [(name, i) for i, name in enumerate(names(data))])
     if is_spark(data):
-        raise ValueError(
-            "this call does not take a Spark DataFrame, and will not collect one. What runs on "
-            "Spark is best_by, fit, Baseline.predict, report with train, and spark.agg"
-        )
+        raise refusal_of_spark("this call")
     if not hasattr(data, "__arrow_c_stream__"):
         path = isinstance(data, str | PathLike)
         hint = "; read the file first, with pl.scan_parquet or const.load, say" if path else ""
@@ -104,6 +101,8 @@ def _columns_at(data: Data, places: Sequence[tuple[str, int]]) -> pl.LazyFrame:
 
 def series(values: Any) -> pl.Series:
     """A list, an array, or a series of Polars, pandas or Arrow."""
+    if is_spark(values):
+        raise refusal_of_spark("this call")
     if hasattr(values, "iloc"):
         return _from_pandas(values)
     if type(values).__module__.startswith("pyarrow"):
@@ -116,6 +115,14 @@ def is_spark(data: Data) -> bool:
     """Whether a table is a Spark DataFrame, classic or Connect. PySpark is not imported."""
     bases = type(data).__mro__
     return any(x.__name__ == "DataFrame" and x.__module__.startswith("pyspark.sql") for x in bases)
+
+
+def refusal_of_spark(what: str) -> ValueError:
+    """The error for something that cannot run on a cluster."""
+    return ValueError(
+        f"{what} does not take a Spark DataFrame, and will not collect one. What runs on "
+        "Spark is best_by, fit, Baseline.predict, report with train, and spark.agg"
+    )
 
 
 def _is_pandas(data: Data) -> bool:

@@ -95,6 +95,8 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
 
     def _checked(self, X: Data, reset: bool) -> Data:
         """X as a frame or an array, after noting or checking its columns."""
+        if frames.is_spark(X):
+            raise frames.refusal_of_spark("an estimator")
         if not (hasattr(X, "columns") or self._blind()):
             # NumPy would turn the numbers in a list of mixed rows into text.
             dtype = object if isinstance(X, list) else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import ClassVar
 
@@ -20,7 +20,7 @@ from polars_const.baselines.inputs.bins import as_numbers
 from polars_const.baselines.inputs.matching import Cast, common_cast
 from polars_const.baselines.inputs.rows import FittedKey, Rows, check_finite
 from polars_const.catalogue import Loss
-from polars_const.frames import Data, pick, with_key_names
+from polars_const.frames import Data, is_spark, pick, with_key_names
 from polars_const.groups.columns import Array
 from polars_const.groups.keys import key_name, key_names
 from polars_const.groups.reading import batches
@@ -72,7 +72,8 @@ class Baseline:
     def predict(self, data: Data, *, raw: bool = False) -> pl.Series:
         """Each row's constant, in row order. An unseen group takes its nearest known parent's.
 
-        With an offset, it is the inverse link of the row's offset plus its intercept.
+        With an offset, it is the inverse link of the row's offset plus its intercept. A Spark
+        DataFrame comes back as one, with the column `constant` added.
 
         Args:
             data: A table with the key columns, and the offset if there is one.
@@ -82,6 +83,10 @@ class Baseline:
             plan.check_link(self.loss, "raw prediction", offset=False)
         columns = key_names(self.by)
         columns |= {} if self.offset is None else {"offset": self.offset}
+        if is_spark(data):
+            from polars_const.spark.columns import with_constant
+
+            return with_constant(data, columns.values(), partial(self.predict, raw=raw))  # type: ignore[return-value]
         parts = batches(data, pick(data, columns), columns)
         return pl.concat(self._predict(batch, raw) for batch in parts).alias("constant")
 
@@ -141,7 +146,7 @@ class Baseline:
         return self._constants.gather(place), known
 
     def _predict(self, batch: pl.DataFrame, raw: bool) -> pl.Series:
-        keys = [_as_key(key, batch[key_name(index)]) for index, key in enumerate(self.by)]
+        keys = [as_key(key, batch[key_name(index)]) for index, key in enumerate(self.by)]
         constants = self._look_up(keys, len(batch))[0]
         if self.offset is not None:
             total = constants.to_numpy() + self._offsets(batch["offset"])
@@ -193,7 +198,7 @@ class CrossedBaseline(Baseline):
         return as_constants(self.loss, dtype, self.offset is not None, raw), known
 
 
-def _as_key(key: FittedKey, column: pl.Series) -> pl.Series:
+def as_key(key: FittedKey, column: pl.Series) -> pl.Series:
     """The column itself, or for bins each row's bin."""
     if isinstance(key, str):
         return column

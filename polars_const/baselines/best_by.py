@@ -12,7 +12,7 @@ from polars_const.answers.batch import Verb, result_type, with_nulls
 from polars_const.answers.optima import Optima
 from polars_const.baselines.inputs.rows import By, Rows, listed_keys, only, read
 from polars_const.catalogue import Loss, LossLike, Params
-from polars_const.frames import Data, with_key_names
+from polars_const.frames import Data, is_spark, with_key_names
 from polars_const.groups.columns import expanded, looked_up, spilling, stored
 from polars_const.groups.keys import Keys, key_names
 from polars_const.groups.scattered import grouped, sizes_of
@@ -49,7 +49,7 @@ def best_by(
     constants are of types that no number can hold, `best` is text.
 
     Args:
-        data: A Polars frame or scan, a pandas frame, an Arrow table or a DuckDB relation.
+        data: A Polars frame or scan, a pandas, Arrow or Spark table, or a DuckDB relation.
         y: The target column.
         loss: A loss or a list of them. A list of `q` gives a loss for each level.
         by: The key columns, or `const.bins`.
@@ -60,6 +60,10 @@ def best_by(
     [('a', 'mae', 2.0), ('a', 'mse', 4.0), ('b', 'mae', 5.0), ('b', 'mse', 5.0)]
     """
     losses, names = listed_losses(loss, params), listed_keys("by", by)
+    if is_spark(data):
+        from polars_const.spark import fitting
+
+        return fitting.best_by(data, y, losses, names, weight)
     with spilling(isinstance(data, pl.LazyFrame)):
         rows = read(data, y, losses, weight, None, names)
         keys = rows.keys(names)

@@ -12,10 +12,11 @@ from polars_const.baselines.holdout.entry import Holdout
 from polars_const.baselines.holdout.folds import Folds, Forward, time_blocks
 from polars_const.baselines.holdout.priors import Prior
 from polars_const.baselines.holdout.scheme import Scheme
+from polars_const.baselines.inputs.crossed import Crossed
 from polars_const.baselines.inputs.rows import By, Names, all_of, listed_names, read
 from polars_const.baselines.level_tables import level_tables, term_tables
 from polars_const.catalogue import Loss, LossLike, Params
-from polars_const.frames import Data
+from polars_const.frames import Data, is_spark, refusal_of_spark
 from polars_const.groups.columns import spilling
 
 
@@ -36,7 +37,7 @@ def fit(
     """Fit the best constant of each group, to predict other rows with.
 
     Args:
-        train: A Polars frame or scan, a pandas frame, an Arrow table or a DuckDB relation.
+        train: A Polars frame or scan, a pandas, Arrow or Spark table, or a DuckDB relation.
         y: The target column.
         loss: A loss, whose parameters are further keywords.
         by: The key columns or `const.bins`, broadest first: a group's parent drops the last one.
@@ -61,6 +62,14 @@ def fit(
     """
     loss = catalogue.loss(loss, **params)
     scheme = Scheme(folds, listed_names("cluster", cluster), seed)
+    if is_spark(train):
+        from polars_const.spark import fitting
+
+        if isinstance(by, Crossed) or scheme.forward:
+            raise refusal_of_spark("a fit with const.crossed or const.forward")
+        source = fitting.Source.of(train, y, [loss], weight, offset)
+        base = fitting.fit(source, loss, by, prior, scheme)
+        return replace(fitting.scored(source, base), offset=offset)
     with spilling(isinstance(train, pl.LazyFrame)):
         holdout = Holdout(None, partial(read, train, y, [loss], weight, offset), by, prior, scheme)
         return baseline_of(holdout, loss, offset, holdout.prior, folds)

@@ -11,10 +11,12 @@ import polars as pl
 from polars_const.baselines.baseline import Baseline
 from polars_const.baselines.best_by import Losses
 from polars_const.baselines.comparison import CROSSED, GLOBAL, NESTED, Comparison, Setting
+from polars_const.baselines.fit import fit
 from polars_const.baselines.holdout import priors
 from polars_const.baselines.holdout.entry import Holdout
 from polars_const.baselines.holdout.folds import Folds, Forward
 from polars_const.baselines.holdout.priors import Prior
+from polars_const.baselines.holdout.record import HeldOut
 from polars_const.baselines.holdout.scheme import Scheme
 from polars_const.baselines.inputs.bins import Bins, FittedBins
 from polars_const.baselines.inputs.crossed import Crossed
@@ -31,7 +33,7 @@ from polars_const.baselines.inputs.rows import (
 )
 from polars_const.baselines.scope import Scope
 from polars_const.catalogue import Convex, Loss, Params
-from polars_const.frames import Data, with_key_names
+from polars_const.frames import Data, is_spark, refusal_of_spark, with_key_names
 from polars_const.groups.columns import spilling
 from polars_const.groups.keys import key_names
 
@@ -94,32 +96,48 @@ def report(
     rivals = {x: [predictions.add(x, "baseline", n, n) for n in names] for x in judged}
     losses, splits = [*judged], listed_keys("segments", segments)
     scheme, asked = Scheme(folds, listed_names("cluster", cluster), seed), listed_by(by)
+    bases: dict[Loss, Baseline] = {}
     if isinstance(train, Baseline):
         _check_saved(train, y, losses, by, offset, priors.given(prior, True), folds)
-        offset = offset or train.offset
+        offset, bases = offset or train.offset, dict.fromkeys(losses, train)
+    elif is_spark(data) or is_spark(train):
+        if train is None or scheme.forward:
+            raise refusal_of_spark("a report with no train, or with const.forward,")
+        fitted = partial(fit, train, y, by=by, weight=weight, offset=offset, prior=prior)
+        bases = {loss: fitted(loss, folds=folds, seed=seed) for loss in losses}
+    out_of_fold, extra = train is None and not scheme.forward, [*splits, *scheme.clusters]
 
-    def read_data(keys: list[Key]) -> Rows:
-        return read(data, y, losses, weight, offset, [*keys, *splits], predictions)
+    def read_data(part: Data, keys: Sequence[Key]) -> Rows:
+        return read(part, y, losses, weight, offset, [*keys, *extra], predictions)
 
+    def compared(origin: Baseline | Holdout, splits: Sequence[Key], held: HeldOut) -> Comparison:
+        kind, keys = CROSSED if origin.crossed else NESTED, origin.by
+        name = f"{kind} {', '.join(map(str, keys))}" if keys else GLOBAL
+        shared = dict(zip(asked, keys, strict=False))  # bins in `by` and `segments` share edges
+        parts = held.rows.keys(shared.get(key, key) for key in splits)
+        scope = Scope(held, scheme, [*chain(*models.values())], skip=missing == "skip")
+        setting = Setting(name, out_of_fold, bool(scheme.clusters))
+        return Comparison(scope, models[held.loss], rivals[held.loss], parts, setting)
+
+    if is_spark(data):
+        from polars_const.spark import fitting, reporting
+
+        columns = [y, weight, offset, *predictions.columns.values(), *map(str, extra)]
+        source, first = fitting.Source(data, columns, read_data), bases[losses[0]]
+        compare = partial(compared, first, [x if x in asked else source.fitted(x) for x in splits])
+        tables = [reporting.table(source, x, bases[x], compare, predictions) for x in losses]
+        return with_key_names(pl.concat(tables), key_names(splits))
     with spilling(isinstance(data, pl.LazyFrame) or isinstance(train, pl.LazyFrame)):
-        if isinstance(train, Baseline):
-            rows, keys = read_data([*train.by, *scheme.clusters]), train.by
-            each = (train._held_out(loss, rows) for loss in losses)
+        if bases:
+            origin: Baseline | Holdout = bases[losses[0]]
+            rows = read_data(data, origin.by)
+            each = (base._held_out(loss, rows) for loss, base in bases.items())
         else:
             read_train = None if train is None else partial(read, train, y, losses, weight, offset)
-            holdout = Holdout(read_data, read_train, by, prior, scheme)
-            keys, each = holdout.by, (holdout.held_out(loss) for loss in losses)
+            origin = holdout = Holdout(partial(read_data, data), read_train, by, prior, scheme)
+            each = (holdout.held_out(loss) for loss in losses)
         predictions.check_named()
-        shared = dict(zip(asked, keys, strict=False))  # bins in `by` and `segments` share edges
-        out_of_fold = train is None and not scheme.forward
-        crossed = train.crossed if isinstance(train, Baseline) else holdout.crossed
-        name = f"{CROSSED if crossed else NESTED} {', '.join(map(str, keys))}" if keys else GLOBAL
-        setting, tables = Setting(name, out_of_fold, bool(scheme.clusters)), []
-        for held in each:
-            scope = Scope(held, scheme, [*chain(*models.values())], skip=missing == "skip")
-            parts = held.rows.keys(shared.get(key, key) for key in splits)
-            comparison = Comparison(scope, models[held.loss], rivals[held.loss], parts, setting)
-            tables.append(comparison.table())
+        tables = [compared(origin, splits, held).table() for held in each]
     return with_key_names(pl.concat(tables), key_names(splits))
 
 

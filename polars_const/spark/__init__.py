@@ -1,4 +1,4 @@
-"""Run Polars aggregates per group on a Spark DataFrame."""
+"""Polars aggregates on Spark. `best_by`, `fit`, `predict` and `report` come here by themselves."""
 
 try:
     from polars_const.spark.aggregate import agg

@@ -107,6 +107,11 @@ class Predictions:
         self._forecasts[forecast] = role, expression
         return forecast
 
+    @property
+    def has_arrays(self) -> bool:
+        """Whether any values were given beside the table, and so rely on the order of its rows."""
+        return bool(self._given)
+
     def _column(self, name: str) -> pl.Expr:
         self.columns[f"column {name}"] = name
         return pl.col(f"column {name}")

@@ -25,12 +25,12 @@ from polars_const.groups.columns import Array, Column, Lazy, kept, pieces, store
 from polars_const.groups.keys import Coded, Keys
 
 Names: TypeAlias = str | Sequence[str] | None
-By: TypeAlias = str | Bins | Crossed | Sequence[str | Bins] | None
 Key: TypeAlias = str | Bins | FittedBins
+By: TypeAlias = str | Bins | Crossed | Sequence[Key] | None
 FittedKey: TypeAlias = str | FittedBins
 
 
-def listed_keys(argument: str, given: By, kind: type | UnionType = str | Bins) -> list[Key]:
+def listed_keys(argument: str, given: By, kind: type | UnionType = Key) -> list[Key]:
     """One key, several or none, as a list with no repeats. `argument` names them in an error."""
     if given is None:
         return []

@@ -1,16 +1,19 @@
-"""A real Spark in local mode gives the results of local Polars."""
+"""A real Spark gives the local results: classic, or Spark Connect if SPARK_API_MODE=connect."""
 
 import shutil
 import sys
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from sklearn.tree import DecisionTreeRegressor
 
 import polars_const as const
+from polars_const.sklearn import BaselineRegressor, TargetEncoder
 
 pyspark = pytest.importorskip("pyspark.sql", reason="Spark is absent: install the extra 'spark'")
 pytestmark = [
@@ -25,6 +28,8 @@ def spark():
     settings = {
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.host": "127.0.0.1",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # less CPU
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": "2",
@@ -41,7 +46,7 @@ def spark():
 
 def to_spark(spark, frame):
     plain = pl.DataFrame([column.alias(f"c{i}") for i, column in enumerate(frame)])
-    return spark.createDataFrame(plain.to_arrow()).toDF(*frame.columns).repartition(3)
+    return spark.createDataFrame(plain.to_arrow()).toDF(*frame.columns).repartition(2)
 
 
 def assert_matches_polars(spark, frame, by, *exprs):
@@ -87,6 +92,15 @@ def test_each_solver_family_matches_with_weights_null_keys_and_skew(spark):
     )
 
 
+def test_agg_takes_named_expressions_and_with_no_key_it_is_select(spark):
+    source = to_spark(spark, pl.DataFrame({"g": [1, 1, 2], "y": [1, 2, 9]}))
+    by_key = const.spark.agg(source, "g", mid=const.best("y", "mae"))
+    assert sorted(row.asDict()["mid"] for row in by_key.collect()) == [1.5, 9]
+    for rows, want in ((source, {"len": 3, "mid": 2}), (source.limit(0), {"len": 0, "mid": None})):
+        [row] = const.spark.agg(rows, None, pl.len(), mid=const.best("y", "mae")).collect()
+        assert row.asDict() == want
+
+
 def test_names_selectors_and_times_mean_what_they_do_in_polars(spark):
     frame = pl.DataFrame(
         {
@@ -106,6 +120,8 @@ def test_only_the_used_columns_are_read_and_nothing_runs_until_asked(spark, tmp_
     pl.DataFrame({"g": [1], "unused": "text", "y": 2.0}).write_parquet(
         path := tmp_path / "a.parquet"
     )
+    if "connect" in type(spark).__module__:
+        pytest.skip("Spark Connect shows neither jobs nor plans in this way")
     source, jobs = spark.read.parquet(str(path)), spark.sparkContext.statusTracker()
     before = sorted(jobs.getJobIdsForGroup())
     result = const.spark.agg(source, "g", const.best("y", "mse"))
@@ -123,7 +139,7 @@ def test_columns_that_polars_cannot_hold_matter_only_if_they_are_used(spark):
     result = const.spark.agg(source, "g", const.best(pl.nth(8), "mse"), pl.sum("id_"))
     assert [tuple(row) for row in result.collect()] == [("k", 4.0, 3)]
     for column in (pl.col("id"), pl.nth(1), pl.selectors.integer()):
-        with pytest.raises(ValueError, match="several columns are named 'id'"):
+        with pytest.raises(ValueError, match="there are 2 columns named 'id'"):
             const.spark.agg(source, "g", const.best(column, "mse"))
     with pytest.raises(ValueError, match="no type for the column 'age', which is interval year"):
         const.spark.agg(source, "g", const.best("age", "mse"))
@@ -149,17 +165,134 @@ def test_a_bad_weight_reaches_the_user_in_our_words(spark):
 
 def test_mistakes_are_refused_before_any_job(spark):
     source = to_spark(spark, pl.DataFrame({"g": [1], "text": ["a"]}))
-    with pytest.raises(ValueError, match=r"no column 'nope'; the columns are \['g', 'text'\]"):
+    with pytest.raises(ValueError, match=r"no column 'nope'; the columns are 'g', 'text'"):
         const.spark.agg(source, "nope", pl.len())
     with pytest.raises(ValueError, match="mae: y must be numeric"):
         const.spark.agg(source, "g", const.best("text", "mae"))
-    with pytest.raises(ValueError, match="at least one key"):
-        const.spark.agg(source, [], pl.len())
+    with pytest.raises(ValueError, match="at least one expression"):
+        const.spark.agg(source, "g")
     with pytest.raises(ValueError, match="buckets must be at least 1"):
         const.spark.agg(source, "g", pl.len(), buckets=0)
+
+
+@pytest.fixture(scope="module")
+def tables(spark, awkward):
+    """Training rows and test rows, here and on Spark."""
+    here = awkward(0), awkward(1)
+    return here, [to_spark(spark, frame).cache() for frame in here]
+
+
+KEYS = {"by": ["h", "g"], "weight": "w"}
+assert_same = partial(assert_frame_equal, rel_tol=1e-9, abs_tol=1e-12)
+
+
+def test_best_by_matches_for_several_losses_and_counted_bins(tables):
+    call = partial(const.best_by, y="y", loss=["mae", "mse"], by=["g", const.bins("x", 3)])
+    assert_same(*(call(train) for train, _ in tables))
+
+
+@pytest.mark.parametrize(
+    ("y", "loss", "options"),
+    [
+        ("y", "mae", KEYS),
+        ("y", "poisson", KEYS | {"offset": "x"}),
+        ("y", const.loss("trimmed", trim=0.2), {"by": const.bins("x", [0])}),
+        ("label", "gini", {}),
+    ],
+)
+def test_fit_and_predict_match(tables, y, loss, options):
+    here, there = (const.fit(train, y, loss, prior=3, **options) for train, _ in tables)
+    assert here._settings == there._settings
+    for ours, theirs in zip(here._levels, there._levels, strict=True):
+        assert_same(ours, theirs)
+    (_, test), (_, spark_test) = tables
+    got = pl.DataFrame(there.predict(spark_test).toArrow()).sort("id")
+    assert_same(got, test.with_columns(here.predict(test)))
+
+
+def test_a_crossed_baseline_predicts_on_the_link_scale(tables):
+    (train, test), (_, spark_test) = tables
+    base = const.fit(train, "y", "poisson", by=const.crossed("h", "g"), offset="x")
+    got = pl.DataFrame(base.predict(spark_test, raw=True).toArrow()).sort("id")
+    assert_same(got, test.with_columns(base.predict(test, raw=True)))
+
+
+@pytest.mark.parametrize(
+    ("loss", "options"),
+    [
+        ("mae", {"pred": ["p", "x"], "baseline": "rival", "segments": "h", "cluster": "day"}),
+        ("rmse", {"pred": "p", "missing": "skip", "segments": const.bins("x", 3)}),
+    ],
+)
+def test_a_report_matches(tables, loss, options):
+    (train, test), (_, spark_test) = tables
+    call = partial(const.report, y="y", loss=loss, train=train, **KEYS, **options)
+    assert_same(call(spark_test), call(test))
+
+
+def test_local_rows_are_judged_against_training_rows_on_spark(tables):
+    (train, test), (spark_train, _) = tables
+    call = partial(const.report, test, "y", ["mse", "msle"], pred="p", by="h", prior=1)
+    assert_same(call(train=spark_train), call(train=train))
+
+
+def test_a_prior_chosen_on_a_sample_scores_as_well_despite_one_huge_group(spark, monkeypatch):
+    rng, rows = np.random.default_rng(0), 100_000
+    effect = np.r_[3, rng.normal(0, 1, 2000)]
+    g = rng.integers(len(effect), size=2 * rows) * (rng.random(2 * rows) < 0.1)
+    frame = pl.DataFrame({"g": g, "y": rng.normal(effect[g])})
+    train, test = frame[:rows], frame[rows:]
+    monkeypatch.setattr("polars_const.spark.fitting.SAMPLE_ROWS", 20_000)
+    bases = [const.fit(x, "y", "mse", by="g") for x in (train, to_spark(spark, train))]
+    bases.append(const.fit(train, "y", "mse", by="g", prior=1))
+    here, there, wrong = (const.report(test, "y", "mse", train=x)["score"][0] for x in bases)
+    assert there < 1.01 * here < wrong
+
+
+def test_a_report_is_refused_if_no_part_knows_a_key(tables):
+    (train, _), (_, spark_test) = tables
+    with pytest.raises(ValueError, match="no scored row's 'h' is in train"):
+        const.report(spark_test, "y", "mae", by="h", train=train.with_columns(h=pl.lit("other")))
+
+
+TREE = DecisionTreeRegressor().fit([[0], [1]], [0, 1])
+REFUSED = {
+    "no train": lambda x: const.report(x, "y", "mae"),
+    "forward": lambda x: const.report(x, "y", "mae", train=x, folds=const.forward("day")),
+    "no mean": lambda x: const.report(x, "y", "max_error", train=pl.DataFrame({"y": [1]})),
+    "forward fit": lambda x: const.fit(x, "y", "mae", by="g", folds=const.forward("day")),
+    "crossed fit": lambda x: const.fit(x, "y", "mse", by=const.crossed("g", "h")),
+    "out_of_fold": lambda x: const.out_of_fold(x, "y", "mae"),
+    "rank_keys": lambda x: const.rank_keys(x, "y", "mae", ["g"]),
+    "regressor": lambda x: BaselineRegressor(by="g").fit(x, [1.0]),
+    "encoder": lambda x: TargetEncoder().fit(x, [1.0]),
+    "leaves": lambda x: const.leaves(TREE, x, [1.0]),
+    "refit's target": lambda x: const.refit(TREE, [[0]], x.select("y")),
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_what_cannot_run_on_a_cluster_names_what_can(tables, case):
+    with pytest.raises(ValueError, match="What runs on Spark is best_by"):
+        REFUSED[case](tables[1][0])
+
+
+def test_mistakes_in_a_fit_or_a_report_are_errors_on_the_driver(tables):
+    (train, _), (rows, _) = tables
+    with pytest.raises(ValueError, match="mae: y must be numeric"):
+        const.fit(rows, "label", "mae")
+    with pytest.raises(ValueError, match="no column 'nope'"):
+        const.best_by(rows, "y", "mae", by="nope")
+    with pytest.raises(ValueError, match="pred must name its columns"):
+        const.report(rows, "y", "mae", pred={"model": [1.0]}, train=train)
+    base = const.fit(train, "y", "mae")
+    with pytest.raises(ValueError, match="has a column 'constant' already"):
+        base.predict(base.predict(rows))
 
 
 def test_the_example_of_the_docs_runs(spark, capsys):
     page = Path(__file__).parents[2].joinpath("docs", "spark.md").read_text("utf-8")
     exec(page.partition("```py\n")[2].partition("```")[0], {})
-    assert "|JFK|4.0|55.125|2|" in capsys.readouterr().out.replace(" ", "")
+    shown = capsys.readouterr().out.replace(" ", "")
+    assert "|EWR|0|2|4.0|" in shown
+    assert "|JFK|55.125|" in shown
