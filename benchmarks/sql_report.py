@@ -42,7 +42,9 @@ BY_HAND = """
         FROM losses, scores)),
     noise AS (
       SELECT *, 1.959963984540054 AS z, least(n - 1, 2 / (u4 / u2 ^ 2 - 1 / n)) AS degrees,
-        z + (z ^ 3 + z) / 4 / degrees + (5 * z ^ 5 + 16 * z ^ 3 + 3 * z) / 96 / degrees ^ 2 AS t,
+        (4 * z ^ 6 + 63 * z ^ 4 + 360 * z ^ 2 + 945) / (10 * (z ^ 2 + 3)) AS second,
+        z - (z ^ 3 + 3 * z) / (48 * (degrees - 0.5) ^ 2 + second) AS hill,
+        sqrt(degrees * (exp(hill ^ 2 / (degrees - 0.5)) - 1)) AS t,
         (2 * z * z + 1) / 6 * u3 / u2 ^ 1.5 AS tail
       FROM scores, moves)
     SELECT n, score, base, 1 - score / base, score / base * sqrt(gaps * n / (n - 1)),
@@ -77,7 +79,7 @@ def jobs(settings: Settings, groups: int, loss: str, mode: str) -> Jobs:
     ours, by_hand = queries(loss, mode)
     runs = [partial(lambda query: con.execute(query).fetchall(), x) for x in (ours, by_hand)]
     for mine, theirs in zip(*(run()[0] for run in runs), strict=True):
-        assert math.isclose(mine, theirs, rel_tol=1e-6), (mine, theirs)
+        assert math.isclose(mine, theirs, rel_tol=1e-9), (mine, theirs)
     return Jobs(*runs, planning=planning(con, ours))
 
 

@@ -131,7 +131,9 @@ CREATE OR REPLACE MACRO const_104_nested_keys_case(listed STRUCT(no TEXT), sourc
   (listed, source, keys) AS TABLE (
     WITH _const_source AS (FROM query_table(source))
     FROM query(format('SELECT struct_pack("{}") AS "polars_const keys", * FROM _const_source',
-      list_aggregate([replace(_key, '"', '""') FOR _key IN keys], 'string_agg', '", "'))));
+      list_aggregate(
+        [replace(_key, '"', '""') FOR _key, _at IN keys IF list_position(keys, _key) = _at],
+        'string_agg', '", "'))));
 
 CREATE OR REPLACE MACRO const_105_with_nested_keys(source, keys) AS TABLE
   FROM const_104_nested_keys_case(const_101_yes_or_no(typeof(keys) = 'VARCHAR[]'), source, keys);

@@ -148,7 +148,7 @@ def test_every_loss(con, loss):
         {"folds": "month", "forward": True, "prior": 2, "train": small(50, 1)},
         {"folds": "month", "forward": True, "train": small(50, 1), "cluster": "h"},
         {"folds": "month", "train": small(90, 1), "by": ["month"]},
-        {"folds": 2},
+        {"folds": 2, "by": ["h", "g", "h"]},
         {"baseline": "rival", "min_skill": -0.6},
         {},
     ],
