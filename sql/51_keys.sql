@@ -23,8 +23,12 @@ CREATE OR REPLACE MACRO const_510_finite_total(loss, total) AS CASE
     THEN const_120_raise_for_value(loss, 'the total weight must be finite', 'inf')
 END;
 
-CREATE OR REPLACE MACRO const_511_total(loss, w) AS
-  coalesce(const_510_finite_total(loss, fsum(w)), 0);
+-- A Boolean weight is true or NULL by now, and counting is quicker than a compensated sum.
+CREATE OR REPLACE MACRO const_511_total(loss, w) AS CASE
+  WHEN const_100_is_weighted(first(w))
+    THEN coalesce(const_510_finite_total(loss, fsum(w::DOUBLE)), 0)
+  ELSE count(w)
+END;
 
 -- Keys of one family compare by what they mean. Others would be cast to match by a guess.
 CREATE OR REPLACE MACRO const_510_key_family(key) AS typeof(struct_values(key))

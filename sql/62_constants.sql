@@ -9,7 +9,7 @@
 CREATE OR REPLACE MACRO const_620_cells(rows_, loss) AS TABLE
   SELECT key, inner_fold, any_value(fold_count) AS fold_count, count(*) AS size,
     count(r.w) AS counted, count(pred) AS predicted, const_201_target_mean(r.y, r.w) AS y,
-    const_511_total(loss, r.w::DOUBLE) AS w
+    const_511_total(loss, r.w) AS w
   FROM query_table(rows_) r GROUP BY key, inner_fold;
 
 CREATE OR REPLACE MACRO const_620_inner_folds(cells, forward) AS TABLE
@@ -60,7 +60,7 @@ CREATE OR REPLACE MACRO const_620_estimates(examples, leaves, cells, fits, loss,
     SELECT fit, unnest(sources) AS inner_fold
     FROM (SELECT DISTINCT fit, sources FROM query_table(fits))),
   fitted AS (
-    SELECT fit, node, const_511_total(loss, w::DOUBLE) AS total,
+    SELECT fit, node, const_511_total(loss, w) AS total,
       const_404_group_best(loss, y, w, k) AS own
     FROM query_table(examples) JOIN fitted_on USING (inner_fold) JOIN nodes USING (leaf)
     GROUP BY fit, node),

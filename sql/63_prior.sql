@@ -52,7 +52,7 @@ CREATE OR REPLACE MACRO const_630_trials(fits, forward) AS TABLE
 -- The weight and score of each inner_fold, fit and prior of `wanted`. A row that even the global
 -- constant rules out must not drown the others.
 CREATE OR REPLACE MACRO const_631_trial_scores(wanted, examples, estimates, loss, k) AS TABLE
-  SELECT inner_fold, fit, prior, fsum(w::DOUBLE) AS total, const_422_number_score(
+  SELECT inner_fold, fit, prior, const_511_total(loss, w) AS total, const_422_number_score(
     const_100_word_type(const_112_scoring(loss)), loss, y, w, c,
     const_110_double_parameters(k)) AS score
   FROM query_table(examples) JOIN (

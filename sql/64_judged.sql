@@ -54,9 +54,10 @@ CREATE OR REPLACE MACRO const_641_held_out_constants(
 -- Without a model, the constants are the model, and the global constant is their rival. `alone` is
 -- the model with the constants, not a rival, where it has no prediction.
 CREATE OR REPLACE MACRO const_640_judged_rows(source) AS TABLE
-  SELECT segment, cluster, period, y, w, c, overall, NOT const_100_is_null_type(pred) AS has_pred,
-    coalesce(TRY_CAST(baseline AS DOUBLE),
-      if(has_pred OR NOT const_100_is_null_type(baseline), c, overall)) AS rival,
+  SELECT segment, cluster, period, y, w, c, overall, baseline,
+    NOT const_100_is_null_type(pred) AS has_pred,
+    NOT const_100_is_null_type(baseline) AS has_baseline,
+    coalesce(TRY_CAST(baseline AS DOUBLE), if(has_pred OR has_baseline, c, overall)) AS rival,
     coalesce(TRY_CAST(pred AS DOUBLE), if(has_pred, rival, c)) AS model,
     coalesce(TRY_CAST(pred AS DOUBLE), c) AS alone,
     w IS NOT NULL AND fallback AND NOT (has_pred AND baseline IS NOT NULL) AS fell_back,

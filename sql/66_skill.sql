@@ -13,14 +13,17 @@ CREATE OR REPLACE MACRO const_661_relative_loss(loss, y, c, score, k) AS
   const_660_relative_loss_case(const_100_word_type(const_112_scoring(loss)),
     loss, y, c, if(score > 0, score, 1), const_110_double_parameters(k));
 
--- A segment's counts and scores. Those against the constants are for the gate.
+-- A segment's counts and scores. Unless a `baseline` is named, that of the constants is among them.
 CREATE OR REPLACE MACRO const_660_scores(lines, loss, k) AS TABLE
-  SELECT segment, count(w) AS "rows", const_511_total(loss, w::DOUBLE) AS weight,
+  SELECT segment, count(w) AS "rows", const_511_total(loss, w) AS weight,
     const_425_group_score(loss, y, w, model, const_100_omitted(), k) AS score,
     const_425_group_score(loss, y, w, rival, const_100_omitted(), k) AS baseline_score,
     const_425_group_score(loss, y, w, overall, const_100_omitted(), k) AS global_score,
-    const_420_skill_ratio(const_425_group_score(loss, y, w, alone, const_100_omitted(), k),
-      const_425_group_score(loss, y, w, c, const_100_omitted(), k)) AS constant_skill,
+    CASE WHEN NOT const_100_is_null_type(first(baseline)) THEN const_420_skill_ratio(
+      const_425_group_score(loss, y, w, alone, const_100_omitted(), k),
+      const_425_group_score(loss, y, w, c, const_100_omitted(), k))
+    ELSE const_420_skill_ratio(score, if(first(has_pred), baseline_score, score))
+    END AS constant_skill,
     min(const_140_if_weighed(y, w)) = max(const_140_if_weighed(y, w)) AS same_target,
     NOT const_510_is_keyless(any_value(cluster)) AS clustered,
     count_if(fell_back)::BIGINT AS fallback_rows, count_if(missing)::BIGINT AS missing_rows
