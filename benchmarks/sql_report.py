@@ -30,10 +30,12 @@ BY_HAND = """
           coalesce((g.n * g.c + 50 * above) / (g.n + 50), above) AS constant
         FROM ({tested}) JOIN top USING (served)
         LEFT JOIN parents p USING (served, a) LEFT JOIN groups g USING (served, a, b))),
+    hindsight AS (SELECT {hindsight} AS fixed FROM losses),
     scores AS MATERIALIZED (
       SELECT count(*) AS n, avg(ours) AS score, avg(theirs) AS base, avg(plain) AS plain,
-        min(y) < max(y) AS varied, count_if(unseen) AS unseen, count_if(missing) AS missing
-      FROM losses),
+        min(y) < max(y) AS varied, count_if(unseen) AS unseen, count_if(missing) AS missing,
+        {fixed} AS fixed
+      FROM losses, hindsight),
     moves AS (
       SELECT sum(square(a - b)) AS gaps, sum(u * u) AS u2, sum(u * u * u) AS u3,
         sum(u * u * u * u) AS u4
@@ -50,7 +52,8 @@ BY_HAND = """
     SELECT n, score, base, 1 - score / base, score / base * sqrt(gaps * n / (n - 1)),
       unseen, missing, 1 - score / base * exp((t + greatest(tail, 0)) * sqrt(u2)) AS lower,
       1 - score / base / exp((t + greatest(-tail, 0)) * sqrt(u2)),
-      lower > 0 AND score <= plain AND varied AND greatest(unseen, missing) <= n / 2
+      lower > greatest(0, 1 - fixed / base) AND score <= plain AND varied
+        AND greatest(unseen, missing) <= n / 2
     FROM noise"""
 OTHER_FOLDS = "SELECT * FROM {} JOIN range(5) AS folds(served) ON fold <> served"
 CELLS = "(SELECT a, b, fold, sum(y) AS y, count(*) AS n FROM {} GROUP BY ALL)"
@@ -63,10 +66,13 @@ def queries(loss: str, mode: str) -> tuple[str, str]:
         rows, parts = CELLS.format(rows), {"best": "sum(y) / sum(n)", "size": "sum(n)"}
     else:
         parts = {"best": "median(y)", "size": "count(*)"}
+    row_loss = "square" if loss == "mse" else "abs"
     by_hand = BY_HAND.format(
         examples=f"SELECT *, 0 AS served FROM {rows}" if trained else OTHER_FOLDS.format(rows),
         tested="SELECT *, 0 AS served FROM later" if trained else "SELECT *, fold AS served FROM t",
-        loss="square" if loss == "mse" else "abs",
+        loss=row_loss,
+        hindsight="max(NULL)" if trained else "avg(y)" if loss == "mse" else "median(y)",
+        fixed="NULL::DOUBLE" if trained else f"avg({row_loss}(y - fixed))",
         **parts,
     )
     source, holding = ("'later'", "train := 'earlier'") if trained else ("'t'", "folds := fold")

@@ -22,6 +22,11 @@ CREATE OR REPLACE MACRO const_613_random_fold(place, count, seed := 0) AS invoke
     (_place + (const_612_random_bits(seed, _place // count + 1) * count >> 32)) % count,
   place)::INT;
 
+-- One of five inner folds, dealt in the order of the rows' values and not in that of the table.
+CREATE OR REPLACE MACRO const_614_fold_by_value(fold, key, y, w) AS const_613_random_fold(
+  row_number() OVER (ORDER BY fold ASC, key ASC NULLS LAST, y ASC NULLS LAST, w ASC NULLS LAST) - 1,
+  5);
+
 -- Deals one by one the rows of each group that clusters have put nearly all in one fold, unless
 -- those rows are at most a share `tolerated` of all.
 CREATE OR REPLACE MACRO const_614_spread_out(source, tolerated) AS TABLE
@@ -73,7 +78,8 @@ CREATE OR REPLACE MACRO const_610_checked_count(folds, forward) AS CASE
   ELSE folds::INT
 END;
 
--- The rows with `fold` as a number from 0, and `fold_count`. A column's values go in their order.
+-- The rows with `fold` as a number from 0, `fold_count`, and their `inner_fold` from 0 within the
+-- first block, or within either of two folds. A column's values are numbered in their order.
 CREATE OR REPLACE MACRO const_616_numbered_case(
   counted STRUCT(no TEXT), source, folds, forward, clusters
 ) AS TABLE (
@@ -81,10 +87,17 @@ CREATE OR REPLACE MACRO const_616_numbered_case(
     numbers AS (
       SELECT fold AS value, count(*) OVER ()::INT AS fold_count,
         row_number() OVER (ORDER BY fold ASC NULLS LAST)::INT - 1 AS number
-      FROM unnumbered GROUP BY fold QUALIFY const_610_check_fold(fold, fold_count, forward) IS NULL)
-    SELECT r.* REPLACE (number AS fold), fold_count
-    FROM unnumbered r JOIN numbers ON r.fold IS NOT DISTINCT FROM value),
+      FROM unnumbered GROUP BY fold
+      QUALIFY const_610_check_fold(fold, fold_count, forward) IS NULL),
+    numbered AS NOT MATERIALIZED (
+      SELECT r.* REPLACE (number AS fold), fold_count
+      FROM unnumbered r JOIN numbers ON r.fold IS NOT DISTINCT FROM value)
+    SELECT *, 0 AS inner_fold FROM numbered WHERE if(forward, fold > 0, fold_count > 2)
+    UNION ALL
+    SELECT *, const_614_fold_by_value(fold, key, y, given_w) FROM numbered
+    WHERE if(forward, fold = 0, fold_count = 2)),
   (counted, source, folds, forward, clusters) AS TABLE (
+    SELECT *, if(fold_count = 2, const_613_random_fold(place, 5, 1), 0) AS inner_fold
     FROM const_615_dealt_case(const_101_yes_or_no(const_102_is_passed(clusters)), source,
       const_610_checked_count(folds, forward)));
 
@@ -96,7 +109,7 @@ CREATE OR REPLACE MACRO const_617_folded_case(
       const_101_yes_or_no(const_100_is_constant(folds) AND const_100_type_name(folds) LIKE '%INT%'),
       source, folds, forward, clusters)),
   (needed, source, folds, forward, clusters) AS TABLE (
-    SELECT * REPLACE (0 AS fold), 1 AS fold_count FROM query_table(source));
+    SELECT * REPLACE (0 AS fold), 1 AS fold_count, 0 AS inner_fold FROM query_table(source));
 
 -- The rows of `train`. Their folds only choose the prior, which a group that lies in one fold
 -- cannot help to do. But the folds are the user's own, so a quarter of the rows may be stranded.
@@ -107,29 +120,19 @@ CREATE OR REPLACE MACRO const_618_train_case(
     _const_folded AS MATERIALIZED (
       SELECT * REPLACE (fold AS cluster)
       FROM const_617_folded_case(const_100_word_type('yes'), '_const_given', folds, false, NULL))
-    SELECT key, y, given_w, w, fold AS inner_fold FROM const_614_spread_out('_const_folded', 0.25)),
+    SELECT key, y, w, fold AS inner_fold FROM const_614_spread_out('_const_folded', 0.25)),
   (how STRUCT(whole TEXT), train, target, loss, keys, weight, k, folds) AS TABLE (
-    SELECT key, y, given_w, w, 0 AS inner_fold
+    SELECT key, y, w, const_614_fold_by_value(fold, key, y, given_w) AS inner_fold
     FROM const_602_report_rows(train, target, loss, keys, weight, k)),
   (how STRUCT(none TEXT), train, target, loss, keys, weight, k, folds) AS TABLE (
     SELECT NULL AS key, 0 AS inner_fold WHERE false);
 
--- All rows, with their inner_fold. Those of fold 0 of a forecast are dealt in the order of their
--- values, so that the order of the table does not matter.
-CREATE OR REPLACE MACRO const_614_held_out_rows(test, train, trained, forward, choosing) AS TABLE
-  WITH history AS (
-    FROM query_table(train)
-    WHERE NOT trained
-      OR const_511_check_families((SELECT key FROM query_table(test)), key, 'train') IS NULL
-    UNION ALL BY NAME
-    SELECT key, y, given_w, w, 0 AS inner_fold FROM query_table(test)
-    WHERE forward AND NOT trained AND fold = 0)
-  SELECT * EXCLUDE (fold, place, given_w), 100 * (fold + (trained OR NOT forward)::INT)
-    + if(choosing AND NOT forward AND fold_count = 2, const_613_random_fold(place, 5, 1), 0)
-    AS inner_fold
-  FROM query_table(test) WHERE trained OR NOT forward OR fold > 0
+-- All rows, with their inner_fold. No fold is split unless a prior is to be chosen.
+CREATE OR REPLACE MACRO const_610_held_out_rows(test, train, trained, forward, choosing) AS TABLE
+  SELECT * EXCLUDE (fold, place, given_w) REPLACE (100 * (fold + (trained OR NOT forward)::INT)
+    + if(choosing AND NOT trained, inner_fold, 0) AS inner_fold)
+  FROM query_table(test)
   UNION ALL BY NAME
-  SELECT key, y, w, if(choosing AND forward, const_613_random_fold(row_number() OVER (
-    ORDER BY key ASC NULLS LAST, y ASC NULLS LAST, given_w ASC NULLS LAST) - 1, 5), inner_fold)
-    AS inner_fold
-  FROM history;
+  SELECT * REPLACE (if(choosing, inner_fold, 0) AS inner_fold) FROM query_table(train)
+  WHERE NOT trained
+    OR const_511_check_families((SELECT key FROM query_table(test)), key, 'train') IS NULL;

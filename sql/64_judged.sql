@@ -51,15 +51,23 @@ CREATE OR REPLACE MACRO const_641_held_out_constants(
   FROM constants
   WHERE NOT trained OR (FROM const_640_check_known_key('constants', 'keyed_cells')) IS NULL;
 
--- Without a model, the constants are the model, and the global constant is their rival. `alone` is
--- the model with the constants, not a rival, where it has no prediction.
-CREATE OR REPLACE MACRO const_640_judged_rows(source) AS TABLE
-  SELECT segment, cluster, period, y, w, c, overall, baseline,
-    NOT const_100_is_null_type(pred) AS has_pred,
-    NOT const_100_is_null_type(baseline) AS has_baseline,
-    coalesce(TRY_CAST(baseline AS DOUBLE), if(has_pred OR has_baseline, c, overall)) AS rival,
+-- The rows with the `rival` to beat: `forecast` where it has a value, and otherwise the constants.
+-- Without a model, the constants are the model, and by default the global constant is their rival.
+CREATE OR REPLACE MACRO const_640_against(source, forecast) AS TABLE
+  SELECT segment, cluster, period, y, w, overall, fallback,
+    NOT const_100_is_null_type(pred) AS has_pred, NOT const_100_is_null_type(forecast) AS has_rival,
+    coalesce(TRY_CAST(forecast AS DOUBLE), if(has_pred OR has_rival, c, overall)) AS rival,
     coalesce(TRY_CAST(pred AS DOUBLE), if(has_pred, rival, c)) AS model,
-    coalesce(TRY_CAST(pred AS DOUBLE), c) AS alone,
-    w IS NOT NULL AND fallback AND NOT (has_pred AND baseline IS NOT NULL) AS fell_back,
-    w IS NOT NULL AND has_pred AND pred IS NULL AS missing
+    has_pred AND pred IS NULL AS missing, has_rival AND forecast IS NULL AS stand_in
   FROM query_table(source);
+
+-- The rows of each `line` of figures: all rows, whose segment is NULL; each segment; and, for the
+-- gate alone, all rows against the constants where the report is against a rival.
+CREATE OR REPLACE MACRO const_641_lines(source) AS TABLE
+  WITH judged AS NOT MATERIALIZED (FROM const_640_against(source, baseline))
+  SELECT *, {segment: NULL, shown: true} AS line FROM judged
+  UNION ALL
+  SELECT *, {segment: segment, shown: true} FROM judged WHERE NOT const_510_is_keyless(segment)
+  UNION ALL
+  SELECT *, {segment: NULL, shown: false} FROM const_640_against(source, NULL)
+  WHERE NOT const_100_is_null_type((SELECT baseline FROM query_table(source)));

@@ -1,4 +1,4 @@
--- const_report, step 6: the scores, the skill and its interval. A NULL segment is all rows.
+-- const_report, step 6: the scores, the skill and its interval.
 
 -- A row's loss over the score, raised to the power at which it adds up.
 CREATE OR REPLACE MACRO const_660_relative_loss_case(how STRUCT(mean TEXT), loss, y, c, score, k) AS
@@ -13,65 +13,59 @@ CREATE OR REPLACE MACRO const_661_relative_loss(loss, y, c, score, k) AS
   const_660_relative_loss_case(const_100_word_type(const_112_scoring(loss)),
     loss, y, c, if(score > 0, score, 1), const_110_double_parameters(k));
 
--- A segment's counts and scores. Unless a `baseline` is named, that of the constants is among them.
-CREATE OR REPLACE MACRO const_660_scores(lines, loss, k) AS TABLE
-  SELECT segment, count(w) AS "rows", const_511_total(loss, w) AS weight,
+-- Each line's counts and scores. `hindsight` is the one best constant of the scored rows.
+CREATE OR REPLACE MACRO const_660_scores(lines, hindsight, out_of_fold, loss, k) AS TABLE
+  SELECT line, count(w) AS "rows", const_511_total(loss, w) AS weight,
     const_425_group_score(loss, y, w, model, const_100_omitted(), k) AS score,
     const_425_group_score(loss, y, w, rival, const_100_omitted(), k) AS baseline_score,
     const_425_group_score(loss, y, w, overall, const_100_omitted(), k) AS global_score,
-    CASE WHEN NOT const_100_is_null_type(first(baseline)) THEN const_420_skill_ratio(
-      const_425_group_score(loss, y, w, alone, const_100_omitted(), k),
-      const_425_group_score(loss, y, w, c, const_100_omitted(), k))
-    ELSE const_420_skill_ratio(score, if(first(has_pred), baseline_score, score))
-    END AS constant_skill,
+    CASE WHEN out_of_fold THEN const_425_group_score(loss, y, w, best, const_100_omitted(), k)
+    END AS hindsight_score,
     min(const_140_if_weighed(y, w)) = max(const_140_if_weighed(y, w)) AS same_target,
-    NOT const_510_is_keyless(any_value(cluster)) AS clustered,
-    count_if(fell_back)::BIGINT AS fallback_rows, count_if(missing)::BIGINT AS missing_rows
-  FROM query_table(lines) GROUP BY segment;
+    NOT const_510_is_keyless(first(cluster)) AS clustered, first(has_pred) AS has_pred,
+    count(w) FILTER (fallback) AS fallback_rows, count(w) FILTER (missing) AS missing_rows,
+    count(w) FILTER (stand_in) AS stand_in_rows
+  FROM query_table(lines), query_table(hindsight) GROUP BY line;
 
--- Each segment's `moves`, as file 65 takes them: of its rows or clusters, and of its periods.
+-- Each line's `moves`, as file 65 takes them: of its rows or clusters, and of its periods.
 CREATE OR REPLACE MACRO const_662_moves(lines, scores, loss, k, forward) AS TABLE
   WITH shares AS NOT MATERIALIZED (
-    SELECT l.segment, cluster, period,
+    SELECT line, cluster, period,
       w::DOUBLE / weight * const_661_relative_loss(loss, y, model, score, k) AS a,
       w::DOUBLE / weight * const_661_relative_loss(loss, y, rival, baseline_score, k) AS b
-    FROM query_table(lines) l JOIN query_table(scores) s ON l.segment IS NOT DISTINCT FROM s.segment
+    FROM query_table(lines) JOIN query_table(scores) USING (line)
     WHERE w IS NOT NULL),
   units AS (
-    SELECT segment, false AS of_periods, a, b, 0 AS before FROM shares
+    SELECT line, false AS of_periods, a, b, 0 AS before FROM shares
     WHERE const_510_is_keyless(cluster)
     UNION ALL
-    SELECT segment, false, fsum(a), fsum(b), 0 FROM shares WHERE NOT const_510_is_keyless(cluster)
-    GROUP BY segment, cluster
+    SELECT line, false, fsum(a), fsum(b), 0 FROM shares WHERE NOT const_510_is_keyless(cluster)
+    GROUP BY line, cluster
     UNION ALL
-    SELECT segment, true, fsum(a), fsum(b),
-      lag(const_650_move(fsum(a), fsum(b))) OVER (PARTITION BY segment ORDER BY period ASC)
-    FROM shares WHERE forward GROUP BY segment, period),
+    SELECT line, true, fsum(a), fsum(b),
+      lag(const_650_move(fsum(a), fsum(b))) OVER (PARTITION BY line ORDER BY period ASC)
+    FROM shares WHERE forward GROUP BY line, period),
   sums AS (
-    SELECT segment, of_periods, {
+    SELECT line, of_periods, {
       units: count(*), gaps: sum((a - b) * (a - b)), squares: sum(u * u), cubes: sum(u * u * u),
       fourths: sum(u * u * u * u), lagged: sum(u * before)
     } AS moves
-    FROM (SELECT *, const_650_move(a, b) AS u FROM units) GROUP BY segment, of_periods)
-  SELECT segment, any_value(moves) FILTER (NOT of_periods) AS clusters,
+    FROM (SELECT *, const_650_move(a, b) AS u FROM units) GROUP BY line, of_periods)
+  SELECT line, any_value(moves) FILTER (NOT of_periods) AS clusters,
     any_value(moves) FILTER (of_periods) AS periods
-  FROM sums GROUP BY segment;
+  FROM sums GROUP BY line;
 
 -- With periods enough, they are the units, and named clusters can only widen their interval.
-CREATE OR REPLACE MACRO const_663_figures(judged, loss, k, forward) AS TABLE
-  WITH lines AS NOT MATERIALIZED (
-    SELECT * REPLACE (NULL AS segment) FROM query_table(judged)
-    UNION ALL
-    FROM query_table(judged) WHERE NOT const_510_is_keyless(segment)),
-  scores AS MATERIALIZED (FROM const_660_scores('lines', loss, k)),
+CREATE OR REPLACE MACRO const_663_figures(lines, loss, k, forward, out_of_fold) AS TABLE
+  WITH hindsight AS (
+    SELECT CASE WHEN out_of_fold THEN const_404_group_best(loss, y, w, k) END AS best
+    FROM query_table(lines) WHERE out_of_fold AND line['shown'] AND line['segment'] IS NULL),
+  scores AS MATERIALIZED (FROM const_660_scores(lines, 'hindsight', out_of_fold, loss, k)),
   skills AS (
-    SELECT s.*, clusters, periods, const_420_skill_ratio(score, baseline_score) AS skill,
-      const_420_skill_ratio(score, global_score) AS global_skill,
-      const_630_score_power(loss, k) AS power,
+    SELECT *, const_420_skill_ratio(score, baseline_score) AS skill,
+      const_630_score_power(loss, k) AS power, TRY_CAST(k['q'] AS DOUBLE) AS q,
       isfinite(power) AND const_112_scoring(loss) <> 'trimmed' AS is_mean
-    FROM scores s
-    LEFT JOIN const_662_moves('lines', 'scores', loss, k, forward) m
-      ON s.segment IS NOT DISTINCT FROM m.segment),
+    FROM scores LEFT JOIN const_662_moves(lines, 'scores', loss, k, forward) USING (line)),
   noises AS (
     SELECT *, periods['units'] >= 6 AND skill <> 1 AS by_period,
       if(by_period, periods, clusters) AS moves, const_650_noise(clusters) AS cluster_noise,
@@ -84,6 +78,8 @@ CREATE OR REPLACE MACRO const_663_figures(judged, loss, k, forward) AS TABLE
   SELECT *, CASE
       WHEN NOT coalesce(isfinite(skill), false) THEN 'the skill is not finite'
       WHEN clusters['units'] < 20 THEN 'a claim takes 20 rows or clusters'
+      WHEN "rows" * least(q, 1 - q) < 3.7
+        THEN 'too few rows are expected beyond the quantile'
       WHEN same_target THEN 'every scored target is the same'
       WHEN NOT is_mean THEN 'the score is no mean of rows'
       WHEN isnan(noise['error']) THEN 'one row, cluster or period holds all the loss'

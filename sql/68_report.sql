@@ -1,16 +1,18 @@
 -- const_report: the steps together.
 
 -- The pooled row is there even with no rows. A NaN skill is NULL, as NaN would pass `skill > 0.1`.
-CREATE OR REPLACE MACRO const_680_lines(figures, constants, min_skill) AS TABLE
-  SELECT segment, segment IS NULL AS pooled, coalesce("rows", 0) AS "rows",
+CREATE OR REPLACE MACRO const_680_report_table(figures, constants, min_skill) AS TABLE
+  SELECT line['segment'] AS segment, segment IS NULL AS pooled, coalesce("rows", 0) AS "rows",
     coalesce(weight, 0) AS weight, score, baseline_score, nullif(skill, 'nan') AS skill, skill_se,
     (SELECT any_value(prior) FROM query_table(constants)) AS prior,
     coalesce(fallback_rows, 0) AS fallback_rows, coalesce(missing_rows, 0) AS missing_rows,
     bounds[1] AS skill_lower, bounds[2] AS skill_upper,
     CASE WHEN pooled THEN failure IS NULL END AS passed, CASE WHEN pooled THEN failure END AS reason
   FROM (
-    SELECT *, const_672_failure(line, min_skill::DOUBLE) AS failure
-    FROM (SELECT true) LEFT JOIN query_table(figures) line ON true);
+    SELECT const_673_failure(shown, plain, min_skill::DOUBLE) AS failure FROM (
+      SELECT arg_max(f, line['shown']) AS shown, arg_min(f, line['shown']) AS plain
+      FROM query_table(figures) f WHERE line['segment'] IS NULL))
+  LEFT JOIN query_table(figures) ON line['shown'];
 
 CREATE OR REPLACE MACRO const_680_shown_case(unsplit STRUCT(no TEXT), lines) AS TABLE (
     SELECT unnest(segment), * EXCLUDE segment FROM query_table(lines) line
@@ -43,14 +45,15 @@ CREATE OR REPLACE MACRO const_681_report_steps(source, y, loss, pred, keys, w, k
   END), train, y, loss, keys, w, k, folds)),
   _const_test AS NOT MATERIALIZED (FROM const_617_folded_case(
     const_101_yes_or_no(forward OR train IS NULL), '_const_given', folds, forward, cluster)),
-  _const_rows AS MATERIALIZED (FROM const_614_held_out_rows(
+  _const_rows AS MATERIALIZED (FROM const_610_held_out_rows(
     '_const_test', '_const_train', train IS NOT NULL, forward, choosing)),
   _const_constants AS MATERIALIZED (FROM const_641_held_out_constants(
     '_const_rows', loss, k, train IS NOT NULL, forward, prior, choosing)),
   _const_beside AS MATERIALIZED (FROM _const_rows JOIN _const_constants USING (key, inner_fold)),
-  _const_judged AS NOT MATERIALIZED (FROM const_640_judged_rows('_const_beside')),
-  _const_figures AS (FROM const_663_figures('_const_judged', loss, k, forward)),
-  _const_report AS (FROM const_680_lines('_const_figures', '_const_constants', min_skill))
+  _const_judged AS NOT MATERIALIZED (FROM const_641_lines('_const_beside')),
+  _const_skills AS MATERIALIZED (
+    FROM const_663_figures('_const_judged', loss, k, forward, train IS NULL AND NOT forward)),
+  _const_report AS (FROM const_680_report_table('_const_skills', '_const_constants', min_skill))
   FROM const_680_shown_case(const_101_yes_or_no(const_100_is_null_type(segments)), '_const_report');
 
 CREATE OR REPLACE MACRO const_report(source, y, loss, pred := NULL, keys := NULL, weight := true,

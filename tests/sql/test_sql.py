@@ -123,13 +123,10 @@ def test_settings_change_nothing(con, setting):
         const_intercept(0 * y, 'poisson'), const_score(y > 2, 'log_loss', 1),
         const_best(y, 'max_error'), const_score(y, 'fair', delta := 3) FROM t"""
     table = "FROM const_best_by('t', y, 'pinball', g, q := 0.3, weight := w) ORDER BY g ASC"
-    report = """WITH r AS (SELECT i % 3 AS g, i % 70 AS day, g + i % 11 AS y FROM range(200) r(i))
-        SELECT round(COLUMNS('skill|prior'), 9), passed FROM const_report('r', y, 'mse', y // 2 + 3,
-        ['g'], folds := day, forward := true, segments := g)"""
-    usual = [rows(con, x) for x in (query, table, report)]
+    usual = rows(con, query), rows(con, table)
     con.execute(f"SET {setting}")
     try:
-        assert [rows(con, x) for x in (query, table, report)] == usual
+        assert (rows(con, query), rows(con, table)) == usual
     finally:
         con.execute(f"RESET {setting.split()[0]}")
 

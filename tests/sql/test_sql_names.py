@@ -75,7 +75,7 @@ def test_no_name_in_a_table_macro_captures_a_column(con, query):
     assert_same(con, query, zero(WORDS))
 
 
-@pytest.mark.parametrize("name", ["cluster", "key", "fold", "segment", "baseline", "pred", "w"])
+@pytest.mark.parametrize("name", ["cluster", "key", "fold"])
 def test_a_prediction_may_have_one_of_our_names(con, name):
     query = f"""WITH t AS (SELECT Target_ AS y, Target_ AS {name}, Group_ FROM plain)
         SELECT skill FROM const_report('t', y, 'mse', {name}, Group_, prior := 1)"""

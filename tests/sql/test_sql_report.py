@@ -119,8 +119,7 @@ def test_the_automatic_prior_and_the_gate_in_any_row_order(con, name):
         options |= {"by": ["h", "g"] if seed % 2 else ["g", "h"]}
         options |= {"weight": "w"} if seed % 3 else {}
         loss = ("mae", "mse", "poisson")[seed // 2 % 3]
-        # Inner folds are dealt in row order in train, and where there are only two folds.
-        shuffled = name == "forward" or (name == "column" and seed % 4 > 0)
+        shuffled = name != "train"  # whose rows are dealt into folds in their order
         con.execute(f"SET threads = {1 + seed % 2 * 3}")
         assert_same(con, data, loss, shuffled=shuffled, **options)
     con.execute("RESET threads")
@@ -176,10 +175,17 @@ def test_hard_tables(con, change):
     assert_same(con, small().with_columns(**change), "mae", by=["g"], **options)
 
 
-def test_many_blocks_make_fewer_periods(con):
+def test_a_far_quantile_of_few_rows_has_no_interval(con):
+    assert_same(con, small(), const.loss("pinball", q=0.98), by=["g"], prior=1, segments=["g"])
+
+
+def test_many_blocks_make_fewer_periods_under_any_settings():
     data = small().with_columns(month=pl.int_range(pl.len()) % 70)
-    options = {"folds": "month", "forward": True, "prior": 1, "segments": ["g"]}
-    assert_same(con, data, "mse", by=["g"], **options)
+    options = {"folds": "month", "forward": True, "segments": ["h"], "by": ["h", "g"]}
+    settings = {"default_order": "desc", "default_null_order": "nulls_first"}
+    with duckdb.connect(config=settings) as con:
+        con.execute("SET integer_division = true; SET ieee_floating_point_ops = false")
+        assert_same(const.register(con, kernels=False), data, "mse", **options)
 
 
 @pytest.mark.parametrize(
@@ -191,13 +197,15 @@ def test_many_blocks_make_fewer_periods(con):
         ("false", "y, ['g'], folds := i % 9, forward := true, segments := g", "no row is left"),
         ("true", "y, weight := 0", "no row is left"),
         ("true", "if(i = 3, 'nan'::DOUBLE, 100)", "is NaN"),
-        ("true", "y, baseline := y", "loss is 0 or infinite"),
+        ("true", "y, baseline := y", "is 0 or infinite"),
+        ("true", "y, baseline := if(i < 40, 0, NULL)", "baseline is null on over half"),
         ("true", "if(i < 40, y, NULL)", "have no prediction"),
         ("true", "y, ['g', 'i']", "took a parent's constant"),
         ("true", "y + 1, min_skill := 0.999", "short of 99.9%"),
         ("i < 19", "y", "takes 20 rows"),
         ("true", "y + 16 * (i % 4 = 0)::INT, ['g'], min_skill := -16", "may be as low as"),
-        ("true", "y + 5, ['g'], baseline := y + 9", "worse than the constants"),
+        ("true", "y + 5, ['g'], baseline := y + 9", "against the constants is -"),
+        ("true", "13, folds := g", "no more than one fixed constant"),
     ],
 )
 def test_the_gate_fails_closed(con, rows, arguments, reason):
