@@ -8,7 +8,6 @@ from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from numpy.typing import NDArray
 
 import polars_const as const
 from polars_const import frames
@@ -22,6 +21,7 @@ from polars_const.baselines.inputs.crossed import Crossed
 from polars_const.baselines.inputs.rows import read
 from polars_const.catalogue import LossLike, Target
 from polars_const.frames import Data
+from polars_const.groups.columns import Array
 from polars_const.rules import UNIT
 
 try:
@@ -43,7 +43,6 @@ except ModuleNotFoundError as error:
 
 __all__ = ["BaselineClassifier", "BaselineRegressor", "TargetEncoder"]
 
-Array: TypeAlias = NDArray[Any]
 Key: TypeAlias = str | Bins
 By: TypeAlias = Key | int | Crossed | Sequence[Key | int] | None
 
@@ -60,14 +59,13 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        loss: LossLike | None = "mse",
+        loss: LossLike | None = None,
         by: By = None,
         prior: Prior = "auto",
         folds: Folds | Splitter = 5,
         seed: int = 0,
     ) -> None:
-        self.loss: Any = loss
-        self.by, self.prior, self.folds, self.seed = by, prior, folds, seed
+        self.loss, self.by, self.prior, self.folds, self.seed = loss, by, prior, folds, seed
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -109,20 +107,13 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
 
     def _table(self, X: Data, keys: Sequence[Key]) -> pl.DataFrame:
         """The keys' columns of a checked X, under the names that it had in `fit`."""
-        names, columns = self._names(), [*map(str, keys)]
-        for name in columns:
-            if name not in names:
-                listed, hint = ", ".join(map(repr, names)), frames.nearest(name, names)
-                raise ValueError(f"no column {name!r}; the columns are {listed}{hint}")
-        places = {name: names.index(name) for name in columns}
+        places = {str(key): frames.place_of(str(key), self._names()) for key in keys}
         if not places:
-            return pl.DataFrame(
-                height=X.shape[0] if hasattr(X, "shape") else len(np.asarray(X, object))
-            )
+            height = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X, object))
+            return pl.DataFrame(height=height)
         if hasattr(X, "columns"):
-            return frames.pick(
-                X, {name: frames.names(X)[i] for name, i in places.items()}
-            ).collect()
+            own = frames.names(X)
+            return frames.pick(X, {name: own[i] for name, i in places.items()}).collect()
         return pl.DataFrame([_series(name, X[:, i]) for name, i in places.items()])
 
     def _training(
@@ -177,11 +168,17 @@ class _Predictor(_Constants):
         return self._table(self._checked(X, reset=False), self._keys())
 
 
-class BaselineRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
+class _ScoreWithoutX:
+    def score(self, X: Data, y: Any, sample_weight: Any = None) -> float:
+        """R² or accuracy. As in `fit`, X may be None if there are no keys."""
+        return float(super().score(y if X is None else X, y, sample_weight))  # type: ignore[misc]
+
+
+class BaselineRegressor(_ScoreWithoutX, RegressorMixin, _Predictor):  # type: ignore[misc]
     """Predict each group's best constant, for any loss of numbers.
 
     Args:
-        loss: A loss's name, or a `const.loss` with its parameters.
+        loss: A loss's name, or a `const.loss` with its parameters. The default is `mse`.
         by: The key columns of X, broadest first: names, positions or `const.bins`; or
             `const.crossed` of those. With none, the constant is the global one.
         prior: The weight at which a group and its parent count equally, or "auto" to choose it.
@@ -204,7 +201,7 @@ class BaselineRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
 
     def fit(self, X: Data, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the constants."""
-        loss = const.loss(self.loss)
+        loss = const.loss(self.loss or "mse")
         if loss.definition.on_labels:
             raise ValueError(f"{loss.name}: is a loss of labels; use BaselineClassifier")
         X = self._checked(X, reset=True)
@@ -218,11 +215,12 @@ class BaselineRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         return self.baseline_.predict(rows).to_numpy(writable=True)
 
 
-class BaselineClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
+class BaselineClassifier(_ScoreWithoutX, ClassifierMixin, _Predictor):  # type: ignore[misc]
     """Predict each group's class shares, and its best label.
 
-    The arguments are those of `BaselineRegressor`. The loss is one of labels or, for two classes,
-    of a probability. It chooses the prior and, if it is `cost`, the label.
+    The arguments are those of `BaselineRegressor`. The loss is one of labels, by default
+    `cross_entropy`, or for two classes one of a probability. It chooses the prior and, if it is
+    `cost`, the label.
 
     Attributes:
         baseline_ (Baseline): The fitted constants of the loss.
@@ -233,16 +231,6 @@ class BaselineClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     array([[0.75, 0.25]])
     """
 
-    def __init__(
-        self,
-        loss: LossLike = "cross_entropy",
-        by: By = None,
-        prior: Prior = "auto",
-        folds: Folds | Splitter = 5,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(loss, by, prior, folds, seed)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True
@@ -250,7 +238,8 @@ class BaselineClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
 
     def fit(self, X: Data, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the constants."""
-        loss, X, y = const.loss(self.loss), self._checked(X, reset=True), self._target(y)
+        loss = const.loss(self.loss or "cross_entropy")
+        X, y = self._checked(X, reset=True), self._target(y)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         crossed = isinstance(self.by, Crossed)
@@ -289,9 +278,7 @@ class BaselineClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         rows = self._new_rows(X)
         if self.baseline_.loss.definition.target is Target.LABEL:
             return np.array(self.baseline_.predict(rows).to_list(), ndmin=1)
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        labels: Array = self.classes_[likeliest]
-        return labels
+        return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
 
 
 class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
@@ -310,16 +297,6 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
     >>> encoder.fit_transform(X, y).ravel(), encoder.transform(X).ravel()
     (array([15., 15.,  2.,  2.]), array([6.5, 6.5, 6.5, 6.5]))
     """
-
-    def __init__(
-        self,
-        loss: LossLike | None = None,
-        by: By = None,
-        prior: Prior = "auto",
-        folds: Folds | Splitter = 5,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(loss, by, prior, folds, seed)
 
     def fit(self, X: Data, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the constants on all rows. To encode these same rows, use `fit_transform`."""
@@ -385,10 +362,8 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
 def _test_folds(splitter: Splitter, X: Data, y: Array, groups: Any) -> Array:
     """The number of the split in which each row is tested."""
     trains, tests = zip(*splitter.split(X, y, groups), strict=True)
-    rows, sizes = (
-        np.concatenate(tests),
-        {len(a) + len(b) for a, b in zip(trains, tests, strict=True)},
-    )
+    rows = np.concatenate(tests)
+    sizes = {len(train) + len(test) for train, test in zip(trains, tests, strict=True)}
     if sizes != {len(y)} or not np.array_equal(np.sort(rows), np.arange(len(y))):
         raise ValueError(
             f"{splitter} must test each row once and train on the rest; see const.forward"

@@ -235,6 +235,7 @@ def test_a_splitter_that_leaves_rows_out_is_refused(splitter):
 def test_without_keys_the_features_may_be_anything(features):
     ours, dummy = (x.fit(features, LABELS) for x in (BaselineClassifier(), DummyClassifier()))
     assert_allclose(ours.predict_log_proba(["a", "b"]), dummy.predict_log_proba(["a", "b"]))
+    assert ours.score(features, LABELS) == dummy.score(features, LABELS)
     assert_allclose(BaselineRegressor().fit(features, Y).predict(["a"]), [Y.mean()])
 
 
