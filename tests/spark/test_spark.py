@@ -19,6 +19,8 @@ pyspark = pytest.importorskip("pyspark.sql", reason="Spark is absent: install th
 pytestmark = [
     pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java 17 or later"),
     pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas:FutureWarning"),
+    # Connect starts its server with our settings, and then tries to set them again.
+    pytest.mark.filterwarnings("ignore:Failed to set spark:UserWarning"),
     pytest.mark.xdist_group("spark"),
 ]
 
