@@ -38,6 +38,8 @@ def table(X: Matrix) -> Matrix:
     """A Polars or pandas frame, an array or a CSR matrix."""
     if type(X).__name__ in ("Pool", "DMatrix", "QuantileDMatrix", "Dataset"):
         raise ValueError(f"X must be the frame or array itself, got a {type(X).__name__}")
+    if frames.is_spark(X):
+        raise frames.refusal_of_spark("a tree model")
     X = X.to_frame() if hasattr(X, "to_frame") else X
     if isinstance(X, pl.LazyFrame) or (hasattr(X, "__arrow_c_stream__") and not hasattr(X, "iloc")):
         return frames.lazy(X).collect()
