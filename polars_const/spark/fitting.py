@@ -88,10 +88,8 @@ def fit(source: Source, loss: Loss, by: By, prior: priors.Prior, scheme: Scheme)
         return pl.DataFrame([holdout.held_out(loss).priors[-1:] if len(sample) else [0.0]])
 
     if stand_ins.merges(loss, rows := source.no_rows(*keys)):
-        parts = source.map(partial(stand_ins.of, loss, keys), keys, None).shuffled(
-            [*key_names(keys)]
-        )
-        tables = [parts.map(lambda frame: stand_ins.merged(loss, frame.collect())).collect()]
+        parts, on = source.map(partial(stand_ins.of, loss, keys), keys, None), [*key_names(keys)]
+        tables = [parts.shuffled(on).map(lambda x: stand_ins.merged(loss, x.collect())).collect()]
     else:
         levels = (keys[:depth] for depth in range(len(keys) + 1))
         tables = [source.map(partial(stand_ins.of, loss, x), x, whole=x).collect() for x in levels]
@@ -111,9 +109,9 @@ def scored(source: Source, base: Baseline) -> Baseline:
         return pl.DataFrame([*held.groups.columns(), *table])
 
     if last["rows"].sum():
-        parts = source.map(scores, by, whole=None if skill.is_mean(loss) else by)
-        score = parts.summed(loss, [*key_names(by)])["score"]
-        last = last.with_columns(score=pl.when(pl.col("rows") > 0).then(score))
+        pools = skill.is_mean(loss) or loss.definition.power == np.inf
+        found = source.map(scores, by, None if pools else by).summed(loss, [*key_names(by)])
+        last = last.with_columns(score=pl.when(pl.col("rows") > 0).then(found["score"]))
     return replace(base, _levels=(*above, last))
 
 
@@ -132,7 +130,7 @@ def _sampled(parts: Parts, by: Sequence[FittedKey], sizes: pl.DataFrame, seed: i
     rates, frames = sizes.select(*on, rate=rate).filter(rate > 0), parts.frames
 
     def thinned(batches: Batches) -> Frames:
-        draws = np.random.default_rng([seed, TaskContext._getOrCreate().partitionId()])
+        draws = np.random.default_rng([seed, TaskContext.get().partitionId()])  # type: ignore[union-attr]
         for frame in frames(batches):
             own = key_columns(by, frame)
             own = own.join(rates, on, "left", nulls_equal=True, maintain_order="left")

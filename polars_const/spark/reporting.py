@@ -1,6 +1,6 @@
 """`report` for a Spark DataFrame: a Baseline goes to the executors, and their sums add up."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import polars as pl
@@ -9,7 +9,7 @@ from polars_const.baselines.baseline import Baseline
 from polars_const.baselines.comparison import Comparison, report_rows
 from polars_const.baselines.holdout.record import HeldOut
 from polars_const.baselines.inputs.predictions import Predictions
-from polars_const.baselines.inputs.rows import Key, Rows
+from polars_const.baselines.inputs.rows import Rows
 from polars_const.baselines.skill import is_mean
 from polars_const.catalogue import Loss
 from polars_const.frames import Data, refusal_of_spark
@@ -38,7 +38,7 @@ def table(
     blank = compare(base._held_out(loss, no_rows))
     on, scheme = ["table", *key_names(blank.segments.columns())], blank.scope.scheme
 
-    def read_scored(part: Data, keys: Sequence[Key]) -> Rows:
+    def read_scored(part: Data, **_: object) -> Rows:
         rows = read(part, keys=by)
         return replace(rows, used=compare(base._held_out(loss, rows)).scope.scored)
 

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from polars_const import temporal
-from polars_const.answers import labels, numeric
+from polars_const.answers import labels
 from polars_const.baselines.comparison import combined
 from polars_const.baselines.holdout import fitters, levels, nested, plans
 from polars_const.baselines.inputs.rows import Key, Rows, read
@@ -25,12 +25,9 @@ from polars_const.solvers.solver import Summarising
 
 def merges(loss: Loss, rows: Rows) -> bool:
     """Whether the loss needs only sums, extremes or counts of labels, for rows such as these."""
-    plain = isinstance(fitters.fitter_for(loss, rows.counted), fitters.NumberFitter)
-    return (
-        isinstance(numeric.defined(loss).solver, Summarising)
-        if plain
-        else loss.definition.on_labels
-    )
+    if isinstance(fitters.fitter_for(loss, rows.counted), fitters.NumberFitter):
+        return isinstance(loss.definition.solver, Summarising)
+    return loss.definition.on_labels
 
 
 def of(loss: Loss, by: Sequence[Key], rows: Rows) -> pl.DataFrame:

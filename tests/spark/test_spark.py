@@ -199,6 +199,7 @@ def test_best_by_matches_for_several_losses_and_counted_bins(tables):
         ("y", "mae", KEYS),
         ("y", "poisson", KEYS | {"offset": "x"}),
         ("y", const.loss("trimmed", trim=0.2), {"by": const.bins("x", [0])}),
+        ("y", "max_error", {"by": "g"}),
         ("label", "gini", {}),
     ],
 )
@@ -249,6 +250,18 @@ def test_a_prior_chosen_on_a_sample_scores_as_well_despite_one_huge_group(spark,
     bases.append(const.fit(train, "y", "mse", by="g", prior=1))
     here, there, wrong = (const.report(test, "y", "mse", train=x)["score"][0] for x in bases)
     assert there < 1.01 * here < wrong
+
+
+def test_the_sample_is_bounded_and_holds_small_groups_whole(spark, monkeypatch):
+    from polars_const.spark import fitting, parts
+
+    sizes = pl.DataFrame({"key0": range(2001), "rows": [90_000] + [5] * 2000})
+    rows = pl.DataFrame({"g": np.repeat(*sizes.to_numpy().T)})
+    monkeypatch.setattr(fitting, "SAMPLE_ROWS", 10_000)
+    sample = fitting._sampled(parts.Parts.of(to_spark(spark, rows), ["g"]), ["g"], sizes, 0)
+    huge, *small = sample.collect().group_by("g").len().sort("g")["len"]
+    assert (huge, sum(small)) == pytest.approx((9000, 1000), rel=0.2)
+    assert set(small) == {5}
 
 
 def test_a_report_is_refused_if_no_part_knows_a_key(tables):
