@@ -49,7 +49,10 @@ CREATE OR REPLACE MACRO const_681_report_steps(source, y, loss, pred, keys, w, k
     '_const_test', '_const_train', train IS NOT NULL, forward, choosing)),
   _const_constants AS MATERIALIZED (FROM const_641_held_out_constants(
     '_const_rows', loss, k, train IS NOT NULL, forward, prior, choosing)),
-  _const_beside AS MATERIALIZED (FROM _const_rows JOIN _const_constants USING (key, inner_fold)),
+  -- DuckDB takes an inner join here for one row, and then builds hash tables on all of them.
+  _const_beside AS MATERIALIZED (
+    FROM _const_rows LEFT JOIN _const_constants USING (key, inner_fold)
+    WHERE inner_fold IN (SELECT inner_fold FROM _const_constants)),
   _const_judged AS NOT MATERIALIZED (FROM const_641_lines('_const_beside')),
   _const_skills AS MATERIALIZED (
     FROM const_663_figures('_const_judged', loss, k, forward, train IS NULL AND NOT forward)),
