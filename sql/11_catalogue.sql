@@ -1,6 +1,6 @@
 -- The losses and their parameters.
 
-CREATE OR REPLACE MACRO const_version() AS '0.2.0';
+CREATE OR REPLACE MACRO const_version() AS '0.3.0';
 
 COMMENT ON MACRO const_version IS 'The release of polars_const that these macros belong to.';
 
