@@ -65,5 +65,6 @@ def cases(settings: Settings) -> Iterator[Case]:
         for loss in EXPRESSIONS:
             prepare = partial(best, settings, format, loss)
             name = f"cli best {loss}, {format}"
-            yield Case(name, prepare, "a Polars script", must=2, aim=1.25, wide=loss != "mse")
+            limit = {"must": 2, "aim": 1.25, "allowance": 1.0}  # a second, to load Numba
+            yield Case(name, prepare, "a Polars script", **limit, wide=loss != "mse")
         yield Case(f"cli report mae, {format}", partial(report, settings, format), wide=True)
