@@ -6,6 +6,8 @@ from pathlib import Path
 import griffe
 import griffe2md
 
+import polars_const
+
 MODULES = ["", ".plot", ".sklearn", ".spark", ".validation"]
 CONFIG: griffe2md.ConfigDict = {
     "heading_level": 3,
@@ -46,6 +48,7 @@ package = griffe.load(
     extensions=griffe.load_extensions(FenceExamples()),
     resolve_aliases=True,
 )
+package.exports = polars_const.__all__  # which is computed, so Griffe cannot read it
 print("# API reference\n")
 print("Made from the docstrings by `python docs/api.py > docs/api.md`, with the extra `lint`.")
 for name in MODULES:

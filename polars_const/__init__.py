@@ -4,53 +4,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from polars_const import releases as releases  # first: an unsupported Polars fails in the others
-from polars_const.namespace import ConstNamespace
+from polars_const.namespace import ConstNamespace as ConstNamespace
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # for editors and type checkers; a test keeps these in step with _MODULES
     from polars_const import plot as plot
     from polars_const import spark as spark
-    from polars_const.baselines.baseline import Baseline, load
-    from polars_const.baselines.best_by import best_by
-    from polars_const.baselines.fit import fit, out_of_fold
-    from polars_const.baselines.holdout.folds import forward
-    from polars_const.baselines.inputs.bins import bins
-    from polars_const.baselines.inputs.crossed import crossed
-    from polars_const.baselines.rank_keys import rank_keys
-    from polars_const.baselines.report import report
-    from polars_const.baselines.verdict import Verdict, verdict
-    from polars_const.catalogue import Loss, convex, loss, losses
-    from polars_const.macros import register
-    from polars_const.trees import initial_estimator, leaves, refit
-    from polars_const.verbs import best, intercept, interval, score, skill
-
-__all__ = [
-    "Baseline",
-    "ConstNamespace",
-    "Loss",
-    "Verdict",
-    "best",
-    "best_by",
-    "bins",
-    "convex",
-    "crossed",
-    "fit",
-    "forward",
-    "initial_estimator",
-    "intercept",
-    "interval",
-    "leaves",
-    "load",
-    "loss",
-    "losses",
-    "out_of_fold",
-    "rank_keys",
-    "refit",
-    "register",
-    "report",
-    "score",
-    "skill",
-    "verdict",
-]
+    from polars_const.baselines.baseline import Baseline as Baseline
+    from polars_const.baselines.baseline import load as load
+    from polars_const.baselines.best_by import best_by as best_by
+    from polars_const.baselines.fit import fit as fit
+    from polars_const.baselines.fit import out_of_fold as out_of_fold
+    from polars_const.baselines.holdout.folds import forward as forward
+    from polars_const.baselines.inputs.bins import bins as bins
+    from polars_const.baselines.inputs.crossed import crossed as crossed
+    from polars_const.baselines.rank_keys import rank_keys as rank_keys
+    from polars_const.baselines.report import report as report
+    from polars_const.baselines.verdict import Verdict as Verdict
+    from polars_const.baselines.verdict import verdict as verdict
+    from polars_const.catalogue import Loss as Loss
+    from polars_const.catalogue import convex as convex
+    from polars_const.catalogue import loss as loss
+    from polars_const.catalogue import losses as losses
+    from polars_const.macros import register as register
+    from polars_const.trees import initial_estimator as initial_estimator
+    from polars_const.trees import leaves as leaves
+    from polars_const.trees import refit as refit
+    from polars_const.verbs import best as best
+    from polars_const.verbs import intercept as intercept
+    from polars_const.verbs import interval as interval
+    from polars_const.verbs import score as score
+    from polars_const.verbs import skill as skill
 
 # NumPy takes about as long to import as Polars, so each module loads when it is first used.
 _MODULES = {
@@ -70,6 +53,7 @@ _MODULES = {
 }
 
 if not TYPE_CHECKING:  # or type checkers would accept any name
+    __all__ = sorted(["ConstNamespace", *(name for names in _MODULES.values() for name in names)])
 
     def __getattr__(name: str) -> object:
         if name in ("plot", "spark"):
