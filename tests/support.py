@@ -10,8 +10,8 @@ from polars_const import catalogue
 from polars_const.validation import engines, reference
 from polars_const.validation.agreement import agree
 from polars_const.validation.check import checks
-from polars_const.validation.hard_cases import COSTS
 
+COSTS = catalogue.DECLARATIONS["cost"].parameters["costs"].example
 NAN, INF = math.nan, math.inf
 COLUMNS = ("weight", "pred", "baseline", "offset")
 SHARES = pl.Map(pl.String, pl.Float64)

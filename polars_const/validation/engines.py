@@ -4,7 +4,7 @@
 `baseline` and `offset`. Each function returns one Python value per group, in order of `group`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import duckdb
@@ -17,26 +17,19 @@ Params = Mapping[str, Any]
 
 
 def on_polars(rows: pl.DataFrame, verb: str, loss: str, params: Params) -> list[Any]:
-    """Besides the five verbs, `best_by` runs the whole query."""
+    """The results of Polars. `verb` may also be "best_by", which runs the whole query."""
     columns: dict[str, Any] = {name: name for name in _optional_columns(rows)}
     if verb == "best_by":
         table = const.best_by(rows, "y", const.loss(loss, **params), by="group", **columns)
         return table["best"].to_list()
-    verbs: dict[str, Callable[..., pl.Expr]] = {
-        "best": const.best,
-        "interval": const.interval,
-        "score": const.score,
-        "skill": const.skill,
-        "intercept": const.intercept,
-    }
-    result = verbs[verb]("y", loss, **columns, **params)
+    result = getattr(const, verb)("y", loss, **columns, **params)
     return rows.lazy().group_by("group").agg(result).sort("group").collect()["y"].to_list()
 
 
 def on_duckdb(
     con: duckdb.DuckDBPyConnection, rows: pl.DataFrame, verb: str, loss: str, params: Params
 ) -> list[Any]:
-    """`con` has the macros. Besides the five verbs, `best_by` runs the table macro."""
+    """The results of the macros in `con`. `verb` may also be "best_by", the table macro."""
     named = [f'"{name}" := "{name}"' for name in _optional_columns(rows)]
     named += [f"{name} := {_literal(value)}" for name, value in params.items()]
     tail = "".join(f", {argument}" for argument in named)

@@ -13,18 +13,12 @@ from polars_const.catalogue import DECLARATIONS, Loss, Target
 from polars_const.validation import reference
 from polars_const.validation.check import cross_check
 
-COSTS = {
-    "ash": {"ash": 0, "elm": 1, "oak": 4},
-    "elm": {"ash": 2, "elm": 0, "oak": 1},
-    "oak": {"ash": 7, "elm": 1, "oak": 0},
-}
 # Hard values of parameters, the mildest first. Any other takes its example from the catalogue.
 HARD_VALUES: Mapping[str, Sequence[Any]] = {
     "q": [0.28, 0, 1],
     "p": [3, 1, 1.01, 150, math.inf],
     "trim": [0.1],
     "power": [1.5, 3],
-    "costs": [COSTS],
 }
 Groups = Mapping[str, tuple[Sequence[Any], Sequence[float | None]]]  # name: (y, weights)
 

@@ -9,22 +9,35 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, assert_never
 
 from polars_const.validation.reference.arithmetic import CONTEXT, exact
-from polars_const.validation.reference.groups import (
-    Group,
-    LabelGroup,
-    NumberGroup,
-    Row,
-    ShareGroup,
-    is_infinite,
-)
+from polars_const.validation.reference.groups import Group, LabelGroup, NumberGroup, Row, ShareGroup
 from polars_const.validation.reference.kinds import Definition, OfLabels, OfNumbers, OfShares
 from polars_const.validation.reference.links import Link
-from polars_const.validation.reference.losses import definition
+from polars_const.validation.reference.losses import DECLARATIONS
 
 __all__ = ["Link", "OfLabels", "OfNumbers", "OfShares", "definition", "evaluate", "exact"]
+
+
+def definition(name: str, params: Mapping[str, Any]) -> Definition:
+    """The loss of this name or alias, with these parameters.
+
+    >>> definition("rmsle", {})
+    Traceback (most recent call last):
+    ValueError: unknown loss 'rmsle'; choose from mse, ...
+    """
+    if name.lower() not in DECLARATIONS:
+        raise ValueError(f"unknown loss {name!r}; choose from {', '.join(DECLARATIONS)}")
+    if any(isinstance(value, Mapping) for value in params.values()):
+        return DECLARATIONS[name.lower()](**params)
+    return _with_numbers(name.lower(), **params)
+
+
+@lru_cache(maxsize=256)  # one object per loss, so that its searches are remembered
+def _with_numbers(name: str, /, **params: float) -> Definition:
+    return DECLARATIONS[name](**{key: decimal.Decimal(value) for key, value in params.items()})
 
 
 def evaluate(
@@ -54,9 +67,7 @@ def evaluate(
     if _is_undefined(declared, rows):
         return {"lower": math.nan, "upper": math.nan} if verb == "interval" else math.nan
     with decimal.localcontext(CONTEXT):
-        group = _group(declared, rows, order)
-        verbs = group.best, group.interval, group.score, group.skill, group.intercept
-        return {method.__name__: method for method in verbs}[verb]()
+        return getattr(_group(declared, rows, order), verb)()
 
 
 def _group(loss: Definition, rows: list[Row], order: Sequence[Any] | None) -> Group:
@@ -92,6 +103,5 @@ def _scalars(values: Iterable[Any]) -> list[Any]:
 def _is_undefined(loss: Definition, rows: list[Row]) -> bool:
     if any(value != value for row in rows for value in _scalars(row)):
         return True
-    return isinstance(loss, OfNumbers) and any(
-        is_infinite(row.y) or is_infinite(row.offset) for row in rows
-    )
+    numbers = (x for row in rows for x in (row.y, row.offset))
+    return isinstance(loss, OfNumbers) and any(x in (math.inf, -math.inf) for x in numbers)

@@ -1,7 +1,7 @@
 """Exact fractions, and decimals with as many digits as a formula needs."""
 
 import decimal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -48,9 +48,9 @@ def digits_for(small: Decimal) -> AbstractContextManager[decimal.Context]:
     return decimal.localcontext(prec=decimal.getcontext().prec - 2 * min(0, small.adjusted()))
 
 
-def times(share: Decimal, value: Decimal) -> Decimal:
-    """A product in which 0 times infinity is 0: what never happens costs nothing."""
-    return share * value if share else share
+def average(losses: Sequence[tuple[Decimal, Decimal]]) -> Decimal:
+    """The weighted mean of pairs of a loss and its weight."""
+    return sum((w * loss for loss, w in losses), Decimal(0)) / sum(w for _, w in losses)
 
 
 def bisect(pull: Callable[[Decimal], Decimal], low: Decimal, c: Decimal, high: Decimal) -> Decimal:

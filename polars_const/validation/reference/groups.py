@@ -7,8 +7,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from polars_const.validation.reference.arithmetic import INFINITY, exact, like, to_decimal
-from polars_const.validation.reference.kinds import OfLabels, OfNumbers, OfShares, average
+from polars_const.validation.reference.arithmetic import INFINITY, average, exact, like, to_decimal
+from polars_const.validation.reference.kinds import OfLabels, OfNumbers, OfShares
 from polars_const.validation.reference.links import Link
 from polars_const.validation.reference.minimisers import HALF, Ends, shares
 
@@ -23,10 +23,6 @@ class Row(NamedTuple):
     pred: Any = None
     baseline: Any = None
     offset: Any = None
-
-
-def is_infinite(value: Any) -> bool:
-    return isinstance(value, float) and math.isinf(value)
 
 
 class Group(ABC):
@@ -124,7 +120,7 @@ class NumberGroup(Group):
         ]
 
     def _loss_of(self, preds: Sequence[Any]) -> Decimal:
-        if any(map(is_infinite, preds)):
+        if math.inf in preds or -math.inf in preds:
             return INFINITY
         pairs = zip(self.rows, preds, strict=True)
         losses = [self.loss.row(to_decimal(row.y), to_decimal(exact(c))) for row, c in pairs]

@@ -7,10 +7,7 @@ from fractions import Fraction
 from typing import Any, Literal
 
 from polars_const.validation.reference.links import Link
-from polars_const.validation.reference.minimisers import Minimisers, Pairs, Search
-
-Combine = Callable[[Sequence[tuple[Decimal, Decimal]]], Decimal]  # of (row loss, weight)
-Shares = Mapping[Any, Fraction]
+from polars_const.validation.reference.minimisers import Minimisers, Pairs, Search, Shares
 
 
 @dataclass(frozen=True)
@@ -19,7 +16,7 @@ class OfNumbers:
 
     Attributes:
         row: The loss of the prediction c for the target y.
-        combine: Makes a score of the rows' losses.
+        combine: Makes a score of each row's loss and weight.
         minimisers: Finds the best constants.
         link: The scale on which offsets are added, if the loss takes them.
         trimming: Maps each y that stays to the value that it counts as, and the part of its
@@ -28,7 +25,7 @@ class OfNumbers:
     """
 
     row: Callable[[Decimal, Decimal], Decimal]
-    combine: Combine
+    combine: Callable[[Sequence[tuple[Decimal, Decimal]]], Decimal]
     minimisers: Minimisers
     link: Link | Literal["identity"] | None
     _: KW_ONLY
@@ -71,15 +68,3 @@ class OfShares:
 
 
 Definition = OfNumbers | OfLabels | OfShares
-
-
-def average(losses: Sequence[tuple[Decimal, Decimal]]) -> Decimal:
-    return sum((w * loss for loss, w in losses), Decimal(0)) / sum(w for _, w in losses)
-
-
-def largest(losses: Sequence[tuple[Decimal, Decimal]]) -> Decimal:
-    return max(loss for loss, _ in losses)
-
-
-def norm(p: Decimal) -> Combine:
-    return lambda losses: average([(loss**p, w) for loss, w in losses]) ** (1 / p)

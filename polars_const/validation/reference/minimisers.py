@@ -1,7 +1,7 @@
 """Ways to find the constants with the lowest loss: exact fractions, or else bisection."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -15,11 +15,12 @@ Pairs = tuple[tuple[Fraction, Fraction], ...]  # (value, weight), in order of va
 Ends = tuple[Fraction, Fraction]  # the smallest and the largest minimiser
 Minimisers = Callable[[Pairs], Ends]
 Pull = Callable[[Decimal], Decimal]
+Shares = Mapping[Any, Fraction]  # of the total weight, by value
 TIE = Fraction(1, 10**14)
 HALF = Fraction(1, 2)
 
 
-def shares(pairs: Iterable[tuple[Any, Fraction]]) -> dict[Any, Fraction]:
+def shares(pairs: Iterable[tuple[Any, Fraction]]) -> Shares:
     """Each distinct value's share of the total weight."""
     weights: dict[Any, Fraction] = defaultdict(Fraction)
     for value, weight in pairs:
