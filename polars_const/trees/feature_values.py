@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_const.trees.aliases import Matrix
-from polars_const.trees.splits import Reading
+from polars_const.trees.model import Reading
 
 Number: TypeAlias = int | float  # an int where a float would lose digits
 HUGE = 3.4e38  # the libraries split missing values from all others at this or beyond

@@ -22,7 +22,6 @@ from polars_const.rules import TEXT
 from polars_const.trees.aliases import Fitted, Floats, Ids, Label, Matrix, Rates
 from polars_const.trees.note import Note, digest
 from polars_const.trees.objective import Objective
-from polars_const.trees.splits import Reading, Split
 
 
 class Tree(NamedTuple):
@@ -35,6 +34,34 @@ class Tree(NamedTuple):
     counts: Floats | None = None  # of the training rows in each leaf, if recorded
     weights: Floats | None = None  # their weights or Hessians, if recorded
     leaves: NDArray[np.bool_] | slice = slice(None)  # the other ids are those of inner nodes
+
+
+class Statistic(NamedTuple):
+    """A feature that CatBoost computes from columns: of each, its label or its side of a split."""
+
+    name: str
+    parts: tuple["int | Split", ...]
+
+
+class Split(NamedTuple):
+    """Rows go left if they are up to a threshold, or among a set of categories."""
+
+    feature: int | Statistic
+    test: float | frozenset[Label]
+    left: int
+    right: int
+    missing_left: bool
+    negated: bool = False  # the categories go right
+
+
+class Reading(NamedTuple):
+    """How a library compares features with thresholds."""
+
+    precision: type[np.floating[Any]] = np.float32
+    strict: bool = False  # a value on a threshold goes right
+    markers: Sequence[float] = ()  # numbers that go the way of a missing value
+    coded: Sequence[int] = ()  # the categorical columns in which they do so too
+    absent: float = 0  # what the entries that a sparse matrix leaves out stand for
 
 
 class Folded(NamedTuple):

@@ -14,7 +14,10 @@ KEY = "polars_const"
 
 
 class Note(NamedTuple):
-    """Trees are known by their values, since a note outlives slicing and further training."""
+    """How `refit` wrote a model.
+
+    Trees are known by their values, since a note outlives slicing and further training.
+    """
 
     rates: dict[str, float]  # by `digest`, in the trees' order
     folded: list[float]  # the part of the start value that is in the first round's leaves

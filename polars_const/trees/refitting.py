@@ -1,21 +1,26 @@
-"""Work out new values for a model's start and leaves, and have them written into a copy."""
+"""Work out new values for a model's start and leaves, and have them written into a copy.
+
+A leaf with evidence W moves Z = W / (W + prior) of the way to its best constant.
+"""
 
 from numbers import Real
 
 import numpy as np
 
 from polars_const import catalogue
+from polars_const.answers import numeric
 from polars_const.catalogue import Target
-from polars_const.groups.columns import stored
+from polars_const.groups.columns import Column, Lazy, same, stored
 from polars_const.solvers.label_solvers import ClassShares, Mode
-from polars_const.solvers.links import Identity
+from polars_const.solvers.links import Identity, Log, Logit
 from polars_const.solvers.means import Rate, Share
-from polars_const.trees import features, libraries, moving, start_table
+from polars_const.trees import features, libraries, start_table
 from polars_const.trees.aliases import Fitted, Floats, Ids, Rates
 from polars_const.trees.goal import Goal, advance, require_steps
 from polars_const.trees.judge import Problem
 from polars_const.trees.model import Tree
 from polars_const.trees.note import Note, digest
+from polars_const.trees.objective import event_variance
 
 # The default prior, in typical rows, as chosen on held-out loss by benchmarks/refit_*.py.
 OWN_LOSS_ROWS = 100
@@ -79,7 +84,7 @@ def priors_of(goal: Goal, problems: list[Problem], prior: float | None) -> list[
         rows = BOOSTED_ROWS
     else:
         rows = TREE_ROWS if len(goal.model.trees) == 1 else FOREST_ROWS
-    return [rows * moving.typical_row(each) if prior is None else prior for each in problems]
+    return [rows * typical_row(each) if prior is None else prior for each in problems]
 
 
 def new_start(goal: Goal, prior: float | None) -> tuple[Floats, list[float]]:
@@ -99,7 +104,7 @@ def new_start(goal: Goal, prior: float | None) -> tuple[Floats, list[float]]:
     if not keeps_its_loss(goal):
         return best, priors
     leaves = np.mean([len(tree.values[tree.leaves]) for tree in goal.model.trees])
-    weight = sum(stored(moving.evidence(each)).sum() for each in problems) / leaves
+    weight = sum(stored(evidence(each)).sum() for each in problems) / leaves
     z = weight / (weight + sum(priors))
     return z * best + (1 - z) * goal.start, priors
 
@@ -158,5 +163,55 @@ def plain_trees(goal: Goal, prior: float | None) -> list[Tree]:
 
 def new_values(problem: Problem, ids: Ids, old: Floats, own: bool, prior: float) -> Floats:
     """One output's leaves. They move from their old values, if those are of the same loss."""
-    origins = old if own else np.full(len(old), moving.best_of_all(problem))
-    return moving.moved(problem, ids, origins, prior)
+    origins = old if own else np.full(len(old), best_of_all(problem))
+    return moved(problem, ids, origins, prior)
+
+
+def evidence(problem: Problem) -> Column:
+    """What each row adds to the W of its leaf: its weight, times how much it says about a step.
+
+    Under a log link that is its expected amount. Under a logit it is 4p(1 - p), so that a leaf
+    whose rows the model is already sure of does not run toward infinity.
+    """
+    link, raw = problem.loss.definition.link, problem.offset
+    w = np.broadcast_to(1.0, len(problem.y)) if problem.w is None else problem.w
+    if raw is not None and isinstance(link, Log):
+        return Lazy(lambda w, raw: w * np.exp((2 - link.power) * raw), w, raw)
+    if raw is not None and isinstance(link, Logit):
+        return Lazy(lambda w, raw: w * 4 * event_variance(link.scale * raw), w, raw)
+    return w
+
+
+def typical_row(problem: Problem) -> float:
+    """The evidence of one row, which is the unit of the default prior.
+
+    Under a link, a few rows may carry most of the weight or the amount, as class weights and
+    large claims do. The typical row is then one of those. An event counts as four rows, as it
+    does in `evidence` under a logit.
+    """
+    link, raw = problem.loss.definition.link, problem.offset
+    w = np.ones(len(problem.y)) if problem.w is None else problem.w
+    if raw is None or not isinstance(link, Log | Logit):
+        return float(w.mean())
+    if isinstance(link, Log):
+        w = w * problem.y * np.exp((1 - link.power) * raw) / 4
+    return float(np.average(w, weights=w / w.max()))
+
+
+@np.errstate(all="ignore")
+def moved(problem: Problem, ids: Ids, values: Floats, prior: float) -> Floats:
+    """Each leaf's value, moved toward the best one for the rows with that leaf id."""
+    loss, link = problem.loss, numeric.link_of(problem.loss)
+    leaves = problem.by_leaf(ids, len(values))
+    best, weight = numeric.intercept(loss, leaves), leaves.sum(same, evidence(problem))
+    z = weight / (weight + prior) if prior else np.ones(len(values))
+    # What moves is the prediction for a row of average offset, which one class leaves finite.
+    offset = leaves.average(leaves.c) if leaves.c is not None else 0
+    mixed = link.mix(best + offset, values * problem.scale + offset, z, 1 - z) - offset
+    return np.where((leaves.sizes > 0) & (z > 0), mixed / problem.scale, values)
+
+
+def best_of_all(problem: Problem) -> float:
+    """The best value for a leaf that holds all the rows."""
+    rows = problem.by_leaf(np.zeros(len(problem.y), np.uint8), 1)
+    return float(numeric.intercept(problem.loss, rows)[0]) / problem.scale

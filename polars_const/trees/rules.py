@@ -11,8 +11,7 @@ import polars as pl
 from polars_const.trees.aliases import Ids, Label
 from polars_const.trees.feature_values import FeatureValues, Number
 from polars_const.trees.features import Features
-from polars_const.trees.model import Model
-from polars_const.trees.splits import Split, Statistic
+from polars_const.trees.model import Model, Split, Statistic
 
 LISTED = 2_000_000  # distinct values of a statistic's columns, times trees, that rules may list
 
@@ -44,7 +43,7 @@ class Allowed(NamedTuple):
 
 
 def listing(labels: Iterable[Label]) -> str:
-    """Targets in order, as a set."""
+    """Labels in order, written as a set."""
     return "{" + ", ".join(map(repr, sorted(labels, key=lambda x: (isinstance(x, str), x)))) + "}"
 
 

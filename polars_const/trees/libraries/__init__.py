@@ -1,12 +1,16 @@
-"""A module for each library, with the subclass of `Model` that reads and writes its models."""
+"""A module for each library, with the subclass of `Model` that reads and writes its models.
+
+Each module's `READERS` gives that subclass for each class of the library.
+"""
 
 import re
-import sys
+from importlib import import_module
+from typing import cast
 
 from polars_const.trees.aliases import Fitted
 from polars_const.trees.model import Model
 
-# The oldest release of each that is read.
+# The oldest release of each that is read. scikit-learn is last, as the others' wrappers extend it.
 OLDEST = {"lightgbm": (4, 5), "xgboost": (2, 1), "catboost": (1, 2, 8), "sklearn": (1, 6)}
 
 
@@ -21,25 +25,13 @@ def read(fitted: Fitted, missing: float | None = None) -> Model:
 
 
 def reader(fitted: Fitted) -> Model:
-    """Only the model's own library is imported. scikit-learn is last, for the others' wrappers."""
-    if comes_from(fitted, "lightgbm", "Booster", "LGBMModel"):
-        from polars_const.trees.libraries.lightgbm import LightGBM
-
-        return LightGBM(fitted)
-    if comes_from(fitted, "xgboost", "Booster", "XGBModel"):
-        from polars_const.trees.libraries.xgboost import XGBoost
-
-        return XGBoost(fitted)
-    if comes_from(fitted, "catboost", "CatBoost"):
-        from polars_const.trees.libraries.catboost import CatBoost
-
-        return CatBoost(fitted)
-    if comes_from(fitted, "sklearn", "BaseEstimator"):
-        from polars_const.trees.libraries.sklearn import READERS
-
-        for kinds, subclass in READERS.items():
+    """Read a model as its library left it. No other library is imported."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(fitted).__mro__}
+    for package in (name for name in OLDEST if name in packages):
+        require_release(package)
+        for kinds, subclass in import_module(f"{__name__}.{package}").READERS.items():
             if isinstance(fitted, kinds):
-                return subclass(fitted)
+                return cast(Model, subclass(fitted))
     searched = "; a search must be fitted, with refit=True" if hasattr(fitted, "cv") else ""
     raise ValueError(
         "expected a tree, forest or gradient boosting model of scikit-learn, LightGBM, XGBoost "
@@ -47,13 +39,9 @@ def reader(fitted: Fitted) -> Model:
     )
 
 
-def comes_from(fitted: Fitted, package: str, *classes: str) -> bool:
-    """Whether a model is of one of a package's classes. A release that is too old is refused."""
-    bases = (kind for kind in type(fitted).__mro__ if kind.__name__ in classes)
-    if not any(kind.__module__.partition(".")[0] == package for kind in bases):
-        return False
-    release, oldest = sys.modules[package].__version__, OLDEST[package]
+def require_release(package: str) -> None:
+    """Refuse a release of a library that is too old."""
+    release, oldest = import_module(package).__version__, OLDEST[package]
     if tuple(map(int, re.findall(r"\d+", release))) < oldest:
         needed = ".".join(map(str, oldest))
         raise ValueError(f"reading trees needs {package} {needed} or later, got {release}")
-    return True

@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_const.trees.aliases import Fitted, Ids, Label, Matrix
-from polars_const.trees.model import Model, Sample, Tree, unfitted
+from polars_const.trees.model import Model, Sample, Split, Statistic, Tree, unfitted
 from polars_const.trees.note import KEY, Note
 from polars_const.trees.objective import Objective, losses_of
-from polars_const.trees.splits import Split, Statistic
 
 # Objective: our loss, and its parameter with CatBoost's name for it.
 LOSSES = {
@@ -51,7 +50,7 @@ def sides(node: Any) -> list[str]:
 
 
 def leaf_weights(node: Any) -> list[float]:
-    """Those of a tree in JSON, by leaf id."""
+    """The weight of each leaf of a tree in JSON, by leaf id."""
     if "leaf_weights" in node or "split" not in node:
         return list(node.get("leaf_weights") or [node["weight"]])
     return [weight for side in sides(node) for weight in leaf_weights(node[side])]
@@ -248,3 +247,6 @@ class CatBoost(Model):
         fitted._n_features_in = self.width
         fitted.get_feature_importance(type="PredictionValuesChange")
         return fitted
+
+
+READERS = {catboost.CatBoost: CatBoost}

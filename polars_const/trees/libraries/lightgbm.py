@@ -17,10 +17,9 @@ from numpy.typing import NDArray
 from polars_const.answers import numeric
 from polars_const.solvers.links import Identity, Log
 from polars_const.trees.aliases import Fitted, Floats, Ids, Label, Matrix
-from polars_const.trees.model import Folded, Model, Sample, Targets, Tree, unfitted
+from polars_const.trees.model import Folded, Model, Reading, Sample, Split, Targets, Tree, unfitted
 from polars_const.trees.note import KEY, Note
 from polars_const.trees.objective import Objective, class_weights, losses_of
-from polars_const.trees.splits import Reading, Split
 
 # Objective: our loss, and its parameter with LightGBM's name for it.
 LOSSES = {
@@ -262,6 +261,9 @@ class LightGBM(Model):
         for name in ("params", "best_iteration", "best_score"):
             setattr(booster, name, copy.deepcopy(getattr(self.booster, name)))
         return copy.deepcopy(self.fitted, {id(self.booster): booster})
+
+
+READERS = {(lightgbm.Booster, lightgbm.LGBMModel): LightGBM}
 
 
 def shown_by(text: Text, tree: Fields) -> tuple[float, bool]:

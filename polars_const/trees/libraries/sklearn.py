@@ -1,7 +1,7 @@
 """Read and write scikit-learn's trees, forests and two families of boosted models."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,9 @@ from sklearn.utils.validation import validate_data
 
 from polars_const.catalogue import loss
 from polars_const.trees.aliases import Fitted, Floats, Ids, Matrix
-from polars_const.trees.model import Model, Sample, Tree, unfitted
+from polars_const.trees.model import Model, Reading, Sample, Split, Tree, unfitted
 from polars_const.trees.note import KEY, Note
 from polars_const.trees.objective import Objective, class_weights
-from polars_const.trees.splits import Reading, Split
 
 LOSSES = {
     "squared_error": "mse",
@@ -236,7 +235,7 @@ class HistBoosting(Estimator):
         return np.asarray(self.fitted._raw_predict(X))
 
 
-READERS: dict[tuple[type, ...], Callable[[Fitted], Model]] = {
+READERS = {
     (DecisionTreeRegressor, DecisionTreeClassifier): Forest,
     (ensemble.RandomForestRegressor, ensemble.RandomForestClassifier): Forest,
     (ensemble.ExtraTreesRegressor, ensemble.ExtraTreesClassifier): Forest,

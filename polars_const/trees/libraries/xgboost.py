@@ -13,10 +13,9 @@ import xgboost
 from numpy.typing import ArrayLike, NDArray
 
 from polars_const.trees.aliases import Fitted, Floats, Ids, Label, Matrix
-from polars_const.trees.model import Model, Sample, Tree, unfitted
+from polars_const.trees.model import Model, Reading, Sample, Split, Tree, unfitted
 from polars_const.trees.note import KEY, Note
 from polars_const.trees.objective import Objective, losses_of
-from polars_const.trees.splits import Reading, Split
 
 # Objective: our loss, and its parameter with XGBoost's name for it.
 LOSSES = {
@@ -295,3 +294,6 @@ class XGBoost(Model):
         booster.feature_names = self.booster.feature_names
         booster.set_attr(**{KEY: str(note)})
         return copy.deepcopy(self.fitted, {id(self.booster): booster})
+
+
+READERS = {(xgboost.Booster, xgboost.XGBModel): XGBoost}
