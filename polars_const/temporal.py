@@ -18,7 +18,7 @@ def kind(dtype: pl.DataType) -> str | None:
 
 
 def constant_type(dtype: pl.DataType) -> pl.DataType:
-    """A constant can fall between two dates."""
+    """The type of a best constant: that of the target, or Datetime for a Date."""
     return pl.Datetime("us") if dtype == pl.Date else dtype
 
 
@@ -29,7 +29,7 @@ def _tick(dtype: pl.DataType) -> int:
 
 
 def nanoseconds(times: pl.Series) -> pl.Series:
-    """In integers: a float holds today's date only to about 200 ns."""
+    """Times as Int128 nanoseconds, since a float holds today's date only to about 200 ns."""
     return times.to_physical().cast(pl.Int128) * pl.Series([_tick(times.dtype)], dtype=pl.Int128)
 
 
@@ -39,12 +39,12 @@ def gap(later: pl.Series, earlier: pl.Series) -> Array:
 
 
 def ticks(times: pl.Series) -> Array:
-    """In the units of the `constant_type`. Null is 0."""
+    """Times as integers, in the unit of their `constant_type`. Null is 0."""
     return times.cast(constant_type(times.dtype)).to_physical().fill_null(0).to_numpy()
 
 
 def seconds(ticks: Array, origin: Array | int, dtype: pl.DataType) -> Array:
-    """From `origin` to `ticks`. Taken in halves, the difference cannot overflow."""
+    """The seconds from `origin` to `ticks`. Taken in halves, the difference cannot overflow."""
     high, low = (ticks >> 32) - (origin >> 32), (ticks & 0xFFFFFFFF) - (origin & 0xFFFFFFFF)
     return np.asarray((high * 2.0**32 + low) / (1e9 / _tick(constant_type(dtype))))
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias, TypeVar, Unpack, cast
 import numpy as np
 import polars as pl
 
-from polars_const.catalogue.builtin import DECLARATIONS, LossName, Params
-from polars_const.catalogue.definition import Definition, OfLabels, OfNumbers, Target
+from polars_const.catalogue.builtin import LossName, Params
+from polars_const.catalogue.definition import DECLARATIONS, Definition, OfLabels, OfNumbers, Target
 from polars_const.frames import nearest
 from polars_const.groups.columns import Array
 from polars_const.rules import broken

@@ -1,24 +1,15 @@
 """Each built-in loss, declared once, as a function from its parameters to its definition."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 
 from polars_const.catalogue import formulas
-from polars_const.catalogue.definition import (
-    Declaration,
-    Definition,
-    Matrix,
-    Number,
-    OfLabels,
-    OfNumbers,
-    Parameter,
-    Target,
-)
+from polars_const.catalogue.definition import Matrix, Number, OfLabels, OfNumbers, Target, declare
 from polars_const.groups.columns import Array
 from polars_const.jit import strict
 from polars_const.rules import NONNEGATIVE, POSITIVE, UNIT, Domain
@@ -48,21 +39,6 @@ class Params(TypedDict, total=False):
     trim: float | None
     power: float | None
     costs: Mapping[Any, Mapping[Any, float]] | None
-
-
-DECLARATIONS: dict[str, Declaration] = {}
-Define = TypeVar("Define", bound=Callable[..., Definition])
-
-
-def declare(best: str, *aliases: str, **parameters: Parameter) -> Callable[[Define], Define]:
-    """Enter a loss in the catalogue, under the name of its function."""
-
-    def enter(define: Define) -> Define:
-        name = define.__name__
-        DECLARATIONS[name] = Declaration(name, best, aliases, parameters, define)
-        return define
-
-    return enter
 
 
 Q = Number(UNIT, example=0.3)

@@ -1,4 +1,4 @@
-"""What a declaration says of a loss."""
+"""What a declaration says of a loss, and how it enters the catalogue."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum, auto
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from polars_const.rules import AMOUNT, ANY, Domain, broken
 from polars_const.solvers.label_solvers import LabelSolver
@@ -122,3 +122,18 @@ class Declaration:
     aliases: tuple[str, ...]
     parameters: Mapping[str, Parameter]
     define: Callable[..., Definition]
+
+
+DECLARATIONS: dict[str, Declaration] = {}  # by name; importing builtin.py fills it
+Define = TypeVar("Define", bound=Callable[..., Definition])
+
+
+def declare(best: str, *aliases: str, **parameters: Parameter) -> Callable[[Define], Define]:
+    """Enter a loss in the catalogue, under the name of its function."""
+
+    def enter(define: Define) -> Define:
+        name = define.__name__
+        DECLARATIONS[name] = Declaration(name, best, aliases, parameters, define)
+        return define
+
+    return enter

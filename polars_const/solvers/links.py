@@ -15,8 +15,8 @@ from polars_const.solvers.smooth import Ends, SlopeTerms
 from polars_const.solvers.solver import RowLoss, Solver
 
 
-class Link(ABC):
-    """Maps predictions to raw values, such as logits, which offsets and intercepts add up to."""
+class NumberLink(ABC):
+    """Maps predicted numbers to raw values, such as logits: what offsets and intercepts sum to."""
 
     name: ClassVar[str]
 
@@ -27,10 +27,6 @@ class Link(ABC):
     @abstractmethod
     def inverse(self, raw: Array) -> Array:
         """The prediction of a raw value."""
-
-
-class NumberLink(Link):
-    """The link of a loss of numbers."""
 
     @abstractmethod
     def intercept(self, solver: Solver, groups: Grouped) -> Array:
@@ -148,8 +144,8 @@ class HalfLogit(Logit):
 
 
 @dataclass(frozen=True)
-class CentredLog(Link):
-    """For class shares, which lie along the last axis."""
+class CentredLog:
+    """The link for class shares, which lie along the last axis."""
 
     name = "centred_log"
 
