@@ -16,6 +16,7 @@ from polars_const.jit import compensated_add, frozen, kernel, strict
 # The columns of a table of moments. The column after WEIGHT, and the one after SUM, holds what
 # rounding took from that sum. A row is WIDTH long, so that it fills one cache line.
 ROWS, WEIGHT, SUM, LOW, HIGH, WIDTH = 0, 1, 3, 5, 6, 8
+BLANK = (0.0, 0.0, 0.0, 0.0, 0.0, np.inf, -np.inf, 0.0)  # the row of an empty group
 CACHED = 1 << 17  # groups; a longer table does not stay in cache
 
 
@@ -89,7 +90,8 @@ def _filled_table(add: Callable[[Array, slice], None], rows: int, count: int) ->
     """
 
     def run(parts: list[slice]) -> Array:
-        _clear_table(table := empty(count))
+        table = empty(count)
+        table[:] = BLANK
         for part in parts:
             add(table, part)
         return table
@@ -107,17 +109,11 @@ def empty(count: int) -> Array:
     return room[start : start + count * WIDTH].reshape(count, WIDTH)
 
 
-@kernel
-def _clear_table(table: Array) -> None:
-    for code in range(len(table)):
-        clear(table[code])
-
-
 @strict
 def clear(row: Array) -> None:
     """Give a row of a table the moments of an empty group."""
     for column in range(WIDTH):
-        row[column] = np.inf if column == LOW else -np.inf if column == HIGH else 0.0
+        row[column] = BLANK[column]
 
 
 @strict

@@ -114,9 +114,10 @@ class Scattered(Grouped):
 
     @cached_property
     def _in_runs(self) -> Runs:
-        sizes, columns = np.diff(self.sort.offsets), (self.y, self.w, self.c)
-        y, w, c = columns if self.is_sorted else self.sort.arranged(*columns)
-        return Runs(offsets_of(sizes[sizes > 0]), stored(y)).having(w=w, c=c)
+        sizes = np.diff(self.sort.offsets)
+        arranged = (lambda column: column) if self.is_sorted else self.sort.arranged
+        w, c = (None if x is None else arranged(x) for x in (self.w, self.c))
+        return Runs(offsets_of(sizes[sizes > 0]), stored(arranged(self.y))).having(w=w, c=c)
 
     def only(self, wanted: Array) -> Self:
         codes, y, w, c = kept(self.spread(wanted), self.codes, self.y, self.w, self.c)
@@ -143,13 +144,8 @@ class CountingSort:
         starts = accumulate(sizes[:-1], initial=self.offsets[:-1])
         self._shares = [*zip(pieces_by_thread(len(codes), count), starts, strict=True)]
 
-    def arranged(self, *columns: Column | None) -> list[Any]:
-        """For each column, an array of its rows in sorted order; None for a None."""
-        return [None if column is None else self._arranged(column) for column in columns]
-
-    def _arranged(self, column: Column) -> Array:
-        if len(self.offsets) == 2:
-            return stored(column)
+    def arranged(self, column: Column) -> Array:
+        """A column's rows in sorted order."""
         result = scratch(len(self._codes), column[:0].dtype)
 
         def move(share: tuple[list[slice], Array]) -> None:
