@@ -51,18 +51,16 @@ class Baseline:
     crossed: ClassVar[bool] = False
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Baseline)
-            and self._settings == other._settings
-            and all(map(pl.DataFrame.equals, self._levels, other._levels))
-        )
+        if not isinstance(other, Baseline) or self._settings != other._settings:
+            return False
+        return all(map(pl.DataFrame.equals, self._levels, other._levels))
 
     def __hash__(self) -> int:
         return hash(self._settings)
 
     @property
     def _settings(self) -> saving.Settings:
-        return saving.Settings(self.y, self.loss, self.prior, self.by, self.offset)
+        return self.y, self.loss, self.prior, self.by, self.offset
 
     @property
     def table(self) -> pl.DataFrame:
@@ -99,19 +97,11 @@ class Baseline:
         groups, everything = rows.keys(self.by), self._levels[0]
         constants, known = self._look_up(groups.columns(), groups.count)
         seen = self._levels[bool(self.by)].filter(pl.col("rows") > 0).to_series()
-        return HeldOut(
-            loss,
-            rows,
-            groups,
-            groups.codes,
-            constants,
-            known,
-            one_fold(rows.height),
-            everything["constant"],
-            np.array([np.nan if self.prior == "auto" else self.prior]),
-            everything["rows"].cast(pl.Float64).to_numpy(),
-            (str(self.by[0]), seen[0]) if self.by and len(seen) else None,
-        )
+        example = (str(self.by[0]), seen[0]) if self.by and len(seen) else None
+        fitted_rows = everything["rows"].cast(pl.Float64).to_numpy()
+        priors = np.array([np.nan if self.prior == "auto" else self.prior])
+        record = partial(HeldOut, loss, rows, groups, one_fold(rows.height), fitted_rows, example)
+        return record(groups.codes, constants, known, everything["constant"], priors, None)
 
     @cached_property
     def _constants(self) -> pl.Series:
@@ -184,10 +174,8 @@ class CrossedBaseline(Baseline):
 
     def _matched(self, unplaced: pl.DataFrame, casts: dict[str, Cast]) -> tuple[pl.Series, Array]:
         intercept, *terms = self._levels
-        raw, known = (
-            np.full(len(unplaced), intercept["effect"][0]),
-            np.zeros(len(unplaced), np.uint8),
-        )
+        raw = np.full(len(unplaced), intercept["effect"][0])
+        known = np.zeros(len(unplaced), np.uint8)
         for term in terms:
             on = [k for k in casts if k in term.columns]
             levels = pl.DataFrame({k: casts[k](term[k]) for k in on} | {"effect": term["effect"]})

@@ -10,7 +10,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from io import BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import polars as pl
 from polars.exceptions import PanicException, PolarsError
@@ -40,14 +40,8 @@ _FROM_TEXT: dict[object, Callable[[str], object]] = {
 }
 
 
-class Settings(NamedTuple):
-    """All that a `Baseline` holds besides its tables."""
-
-    y: str
-    loss: Loss
-    prior: Prior
-    by: tuple[FittedKey, ...]
-    offset: str | None
+# All that a `Baseline` holds besides its tables: its y, loss, prior, by and offset.
+Settings: TypeAlias = tuple[str, Loss, Prior, tuple[FittedKey, ...], str | None]
 
 
 def write(path: str | os.PathLike[str], settings: Settings, levels: Sequence[pl.DataFrame]) -> None:
@@ -98,10 +92,8 @@ def read(path: str | os.PathLike[str]) -> tuple[Settings, tuple[pl.DataFrame, ..
     except _UNREADABLE:
         raise ValueError(f"{path} is not a saved baseline") from None
     if version not in (NESTED, CROSSED):
-        raise ValueError(
-            f"{path} is a baseline of format {version!r}, and this release reads formats {NESTED} "
-            f"and {CROSSED}; upgrade polars_const"
-        )
+        way_on = f"this release reads formats {NESTED} and {CROSSED}; upgrade polars_const"
+        raise ValueError(f"{path} is a baseline of format {version!r}, and {way_on}")
     try:
         levels = _levels(pl.read_parquet(content), described)
         return _settings(described, levels[0]["constant"].dtype), levels
@@ -114,20 +106,18 @@ def _settings(described: dict[str, Any], constant: pl.DataType) -> Settings:
         label = _FROM_TEXT.get(constant.base_type(), lambda label: label)
         return {label(actual): {label(k): cost for k, cost in row} for actual, row in rows}
 
+    def bins(key: Any) -> FittedBins:
+        return FittedBins(key["column"], key["kind"], tuple(key["edges"]), tuple(key["labels"]))
+
     params: Any = {
         name: float(value) if isinstance(value, str) else matrix(value)
         for name, value in described["parameters"].items()
     }
     name = described["loss"]
     loss = Convex(name, row=None) if name == catalogue.CONVEX else catalogue.loss(name, **params)
-    by = tuple(
-        key
-        if isinstance(key, str)
-        else FittedBins(key["column"], key["kind"], tuple(key["edges"]), tuple(key["labels"]))
-        for key in described["by"]
-    )
+    by = tuple(key if isinstance(key, str) else bins(key) for key in described["by"])
     prior: Prior = "auto" if described["prior"] == "auto" else float(described["prior"])
-    return Settings(described["y"], loss, prior, by, described["offset"])
+    return described["y"], loss, prior, by, described["offset"]
 
 
 def _levels(table: pl.DataFrame, described: dict[str, Any]) -> tuple[pl.DataFrame, ...]:
@@ -137,9 +127,8 @@ def _levels(table: pl.DataFrame, described: dict[str, Any]) -> tuple[pl.DataFram
     if table.columns[depth:] != ["level", *results]:
         raise ValueError(f"its columns are {table.columns}")
     table.columns = [*map(key_name, range(depth)), "level", *results]
-    levels = tuple(
-        table.filter(level=d).select(*map(key_name, term), *results) for d, term in enumerate(terms)
-    )
+    each = (table.filter(level=d).select(*map(key_name, x), *results) for d, x in enumerate(terms))
+    levels = tuple(each)
     if len(levels[0]) != 1:
         raise ValueError("it has no global constant")
     if any(level.drop(results).is_duplicated().any() for level in levels[1:]):

@@ -17,16 +17,14 @@ from polars_const.baselines.holdout.cells import Cells
 from polars_const.baselines.holdout.effects import Term, fit_effects
 from polars_const.baselines.holdout.fitters import fitter_for
 from polars_const.baselines.holdout.plans import Plan
-from polars_const.baselines.holdout.record import HeldOut
+from polars_const.baselines.holdout.record import HeldOut, Record
 from polars_const.baselines.holdout.slopes import Slopes
-from polars_const.baselines.inputs.rows import Key, Outcomes
-from polars_const.baselines.inputs.tables import Tables
+from polars_const.baselines.inputs.rows import Key, Outcomes, in_counted
 from polars_const.catalogue import Loss
 from polars_const.groups.codes import rank
 from polars_const.groups.columns import Array, kept, looked_up
 from polars_const.groups.keys import Coded, Keys
 from polars_const.groups.runs import Runs
-from polars_const.groups.scattered import sizes_of
 from polars_const.groups.threads import in_threads
 from polars_const.plan import check_link
 
@@ -53,7 +51,7 @@ class Crossing:
             raise ValueError(f"{loss.name}: has no crossed keys; for two classes, use log_loss")
         self._loss, self._outcomes, self._by, self._used = loss, outcomes, by, used
         self._fitter, self._keys = fitter_for(loss, outcomes), keys
-        self.group = self._counted(keys.codes)
+        self.group = in_counted(used, len(outcomes), keys.codes)
         self.constants = partial(as_constants, loss, outcomes.dtype, outcomes.offset is not None)
         columns, above = list[Coded](), np.arange(keys.count)
         for parent, digit, values in keys.branchings[::-1]:
@@ -111,11 +109,11 @@ class Crossing:
                 terms[places], levels[places] = Term(codes, len(found)), found
         return group, terms, levels
 
-    def held_out(self, plan: Plan, prior: float | None, tables: Tables) -> HeldOut:
-        """Each new row's constant, from nothing but the folds that its own is fitted on."""
-        keys, new = self._keys, slice(tables.start, None)
-        cell, cells = Cells.of(keys.codes[new], keys.count, plan.fold[new], plan.count)
-        fold, overall = self._counted(plan.fold), np.full(plan.count, np.nan)
+    def held_out(self, plan: Plan, prior: float | None, start: int, record: Record) -> HeldOut:
+        """The constant of each row from `start` on, from just the folds that it is fitted on."""
+        keys, overall = self._keys, np.full(plan.count, np.nan)
+        cell, cells = Cells.of(keys.codes[start:], keys.count, plan.fold[start:], plan.count)
+        fold = in_counted(self._used, len(self._outcomes), plan.fold)
         raw, known = np.zeros(len(cells)), np.zeros(len(cells), np.uint8)
 
         def predict(index: int) -> None:
@@ -128,24 +126,8 @@ class Crossing:
                 known[own[~np.isnan(effects)]] = keys.depth
 
         in_threads(predict, np.flatnonzero(plan.predicted).tolist())
-        return HeldOut(
-            self._loss,
-            tables.new or tables.first,
-            groups=Keys(keys.codes[new], keys.branchings),
-            cell=cell,
-            constants=self.constants(raw),
-            known_keys=known,
-            fold=plan.fold[new],
-            overall=self.constants(overall),
-            priors=np.full(plan.count, prior or np.nan),
-            fitted_rows=plan.fitted_on @ sizes_of(fold, plan.count).astype(float) * plan.predicted,
-            example=tables.example(self._by),
-        )
-
-    def _counted(self, column: Array) -> Array:
-        """Of a column over all rows, the values in the rows that count."""
-        used = self._used
-        return column[: len(self._outcomes)] if used is None else kept(used, column[: len(used)])[0]
+        priors = np.full(plan.count, prior or np.nan)
+        return record(cell, self.constants(raw), known, self.constants(overall), priors, None)
 
 
 def as_constants(loss: Loss, dtype: pl.DataType, offset: bool, raw: Array) -> pl.Series:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -14,14 +14,15 @@ from polars_const.baselines.holdout.crossed import Crossing
 from polars_const.baselines.holdout.fitters import fitter_for
 from polars_const.baselines.holdout.nested import Hierarchy
 from polars_const.baselines.holdout.plans import Plan
-from polars_const.baselines.holdout.record import HeldOut
+from polars_const.baselines.holdout.record import HeldOut, Record
 from polars_const.baselines.holdout.scheme import Scheme
 from polars_const.baselines.inputs.crossed import Crossed
-from polars_const.baselines.inputs.rows import By, Key, Outcomes, Rows, listed_by
+from polars_const.baselines.inputs.rows import By, Key, Outcomes, Rows, in_counted, listed_by
 from polars_const.baselines.inputs.tables import Tables
 from polars_const.catalogue import Loss
 from polars_const.groups.columns import Array
 from polars_const.groups.keys import Keys
+from polars_const.groups.scattered import sizes_of
 
 MAX_KEYS = 32  # a Baseline holds a table for each level, so its size grows with their square
 
@@ -70,7 +71,8 @@ class Holdout:
         plan = self._scheme.plan(self._tables, keys.codes, self._choosing)
         if self.crossed:
             crossing = Crossing(loss, self._outcomes, keys, self._used, self.by)
-            return crossing.held_out(plan, self.prior, self._tables)
+            record = self._record(loss, keys, plan)
+            return crossing.held_out(plan, self.prior, self._tables.start, record)
         return self._fit(loss, keys, plan, self.prior)
 
     def with_key(self, base: HeldOut, key: Key) -> tuple[HeldOut, HeldOut]:
@@ -97,12 +99,12 @@ class Holdout:
 
         `above` holds each fold's prior for all levels but the last, if theirs are settled.
         """
-        fitter, outcomes, new = self._fitter(loss), self._outcomes, slice(self._tables.start, None)
+        fitter, outcomes = self._fitter(loss), self._outcomes
         above = None if above is None else fitter.own_units(above)
         hierarchy = Hierarchy(fitter, keys, self._used, plan)
         if prior is None and len(outcomes):
             estimates = hierarchy.estimates(plan.fitted_on)
-            chosen = priors.choose(hierarchy, plan, estimates, above)
+            chosen = priors.choose(hierarchy, estimates, above)
         else:
             estimates = hierarchy.estimates(plan.fitted_on & plan.predicted[:, None])
             chosen = fitter.own_units(np.full(plan.count, prior or 0.0))
@@ -114,24 +116,18 @@ class Holdout:
             constants, overall = _times(values, hierarchy, outcomes), fitter.constants(overall)
         else:
             constants, overall = fitter.constants(values), fitter.constants(overall)
-        return HeldOut(
-            loss,
-            self.rows,
-            groups=Keys(keys.codes[new], keys.branchings),
-            cell=hierarchy.cell[new],
-            constants=constants,
-            known_keys=hierarchy.known_keys(estimates),
-            fold=plan.fold[new],
-            overall=overall,
-            priors=fitter.user_units(chosen),
-            fitted_rows=plan.fitted_on @ hierarchy.fold_sizes * plan.predicted,
-            example=self._tables.example(self.by),
-            in_sample=None if self._tables.train else partial(_in_sample, hierarchy),
-        )
+        cell, known = hierarchy.cell[self._tables.start :], hierarchy.known_keys(estimates)
+        in_sample = None if self._tables.train else hierarchy.in_sample
+        record = self._record(loss, keys, plan)
+        return record(cell, constants, known, overall, fitter.user_units(chosen), in_sample)
 
-
-def _in_sample(hierarchy: Hierarchy[Any], depth: int) -> pl.Series:
-    return hierarchy.fitter.constants(hierarchy.levels[depth].in_sample())
+    def _record(self, loss: Loss, keys: Keys, plan: Plan) -> Record:
+        """The part of a `HeldOut` that is the same for nested and crossed keys."""
+        start, example = self._tables.start, self._tables.example(self.by)
+        sizes = sizes_of(in_counted(self._used, len(self._outcomes), plan.fold), plan.count)
+        fitted_rows = plan.fitted_on @ sizes.astype(float) * plan.predicted
+        groups = Keys(keys.codes[start:], keys.branchings)
+        return partial(HeldOut, loss, self.rows, groups, plan.fold[start:], fitted_rows, example)
 
 
 def _times(seconds: Array, hierarchy: Hierarchy[Array], outcomes: Outcomes) -> pl.Series:

@@ -115,9 +115,8 @@ class NumberFitter(Fitter[Array]):
         if not isinstance(self._solver, OfMoments) or not len(self.y):
             return False
         rows = Runs(np.array([0, len(self.y)]), self.y)
-        return np.abs(rows.span).max() < 1e150 and (
-            self.w is None or rows.extent(self.w)[0][0] > 1e-130
-        )
+        moderate = np.abs(rows.span).max() < 1e150
+        return moderate and (self.w is None or rows.extent(self.w)[0][0] > 1e-130)
 
     def of_moments(self, cells: Moments) -> Array:
         """Each cell's best constant, where `by_moments` holds."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Generic
 
 import numpy as np
+import polars as pl
 
 from polars_const.baselines.holdout.blending import Blend
 from polars_const.baselines.holdout.cells import Cells
@@ -11,10 +12,10 @@ from polars_const.baselines.holdout.fitters import Fitter, Values
 from polars_const.baselines.holdout.folds import one_fold
 from polars_const.baselines.holdout.levels import Estimates, level_of
 from polars_const.baselines.holdout.plans import Plan, all_rows
-from polars_const.baselines.inputs.rows import only
+from polars_const.baselines.inputs.rows import in_counted
 from polars_const.groups.columns import Array, looked_up, stored
 from polars_const.groups.keys import Keys
-from polars_const.groups.scattered import Scattered, sizes_of
+from polars_const.groups.scattered import Scattered
 
 
 class Hierarchy(Generic[Values]):
@@ -26,17 +27,14 @@ class Hierarchy(Generic[Values]):
     Attributes:
         cell: Each row's cell in the last level, also of rows that are not fitted on.
         rows: The fitter's rows, by their cell in the last level.
-        fold_sizes: How many of those rows each fold has.
         levels: From level 0 to the last.
         parents: For each level from 1 on, the cell of the level above that holds each of its cells.
     """
 
     def __init__(self, fitter: Fitter[Values], keys: Keys, used: Array | None, plan: Plan) -> None:
-        self.fitter = fitter
+        self.fitter, self.plan = fitter, plan
         self.cell, cells = Cells.of(keys.codes, keys.count, plan.fold, plan.count)
-        end = len(fitter.y if used is None else used)
-        fitted, folds = (only(used, column[:end]) for column in (self.cell, plan.fold))
-        self.fold_sizes = sizes_of(folds, plan.count).astype(float)
+        fitted = in_counted(used, len(fitter.y), self.cell)
         self.rows = Scattered(fitted, len(cells), fitter.y, fitter.w, fitter.c)
         self.levels = [level_of(fitter, cells, self.rows)]
         self.parents: list[Array] = []
@@ -74,6 +72,10 @@ class Hierarchy(Generic[Values]):
             depth = depth.take(parent) + (own.weight > 0)
         return depth
 
+    def in_sample(self, depth: int) -> pl.Series:
+        """The best constant of each group of a level, on its rows in all folds."""
+        return self.fitter.constants(self.levels[depth].in_sample())
+
 
 def fitted_on_all(
     fitter: Fitter[Values], keys: Keys, used: Array | None, prior: float
@@ -88,6 +90,5 @@ def fitted_on_all(
 def unblended(fitter: Fitter[Values], group: Array, count: int) -> Values:
     """The value of each of `count` groups from its own rows alone, given each row's group."""
     cells = Cells.of(group, count, one_fold(len(group)), 1)[1]
-    return level_of(
-        fitter, cells, Scattered(group, count, fitter.y, fitter.w, fitter.c)
-    ).in_sample()
+    rows = Scattered(group, count, fitter.y, fitter.w, fitter.c)
+    return level_of(fitter, cells, rows).in_sample()

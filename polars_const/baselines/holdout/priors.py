@@ -17,7 +17,6 @@ from polars_const.answers import numeric
 from polars_const.baselines.holdout.fitters import Values
 from polars_const.baselines.holdout.levels import Estimates
 from polars_const.baselines.holdout.nested import Hierarchy
-from polars_const.baselines.holdout.plans import Plan, Validation
 from polars_const.baselines.holdout.scoring import scored_as
 from polars_const.catalogue import Loss, Target
 from polars_const.groups.columns import Array, Column, Lazy, kept, looked_up, stored
@@ -42,22 +41,19 @@ def given(prior: Prior, has_keys: bool) -> float | None:
 
 
 def choose(
-    hierarchy: Hierarchy[Values],
-    plan: Plan,
-    estimates: Sequence[Estimates[Values]],
-    parent_priors: Array | None,
+    hierarchy: Hierarchy[Values], estimates: Sequence[Estimates[Values]], above: Array | None
 ) -> Array:
     """Each fold's prior, in the units of the fitter's weights.
 
     Args:
         estimates: Those of the plan itself, which a validation may share.
-        parent_priors: Each fold's prior for all levels but the last, if only that is to be chosen.
+        above: Each fold's prior for all levels but the last, if only that is to be chosen.
     """
-    loss, average = hierarchy.fitter.loss, _average_weights(hierarchy, plan)
-    rounds = [
-        _Round(hierarchy, each, estimates if each.fitted_on is plan.fitted_on else None)
-        for each in plan.validations
-    ]
+    loss, plan, average = hierarchy.fitter.loss, hierarchy.plan, _average_weights(hierarchy)
+    rounds = []
+    for fitted_on, _, serves in plan.validations:
+        own = estimates if fitted_on is plan.fitted_on else hierarchy.estimates(fitted_on)
+        rounds.append(_Round(hierarchy, own, serves))
     # A row for each pair of a fold that needs a prior and a scored fold that it is chosen on.
     weight = np.concatenate([each.weight for each in rounds])
     fold, scored = np.nonzero(np.hstack([each.chooses for each in plan.validations]) & (weight > 0))
@@ -66,7 +62,7 @@ def choose(
 
     @cache
     def losses(candidate: int) -> Array:
-        scores = [each.scores(average * CANDIDATES[candidate], parent_priors) for each in rounds]
+        scores = [each.scores(average * CANDIDATES[candidate], above) for each in rounds]
         return numeric.score(pooled, evidence.having(c=np.concatenate(scores)[scored]))
 
     chosen = search(losses, allow_zero=not _has_edge(loss))
@@ -78,33 +74,28 @@ def _has_edge(loss: Loss) -> bool:
     return loss.definition.target is Target.SHARES or loss.definition.y_domain.has_edge
 
 
-def _average_weights(hierarchy: Hierarchy[Values], plan: Plan) -> Array:
+def _average_weights(hierarchy: Hierarchy[Values]) -> Array:
     """For each fold, the average weight of the rows that it is fitted on; 1 if there are none."""
+    plan, cells, fold = hierarchy.plan, hierarchy.rows, hierarchy.levels[-1].cells.fold
     if hierarchy.fitter.w is None:
         return np.ones(plan.count)
     with np.errstate(all="ignore"):
-        weight, rows = (
-            (plan.fitted_on * np.bincount(hierarchy.levels[-1].cells.fold, x, plan.count)).sum(1)
-            for x in (hierarchy.rows.total, hierarchy.rows.sizes)
-        )
+        weight = (plan.fitted_on * np.bincount(fold, cells.total, plan.count)).sum(1)
+        rows = (plan.fitted_on * np.bincount(fold, cells.sizes, plan.count)).sum(1)
         return np.where(rows > 0, weight / rows, 1)
 
 
 class _Round(Generic[Values]):
-    """The score of each fold in one validation, for any priors.
+    """The score of each fold in one `Validation`, whose estimates these are, for any priors.
 
     Attributes:
         weight: Each fold's weight, or 0 if the validation has no rows to fit it on.
     """
 
     def __init__(
-        self,
-        hierarchy: Hierarchy[Values],
-        validation: Validation,
-        estimates: Sequence[Estimates[Values]] | None,
+        self, hierarchy: Hierarchy[Values], estimates: Sequence[Estimates[Values]], serves: Array
     ) -> None:
-        self._hierarchy, self._serves = hierarchy, validation.serves
-        self._estimates = estimates or hierarchy.estimates(validation.fitted_on)
+        self._hierarchy, self._estimates, self._serves = hierarchy, estimates, serves
         last, self._loss = hierarchy.levels[-1], scored_as(hierarchy.fitter.loss)
         self._rows = self._possible(last.rows) if _has_edge(hierarchy.fitter.loss) else last.rows
         fold = stored(looked_up(last.cells.fold, self._rows.codes))
@@ -129,9 +120,9 @@ class _Round(Generic[Values]):
         codes, *columns = kept(possible, rows.codes, rows.y, rows.w, rows.c)
         return Scattered(codes, rows.count, *columns)
 
-    def scores(self, priors: Array, parent_priors: Array | None) -> Array:
+    def scores(self, priors: Array, above: Array | None) -> Array:
         """Each fold's score, blended with the priors of the fold that it serves."""
-        above = None if parent_priors is None else parent_priors[self._serves]
+        above = None if above is None else above[self._serves]
         values = self._hierarchy.blended(self._estimates, priors[self._serves], above)[-1]
         c = self._hierarchy.fitter.to_score(values, self._rows)
         return numeric.score(self._loss, self._by_fold.having(c=c))

@@ -256,6 +256,11 @@ def only(mask: Column | None, column: Column) -> Column:
     return column if mask is None else kept(mask, column)[0]
 
 
+def in_counted(used: Array | None, count: int, column: Array) -> Array:
+    """A column's values in the `count` rows of the mask `used`. Rows after those are left out."""
+    return column[:count] if used is None else kept(used, column[: len(used)])[0]
+
+
 def partial_mask(mask: Array | None) -> Array | None:
     """The mask, or None if it selects every row."""
     return None if mask is None or mask.all() else mask
