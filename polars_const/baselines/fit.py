@@ -13,7 +13,7 @@ from polars_const.baselines.holdout.folds import Folds, Forward, time_blocks
 from polars_const.baselines.holdout.priors import Prior
 from polars_const.baselines.holdout.scheme import Scheme
 from polars_const.baselines.inputs.crossed import Crossed
-from polars_const.baselines.inputs.rows import By, Names, all_of, listed_names, read
+from polars_const.baselines.inputs.rows import By, Names, all_of, read
 from polars_const.baselines.level_tables import level_tables, term_tables
 from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.frames import Data, is_spark, refusal_of_spark
@@ -61,7 +61,7 @@ def fit(
     [5.0, 3.5]
     """
     loss = catalogue.loss(loss, **params)
-    scheme = Scheme(folds, listed_names("cluster", cluster), seed)
+    scheme = Scheme(folds, cluster, seed)
     if is_spark(train):
         from polars_const.spark import fitting
 
@@ -125,7 +125,7 @@ def out_of_fold(
     [15.0, 15.0, 2.0, 2.0]
     """
     loss = catalogue.loss(loss, **params)
-    scheme = Scheme(folds, listed_names("cluster", cluster), seed)
+    scheme = Scheme(folds, cluster, seed)
     with spilling(isinstance(data, pl.LazyFrame)):
         reader = partial(read, data, y, [loss], weight, offset)
         held = Holdout(reader, None, by, prior, scheme).held_out(loss)

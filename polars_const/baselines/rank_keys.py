@@ -14,16 +14,7 @@ from polars_const.baselines.holdout.folds import Folds
 from polars_const.baselines.holdout.scheme import Scheme
 from polars_const.baselines.holdout.scoring import to_score
 from polars_const.baselines.inputs.bins import Bins, can_bin
-from polars_const.baselines.inputs.rows import (
-    By,
-    Key,
-    Names,
-    Rows,
-    listed_keys,
-    listed_names,
-    only,
-    read,
-)
+from polars_const.baselines.inputs.rows import By, Key, Names, Rows, listed_keys, only, read
 from polars_const.baselines.scope import Scope
 from polars_const.baselines.skill import skill_of, with_skill
 from polars_const.catalogue import Loss, LossLike, Params
@@ -75,7 +66,7 @@ def rank_keys(
     if isinstance(train, Baseline):
         raise ValueError("rank_keys fits each candidate, so train must be rows, not a Baseline")
     listed_keys("by", by)  # a candidate nests within these, so they cannot be crossed
-    scheme = Scheme(folds, listed_names("cluster", cluster), seed)
+    scheme = Scheme(folds, cluster, seed)
     if pred is not None:
         plan.check_link(loss, "corrections to pred", offset=True)
         plan.check_types(loss, pick(data, {"y": y, "pred": pred}).collect_schema())
@@ -107,9 +98,8 @@ def rank_keys(
                 totals = pl.DataFrame(named | scored.totals(*pair))
                 lines.append(totals.hstack(pl.DataFrame(scored.moves(*pair, totals))))
         table = with_skill(loss, pl.concat(lines), bool(scheme.clusters))
-        table = table.sort(
-            pl.col("skill").fill_nan(None), descending=True, nulls_last=True, maintain_order=True
-        )
+        skill = pl.col("skill").fill_nan(None)
+        table = table.sort(skill, descending=True, nulls_last=True, maintain_order=True)
         table = table.unique("index", keep="first", maintain_order=True).select(COLUMNS)
         if pred is None:
             return table

@@ -21,16 +21,7 @@ from polars_const.baselines.holdout.scheme import Scheme
 from polars_const.baselines.inputs.bins import Bins, FittedBins
 from polars_const.baselines.inputs.crossed import Crossed
 from polars_const.baselines.inputs.predictions import Pred, Predictions, listed_models, paired
-from polars_const.baselines.inputs.rows import (
-    By,
-    Key,
-    Names,
-    Rows,
-    listed_by,
-    listed_keys,
-    listed_names,
-    read,
-)
+from polars_const.baselines.inputs.rows import By, Key, Names, Rows, listed_by, listed_keys, read
 from polars_const.baselines.scope import Scope
 from polars_const.catalogue import Convex, Loss, Params
 from polars_const.frames import Data, is_spark, refusal_of_spark, with_key_names
@@ -92,13 +83,13 @@ def report(
     values = listed_models(pred)
     judged, predictions = paired(loss, params, [*values]), Predictions(classes)
     models = {x: [predictions.add(x, "pred", n, values[n]) for n in judged[x]] for x in judged}
-    names = listed_names("baseline", baseline)
-    rivals = {x: [predictions.add(x, "baseline", n, n) for n in names] for x in judged}
+    rivals = {x: predictions.add_rivals(x, baseline) for x in judged}
     losses, splits = [*judged], listed_keys("segments", segments)
-    scheme, asked = Scheme(folds, listed_names("cluster", cluster), seed), listed_by(by)
+    scheme, asked = Scheme(folds, cluster, seed), listed_by(by)
     bases: dict[Loss, Baseline] = {}
     if isinstance(train, Baseline):
-        _check_saved(train, y, losses, by, offset, priors.given(prior, True), folds)
+        _check_target(train, y, losses, offset)
+        _check_fitting(train, by, priors.given(prior, True), folds)
         offset, bases = offset or train.offset, dict.fromkeys(losses, train)
     elif is_spark(data) or is_spark(train):
         if train is None or scheme.forward:
@@ -148,34 +139,27 @@ def _is_key(asked: Key, fitted: Key) -> bool:
     return str(asked) == str(fitted)
 
 
-def _check_saved(
-    base: Baseline,
-    y: str,
-    losses: Sequence[Loss],
-    by: By,
-    offset: str | None,
-    prior: float | None,
-    folds: Folds,
-) -> None:
-    """Refuse arguments that a `Baseline` cannot honour, and a loss that it is not the best for."""
+def _check_target(base: Baseline, y: str, losses: Sequence[Loss], offset: str | None) -> None:
+    """Refuse a target, a loss or an offset that a `Baseline`'s constants are not the best for."""
+    fitted = "the baseline was fitted"
     if y != base.y:
-        raise ValueError(
-            f"the baseline was fitted on {base.y!r}, so the target must have that name"
-        )
+        raise ValueError(f"{fitted} on {base.y!r}, so the target must have that name")
     for loss in losses:
         own = isinstance(loss, Convex) and isinstance(base.loss, Convex)
         ours, theirs = loss.definition, base.loss.definition
         if not own and (ours.solver != theirs.solver or (base.offset and ours.link != theirs.link)):
-            raise ValueError(
-                f"the baseline was fitted under {base.loss}, so it is no rival under {loss}"
-            )
+            raise ValueError(f"{fitted} under {base.loss}, so it is no rival under {loss}")
+    if offset is not None and base.offset is None:
+        raise ValueError(f"{fitted} with no offset; fit it with one")
+
+
+def _check_fitting(base: Baseline, by: By, prior: float | None, folds: Folds) -> None:
+    """Refuse arguments that ask for another fit than the one that a `Baseline` holds."""
     keys, names = listed_by(by), [*map(str, base.by)]
     alike = isinstance(by, Crossed) == base.crossed and len(keys) == len(names)
     if keys and not (alike and all(map(_is_key, keys, base.by))):
         shown = Crossed(tuple(names)) if base.crossed else names
         raise ValueError(f"the baseline was fitted by {shown}; leave by out")
-    if offset is not None and base.offset is None:
-        raise ValueError("the baseline was fitted with no offset; fit it with one")
     if isinstance(folds, Forward):
         raise ValueError("forward refits the constants, so train must be rows, not a Baseline")
     if prior not in (None, base.prior):

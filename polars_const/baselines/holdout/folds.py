@@ -1,11 +1,10 @@
-"""Give each row its fold: at random, from a column, or by its block of time.
+"""Give each row its fold: at random, or by its block of time.
 
 No predicted row's fold depends on its target. Folds are UInt32 numbers from 0.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from numbers import Integral
 from typing import TypeAlias
 
@@ -76,10 +75,8 @@ def _check_times(name: str, values: pl.Series) -> None:
     """Refuse the distinct values of a column that cannot be put in the order of time."""
     dtype = values.dtype
     if not (dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Enum):
-        raise ValueError(
-            f"forward needs {name!r} to be numbers, dates, times or an Enum, got {dtype}: "
-            "text does not sort in time order"
-        )
+        rule = f"forward needs {name!r} to be numbers, dates, times or an Enum"
+        raise ValueError(f"{rule}, got {dtype}: text does not sort in time order")
     if values.has_nulls() or (dtype.is_float() and values.is_nan().any()):
         raise ValueError(f"forward needs a time for every row, but {name!r} has a null or NaN")
 
@@ -113,10 +110,8 @@ def time_blocks(folds: Forward, time: Coded) -> tuple[Array, int]:
     _check_times(folds.time, values)
     if folds.blocks is None:
         if len(values) > MAX_BLOCKS:
-            raise ValueError(
-                f"forward takes up to {MAX_BLOCKS} blocks, but {name} has {len(values):,} values; "
-                "set blocks"
-            )
+            rule = f"forward takes up to {MAX_BLOCKS} blocks"
+            raise ValueError(f"{rule}, but {name} has {len(values):,} values; set blocks")
         return time.codes, len(values)
     if len(values) < folds.blocks:
         raise ValueError(f"cannot make {folds.blocks} blocks of the {len(values)} values of {name}")
@@ -127,18 +122,8 @@ def time_blocks(folds: Forward, time: Coded) -> tuple[Array, int]:
         before = ends[starts[-1] - 1] if starts[-1] else 0
         cut = int(np.searchsorted(middles, before + (ends[-1] - before) / (left + 1)))
         starts.append(min(max(cut, starts[-1] + 1), len(values) - left))
-    sizes = [stop - start for start, stop in pairwise([*starts, len(values)])]
-    block = np.repeat(np.arange(folds.blocks, dtype=np.uint32), sizes)
+    block = np.repeat(np.arange(folds.blocks, dtype=np.uint32), np.diff([*starts, len(values)]))
     return stored(looked_up(block, time.codes)), folds.blocks
-
-
-def named_folds(name: str, column: Coded) -> tuple[Array, int]:
-    """Each row's fold from the user's column, and the number of folds."""
-    if not 2 <= len(column.values) <= MAX_FOLDS:
-        raise ValueError(
-            f"the folds column {name!r} must have 2 to {MAX_FOLDS} values, got {len(column.values)}"
-        )
-    return column.codes, len(column.values)
 
 
 def cluster_folds(count: int, seed: int, groups: Array, clusters: Keys) -> Array:

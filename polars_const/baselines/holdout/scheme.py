@@ -1,7 +1,5 @@
 """From the user's `folds`, `cluster` and `seed` to a `Plan`. A new kind of folds starts here."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
@@ -9,32 +7,29 @@ import numpy as np
 from polars_const.baselines.holdout import folds as folding
 from polars_const.baselines.holdout import plans
 from polars_const.baselines.holdout.folds import MAX_FOLDS, Folds, Forward, one_fold
+from polars_const.baselines.inputs.rows import Names, listed_names
 from polars_const.baselines.inputs.tables import Tables
 from polars_const.groups.columns import Array, Column, Lazy, chained, kept
 
 
-@dataclass(frozen=True)
 class Scheme:
-    """How rows are to be held out: a count of folds, a column of them, or forward in time."""
+    """How rows are to be held out: a count of folds, a column of them, or forward in time.
 
-    folds: Folds
-    clusters: Sequence[str]
-    seed: int
+    Attributes:
+        forward: The folds, if they go forward in time.
+        trains_on_new_rows: Whether, beside a `train`, earlier new rows train the later ones too.
+    """
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.seed, Integral):
-            raise ValueError(f"seed must be a whole number, got {self.seed!r}")
-        counted = isinstance(self.folds, Integral) and 2 <= int(self.folds) <= MAX_FOLDS
-        if not (counted or isinstance(self.folds, str | Forward)):
-            raise ValueError(
-                f"folds must be a column, const.forward(...) or a count from 2 to {MAX_FOLDS}, "
-                f"got {self.folds!r}"
-            )
-
-    @property
-    def forward(self) -> Forward | None:
-        """The folds, if they go forward in time."""
-        return self.folds if isinstance(self.folds, Forward) else None
+    def __init__(self, folds: Folds, cluster: Names, seed: int) -> None:
+        self.folds, self.clusters, self.seed = folds, listed_names("cluster", cluster), seed
+        if not isinstance(seed, Integral):
+            raise ValueError(f"seed must be a whole number, got {seed!r}")
+        counted = isinstance(folds, Integral) and 2 <= int(folds) <= MAX_FOLDS
+        if not (counted or isinstance(folds, str | Forward)):
+            kinds = f"a column, const.forward(...) or a count from 2 to {MAX_FOLDS}"
+            raise ValueError(f"folds must be {kinds}, got {folds!r}")
+        self.forward: Forward | None = folds if isinstance(folds, Forward) else None
+        self.trains_on_new_rows: bool = isinstance(folds, Forward) and folds.cutoff is None
 
     def columns(self, with_folds: bool) -> list[str]:
         """The columns that it needs of the data. `with_folds` if its rows are split into folds."""
@@ -47,11 +42,6 @@ class Scheme:
         if folds := self.forward:
             return [] if folds.cutoff is None else [folds.time]
         return [self.folds] if with_folds and isinstance(self.folds, str) else []
-
-    @property
-    def trains_on_new_rows(self) -> bool:
-        """Whether, beside a `train`, earlier new rows train the later ones too."""
-        return self.forward is not None and self.forward.cutoff is None
 
     def keeps_clusters(self, tables: Tables) -> bool:
         """Whether clusters shape the folds. Beside a `train`, they only widen the interval."""
@@ -68,9 +58,8 @@ class Scheme:
                 return plans.out_of_fold(fold, count)
             if isinstance(self.folds, str):
                 return plans.two_folds(fold, self._inner_folds(tables, groups, None, fold))
-            return plans.two_folds(
-                fold, folding.random_folds(len(fold), plans.INNER_FOLDS, self.seed + 1)
-            )
+            inner = folding.random_folds(len(fold), plans.INNER_FOLDS, self.seed + 1)
+            return plans.two_folds(fold, inner)
         unsplit = one_fold(tables.start), 1
         folds = self._folds(self.folds, tables, groups[: tables.start]) if choosing else unsplit
         return plans.after_training(*folds, len(groups) - tables.start)
@@ -82,7 +71,10 @@ class Scheme:
             _refuse_target(tables, "cluster", *names)
             return folding.cluster_folds(count, self.seed, groups, tables.first.keys(names)), count
         _refuse_target(tables, "folds", folds)
-        fold, count = folding.named_folds(folds, tables.first.coded(folds))
+        fold, values = tables.first.coded(folds)
+        if not 2 <= (count := len(values)) <= MAX_FOLDS:
+            rule = f"the folds column {folds!r} must have 2 to {MAX_FOLDS} values"
+            raise ValueError(f"{rule}, got {count}")
         # Folds of training rows only choose the prior, and a group that lies in one fold says
         # nothing about that. They are the user's own, so they change only if much is at stake.
         if tables.train:

@@ -36,9 +36,8 @@ class Shares:
     @staticmethod
     def of_maps(loss: Loss, maps: pl.Series) -> "Shares":
         """From a map of label to share for each cell."""
-        keys, shares = (
-            x.explode(empty_as_null=False) for x in (maps.map.keys(), maps.map.values())
-        )
+        keys = maps.map.keys().explode(empty_as_null=False)
+        shares = maps.map.values().explode(empty_as_null=False)
         labels, codes = LabelLoss.of(loss, *encode(keys))
         offsets = offsets_of(maps.map.len().to_numpy())
         return Shares(labels, in_order(Runs(offsets, codes, shares.to_numpy())))

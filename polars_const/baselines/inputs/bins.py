@@ -63,10 +63,8 @@ def bins(column: str, edges: int | Iterable[Edge]) -> Bins:
             numbers = as_numbers(column, values)
             if np.isfinite(numbers).all() and (np.diff(numbers) > 0).all():
                 return Bins(column, given)
-    raise ValueError(
-        f"the bins of {column!r} must be a count from 2 to {MAX_BINS}, or edges in rising "
-        f"order, got {edges!r}"
-    )
+    kinds = f"a count from 2 to {MAX_BINS}, or edges in rising order"
+    raise ValueError(f"the bins of {column!r} must be {kinds}, got {edges!r}")
 
 
 def _kind(dtype: pl.DataType) -> str | None:

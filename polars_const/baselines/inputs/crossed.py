@@ -34,8 +34,6 @@ def crossed(*keys: str | Bins | int) -> Crossed:
     """
     named = all(isinstance(key, str | Bins | int) for key in keys)
     if not (named and 2 <= len(set(keys)) == len(keys) <= MAX_CROSSED):
-        raise ValueError(
-            f"crossed takes 2 to {MAX_CROSSED} different column names or bins, each as an "
-            f"argument of its own, got {keys!r}"
-        )
+        rule = f"crossed takes 2 to {MAX_CROSSED} different column names or bins"
+        raise ValueError(f"{rule}, each as an argument of its own, got {keys!r}")
     return Crossed(keys)

@@ -73,10 +73,8 @@ def _time_cast(name: str, fitted: pl.Series, new: pl.Series) -> Cast:
         instants = temporal.nanoseconds
         if all(instants(cast(column)).equals(instants(column)) for column in (fitted, new)):
             return cast
-    raise ValueError(
-        f"{name!r}: neither {fitted.dtype} nor {new.dtype} can hold the times of both tables; "
-        "give them one type"
-    )
+    cause = f"neither {fitted.dtype} nor {new.dtype} can hold the times of both tables"
+    raise ValueError(f"{name!r}: {cause}; give them one type")
 
 
 def _float_cast(name: str, fitted: pl.Series, new: pl.Series) -> Cast:
@@ -92,15 +90,12 @@ def _float_cast(name: str, fitted: pl.Series, new: pl.Series) -> Cast:
     if wider.dtype.is_float():  # 1e12 still means 1e12 as a Float32, since it prints so
         printed = cast(large).cast(pl.String).cast(pl.Float64)
         large = large.filter((cast(large) != large) & (printed != large))
+    cannot_tell = f"{name!r}: a key of type {dtype} cannot tell"
     if len(large):
-        raise ValueError(
-            f"{name!r}: a key of type {dtype} cannot tell {large[0]} from its neighbours; "
-            f"give both tables the type {wider.dtype}"
-        )
+        way_on = f"give both tables the type {wider.dtype}"
+        raise ValueError(f"{cannot_tell} {large[0]} from its neighbours; {way_on}")
     if (distinct := fitted.unique()).len() > cast(distinct).n_unique():
-        raise ValueError(
-            f"{name!r}: a key of type {dtype} cannot tell the fitted {fitted.dtype} keys apart"
-        )
+        raise ValueError(f"{cannot_tell} the fitted {fitted.dtype} keys apart")
     return cast
 
 

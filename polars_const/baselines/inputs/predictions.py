@@ -59,9 +59,8 @@ def paired(loss: Losses, params: Params, models: Sequence[str]) -> dict[Loss, li
         return {each: [*models] for each in listed_losses(loss, params)}
     assert isinstance(q, Iterable)
     if len(levels := [*q]) != len(models):
-        raise ValueError(
-            f"a list of q pairs with pred, but there are {len(levels)} and {len(models)}"
-        )
+        counts = f"{len(levels)} and {len(models)}"
+        raise ValueError(f"a list of q pairs with pred, but there are {counts}")
     judged: dict[Loss, list[str]] = {}
     for level, model in zip(levels, models, strict=True):
         for each in listed_losses(loss, params | {"q": level}):
@@ -107,6 +106,10 @@ class Predictions:
         self._forecasts[forecast] = role, expression
         return forecast
 
+    def add_rivals(self, loss: Loss, columns: Names) -> list[Forecast]:
+        """Note the columns of a report's `baseline` argument."""
+        return [self.add(loss, "baseline", x, x) for x in listed_names("baseline", columns)]
+
     @property
     def has_arrays(self) -> bool:
         """Whether any values were given beside the table, and so rely on the order of its rows."""
@@ -118,9 +121,8 @@ class Predictions:
 
     def _array(self, name: str, values: Any, whole: Any) -> pl.Expr:
         if not isinstance(values, pl.Series) and np.ndim(values) != 1:
-            raise ValueError(
-                f"pred {name!r} must be a column, an array or a matrix, got {values!r}"
-            )
+            kinds = "a column, an array or a matrix"
+            raise ValueError(f"pred {name!r} must be {kinds}, got {values!r}")
         slot = f"given {len(self._given)}"
         self._given[slot] = frames.series(values).alias(name)
         if hasattr(whole, "iloc"):
@@ -131,10 +133,8 @@ class Predictions:
         """From a probability per class: that of class 1, the best label, or all, by the loss."""
         self._by_class = True
         if self.classes is None or len(self.classes) != len(chances):
-            raise ValueError(
-                f"pred {name!r} has {len(chances)} columns, so classes must name each, "
-                "as a model's classes_ does"
-            )
+            rule = "classes must name each, as a model's classes_ does"
+            raise ValueError(f"pred {name!r} has {len(chances)} columns, so {rule}")
         classes = frames.series(self.classes)
         if classes.n_unique() < len(classes) or classes.has_nulls():
             raise ValueError(f"classes must be distinct labels, got {classes.to_list()}")
@@ -150,33 +150,26 @@ class Predictions:
             choices, gains = classes, [*chances]
         if isinstance(solver, Chooser):
             complete = pl.all_horizontal(x.fill_nan(None).is_not_null() for x in chances)
-            return pl.when(complete).then(
-                pl.lit(choices).gather(pl.concat_list(gains).list.arg_max())
-            )
-        return pl.struct(
-            x.alias(text) for x, text in zip(chances, classes.cast(pl.String), strict=True)
-        )
+            best = pl.concat_list(gains).list.arg_max()
+            return pl.when(complete).then(pl.lit(choices).gather(best))
+        return pl.struct(map(pl.Expr.alias, chances, classes.cast(pl.String)))
 
     def check(self, data: Data, frame: pl.LazyFrame) -> None:
         """Refuse values of the wrong length, index or type, before any row is read."""
         if self.classes is not None and not self._by_class:
-            raise ValueError(
-                'classes goes with a matrix or a column per class: pred={"my model": values}'
-            )
+            example = 'pred={"my model": values}'
+            raise ValueError(f"classes goes with a matrix or a column per class: {example}")
         height = frame.select(pl.len()).collect().item() if self._given else 0
-        for values in self._given.values():
-            if len(values) != height:
-                raise ValueError(
-                    f"pred {values.name!r} has {len(values):,} values for {height:,} rows"
-                )
+        for given in self._given.values():
+            if (count := len(given)) != height:
+                raise ValueError(f"pred {given.name!r} has {count:,} values for {height:,} rows")
         for name, index in self._indexes.items():
             ours = data.index if hasattr(data, "iloc") else index
             # A plain 0, 1, 2... means the row order, unless those are the data's labels too.
             by_position = np.array_equal(index, np.arange(height))
             if not index.equals(ours) and (not by_position or ours.isin(index).all()):
-                raise ValueError(
-                    f"pred {name!r} and the data have different indexes; pass an array"
-                )
+                cause = f"pred {name!r} and the data have different indexes"
+                raise ValueError(f"{cause}; pass an array")
         schema = self._completed(frame.clear().collect()).schema
         for forecast, (role, _) in self._forecasts.items():
             plan.check_types(forecast.loss, {"y": schema["y"], role: schema[forecast.slot]})
@@ -211,12 +204,10 @@ class Predictions:
         if not len(y):
             return np.empty(0)
         if forecast.loss.definition.target is Target.SHARES and self._unnamed.get(forecast, True):
-            struct = isinstance(pred.dtype, pl.Struct)
-            names = (
-                pl.Series(pred.struct.fields)
-                if struct
-                else pred.map.keys().explode(empty_as_null=False).unique()
-            )
+            if isinstance(pred.dtype, pl.Struct):
+                names = pl.Series(pred.struct.fields)
+            else:
+                names = pred.map.keys().explode(empty_as_null=False).unique()
             named = (matching.find(encode(y)[1], names) < len(names)).any()
             self._unnamed[forecast] = None if named else [names.head(3).to_list(), y[0]]
         return labels.defined(forecast.loss).solver.row_losses(forecast.loss.name, role, y, pred)
@@ -226,6 +217,5 @@ class Predictions:
         for forecast, shown in self._unnamed.items():
             if shown:
                 rule = f"the probabilities of {forecast.name!r} must name the labels; give classes"
-                raise forecast.loss.error(
-                    rule, f"names such as {shown[0]} for labels such as {shown[1]!r}"
-                )
+                got = f"names such as {shown[0]} for labels such as {shown[1]!r}"
+                raise forecast.loss.error(rule, got)

@@ -4,11 +4,11 @@ A row counts if it has a target, a weight above 0 and, where one is named, an of
 array of Booleans over the rows of the table, and None is the mask of all rows.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import UnionType
-from typing import Protocol, TypeAlias, cast
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 import polars as pl
@@ -24,6 +24,9 @@ from polars_const.groups.codes import encode
 from polars_const.groups.columns import Array, Column, Lazy, kept, pieces, stored
 from polars_const.groups.keys import Coded, Keys
 
+if TYPE_CHECKING:
+    from polars_const.baselines.inputs.predictions import Predictions
+
 Names: TypeAlias = str | Sequence[str] | None
 Key: TypeAlias = str | Bins | FittedBins
 By: TypeAlias = str | Bins | Crossed | Sequence[Key] | None
@@ -36,10 +39,8 @@ def listed_keys(argument: str, given: By, kind: type | UnionType = Key) -> list[
         return []
     keys = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if any(isinstance(key, Crossed) for key in keys):
-        raise ValueError(
-            f"{argument} cannot take {given!r} here: crossed keys are the whole by of fit, "
-            "out_of_fold, report or an estimator"
-        )
+        rule = "crossed keys are the whole by of fit, out_of_fold, report or an estimator"
+        raise ValueError(f"{argument} cannot take {given!r} here: {rule}")
     if not all(isinstance(key, kind) for key in keys):
         raise ValueError(f"{argument} must be column names, got {given!r}")
     return [*dict.fromkeys(cast(list[Key], keys))]
@@ -102,20 +103,6 @@ class Outcomes:
         numbers, codes, w, offset = kept(mask, self.numbers, codes, self.w, self.offset)
         labels = self.labels and Coded(codes, self.labels.values)
         return replace(self, numbers=numbers, labels=labels, w=w, offset=offset)
-
-
-class ExtraColumns(Protocol):
-    """More columns to take in the same pass over the table: a report's predictions."""
-
-    @property
-    def columns(self) -> Mapping[str, str]:
-        """The user's name for each slot, which is our own name for a column."""
-
-    def check(self, data: Data, frame: pl.LazyFrame) -> None:
-        """Refuse what does not fit the table, before any row is read."""
-
-    def convert(self, batch: pl.DataFrame, used: pl.Series | None) -> Mapping[str, Array | None]:
-        """The arrays to keep of the next batch, by slot. `used` marks its rows that count."""
 
 
 @dataclass(frozen=True)
@@ -184,10 +171,10 @@ def read(
     weight: str | None,
     offset: str | None,
     keys: Iterable[Key],
-    extra: ExtraColumns | None = None,
+    predictions: "Predictions | None" = None,
     to_offset: Callable[[pl.Series], pl.Series] | None = None,
 ) -> Rows:
-    """Read the columns in one pass, and refuse what the losses cannot take.
+    """Read the columns and any predictions in one pass, and refuse what the losses cannot take.
 
     `to_offset` makes the offsets from the `offset` column, where that holds something else.
     """
@@ -196,7 +183,7 @@ def read(
     slots = {_slot(key): key for key in keys}
     roles = {"y": y} | {k: v for k, v in (("weight", weight), ("offset", offset)) if v is not None}
     names = roles | {slot: str(key) for slot, key in slots.items()}
-    names |= extra.columns if extra else {}
+    names |= predictions.columns if predictions else {}
     frame = pick(data, names)
     schema = frame.collect_schema()
     for loss in losses:
@@ -219,16 +206,15 @@ def read(
             found["y"] = temporal.ticks(target) if timed else rules.floats(target)
         for slot, key in slots.items():
             found[slot] = batch[slot] if isinstance(key, str) else as_numbers(str(key), batch[slot])
-        return {**found, **(extra.convert(batch, used) if extra else {})}
+        return {**found, **(predictions.convert(batch, used) if predictions else {})}
 
-    if extra:
-        extra.check(data, frame)
+    if predictions:
+        predictions.check(data, frame)
     table = reading.read(reading.batches(data, frame, names), convert)
     arrays, labels = table.arrays, table.coded.get("labels")
     labels = labels and Coded(labels.codes, labels.values.drop_nulls())
-    outcomes = Outcomes(
-        schema["y"], arrays.get("y"), labels, arrays.get("weight"), arrays.get("offset")
-    )
+    numbers, w, offsets = map(arrays.get, ("y", "weight", "offset"))
+    outcomes = Outcomes(schema["y"], numbers, labels, w, offsets)
     rows = Rows(y, partial_mask(arrays.get("used")), outcomes, table, schema)
     for loss in losses:
         if not loss.definition.on_labels and not outcomes.timed:

@@ -1,7 +1,6 @@
 """The training rows and the rows that need constants, seen as one table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,27 +10,21 @@ from polars_const.groups.columns import Array, chained
 from polars_const.groups.keys import Coded, Keys
 
 
-@dataclass(frozen=True)
 class Tables:
     """The `train` rows and then the `new` ones, which is the order of every array over both.
 
     Without `train`, the new rows train one another. Without `new`, they are yet to come.
+
+    Attributes:
+        first: The training rows if there are any, or else the new ones. Bins are fitted on them.
+        start: The place of the first new row.
     """
 
-    train: Rows | None
-    new: Rows | None
-
-    @property
-    def first(self) -> Rows:
-        """The training rows if there are any, or else the new ones. Bins are fitted on them."""
-        first = self.train or self.new
+    def __init__(self, train: Rows | None, new: Rows | None) -> None:
+        first = train or new
         assert first is not None
-        return first
-
-    @property
-    def start(self) -> int:
-        """The place of the first new row."""
-        return self.train.height if self.train else 0
+        self.train, self.new, self.first = train, new, first
+        self.start = train.height if train else 0
 
     def keys(self, by: Sequence[Key]) -> Keys:
         """Each row's group."""
