@@ -84,10 +84,8 @@ class Comparison:
         held, scored = self.scope.held, self.scope.scored
         held.require_constants(scored)
         held.require_a_known_key(scored)
-        totals, prior = (
-            self.totals(self.in_sample(held.groups)),
-            held.median_prior(self.scope.fold_sizes),
-        )
+        totals = self.totals(self.in_sample(held.groups))
+        prior = held.median_prior(self.scope.fold_sizes)
         return report_rows(held.loss, totals.hstack(self.moves(totals)), prior, self.setting)
 
     def totals(self, oracle: Column) -> pl.DataFrame:
@@ -98,14 +96,14 @@ class Comparison:
         scope, held, tables = self.scope, self.scope.held, []
         unseen = held.known_keys < held.groups.depth
         fallback = looked_up(unseen, only(scope.scored, held.cell)) if unseen.any() else None
-        hindsight = (
-            self.in_sample(held.rows.keys([])) if self.setting.out_of_fold else self._overall
-        )
-        fitted_rows = looked_up(scope.held.fitted_rows, only(scope.scored, scope.held.fold))
+        out_of_fold = self.setting.out_of_fold
+        hindsight = self.in_sample(held.rows.keys([])) if out_of_fold else self._overall
+        fitted_rows = looked_up(held.fitted_rows, only(scope.scored, held.fold))
         for pair, (keys, rows) in product(self._pairs, self._splits):
             pooled, totals = not keys.depth, rows.totals(pair.model, pair.baseline)
             missing = _count(keys, pair.missing, all_rows=False)
             gaps = pair.rival and self._missing(pair.rival, scope.scored)
+            fitted = [scope.fold_sizes @ held.fitted_rows] if pooled else rows.sum(fitted_rows)
             columns = totals | {
                 "pooled": pooled,
                 "model": pair.model_name,
@@ -121,10 +119,8 @@ class Comparison:
                 "stand_in_rows": _count(keys, gaps, all_rows=False),
                 "missing_rows": missing,
                 "predicted_rows": totals["rows"] - (0 if scope.skip else missing),
-                "rows_with_target": _count(keys, all_of(scope.recent, scope.held.rows.used)),
-                "fitted_total": rows.sum(fitted_rows)
-                if keys.depth
-                else [scope.fold_sizes @ scope.held.fitted_rows],
+                "rows_with_target": _count(keys, all_of(scope.recent, held.rows.used)),
+                "fitted_total": fitted,
             }
             named = (key.clear(1) if pooled else key for key in self.segments.columns())
             tables.append(pl.DataFrame([*named, *pl.DataFrame(columns)]))
@@ -172,25 +168,19 @@ class Comparison:
 
         With no model, the constants take its place, and the global constant takes theirs.
         """
-        constants = self.constants
+        constants, pairs = self.constants, []
         rivals = [
             (f"column {x.name!r}", self._floats(x, "baseline", constants), x) for x in self.rivals
         ]
         if not self.models:
             each = [(GLOBAL, self._overall, None), *rivals]
             return [_Pair("baseline", name, constants, c, None, rival) for name, c, rival in each]
-        return [
-            _Pair(
-                model.name,
-                name,
-                self._floats(model, "pred", c),
-                c,
-                self._missing(model, self.scope.recent),
-                rival,
-            )
-            for model in self.models
-            for name, c, rival in [(self.setting.constants, constants, None), *rivals]
-        ]
+        for model in self.models:
+            missing = self._missing(model, self.scope.recent)
+            for name, c, rival in [(self.setting.constants, constants, None), *rivals]:
+                floats = self._floats(model, "pred", c)
+                pairs.append(_Pair(model.name, name, floats, c, missing, rival))
+        return pairs
 
     def _floats(self, forecast: Forecast, role: str, stand_in: Column) -> Column:
         """A forecast's floats for the scored rows, with those of `stand_in` where it has none."""
@@ -250,14 +240,13 @@ def combined(loss: Loss, parts: pl.DataFrame, on: Sequence[str]) -> pl.DataFrame
 def report_rows(loss: Loss, sums: pl.DataFrame, prior: float, setting: Setting) -> pl.DataFrame:
     """The rows of a report, from the columns of `Comparison.totals` and `Comparison.moves`."""
     scored, scores = pl.when(pl.col("rows") > 0), ("score", "baseline_score", "oracle_score")
+    hindsight_skill = skill_of(sums, "hindsight_score", "baseline_score")
     table = with_skill(loss, sums, setting.clustered).with_columns(
         **{name: scored.then(catalogue.flipped(loss, pl.col(name))) for name in scores},
         global_skill=skill_of(sums, "score", "global_score"),
         constant_skill=skill_of(sums, "score", "constant_score"),
         constant_lower=pl.when("has_model").then("skill_lower"),
-        hindsight_skill=pl.when(setting.out_of_fold).then(
-            skill_of(sums, "hindsight_score", "baseline_score")
-        ),
+        hindsight_skill=pl.when(setting.out_of_fold).then(hindsight_skill),
         fitted_rows=scored.then(pl.col("fitted_total") / pl.col("rows")),
         predicted_share=(pl.col("predicted_rows") / pl.col("rows_with_target")).fill_nan(None),
         prior=pl.lit(prior).fill_nan(None),

@@ -16,10 +16,6 @@ from polars_const.groups.threads import in_threads
 from polars_const.jit import frozen, kernel, strict
 
 CONFIDENCE = 0.95
-MIN_UNITS = 20  # with fewer rows or clusters, the noise is itself too noisy to support a claim
-MIN_BEYOND = 3.7  # with fewer rows expected beyond a quantile, over 2.5% of samples have none
-MIN_PERIODS = 6
-MAX_PERIODS = 60  # more times are merged into longer periods, which depend less on one another
 
 
 class Moves(NamedTuple):
@@ -51,9 +47,8 @@ class Moves(NamedTuple):
             own = segment[:]
             with np.errstate(all="ignore"):
                 u = _move(a[:] * scale[own], b[:] * scale[own])
-                sums[-1] = np.bincount(
-                    own[1:], np.where(np.diff(own), 0, u[1:] * u[:-1]), len(scale)
-                )
+                products = np.where(np.diff(own), 0, u[1:] * u[:-1])
+                sums[-1] = np.bincount(own[1:], products, len(scale))
         return Moves(*sums)
 
 

@@ -10,11 +10,12 @@ from polars_const.baselines.holdout.record import HeldOut
 from polars_const.baselines.holdout.scheme import Scheme
 from polars_const.baselines.inputs.predictions import Forecast
 from polars_const.baselines.inputs.rows import Outcomes, all_of, only, partial_mask
-from polars_const.baselines.interval import MAX_PERIODS
 from polars_const.baselines.skill import ScoredRows
 from polars_const.groups.codes import rank
 from polars_const.groups.columns import Array, Lazy, looked_up, stored
 from polars_const.groups.keys import Keys
+
+MAX_PERIODS = 60  # more times are merged into longer periods, which depend less on one another
 
 
 @dataclass(frozen=True)

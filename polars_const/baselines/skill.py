@@ -17,20 +17,17 @@ from polars_const import rules
 from polars_const.answers import numeric
 from polars_const.baselines.holdout.scoring import scored_as, scored_targets
 from polars_const.baselines.inputs.rows import Outcomes
-from polars_const.baselines.interval import (
-    CONFIDENCE,
-    MIN_BEYOND,
-    MIN_PERIODS,
-    MIN_UNITS,
-    Moves,
-    Noise,
-)
+from polars_const.baselines.interval import CONFIDENCE, Moves, Noise
 from polars_const.catalogue import Loss
 from polars_const.groups.codes import pairs
 from polars_const.groups.columns import Array, Column, Lazy, looked_up, same
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import Scattered, grouped
+
+MIN_UNITS = 20  # with fewer rows or clusters, the noise is itself too noisy to support a claim
+MIN_BEYOND = 3.7  # with fewer rows expected beyond a quantile, over 2.5% of samples have none
+MIN_PERIODS = 6
 
 
 class NoInterval(StrEnum):

@@ -6,7 +6,7 @@ from polars_const.baselines.interval import CONFIDENCE
 from polars_const.baselines.verdict import findings
 from polars_const.baselines.verdict.gate import Gate
 from polars_const.baselines.verdict.result import Verdict
-from polars_const.baselines.verdict.rows import Pooled, losing_segments, with_interval
+from polars_const.baselines.verdict.rows import losing_segments, pooled_rows, with_interval
 from polars_const.printable import inert
 
 __all__ = ["Verdict", "verdict"]
@@ -43,9 +43,9 @@ def verdict(
         raise ValueError("a verdict needs the frame that const.report gives, with its pooled rows")
     level = confidence or CONFIDENCE
     rows = with_interval(table, level)
-    pooled, lost = Pooled.all_of(rows), losing_segments(rows, level)
-    sentences = findings.of(pooled, rows, lost, table, level)
-    failures = dict.fromkeys(failure for row in pooled for failure in gate.failures(row))
+    lost = losing_segments(rows, level)
+    sentences = findings.of(table, rows, lost, level)
+    failures = dict.fromkeys(failure for row in pooled_rows(rows) for failure in gate.failures(row))
     return Verdict(
         rows.filter("pooled").select(Verdict.COLUMNS),
         table[lost],

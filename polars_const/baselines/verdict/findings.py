@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from polars_const.baselines.interval import MIN_PERIODS
-from polars_const.baselines.skill import NoInterval
-from polars_const.baselines.verdict.rows import ROUNDING, Pooled
+from polars_const.baselines.skill import MIN_PERIODS, NoInterval
+from polars_const.baselines.verdict.rows import ROUNDING, Pooled, pooled_rows
 
 MAX_NAMED = 5  # losing segments
 
@@ -18,20 +17,14 @@ def percent(share: float) -> str:
     return f"{float(f'{100 * round(share, 9) + 0:.3g}'):g}%"
 
 
-def of(
-    pooled: Sequence[Pooled],
-    rows: pl.DataFrame,
-    lost: pl.Series,
-    report: pl.DataFrame,
-    level: float,
-) -> Iterator[str]:
+def of(report: pl.DataFrame, rows: pl.DataFrame, lost: pl.Series, level: float) -> Iterator[str]:
     """The sentences, of which an indented one belongs to the one before.
 
     Args:
         rows: The report `with_interval` at this `level`.
         lost: The places of its losing segments.
     """
-    segments = []
+    pooled, segments = pooled_rows(rows), []
     for row in pooled:
         yield f"Under {row.loss}, {row.model!r} {_comparison(row, level)}."
         if row.missing_rows:
@@ -83,11 +76,8 @@ def _losers(losers: pl.DataFrame, count: int) -> Iterator[str]:
     keys = losers.columns[: losers.columns.index("pooled")]
     for row in losers.head(MAX_NAMED).to_dicts():
         name, excess = ", ".join(f"{key} = {_value(row[key])}" for key in keys), row["excess"]
-        cost = (
-            ""
-            if excess is None
-            else f", excess loss {excess:{',.0f' if 100 <= excess < 1e15 else '.3g'}}"
-        )
+        style = ",.0f" if 100 <= (excess or 0) < 1e15 else ".3g"
+        cost = "" if excess is None else f", excess loss {excess:{style}}"
         yield f"    {name}: skill {row['skill']:+.1%}{cost} on {row['rows']:,} rows"
     if len(losers) > MAX_NAMED:
         yield f"    and {len(losers) - MAX_NAMED:,} more"
@@ -101,27 +91,20 @@ def _cautions(pooled: Sequence[Pooled], segments: pl.DataFrame) -> Iterator[str]
     """What to know of the rows behind the figures, given the first model's segments."""
     first, most = pooled[0], max(pooled, key=lambda row: row.fallback_rows)
     if first.out_of_fold and first.fitted_rows:
-        yield (
-            f"The constants were fitted out of fold, on {first.fitted_rows:,.0f} rows. If the "
-            "models learnt from more, give those rows as train."
-        )
+        fact = f"The constants were fitted out of fold, on {first.fitted_rows:,.0f} rows"
+        yield f"{fact}. If the models learnt from more, give those rows as train."
     if first.periods and first.periods < MIN_PERIODS:
-        yield (
-            f"With fewer than {MIN_PERIODS} periods, the result holds for the {first.periods} "
-            "scored only, and not for others."
-        )
+        limit = f"the result holds for the {first.periods} scored only, and not for others"
+        yield f"With fewer than {MIN_PERIODS} periods, {limit}."
     if skipped := max(row.skipped_rows for row in pooled):
         yield f"Rows not scored: {skipped:,}."
     if fallbacks := most.fallback_rows:
         share = percent(fallbacks / most.rows)
         yield f"Rows of an unseen group, which took a parent's constant: {fallbacks:,} ({share})."
-    unjudged = segments.filter(
-        pl.col("no_interval").is_not_null(), pl.col("skill").ne_missing(-math.inf)
-    )
+    unjudged = pl.col("no_interval").is_not_null() & pl.col("skill").ne_missing(-math.inf)
+    figures = segments.filter(unjudged).select("no_interval", "rows", "baseline_score", "skill")
     causes = Counter(
-        why_no_skill(*figures) if cause == NoInterval.NO_SKILL else cause
-        for cause, *figures in unjudged.select(
-            "no_interval", "rows", "baseline_score", "skill"
-        ).rows()
+        why_no_skill(*row) if cause == NoInterval.NO_SKILL else cause
+        for cause, *row in figures.rows()
     )
     yield from (f"Segments not judged, as {cause}: {count:,}." for cause, count in causes.items())

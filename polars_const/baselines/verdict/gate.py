@@ -39,7 +39,7 @@ class Gate:
 
     def failures(self, row: Pooled) -> Iterator[str]:
         """A sentence for each reason why a model does not pass against one baseline."""
-        subject, limit = f"Failed: under {row.loss}, {row.model!r}", percent(self.max_fallback)
+        subject = f"Failed: under {row.loss}, {row.model!r}"
         if shortfall := self._shortfall(row):
             yield f"{subject} {shortfall}."
         if row.skill is None or math.isnan(row.skill):
@@ -54,23 +54,23 @@ class Gate:
                 yield f"{subject} is worse than {name}, at {percent(skill)}: use that instead."
         if not shortfall and (doubt := self._doubt(row)):
             yield f"{subject} {doubt}."
+        yield from self._gaps(row, subject)
+
+    def _gaps(self, row: Pooled, subject: str) -> Iterator[str]:
+        """A sentence for each forecast that is lacking on more than `max_fallback` of the rows."""
+        limit = f"and the limit is {percent(self.max_fallback)}"
         if (share := row.stand_in_rows / row.rows) > self.max_fallback:
-            yield (
-                f"Failed: {row.baseline} is null on {share:.1%} of the rows, and the limit is "
-                f"{limit}. Fill it in, or raise max_fallback."
-            )
-        if (lacking := 1 - (row.predicted_share or 0)) > self.max_fallback + ROUNDING:
-            yield (
-                f"{subject} is not judged on {lacking:.1%} of the rows, for lack of predictions, "
-                f"and the limit is {limit}. Predict more of them, or raise max_fallback."
-            )
+            cause = f"{row.baseline} is null on {share:.1%} of the rows"
+            yield f"Failed: {cause}, {limit}. Fill it in, or raise max_fallback."
+        if (share := 1 - (row.predicted_share or 0)) > self.max_fallback + ROUNDING:
+            cause = f"is not judged on {share:.1%} of the rows, for lack of predictions"
+            yield f"{subject} {cause}, {limit}. Predict more of them, or raise max_fallback."
         if (share := row.fallback_rows / row.rows) > self.max_fallback:
+            cause = f"{share:.1%} of the rows took a parent's constant"
             several = row.constants.startswith(NESTED) and ", " in row.constants
             others = "cross them or use broader ones" if several else "use broader ones"
-            yield (
-                f"Failed: {share:.1%} of the rows took a parent's constant, and the limit is "
-                f"{limit}. Check that the keys match, {others}, or raise max_fallback."
-            )
+            way_on = f"Check that the keys match, {others}, or raise max_fallback"
+            yield f"Failed: {cause}, {limit}. {way_on}."
 
     def _doubt(self, row: Pooled) -> str | None:
         """Why a win may be no better than a constant, as the rest of a sentence; None if it is."""
@@ -81,15 +81,12 @@ class Gate:
         if lower is None:  # with no model, the constants are the model, and have a skill of 0
             return f"has no lower bound against {row.constants}" if row.constant_skill else None
         if lower <= least + ROUNDING:
-            return (
-                f"cannot be told apart from {row.constants}: use that instead, or score more rows"
-            )
+            way_on = "use that instead, or score more rows"
+            return f"cannot be told apart from {row.constants}: {way_on}"
         # Out of fold, each constant leans away from its own fold, so a fixed one can beat them.
-        if lower <= least + (row.hindsight_skill or 0) + ROUNDING:
-            return (
-                f"may gain no more than one fixed constant does on these folds, which is "
-                f"{percent(row.hindsight_skill or 0)}. Give the models' training rows as train"
-            )
+        if lower <= least + (fixed := row.hindsight_skill or 0) + ROUNDING:
+            cause = "may gain no more than one fixed constant does on these folds"
+            return f"{cause}, which is {percent(fixed)}. Give the models' training rows as train"
         return None
 
     def _shortfall(self, row: Pooled) -> str | None:
@@ -106,16 +103,12 @@ class Gate:
         if self.confidence is None:
             return None
         if row.skill_lower is None:
-            way_on = (
-                "Score more rows" if row.no_interval != NoInterval.NO_MEAN else "Use a mean loss"
-            )
-            return (
-                f"has no lower bound {against}: {row.no_interval}. {way_on}, or gate on the skill "
-                "itself with a confidence of None"
-            )
+            no_mean = row.no_interval == NoInterval.NO_MEAN
+            way_on = "Use a mean loss" if no_mean else "Score more rows"
+            other_way = "gate on the skill itself with a confidence of None"
+            return f"has no lower bound {against}: {row.no_interval}. {way_on}, or {other_way}"
         if row.skill_lower <= self.min_skill + ROUNDING:
-            return (
-                f"may have a skill as low as {percent(row.skill_lower)} {against}, which is not "
-                f"above {goal}. More rows, clusters or periods would narrow the interval"
-            )
+            cause = f"may have a skill as low as {percent(row.skill_lower)} {against}"
+            way_on = "More rows, clusters or periods would narrow the interval"
+            return f"{cause}, which is not above {goal}. {way_on}"
         return None

@@ -11,6 +11,9 @@ from polars_const.printable import inert
 
 # What Markdown, HTML or a notebook's maths would obey. An underscore inside a word is harmless.
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+# The columns that are shown before the interval: names, and figures with their formats.
+_NAMES = "model", "loss", "baseline"
+_FIGURES = {"rows": ",", "score": ".4g", "baseline_score": ".4g", "skill": "+.1%"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,16 +63,13 @@ class Verdict:
 
     def to_dict(self) -> dict[str, Any]:
         """`passed` and the attributes, as plain JSON values. An infinity or NaN is None."""
-        tables = {"pooled": self.pooled.to_dicts(), "losers": self.losers.to_dicts()}
         return {
             "passed": self.passed,
             "requirement": self.requirement,
             "failures": [*self.failures],
             "findings": [*self.findings],
-            **{
-                name: [{k: _plain(v) for k, v in row.items()} for row in rows]
-                for name, rows in tables.items()
-            },
+            "pooled": _plain_rows(self.pooled),
+            "losers": _plain_rows(self.losers),
         }
 
     def __bool__(self) -> bool:
@@ -86,25 +86,21 @@ class Verdict:
 
     def _cells(self) -> list[list[str]]:
         """The header and the rows of the table that is shown: three names, then five figures."""
-        cells = [
-            ["model", "loss", "baseline", "rows", "score", "baseline_score", "skill", "interval"]
-        ]
+        cells = [[*_NAMES, *_FIGURES, "interval"]]
         for row in self.pooled.fill_nan(None).to_dicts():
-            scores = ("" if (x := row[name]) is None else f"{x:.4g}" for name in cells[0][4:6])
-            skill, *ends = (
-                "" if (x := row[name]) is None else f"{x:+.1%}"
-                for name in ("skill", "skill_lower", "skill_upper")
-            )
-            names = (inert(row[name]) for name in cells[0][:3])
-            cells.append(
-                [*names, f"{row['rows']:,}", *scores, skill, " to ".join(filter(None, ends))]
-            )
+            figures = ("" if row[x] is None else format(row[x], _FIGURES[x]) for x in _FIGURES)
+            ends = (f"{row[x]:+.1%}" for x in ("skill_lower", "skill_upper") if row[x] is not None)
+            cells.append([*(inert(row[x]) for x in _NAMES), *figures, " to ".join(ends)])
         return cells
 
 
 def _escaped(text: str) -> str:
     """Text that stays text in Markdown: its markup becomes numeric character references."""
     return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", text)
+
+
+def _plain_rows(table: pl.DataFrame) -> list[dict[str, object]]:
+    return [{name: _plain(value) for name, value in row.items()} for row in table.to_dicts()]
 
 
 def _plain(value: object) -> object:

@@ -1,20 +1,20 @@
 """Read a report: its intervals at any level, its pooled rows, and the segments that lose."""
 
-from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_const.baselines.comparison import COLUMNS
-from polars_const.baselines.interval import MIN_UNITS, Noise
+from polars_const.baselines.interval import Noise
+from polars_const.baselines.skill import MIN_UNITS
 
 ROUNDING = 1e-9  # skills that differ by no more than this are equal
 _NAMES = "loss", "model", "baseline", "constants"
 
 
-@dataclass(frozen=True)
-class Pooled:
-    """The pooled row of one model against one baseline. See `with_interval` for the fields."""
+class Pooled(NamedTuple):
+    """The pooled row of one model against one baseline. Its fields are columns `with_interval`."""
 
     pair: int
     model: str
@@ -42,11 +42,10 @@ class Pooled:
     infinite_rows: int
     missing_rows: int
 
-    @staticmethod
-    def all_of(rows: pl.DataFrame) -> list["Pooled"]:
-        """Each pooled row of a report."""
-        pooled = rows.filter("pooled").select(field.name for field in fields(Pooled))
-        return [Pooled(*row) for row in pooled.rows()]
+
+def pooled_rows(rows: pl.DataFrame) -> list[Pooled]:
+    """Each pooled row of a report `with_interval`."""
+    return [Pooled(*row) for row in rows.filter("pooled").select(Pooled._fields).rows()]
 
 
 def _noise(rows: pl.DataFrame) -> Noise:
@@ -59,14 +58,12 @@ def with_interval(report: pl.DataFrame, confidence: float) -> pl.DataFrame:
     The column `pair` numbers the pooled rows, and gives each segment the number of its own.
     """
     if lacking := [name for name in COLUMNS if name not in report.columns]:
-        raise ValueError(
-            f"the report has no column {lacking[0]!r}; make it again with const.report"
-        )
+        cause = f"the report has no column {lacking[0]!r}"
+        raise ValueError(f"{cause}; make it again with const.report")
     # A report that went through CSV or JSON has lost the types of names, and of empty columns.
     text, rows = [*_NAMES, "no_interval"], pl.DataFrame([report[name] for name in COLUMNS])
-    rows = rows.with_columns(
-        pl.col(text).cast(pl.String), pl.col(pl.String, pl.Null).exclude(text).cast(pl.Float64)
-    )
+    untyped = pl.col(pl.String, pl.Null).exclude(text)
+    rows = rows.with_columns(pl.col(text).cast(pl.String), untyped.cast(pl.Float64))
     repeat = pl.col("pooled").cum_sum().over(_NAMES).clip(1)  # where reports were concatenated
     rows = rows.with_columns(pair=pl.struct(*_NAMES, repeat).rank("dense"))
     bounds = _noise(rows).bounds(rows["skill"].to_numpy(), confidence)
@@ -85,10 +82,8 @@ def losing_segments(rows: pl.DataFrame, confidence: float) -> pl.Series:
     per_unit = pl.when(judged).then(pl.col("log_se") ** 2 * pl.col("clusters"))
     typical = (per_unit.mean().over("pair") / pl.col("clusters")).sqrt()
     rows = rows.with_columns(judged=judged, log_se=pl.max_horizontal("log_se", typical))
-    skill, level = (
-        rows["skill"].to_numpy(),
-        1 - (1 - confidence) / max(int(rows["judged"].sum()), 1),
-    )
+    skill = rows["skill"].to_numpy()
+    level = 1 - (1 - confidence) / max(int(rows["judged"].sum()), 1)
     loses = (_noise(rows).bounds(skill, level)[1] < -ROUNDING) | (skill == -np.inf)
     places = (rows["judged"] & pl.Series(loses)).arg_true()
     return places.gather(rows["excess"][places].arg_sort(descending=True, nulls_last=True))
