@@ -13,17 +13,20 @@ from polars_const import plan
 from polars_const.answers import labels, numeric
 from polars_const.baselines import saving
 from polars_const.baselines.holdout.crossed import as_constants
-from polars_const.baselines.holdout.folds import one_fold
-from polars_const.baselines.holdout.priors import Prior
+from polars_const.baselines.holdout.folds import Folds, Forward, one_fold
+from polars_const.baselines.holdout.priors import Prior, given
 from polars_const.baselines.holdout.record import HeldOut
-from polars_const.baselines.inputs.bins import as_numbers
+from polars_const.baselines.inputs.bins import Bins, FittedBins, as_numbers
+from polars_const.baselines.inputs.crossed import Crossed
 from polars_const.baselines.inputs.matching import Cast, common_cast
-from polars_const.baselines.inputs.rows import FittedKey, Rows, check_finite
-from polars_const.catalogue import Loss
+from polars_const.baselines.inputs.rows import By, FittedKey, Key, Rows, check_finite, listed_by
+from polars_const.catalogue import Convex, Loss
 from polars_const.frames import Data, is_spark, pick, with_key_names
 from polars_const.groups.columns import Array
 from polars_const.groups.keys import key_name, key_names
 from polars_const.groups.reading import batches
+
+Casts = dict[str, Cast]  # for each key, the cast after which our values match those of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +82,7 @@ class Baseline:
         """
         if raw:
             plan.check_link(self.loss, "raw prediction", offset=False)
-        columns = key_names(self.by)
-        columns |= {} if self.offset is None else {"offset": self.offset}
+        columns = key_names(self.by) | ({} if self.offset is None else {"offset": self.offset})
         if is_spark(data):
             from polars_const.spark.columns import with_constant
 
@@ -113,21 +115,19 @@ class Baseline:
         if height and not self._levels[0]["rows"].item():
             raise ValueError(f"{self.loss.name}: no rows to fit a constant on")
         names = key_names(self.by)
-        given = dict(zip(names, keys, strict=True))
+        new = dict(zip(names, keys, strict=True))
         fitted = {k: next(x[k] for x in self._levels if k in x.columns) for k in names}
-        casts = {k: common_cast(name, fitted[k], given[k]) for k, name in names.items()}
-        rows = pl.DataFrame(height=height).with_columns(**{k: casts[k](given[k]) for k in names})
+        casts = {k: common_cast(name, fitted[k], new[k]) for k, name in names.items()}
+        rows = pl.DataFrame(height=height).with_columns(**{k: casts[k](new[k]) for k in names})
         return self._matched(rows.with_row_index("row"), casts)
 
-    def _matched(self, unplaced: pl.DataFrame, casts: dict[str, Cast]) -> tuple[pl.Series, Array]:
+    def _matched(self, unplaced: pl.DataFrame, casts: Casts) -> tuple[pl.Series, Array]:
         """`_look_up` for numbered rows of keys, which the `casts` of our own keys would match."""
         height = len(unplaced)
         place, known = np.zeros(height, np.uint32), np.zeros(height, np.uint8)
         for depth in range(len(casts), 0, -1):
-            level, on = self._levels[depth], [*casts][:depth]
-            groups = pl.DataFrame({k: casts[k](level[k]) for k in on} | {"rows": level["rows"]})
-            groups = groups.with_row_index("place", sum(map(len, self._levels[:depth])))
-            found = unplaced.select("row", *on).join(groups, on, nulls_equal=True)
+            level = self._levels[depth].with_row_index("place", sum(map(len, self._levels[:depth])))
+            found = _joined(unplaced, level, casts, "place", "rows")
             row, at = (x.to_numpy() for x in found.filter(found["rows"] > 0).select("row", "place"))
             place[row], known[row] = at, depth
             if len(row) == len(unplaced):
@@ -172,18 +172,23 @@ class CrossedBaseline(Baseline):
         """Each term's prior: the weight at which a level keeps about half of its own effect."""
         return dict(pl.concat(x.select("term", "prior").head(1) for x in self._levels[1:]).rows())
 
-    def _matched(self, unplaced: pl.DataFrame, casts: dict[str, Cast]) -> tuple[pl.Series, Array]:
+    def _matched(self, unplaced: pl.DataFrame, casts: Casts) -> tuple[pl.Series, Array]:
         intercept, *terms = self._levels
         raw = np.full(len(unplaced), intercept["effect"][0])
         known = np.zeros(len(unplaced), np.uint8)
         for term in terms:
-            on = [k for k in casts if k in term.columns]
-            levels = pl.DataFrame({k: casts[k](term[k]) for k in on} | {"effect": term["effect"]})
-            found = unplaced.select("row", *on).join(levels, on, nulls_equal=True)
+            found = _joined(unplaced, term, casts, "effect")
             raw[row := found["row"].to_numpy()] += found["effect"].to_numpy()
             known[row] = len(casts)
         dtype = intercept["constant"].dtype
         return as_constants(self.loss, dtype, self.offset is not None, raw), known
+
+
+def _joined(rows: pl.DataFrame, table: pl.DataFrame, casts: Casts, *columns: str) -> pl.DataFrame:
+    """The `row` of each of the `rows` that has its keys in a table, and those columns of it."""
+    keys = {k: cast(table[k]) for k, cast in casts.items() if k in table.columns}
+    groups = table.select(columns).with_columns(**keys)
+    return rows.select("row", *keys).join(groups, [*keys], nulls_equal=True)
 
 
 def as_key(key: FittedKey, column: pl.Series) -> pl.Series:
@@ -192,6 +197,40 @@ def as_key(key: FittedKey, column: pl.Series) -> pl.Series:
         return column
     codes, names = key.coded(column.dtype, as_numbers(key.column, column))
     return names.gather(codes)
+
+
+def check_target(base: Baseline, y: str, losses: Sequence[Loss], offset: str | None) -> None:
+    """Refuse a target, a loss or an offset that a `Baseline`'s constants are not the best for."""
+    fitted = "the baseline was fitted"
+    if y != base.y:
+        raise ValueError(f"{fitted} on {base.y!r}, so the target must have that name")
+    for loss in losses:
+        own = isinstance(loss, Convex) and isinstance(base.loss, Convex)
+        ours, theirs = loss.definition, base.loss.definition
+        if not own and (ours.solver != theirs.solver or (base.offset and ours.link != theirs.link)):
+            raise ValueError(f"{fitted} under {base.loss}, so it is no rival under {loss}")
+    if offset is not None and base.offset is None:
+        raise ValueError(f"{fitted} with no offset; fit it with one")
+
+
+def check_fitting(base: Baseline, by: By, prior: Prior, folds: Folds) -> None:
+    """Refuse arguments that ask for another fit than the one that a `Baseline` holds."""
+    keys, names = listed_by(by), [*map(str, base.by)]
+    alike = isinstance(by, Crossed) == base.crossed and len(keys) == len(names)
+    if keys and not (alike and all(map(_is_key, keys, base.by))):
+        shown = Crossed(tuple(names)) if base.crossed else names
+        raise ValueError(f"the baseline was fitted by {shown}; leave by out")
+    if isinstance(folds, Forward):
+        raise ValueError("forward refits the constants, so train must be rows, not a Baseline")
+    if given(prior, has_keys=True) not in (None, base.prior):
+        raise ValueError(f"the baseline was fitted with prior={base.prior}; leave prior out")
+
+
+def _is_key(asked: Key, fitted: Key) -> bool:
+    """Whether a Baseline's key can be the one asked for. A count of bins fits any edges."""
+    if isinstance(asked, Bins) and isinstance(asked.edges, tuple):
+        return FittedBins.fit(asked, pl.Null(), np.empty(0)) == fitted
+    return str(asked) == str(fitted)
 
 
 def load(path: str | PathLike[str]) -> Baseline:

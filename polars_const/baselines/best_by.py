@@ -70,16 +70,14 @@ def best_by(
         sizes, found = optima_by(rows, keys, losses)
     best, scores = map(list, zip(*found, strict=True))
     table = pl.DataFrame([*keys.columns(), *sizes])
+    named = pl.lit(str(losses[0]))
     if (count := len(losses)) > 1:
         # A row for each group and loss. Results come loss by loss, and `order` interleaves them.
-        group, which = (np.arange(n, dtype=np.uint32) for n in (len(table), count))
-        order = pl.Series((group[:, None] + which * len(table)).ravel())
-        group, which = group.repeat(count), np.tile(which, len(table))
+        group, which = np.indices((len(table), count), np.uint32).reshape(2, -1)
+        order = pl.Series(which * len(table) + group)
         named = pl.lit(pl.Series([*map(str, losses)]).gather(which))
         table = table[group]
         best, scores = ([pl.concat(x, rechunk=True).gather(order)] for x in (_alike(best), scores))
-    else:
-        named = pl.lit(str(losses[0]))
     table = table.with_columns(loss=named, best=best[0], score=scores[0])
     shown = key_names(names)
     return with_key_names(table.select(*shown, "loss", "rows", "weight", "best", "score"), shown)

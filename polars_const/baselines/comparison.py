@@ -168,10 +168,9 @@ class Comparison:
 
         With no model, the constants take its place, and the global constant takes theirs.
         """
-        constants, pairs = self.constants, []
-        rivals = [
-            (f"column {x.name!r}", self._floats(x, "baseline", constants), x) for x in self.rivals
-        ]
+        constants, pairs, rivals = self.constants, [], []
+        for x in self.rivals:
+            rivals.append((f"column {x.name!r}", self._floats(x, "baseline", constants), x))
         if not self.models:
             each = [(GLOBAL, self._overall, None), *rivals]
             return [_Pair("baseline", name, constants, c, None, rival) for name, c, rival in each]

@@ -11,13 +11,15 @@ from polars_const.baselines.holdout.crossed import Crossing
 from polars_const.baselines.holdout.fitters import fitter_for
 from polars_const.baselines.holdout.nested import fitted_on_all
 from polars_const.baselines.holdout.scoring import scored_as, scored_targets, to_score
-from polars_const.baselines.inputs.rows import FittedKey, Rows, only
+from polars_const.baselines.inputs.rows import Key, Rows, only
 from polars_const.catalogue import Loss, flipped
 from polars_const.groups.keys import Keys, key_name
 from polars_const.groups.scattered import grouped
 
+LevelTables = tuple[pl.DataFrame, ...]  # the first is that of all rows
 
-def level_tables(loss: Loss, rows: Rows, keys: Keys, prior: float) -> tuple[pl.DataFrame, ...]:
+
+def level_tables(loss: Loss, rows: Rows, keys: Keys, prior: float) -> LevelTables:
     """For each level d: its d keys, `rows`, `weight`, `constant` and, in the last, `score`."""
     outcomes = rows.counted
     if blends := bool(keys.depth and len(outcomes)):
@@ -41,9 +43,7 @@ def scores_by(loss: Loss, rows: Rows, keys: Keys, constants: pl.Series) -> pl.Da
     return pl.DataFrame({"rows": groups.sizes, "weight": groups.total, "score": score})
 
 
-def by_level(
-    keys: Keys, table: pl.DataFrame, constants: list[pl.Series]
-) -> tuple[pl.DataFrame, ...]:
+def by_level(keys: Keys, table: pl.DataFrame, constants: list[pl.Series]) -> LevelTables:
     """The `level_tables`, from a table like that of `scores_by`, and each level's constants."""
     levels, filled = [], pl.when(pl.col("rows") > 0).then(pl.col("constant", "score"))
     for depth in reversed(range(keys.depth + 1)):
@@ -57,9 +57,7 @@ def by_level(
     return tuple(levels[::-1])
 
 
-def term_tables(
-    loss: Loss, rows: Rows, by: Sequence[FittedKey], prior: float | None
-) -> tuple[pl.DataFrame, ...]:
+def term_tables(loss: Loss, rows: Rows, by: Sequence[Key], prior: float | None) -> LevelTables:
     """For each term of crossed keys: its keys, `term`, `rows`, `weight`, `effect` and `prior`.
 
     The intercept is first, and its `constant` is the global one. Then come the keys, in order.

@@ -5,25 +5,21 @@ from functools import partial
 from itertools import chain
 from typing import Any, Literal, TypeAlias, Unpack, get_args
 
-import numpy as np
 import polars as pl
 
-from polars_const.baselines.baseline import Baseline
+from polars_const.baselines.baseline import Baseline, check_fitting, check_target
 from polars_const.baselines.best_by import Losses
 from polars_const.baselines.comparison import CROSSED, GLOBAL, NESTED, Comparison, Setting
 from polars_const.baselines.fit import fit
-from polars_const.baselines.holdout import priors
 from polars_const.baselines.holdout.entry import Holdout
-from polars_const.baselines.holdout.folds import Folds, Forward
+from polars_const.baselines.holdout.folds import Folds
 from polars_const.baselines.holdout.priors import Prior
 from polars_const.baselines.holdout.record import HeldOut
 from polars_const.baselines.holdout.scheme import Scheme
-from polars_const.baselines.inputs.bins import Bins, FittedBins
-from polars_const.baselines.inputs.crossed import Crossed
 from polars_const.baselines.inputs.predictions import Pred, Predictions, listed_models, paired
 from polars_const.baselines.inputs.rows import By, Key, Names, Rows, listed_by, listed_keys, read
 from polars_const.baselines.scope import Scope
-from polars_const.catalogue import Convex, Loss, Params
+from polars_const.catalogue import Loss, Params
 from polars_const.frames import Data, is_spark, refusal_of_spark, with_key_names
 from polars_const.groups.columns import spilling
 from polars_const.groups.keys import key_names
@@ -88,8 +84,8 @@ def report(
     scheme, asked = Scheme(folds, cluster, seed), listed_by(by)
     bases: dict[Loss, Baseline] = {}
     if isinstance(train, Baseline):
-        _check_target(train, y, losses, offset)
-        _check_fitting(train, by, priors.given(prior, True), folds)
+        check_target(train, y, losses, offset)
+        check_fitting(train, by, prior, folds)
         offset, bases = offset or train.offset, dict.fromkeys(losses, train)
     elif is_spark(data) or is_spark(train):
         if train is None or scheme.forward:
@@ -130,37 +126,3 @@ def report(
         predictions.check_named()
         tables = [compared(origin, splits, held).table() for held in each]
     return with_key_names(pl.concat(tables), key_names(splits))
-
-
-def _is_key(asked: Key, fitted: Key) -> bool:
-    """Whether a Baseline's key can be the one asked for. A count of bins fits any edges."""
-    if isinstance(asked, Bins) and isinstance(asked.edges, tuple):
-        return FittedBins.fit(asked, pl.Null(), np.empty(0)) == fitted
-    return str(asked) == str(fitted)
-
-
-def _check_target(base: Baseline, y: str, losses: Sequence[Loss], offset: str | None) -> None:
-    """Refuse a target, a loss or an offset that a `Baseline`'s constants are not the best for."""
-    fitted = "the baseline was fitted"
-    if y != base.y:
-        raise ValueError(f"{fitted} on {base.y!r}, so the target must have that name")
-    for loss in losses:
-        own = isinstance(loss, Convex) and isinstance(base.loss, Convex)
-        ours, theirs = loss.definition, base.loss.definition
-        if not own and (ours.solver != theirs.solver or (base.offset and ours.link != theirs.link)):
-            raise ValueError(f"{fitted} under {base.loss}, so it is no rival under {loss}")
-    if offset is not None and base.offset is None:
-        raise ValueError(f"{fitted} with no offset; fit it with one")
-
-
-def _check_fitting(base: Baseline, by: By, prior: float | None, folds: Folds) -> None:
-    """Refuse arguments that ask for another fit than the one that a `Baseline` holds."""
-    keys, names = listed_by(by), [*map(str, base.by)]
-    alike = isinstance(by, Crossed) == base.crossed and len(keys) == len(names)
-    if keys and not (alike and all(map(_is_key, keys, base.by))):
-        shown = Crossed(tuple(names)) if base.crossed else names
-        raise ValueError(f"the baseline was fitted by {shown}; leave by out")
-    if isinstance(folds, Forward):
-        raise ValueError("forward refits the constants, so train must be rows, not a Baseline")
-    if prior not in (None, base.prior):
-        raise ValueError(f"the baseline was fitted with prior={base.prior}; leave prior out")

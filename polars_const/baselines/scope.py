@@ -56,7 +56,8 @@ class Scope:
     @cached_property
     def outcomes(self) -> Outcomes:
         """Those of the scored rows."""
-        return self.held.rows.outcomes_of(self.scored)
+        rows = self.held.rows
+        return rows.counted if self.scored is rows.used else rows.outcomes.only(self.scored)
 
     @cached_property
     def fold_sizes(self) -> Array:

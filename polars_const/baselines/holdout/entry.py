@@ -93,22 +93,22 @@ class Holdout:
         return self._tables.keys(by)
 
     def _fit(
-        self, loss: Loss, keys: Keys, plan: Plan, prior: float | None, above: Array | None = None
+        self, loss: Loss, keys: Keys, plan: Plan, prior: float | None, settled: Array | None = None
     ) -> HeldOut:
         """Estimate each cell from its group's other folds, find the priors, and blend.
 
-        `above` holds each fold's prior for all levels but the last, if theirs are settled.
+        `settled` holds each fold's prior for all levels but the last, if theirs are settled.
         """
         fitter, outcomes = self._fitter(loss), self._outcomes
-        above = None if above is None else fitter.own_units(above)
+        settled = None if settled is None else fitter.own_units(settled)
         hierarchy = Hierarchy(fitter, keys, self._used, plan)
         if prior is None and len(outcomes):
             estimates = hierarchy.estimates(plan.fitted_on)
-            chosen = priors.choose(hierarchy, estimates, above)
+            chosen = priors.choose(hierarchy, estimates, settled)
         else:
             estimates = hierarchy.estimates(plan.fitted_on & plan.predicted[:, None])
             chosen = fitter.own_units(np.full(plan.count, prior or 0.0))
-        overall, values = estimates[0].values, hierarchy.blended(estimates, chosen, above)[-1]
+        overall, values = estimates[0].values, hierarchy.blended(estimates, chosen, settled)[-1]
         if not len(outcomes):
             nulls = pl.Series(dtype=result_type(Verb.BEST, loss, outcomes.dtype))
             constants, overall = nulls.clear(len(hierarchy.rows)), nulls.clear(plan.count)

@@ -84,7 +84,7 @@ def fitter_for(loss: Loss, outcomes: Outcomes) -> Fitter[Any]:
     shifts = definition.target is Target.REAL and not definition.solver.trims
     if outcomes.offset is None or shifts or isinstance(definition.link, Log):
         return NumberFitter(loss, outcomes)
-    return InterceptFitter(loss, outcomes)
+    return InterceptFitter(loss, outcomes.y, outcomes.w, outcomes.offset)
 
 
 class NumberFitter(Fitter[Array]):
@@ -169,9 +169,6 @@ class Intercepts(NamedTuple):
 
 class InterceptFitter(Fitter[Intercepts]):
     """Values are intercepts, where the offset cannot be taken out of y, as in `log_loss`."""
-
-    def __init__(self, loss: Loss, outcomes: Outcomes) -> None:
-        super().__init__(loss, outcomes.y, outcomes.w, outcomes.offset)
 
     def solve(self, groups: Runs) -> Sequence[Array]:
         assert groups.c is not None

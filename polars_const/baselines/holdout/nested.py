@@ -49,17 +49,17 @@ class Hierarchy(Generic[Values]):
         return [level.estimates(fitted_on) for level in self.levels]
 
     def blended(
-        self, estimates: Sequence[Estimates[Values]], priors: Array, parent_priors: Array | None
+        self, estimates: Sequence[Estimates[Values]], priors: Array, settled: Array | None
     ) -> list[Values]:
         """Each level's values, pulled toward the blended ones of the level above.
 
         Args:
             priors: Each fold's prior, in the units of the fitter's weights.
-            parent_priors: The same for all levels but the last, if theirs are to differ.
+            settled: The same for all levels but the last, if theirs are to differ.
         """
         values = [estimates[0].values]
         for own, parent, level in zip(estimates[1:], self.parents, self.levels[1:], strict=True):
-            prior = priors if parent_priors is None or own is estimates[-1] else parent_priors
+            prior = priors if settled is None or own is estimates[-1] else settled
             blend = Blend(parent, own.weight, prior, level.cells.fold)
             with np.errstate(all="ignore"):
                 values.append(self.fitter.blend(own.values, values[-1], blend))
@@ -81,10 +81,9 @@ def fitted_on_all(
     fitter: Fitter[Values], keys: Keys, used: Array | None, prior: float
 ) -> list[Values]:
     """The blended values of each level's groups, with no row held out."""
-    plan = all_rows(len(keys.codes))
-    hierarchy = Hierarchy(fitter, keys, used, plan)
-    priors = fitter.own_units(np.array([prior]))
-    return hierarchy.blended(hierarchy.estimates(plan.fitted_on), priors, None)
+    hierarchy = Hierarchy(fitter, keys, used, all_rows(len(keys.codes)))
+    estimates = hierarchy.estimates(hierarchy.plan.fitted_on)
+    return hierarchy.blended(estimates, fitter.own_units(np.array([prior])), None)
 
 
 def unblended(fitter: Fitter[Values], group: Array, count: int) -> Values:

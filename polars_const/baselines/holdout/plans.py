@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_const.baselines.holdout.folds import Forward, one_fold
-from polars_const.groups.columns import Array, Lazy, chained, pieces, scratch, stored
+from polars_const.groups.columns import Array, Lazy, chained, stored
 
 INNER_FOLDS = 5
 ENOUGH_ROWS = 1_000_000  # from here, one validation is enough to choose a prior on
@@ -103,12 +103,8 @@ def in_time(block: Array, count: int, folds: Forward, trained: bool, inner: Arra
     """
     fold, extra = block, 0 if inner is None else INNER_FOLDS - 1
     if inner is not None:
-        fold, done = scratch(len(block), np.uint32), 0
-        for rows in pieces(0, len(block)):
-            fold[rows] = block[rows] + extra
-            first = np.flatnonzero(block[rows] == 0)
-            fold[rows][first] = inner[done : done + len(first)]
-            done += len(first)
+        fold = stored(Lazy(lambda block: block + extra, block))
+        fold[stored(Lazy(np.logical_not, block))] = inner
     number = np.arange(count + extra)
     block_of = np.maximum(number - extra, 0)
     age = block_of[:, None] - block_of  # [f, g]: how many blocks fold g lies before fold f

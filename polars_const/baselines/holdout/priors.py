@@ -41,13 +41,13 @@ def given(prior: Prior, has_keys: bool) -> float | None:
 
 
 def choose(
-    hierarchy: Hierarchy[Values], estimates: Sequence[Estimates[Values]], above: Array | None
+    hierarchy: Hierarchy[Values], estimates: Sequence[Estimates[Values]], settled: Array | None
 ) -> Array:
     """Each fold's prior, in the units of the fitter's weights.
 
     Args:
         estimates: Those of the plan itself, which a validation may share.
-        above: Each fold's prior for all levels but the last, if only that is to be chosen.
+        settled: Each fold's prior for all levels but the last, if only that is to be chosen.
     """
     loss, plan, average = hierarchy.fitter.loss, hierarchy.plan, _average_weights(hierarchy)
     rounds = []
@@ -62,7 +62,7 @@ def choose(
 
     @cache
     def losses(candidate: int) -> Array:
-        scores = [each.scores(average * CANDIDATES[candidate], above) for each in rounds]
+        scores = [each.scores(average * CANDIDATES[candidate], settled) for each in rounds]
         return numeric.score(pooled, evidence.having(c=np.concatenate(scores)[scored]))
 
     chosen = search(losses, allow_zero=not _has_edge(loss))
@@ -120,10 +120,10 @@ class _Round(Generic[Values]):
         codes, *columns = kept(possible, rows.codes, rows.y, rows.w, rows.c)
         return Scattered(codes, rows.count, *columns)
 
-    def scores(self, priors: Array, above: Array | None) -> Array:
+    def scores(self, priors: Array, settled: Array | None) -> Array:
         """Each fold's score, blended with the priors of the fold that it serves."""
-        above = None if above is None else above[self._serves]
-        values = self._hierarchy.blended(self._estimates, priors[self._serves], above)[-1]
+        settled = None if settled is None else settled[self._serves]
+        values = self._hierarchy.blended(self._estimates, priors[self._serves], settled)[-1]
         c = self._hierarchy.fitter.to_score(values, self._rows)
         return numeric.score(self._loss, self._by_fold.having(c=c))
 

@@ -44,8 +44,7 @@ def to_score(loss: Loss, constants: pl.Series, index: Column, outcomes: Outcomes
         return np.empty(0)
     plan.check_types(loss, {"y": outcomes.dtype, "train": constants.dtype})
     if loss.definition.on_labels:
-        assert outcomes.labels is not None
-        return _label_losses(loss, constants, index, *outcomes.labels)
+        return _label_losses(loss, constants, index, outcomes)
     if outcomes.timed:
         origin = temporal.restore(np.zeros(1), outcomes.origin, outcomes.dtype)
         return looked_up(temporal.gap(constants, origin), index)
@@ -56,10 +55,10 @@ def to_score(loss: Loss, constants: pl.Series, index: Column, outcomes: Outcomes
     return Lazy(lambda c, y: np.where(np.abs(c - y) <= LINK_ROUNDING * y, y, c), c, outcomes.y)
 
 
-def _label_losses(
-    loss: Loss, constants: pl.Series, index: Column, codes: Array, values: pl.Series
-) -> Column:
-    """The loss of each row, whose label is `values[codes]`."""
+def _label_losses(loss: Loss, constants: pl.Series, index: Column, outcomes: Outcomes) -> Column:
+    """As `to_score`, under a label loss: the loss of each row."""
+    assert outcomes.labels is not None
+    codes, values = outcomes.labels
     if loss.definition.target is Target.SHARES:
         matching.refuse_nan(loss.name, values)
         shares = Shares.of_maps(loss, constants)

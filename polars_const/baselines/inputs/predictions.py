@@ -25,15 +25,17 @@ Pred: TypeAlias = Names | Mapping[str, Any]
 
 
 class Forecast(NamedTuple):
-    """A model's or a rival's predictions under one loss. `slot` is our name for their array."""
+    """A model's or a rival's predictions under one loss.
+
+    Attributes:
+        slot: Our name for their array.
+        mask_slot: Our name for the mask of the rows that have one.
+    """
 
     loss: Loss
     name: str
     slot: str
-
-    @property
-    def mask_slot(self) -> str:
-        return f"{self.slot} present"
+    mask_slot: str
 
     def present(self, rows: Rows) -> Array | None:
         """The mask of the rows that have this prediction."""
@@ -102,7 +104,8 @@ class Predictions:
             expression = self._of_classes(loss, name, each)
         else:
             expression = self._array(name, values, values)
-        forecast = Forecast(loss, name, f"prediction {len(self._forecasts)}")
+        slot = f"prediction {len(self._forecasts)}"
+        forecast = Forecast(loss, name, slot, f"{slot} present")
         self._forecasts[forecast] = role, expression
         return forecast
 

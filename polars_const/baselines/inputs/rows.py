@@ -132,10 +132,6 @@ class Rows:
         """The outcomes of the rows that count."""
         return self.outcomes.only(self.used)
 
-    def outcomes_of(self, mask: Array | None) -> Outcomes:
-        """The outcomes of a mask that selects only rows that count."""
-        return self.counted if mask is self.used else self.outcomes.only(mask)
-
     def numbers(self, key: Bins | FittedBins) -> tuple[pl.DataType, Array]:
         """The type of a column that was read to be binned, and its values `as_numbers`."""
         return self._schema[_slot(key)], self.table.arrays[_slot(key)]

@@ -7,7 +7,7 @@ import numpy as np
 from polars_const.baselines.inputs import matching
 from polars_const.baselines.inputs.rows import Key, Outcomes, Rows
 from polars_const.groups.columns import Array, chained
-from polars_const.groups.keys import Coded, Keys
+from polars_const.groups.keys import Keys
 
 
 class Tables:
@@ -30,11 +30,8 @@ class Tables:
         """Each row's group."""
         if not ((train := self.train) and (new := self.new)):
             return self.first.keys(by)
-
-        def coded(key: Key) -> Coded:
-            return matching.stacked(str(key), train.coded(key), new.coded(train.fitted(key)))
-
-        return Keys.of([*map(coded, by)], train.height + new.height)
+        each = [matching.stacked(str(x), train.coded(x), new.coded(train.fitted(x))) for x in by]
+        return Keys.of(each, train.height + new.height)
 
     def counted(self, both: bool) -> tuple[Outcomes, Array | None]:
         """The outcomes that count, of the first table or of `both`, and the mask of their rows."""

@@ -81,8 +81,7 @@ class Verdict:
         table = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
         return "\n".join([*table, "", *self.findings, *self.outcome])
 
-    def _repr_markdown_(self) -> str:
-        return self.to_markdown()
+    _repr_markdown_ = to_markdown  # for notebooks
 
     def _cells(self) -> list[list[str]]:
         """The header and the rows of the table that is shown: three names, then five figures."""
