@@ -2,6 +2,8 @@
 
 A term is some of the keys, named by their places in `by`: none for the intercept, one, a pair, or
 all of them. Its levels are the combinations of their values. A group is a level of all the keys.
+
+A raw value is a number on the link scale, or for a time the seconds since 1970.
 """
 
 from collections.abc import Sequence
@@ -30,8 +32,8 @@ from polars_const.plan import check_link
 
 MOSTLY_SINGLE = 0.95  # levels per row, beyond which a term of several keys is left out
 
-Places = tuple[int, ...]
-Fitted = dict[Places, tuple[Array, float]]  # each level's effect, NaN if unseen, and the prior
+Places = tuple[int, ...]  # the name of a term
+Fitted = dict[Places, tuple[Array, float]]  # by term: its effects (NaN if unseen) and its prior
 
 
 class Crossing:
@@ -66,9 +68,9 @@ class Crossing:
         self.terms[tuple(range(keys.depth))] = whole
 
     def fit(self, mask: Array | None, prior: float | None) -> tuple[float, Fitted]:
-        """The raw global constant of the rows of a mask, and the terms that are worth having.
+        """Fit the rows of a mask. Gives their raw global constant, and each term's raw effects.
 
-        A time is raw as the seconds since 1970. With no `prior`, each term estimates its own.
+        With no `prior`, each term estimates its own. Terms that add nothing are left out.
         """
         columns = self.group, self._fitter.y, self._fitter.w, self._fitter.c
         group, y, w, offset = columns if mask is None else kept(mask, *columns)
@@ -95,9 +97,11 @@ class Crossing:
         return start, fitted
 
     def _seen_terms(self, group: Array) -> tuple[Array, dict[Places, Term], dict[Places, Array]]:
-        """Number anew the groups and levels that some rows have, given each row's group.
+        """Renumber the groups and levels from 0, keeping only those of the rows in `group`.
 
-        Gives each row's new group, the terms that are worth having, and the old level of each new.
+        Gives each row's new group; the terms to fit; and for each of those, the old number of each
+        of its levels. A term of several keys is left out if it splits the rows no further than a
+        term of fewer of those keys, or if nearly all of its levels are single rows.
         """
         group, seen = rank(group, (0, self._keys.count))
         terms, levels = dict[Places, Term](), dict[Places, Array]()

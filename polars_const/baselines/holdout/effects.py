@@ -1,5 +1,8 @@
 """Fit additive effects: they minimise the loss plus, for each term, penalty / 2 * sum(effect²).
 
+A term has an effect for each of its levels (see `crossed.py`), and a group's move is the sum of its
+levels' effects. Pull and curvature are those of `slopes.py`, and noise is a sum of squared pulls.
+
 Each round proposes a Newton step for one term after another (backfitting), mixes it with the step
 of the round before (conjugate gradients), and shortens it if it overshoots. The first rounds also
 tune the penalties and the smoothing. Those are then fixed, so the rest solve one convex problem.
@@ -27,7 +30,8 @@ class Term:
 
     Attributes:
         vectors: Three rows: the `effects`, this round's `step`, and the step of the round before.
-        parents: Each coarser term whose levels hold these whole, and which one holds each of these.
+        parents: Each coarser term that this one nests in, with the level of that term which holds
+            each level of this one.
     """
 
     def __init__(self, codes: Array, count: int) -> None:
@@ -40,11 +44,11 @@ def fit_effects(slopes: Slopes, terms: Sequence[Term], prior_share: float | None
     """Set the effects and penalties of some terms, which go from the intercept to the finest.
 
     `prior_share` is the prior over the weight of all rows, or None to estimate one for each term.
-    Gives the curvature of all rows, over which a penalty is such a share. Pull and curvature are
-    those of `slopes.py`, and noise is a sum of squared pulls.
+    Gives the total curvature of the rows: a term's penalty divided by it is its `prior_share`.
     """
     _find_parents(terms)
-    # For each group: what each row of the terms' `vectors` adds up to, and the sums of its slopes.
+    # Both have a column for each group. The three rows of `moves` add up those of the terms'
+    # `vectors`, and the four of `sums` are those of `Slopes.add_up`.
     moves, sums = np.split(np.zeros((7, len(terms[0].codes))), [3])
     slopes.add_up(moves[0], sums)
     rows, (curvature, noise) = slopes.rows, sums[1:3].sum(axis=1)
@@ -87,9 +91,10 @@ def _find_parents(terms: Sequence[Term]) -> None:
 def _backfit(
     terms: Sequence[Term], sums: Array, move: Array, linked: bool, least: float | None
 ) -> float:
-    """Set each term's step and each group's `move`. Gives the effects' degrees of freedom.
+    """Set each term's Newton step, and in `move` what those steps add up to for each group.
 
-    Given the `least` penalty, each term's is first estimated anew.
+    Gives the effects' degrees of freedom. Unless `least` is None, each term's penalty is first
+    estimated anew, as no less than that.
     """
     move[:] = freedom = 0.0
     for term in terms:
@@ -134,8 +139,10 @@ def _estimated(term: Term, pull: Array, curvature: Array, noise: Array, heavy: A
 def _advance(
     slopes: Slopes, terms: Sequence[Term], sums: Array, moves: Array, rounding: float
 ) -> float:
-    """Take the mix of this step and the one before that is best for a quadratic loss, or less of it
-    if it overshoots. Updates all the arrays, and gives how fast the objective fell at the start.
+    """Move the effects by a mix of this round's step and the last, and update `sums` and `moves`.
+
+    The mix is the best one for a quadratic loss, shortened if it overshoots. Gives the rate at
+    which the objective fell as the move began, which is near 0 once the fit has converged.
     """
     penalties = np.sum([x.penalty * (x.vectors @ x.vectors.T) for x in terms], axis=0)
     pulls = moves[1:] @ sums[0] - penalties[0, 1:]
@@ -165,5 +172,6 @@ def _add_groups(codes: Array, sums: Array, move: Array, totals: Array) -> None:
 
 @kernel
 def _spread(codes: Array, step: Array, move: Array) -> None:
+    """Add to each group's move the step of its level."""
     for i in range(len(codes)):
         move[i] += step[codes[i]]

@@ -1,7 +1,8 @@
 """How hard the rows of each group pull on its prediction: all that crossed effects need of a loss.
 
-A row's pull is minus the derivative of its loss. Predictions are given as moves away from the
-global intercept, on the link scale and in units of `Slopes.scale`.
+A row's pull is minus the first derivative of its loss, and its curvature is the second. A group's
+move is how far its prediction lies from `start`, the best intercept of all rows. Moves are on the
+link scale, in units of `Slopes.scale`.
 """
 
 import numpy as np
@@ -21,8 +22,10 @@ class Slopes:
     """The slopes of a loss on one run of `rows`, whose `c` is any offset. Row i is in `group[i]`.
 
     Attributes:
-        rows: How many rows the loss sees.
-        events: How many of them are not 0, or not 1, where the link has such an edge.
+        rows: How many rows the loss sees, which is fewer than all if it trims.
+        linked: Whether the loss has a log or logit link.
+        events: How many of the rows inform the fit: under a log link those with a target above 0,
+            under a logit those of the rarer class, and otherwise all.
         scale: A large move on the link scale: 1, or with no link the typical distance from `start`.
         smoothed: Whether the best constant is no mean. Such a loss may have kinks, which Newton's
             method cannot cross, so its slopes are averaged over `width` on either side.
@@ -51,24 +54,28 @@ class Slopes:
             self._rows, self._cap = rows.having(y=residuals / self.scale), cap / self.scale
 
     def narrow(self, moves: Array, error: float, least_share: float) -> None:
-        """Narrow `width` toward the `error` of the groups' moves, below which kinks are noise.
+        """Narrow the smoothing `width` toward `error`, how far the `moves` may be off by chance.
 
-        Where many targets tie, that error shrinks along with the width. So the width keeps at least
-        a share of the typical residual.
+        Finer detail of the loss would only fit noise. Where many targets tie, the error shrinks
+        along with the width, so the width stays above `least_share` of the typical residual.
         """
         rows, move = self._rows, looked_up(moves, self._group)
         [typical] = rows.mean(lambda y, c: np.minimum(np.abs(y - c), self._cap), rows.y, move)
         self.width = max(least_share * typical, min(error, self.width), self.width / 3)
 
     def shift(self, moves: Array) -> float:
-        """The move that the intercept still needs, if the loss's power was capped."""
+        """The move to add to all groups, so that the intercept is the best for the loss itself.
+
+        It is 0 unless the loss is a norm above MAX_POWER, as which the effects were fitted.
+        """
         if self._definition.power <= MAX_POWER:
             return 0.0
         return float(numeric.intercept(self._loss, self._rows.having(c=moves[self._group]))[0])
 
     def add_up(self, moves: Array, sums: Array) -> None:
-        """Write four sums over each group's rows, at its move: of the weighted pull, the weighted
-        curvature, that pull squared, and that square times that curvature.
+        """Write into `sums` a column for each group: four sums over its rows, given its move.
+
+        With p a row's weighted pull and h its weighted curvature, they are of p, h, p² and p² h.
         """
         sums[:], move = 0, looked_up(moves, self._group)
         for rows in pieces(0, self.rows, 1 << 14):
@@ -76,7 +83,7 @@ class Slopes:
             _add_rows(frozen(self._group[rows]), w, *self._of_rows(rows, move[rows]), sums)
 
     def _of_rows(self, rows: slice, move: Array) -> tuple[Array, Array]:
-        """The pull of some rows, and a curvature that is never negative."""
+        """Each of these rows' pull at its move, and its curvature, made never to be negative."""
         link, y, h = self._definition.link, self._rows.y[rows], self.width
         raw = move + self._offset[rows] if self.linked else move
         if isinstance(link, Log):
