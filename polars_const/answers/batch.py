@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from functools import cached_property, partial
+from functools import partial
 from typing import assert_never
 
 import numpy as np
@@ -19,6 +19,7 @@ from polars_const.groups.columns import Array, Term, offsets_of, same
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.keys import Coded
 from polars_const.groups.runs import Runs
+from polars_const.groups.threads import cached_property
 from polars_const.rules import floats
 
 

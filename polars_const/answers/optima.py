@@ -1,7 +1,7 @@
 """Each group's best constant and least score, for a loss of any kind and a target of any type."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 
 import polars as pl
 
@@ -12,6 +12,7 @@ from polars_const.catalogue import Loss, flipped
 from polars_const.groups.columns import Array, Lazy
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.keys import Coded
+from polars_const.groups.threads import cached_property
 
 
 class Optima:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from os import PathLike
 from typing import ClassVar
 
@@ -25,6 +25,7 @@ from polars_const.frames import Data, is_spark, pick, with_key_names
 from polars_const.groups.columns import Array
 from polars_const.groups.keys import key_name, key_names
 from polars_const.groups.reading import batches
+from polars_const.groups.threads import cached_property
 
 Casts = dict[str, Cast]  # for each key, the cast after which our values match those of the rows
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -24,6 +23,7 @@ from polars_const.groups.codes import encode
 from polars_const.groups.columns import Array, Column, Lazy, looked_up, stored
 from polars_const.groups.keys import Coded, Keys
 from polars_const.groups.scattered import Scattered, sizes_of
+from polars_const.groups.threads import cached_property
 
 GLOBAL, NESTED, CROSSED = "the global constant", "the constant per", "the crossed constant per"
 COLUMNS = (

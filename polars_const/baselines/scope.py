@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from polars_const.baselines.skill import ScoredRows
 from polars_const.groups.codes import rank
 from polars_const.groups.columns import Array, Lazy, looked_up, stored
 from polars_const.groups.keys import Keys
+from polars_const.groups.threads import cached_property
 
 MAX_PERIODS = 60  # more times are merged into longer periods, which depend less on one another
 

@@ -8,7 +8,6 @@ periods, in their order), as on Spark. `with_skill` makes the figures from them.
 import math
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -24,6 +23,7 @@ from polars_const.groups.columns import Array, Column, Lazy, looked_up, same
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import Scattered, grouped
+from polars_const.groups.threads import cached_property
 
 MIN_UNITS = 20  # with fewer rows or clusters, the noise is itself too noisy to support a claim
 MIN_BEYOND = 3.7  # with fewer rows expected beyond a quantile, over 2.5% of samples have none

@@ -5,12 +5,11 @@ The moments of several groups merge into those of their union, with no second lo
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from polars_const.groups.columns import PIECE, Array, Column, pieces, pieces_by_thread
-from polars_const.groups.threads import in_threads
+from polars_const.groups.threads import cached_property, in_threads
 from polars_const.jit import compensated_add, frozen, kernel, strict
 
 # The columns of a table of moments. The column after WEIGHT, and the one after SUM, holds what

@@ -6,7 +6,7 @@ and the threads share its rows in pieces.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import pairwise
 from typing import Any, Self, TypeVar
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from polars_const.groups.columns import Array, Column, Term, kept, offsets_of, pieces, stored
 from polars_const.groups.grouped import Grouped
-from polars_const.groups.threads import in_threads
+from polars_const.groups.threads import cached_property, in_threads
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ Sums and extremes need no more than that. Other solvers first have the rows move
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import accumulate
 from typing import Any, Self
 
@@ -28,7 +28,7 @@ from polars_const.groups.columns import (
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.moments import Moments
 from polars_const.groups.runs import Runs
-from polars_const.groups.threads import in_threads
+from polars_const.groups.threads import cached_property, in_threads
 from polars_const.jit import compensated_add, frozen, kernel
 
 

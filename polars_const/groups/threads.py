@@ -1,12 +1,13 @@
 """Share work between as many threads as Polars has."""
 
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from operator import length_hint
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,19 @@ Result = TypeVar("Result")
 COUNT = pl.thread_pool_size()
 _POOL = ThreadPoolExecutor(max(COUNT - 1, 1), "polars_const")
 _alone = ContextVar("alone", default=False)
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property
+else:
+
+    def cached_property(method: Callable[..., Result]) -> functools.cached_property[Result]:
+        """That of `functools`, without the lock that all instances share in Python 3.11.
+
+        A verb that held it while waiting for Polars would deadlock with one on Polars' threads.
+        """
+        cached = functools.cached_property(method)
+        cached.lock = nullcontext()
+        return cached
 
 
 @contextmanager

@@ -2,13 +2,14 @@
 
 import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_const.groups.threads import cached_property
 from polars_const.trees.aliases import Matrix
 from polars_const.trees.model import Reading
 

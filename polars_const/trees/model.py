@@ -9,7 +9,6 @@ touches the origin: exporters and further training may take that from the model'
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from numpy.typing import NDArray
 
 from polars_const.groups.columns import Column, same
 from polars_const.groups.scattered import Scattered, sizes_of
+from polars_const.groups.threads import cached_property
 from polars_const.rules import TEXT
 from polars_const.trees.aliases import Fitted, Floats, Ids, Label, Matrix, Rates
 from polars_const.trees.note import Note, digest

@@ -5,7 +5,6 @@ A fitter's `Values` are the constants of all cells of a level, in the form that 
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -23,6 +22,7 @@ from polars_const.groups.columns import Array, Column, Lazy, expanded, offsets_o
 from polars_const.groups.moments import Moments
 from polars_const.groups.runs import Runs
 from polars_const.groups.scattered import Scattered
+from polars_const.groups.threads import cached_property
 from polars_const.solvers.label_solvers import Chooser
 from polars_const.solvers.links import Log
 from polars_const.solvers.solver import OfMoments, Summarising

@@ -6,7 +6,6 @@ target of times is the exception: it is first measured from the earliest of all 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Generic, NamedTuple, Protocol
 
 import numpy as np
@@ -18,7 +17,7 @@ from polars_const.groups.columns import Array, expanded, looked_up, offsets_of, 
 from polars_const.groups.moments import Moments
 from polars_const.groups.runs import Runs, in_blocks, joined
 from polars_const.groups.scattered import Scattered
-from polars_const.groups.threads import in_threads
+from polars_const.groups.threads import cached_property, in_threads
 from polars_const.jit import frozen, kernel
 
 CELLS_AT_ONCE = 1 << 15  # few enough for their moments to stay in cache

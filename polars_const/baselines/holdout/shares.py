@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -13,6 +12,7 @@ from polars_const.catalogue import Loss
 from polars_const.groups.codes import encode
 from polars_const.groups.columns import Array, Column, Lazy, looked_up, offsets_of
 from polars_const.groups.runs import Runs, in_blocks, joined
+from polars_const.groups.threads import cached_property
 from polars_const.jit import frozen, kernel
 from polars_const.solvers.label_solvers import Chooser, ClassShares, Mode
 from polars_const.solvers.tally import in_order, place_of, places_in

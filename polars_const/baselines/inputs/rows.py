@@ -6,7 +6,6 @@ array of Booleans over the rows of the table, and None is the mask of all rows.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from types import UnionType
 from typing import TYPE_CHECKING, TypeAlias, cast
 
@@ -23,6 +22,7 @@ from polars_const.groups import reading
 from polars_const.groups.codes import encode
 from polars_const.groups.columns import Array, Column, Lazy, kept, pieces, stored
 from polars_const.groups.keys import Coded, Keys
+from polars_const.groups.threads import cached_property
 
 if TYPE_CHECKING:
     from polars_const.baselines.inputs.predictions import Predictions
