@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -29,10 +30,8 @@ def lazy(data: Data) -> pl.LazyFrame:
     if not hasattr(data, "__arrow_c_stream__"):
         path = isinstance(data, str | PathLike)
         hint = "; read the file first, with pl.scan_parquet or const.load, say" if path else ""
-        raise ValueError(
-            "data must be a Polars frame, a pandas frame, an Arrow table or a DuckDB relation, "
-            f"got {type(data).__name__}{hint}"
-        )
+        kinds = "a Polars frame, a pandas frame, an Arrow table or a DuckDB relation"
+        raise ValueError(f"data must be {kinds}, got {type(data).__name__}{hint}")
     frame = pl.DataFrame(data)
     for i, (name, dtype) in enumerate(frame.schema.items()):
         if dtype == pl.Categorical and hasattr(data, "column"):
@@ -145,7 +144,6 @@ def _from_arrow(name: str, values: Any) -> pl.Series:
 def _from_pandas(column: Any) -> pl.Series:
     """A column by its meaning, also where Arrow would give a type's raw numbers or refuse it."""
     import pandas as pd
-    import pyarrow as pa
 
     name, dtype = str(column.name), column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
@@ -164,16 +162,19 @@ def _from_pandas(column: Any) -> pl.Series:
         column = column.sparse.to_dense()
     if isinstance(dtype, pd.PeriodDtype):
         column = column.dt.start_time
-    try:
-        values = pa.array(column, from_pandas=True)
-        if not isinstance(values.type, pa.ExtensionType):
+    return of_one_type(name, column)
+
+
+def of_one_type(name: str, column: Any) -> pl.Series:
+    """An array or a pandas column as a series, with null for NaN. Mixed objects are refused."""
+    import pyarrow as pa
+
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        if not isinstance((values := pa.array(column, from_pandas=True)).type, pa.ExtensionType):
             return _from_arrow(name, values)
-    except (pa.ArrowException, OverflowError, TypeError):
-        pass
-    kinds = ", ".join(sorted({type(value).__name__ for value in column.dropna()}))
-    raise ValueError(
-        f"the column {name!r} must hold numbers, text or times of one type, got {kinds}"
-    )
+    kinds = ", ".join(sorted({type(value).__name__ for value in column}))
+    rule = "must hold numbers, text or times of one type"
+    raise ValueError(f"the column {name!r} {rule}, got {kinds}")
 
 
 def nearest(name: object, known: Iterable[str]) -> str:

@@ -7,8 +7,4 @@ def inert(text: str) -> str:
     >>> print(inert("a\\tb"))
     a\\tb
     """
-    return text if text.isprintable() else "".join(map(_shown, text))
-
-
-def _shown(character: str) -> str:
-    return character if character.isprintable() else ascii(character)[1:-1]
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

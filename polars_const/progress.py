@@ -30,7 +30,4 @@ def _shown(items: Iterator[T], label: str, done: int, total: int | None) -> Iter
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(escape(label), total=total, completed=done)
-        for item in items:
-            yield item
-            bar.advance(task)
+        yield from bar.track(items, total, completed=done, description=escape(label))

@@ -7,7 +7,6 @@ from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 import polars_const as const
 from polars_const import frames
@@ -20,26 +19,16 @@ from polars_const.baselines.inputs.bins import Bins
 from polars_const.baselines.inputs.crossed import Crossed
 from polars_const.baselines.inputs.rows import read
 from polars_const.catalogue import LossLike, Target
+from polars_const.extras import needing
 from polars_const.frames import Data
 from polars_const.groups.columns import Array
 from polars_const.rules import UNIT
 
-try:
-    from sklearn.base import (
-        BaseEstimator,
-        ClassifierMixin,
-        OneToOneFeatureMixin,
-        RegressorMixin,
-        TransformerMixin,
-    )
+with needing("sklearn"):
+    from sklearn import base
     from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        f'{__name__} needs scikit-learn: run pip install ".[sklearn]" in the project folder',
-        name=error.name,
-    ) from None
 
 __all__ = ["BaselineClassifier", "BaselineRegressor", "TargetEncoder"]
 
@@ -54,7 +43,7 @@ class Splitter(Protocol):
     def get_n_splits(self) -> int: ...
 
 
-class _Constants(BaseEstimator):  # type: ignore[misc]
+class _Constants(base.BaseEstimator):  # type: ignore[misc]
     """Turns scikit-learn's X, y and weights into the table and keywords of `const.fit`."""
 
     def __init__(
@@ -114,7 +103,7 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
         if hasattr(X, "columns"):
             own = frames.names(X)
             return frames.pick(X, {name: own[i] for name, i in places.items()}).collect()
-        return pl.DataFrame([_series(name, X[:, i]) for name, i in places.items()])
+        return pl.DataFrame([frames.of_one_type(name, X[:, i]) for name, i in places.items()])
 
     def _training(
         self, X: Data, keys: list[Key], y: Array, sample_weight: Any, groups: Any
@@ -124,12 +113,12 @@ class _Constants(BaseEstimator):  # type: ignore[misc]
         check_consistent_length(table, y, sample_weight, groups)
         if keys and self.prior == "auto" and len(y) == 1:
             raise ValueError('the prior "auto" is chosen on held-out rows, and X has one sample')
-        columns = {"y": _series(_free("y", table), y)}
+        columns = {"y": frames.of_one_type(_free("y", table), y)}
         if sample_weight is not None:
             weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
             if weights.ndim != 1 or not weights.any():
                 raise ValueError("sample_weight must have one weight per row, and not all zero")
-            columns["weight"] = _series(_free("sample_weight", table), weights)
+            columns["weight"] = frames.of_one_type(_free("sample_weight", table), weights)
         if isinstance(self.folds, Splitter):
             fold = _test_folds(self.folds, table, y, groups)
             columns["folds"] = pl.Series(_free("fold", table), fold)
@@ -168,13 +157,20 @@ class _Predictor(_Constants):
         return self._table(self._checked(X, reset=False), self._keys())
 
 
-class _ScoreWithoutX:
+class _Scored:
+    """Goes before scikit-learn's mixin for a regressor or a classifier, to amend what it adds."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        (tags.regressor_tags or tags.classifier_tags).poor_score = True
+        return tags
+
     def score(self, X: Data, y: Any, sample_weight: Any = None) -> float:
         """R² or accuracy. As in `fit`, X may be None if there are no keys."""
         return float(super().score(y if X is None else X, y, sample_weight))  # type: ignore[misc]
 
 
-class BaselineRegressor(_ScoreWithoutX, RegressorMixin, _Predictor):  # type: ignore[misc]
+class BaselineRegressor(_Scored, base.RegressorMixin, _Predictor):  # type: ignore[misc]
     """Predict each group's best constant, for any loss of numbers.
 
     Args:
@@ -194,11 +190,6 @@ class BaselineRegressor(_ScoreWithoutX, RegressorMixin, _Predictor):  # type: ig
     array([2. , 5. , 3.5])
     """
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.regressor_tags.poor_score = True
-        return tags
-
     def fit(self, X: Data, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the constants."""
         loss = const.loss(self.loss or "mse")
@@ -215,7 +206,7 @@ class BaselineRegressor(_ScoreWithoutX, RegressorMixin, _Predictor):  # type: ig
         return self.baseline_.predict(rows).to_numpy(writable=True)
 
 
-class BaselineClassifier(_ScoreWithoutX, ClassifierMixin, _Predictor):  # type: ignore[misc]
+class BaselineClassifier(_Scored, base.ClassifierMixin, _Predictor):  # type: ignore[misc]
     """Predict each group's class shares, and its best label.
 
     The arguments are those of `BaselineRegressor`. The loss is one of labels, by default
@@ -231,11 +222,6 @@ class BaselineClassifier(_ScoreWithoutX, ClassifierMixin, _Predictor):  # type: 
     array([[0.75, 0.25]])
     """
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = True
-        return tags
-
     def fit(self, X: Data, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the constants."""
         loss = const.loss(self.loss or "cross_entropy")
@@ -250,9 +236,8 @@ class BaselineClassifier(_ScoreWithoutX, ClassifierMixin, _Predictor):  # type: 
             raise ValueError(f"{loss.name}: is a loss of numbers; use BaselineRegressor")
         table, options = self._training(X, keys, y, sample_weight, groups)
         coded = table.with_columns(pl.Series(options["y"], codes))
-        self.baseline_ = const.fit(
-            table if definition.on_labels else coded, loss=loss, by=self._by(keys), **options
-        )
+        rows = table if definition.on_labels else coded
+        self.baseline_ = const.fit(rows, loss=loss, by=self._by(keys), **options)
         # Every such loss blends the same shares, so its prior is all that they need of it.
         options["prior"] = self.baseline_.prior
         self._shares = self.baseline_
@@ -281,7 +266,7 @@ class BaselineClassifier(_ScoreWithoutX, ClassifierMixin, _Predictor):  # type: 
         return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
 
 
-class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
+class TargetEncoder(base.TransformerMixin, _Constants):  # type: ignore[misc]
     """Replace keys by their group's best constant, for any loss.
 
     The arguments are those of `BaselineRegressor`. With no `by`, each column is encoded on its
@@ -318,7 +303,7 @@ class TargetEncoder(TransformerMixin, _Constants):  # type: ignore[misc]
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Each encoding's keys, joined by `_`, and then the class if there is a column for each."""
         check_is_fitted(self)
-        given = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        given = base.OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         shown = dict(zip(self._names(), given, strict=True))
         names = ["_".join(shown[str(key)] for key in by) for by in self._encodings()]
         if self.classes_ is not None:
@@ -365,20 +350,9 @@ def _test_folds(splitter: Splitter, X: Data, y: Array, groups: Any) -> Array:
     rows = np.concatenate(tests)
     sizes = {len(train) + len(test) for train, test in zip(trains, tests, strict=True)}
     if sizes != {len(y)} or not np.array_equal(np.sort(rows), np.arange(len(y))):
-        raise ValueError(
-            f"{splitter} must test each row once and train on the rest; see const.forward"
-        )
+        rule = "must test each row once and train on the rest"
+        raise ValueError(f"{splitter} {rule}; see const.forward")
     return np.repeat(np.arange(len(tests)), [*map(len, tests)])[np.argsort(rows)]
-
-
-def _series(name: str, values: Array) -> pl.Series:
-    """NaN becomes null, as it does in a pandas frame."""
-    try:
-        return pl.Series(name, pa.array(values, from_pandas=True))
-    except pa.ArrowException:
-        raise ValueError(
-            f"the column {name!r} must hold numbers, text or times of one type"
-        ) from None
 
 
 def _free(name: str, table: pl.DataFrame) -> str:

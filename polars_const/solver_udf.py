@@ -28,13 +28,8 @@ def create(con: DuckDBPyConnection) -> str:
     """Give a connection the function that sql/python/31_seam.sql calls, and return its name."""
     # A function belongs to one connection, but its name is seen by all that share the database.
     name = f"const_solver_udf_{uuid4().hex}"
-    con.create_function(
-        name,
-        _solve,
-        return_type=con.list_type("DOUBLE"),
-        type=PythonUDFType.ARROW,
-        null_handling=FunctionNullHandling.SPECIAL,
-    )
+    doubles, nulls = con.list_type("DOUBLE"), FunctionNullHandling.SPECIAL
+    con.create_function(name, _solve, None, doubles, type=PythonUDFType.ARROW, null_handling=nulls)
     return name
 
 

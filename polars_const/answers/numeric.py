@@ -55,14 +55,11 @@ def intercept(loss: Loss, groups: Grouped) -> Array:
     return _solve(loss, groups, lambda rows: [solve(rows)])[0]
 
 
-def optimum(loss: Loss, groups: Grouped) -> list[Array]:
-    """The best constant, or with an offset the best intercept, and its score."""
-    work = _optimum if groups.c is None else _optimum_beyond_offset
-    return _solve(loss, groups, partial(work, defined(loss)), 2)
-
-
 def bests(losses: Sequence[Loss], groups: Grouped, scored: bool) -> list[Sequence[Array]]:
-    """For each loss, `best` and, if `scored`, its score. Quantiles share one selection."""
+    """For each loss, `best` and, if `scored`, its score. Quantiles share one selection.
+
+    Where there are offsets, a scored constant is the best intercept.
+    """
     shared = [loss for loss in losses if isinstance(defined(loss).solver, Quantile)]
     found: dict[Loss, Sequence[Array]] = {}
     if shared and groups.c is None:
@@ -70,7 +67,8 @@ def bests(losses: Sequence[Loss], groups: Grouped, scored: bool) -> list[Sequenc
         solved = _solve(shared[0], groups, work, width * (1 + scored))
         found = {loss: solved[index::width] for index, loss in enumerate(shared)}
     for loss in [loss for loss in losses if loss not in found]:
-        found[loss] = optimum(loss, groups) if scored else [best(loss, groups)]
+        both = partial(_optimum if groups.c is None else _optimum_beyond_offset, defined(loss))
+        found[loss] = _solve(loss, groups, both, 2) if scored else [best(loss, groups)]
     return [found[loss] for loss in losses]
 
 

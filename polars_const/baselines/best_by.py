@@ -68,17 +68,13 @@ def best_by(
         rows = read(data, y, losses, weight, None, names)
         keys = rows.keys(names)
         sizes, found = optima_by(rows, keys, losses)
-    best, scores = map(list, zip(*found, strict=True))
+    best, scores = zip(*found, strict=True)
     table = pl.DataFrame([*keys.columns(), *sizes])
-    named = pl.lit(str(losses[0]))
-    if (count := len(losses)) > 1:
-        # A row for each group and loss. Results come loss by loss, and `order` interleaves them.
-        group, which = np.indices((len(table), count), np.uint32).reshape(2, -1)
-        order = pl.Series(which * len(table) + group)
-        named = pl.lit(pl.Series([*map(str, losses)]).gather(which))
-        table = table[group]
-        best, scores = ([pl.concat(x, rechunk=True).gather(order)] for x in (_alike(best), scores))
-    table = table.with_columns(loss=named, best=best[0], score=scores[0])
+    each = zip(map(str, losses), _alike(best), scores, strict=True)
+    first, *others = (table.with_columns(loss=pl.lit(x), best=c, score=y) for x, c, y in each)
+    # Results come loss by loss, and are shown group by group.
+    order = np.arange(len(table) * len(losses)).reshape(len(losses), -1).T.ravel()
+    table = pl.concat([first, *others], rechunk=True)[order] if others else first
     shown = key_names(names)
     return with_key_names(table.select(*shown, "loss", "rows", "weight", "best", "score"), shown)
 

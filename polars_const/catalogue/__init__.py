@@ -184,9 +184,7 @@ def losses() -> pl.DataFrame:
     """
     text, texts = pl.String(), pl.List(pl.String)
     links = (example.definition.link for example in examples())
-    rows = [
-        (d.name, [*d.aliases], [*d.parameters], d.best, link and link.name)
-        for d, link in zip(DECLARATIONS.values(), links, strict=True)
-    ]
+    each = zip(DECLARATIONS.values(), links, strict=True)
+    rows = [(d.name, [*d.aliases], [*d.parameters], d.best, x and x.name) for d, x in each]
     schema = {"name": text, "aliases": texts, "parameters": texts, "best": text, "link": text}
     return pl.DataFrame(rows, schema, orient="row")

@@ -208,15 +208,9 @@ def validate(options: Options) -> None:
         raise ValueError("give FILE, --target and --loss, or nothing for the built-in cases")
     else:
         (rows, _), pred = tables.load(options), next(iter(options.pred), None)
+        target, by, weight = options.target, options.by, options.weight
         with working("Checking"):
-            checks = cross_check(
-                rows,
-                options.target,
-                options.losses,
-                by=options.by,
-                weight=options.weight,
-                pred=pred,
-            )
+            checks = cross_check(rows, target, options.losses, by=by, weight=weight, pred=pred)
     failed = checks.filter(~pl.col("ok"))
     counts = checks.group_by("loss", maintain_order=True).agg(checks=pl.len(), ok=pl.sum("ok"))
     shown = checks if format != "table" else failed if len(failed) else counts

@@ -120,9 +120,8 @@ class Options(Dialect):
         """The `loss` of `report`. Losses that differ only in q, one per model, are a list of q."""
         first, *_ = losses = self.losses
         levels = [loss.params.get("q") for loss in losses]
-        alike = all(
-            x.name == first.name and x.params | {"q": 0} == first.params | {"q": 0} for x in losses
-        )
+        others = [(loss.name, loss.params | {"q": None}) for loss in losses]
+        alike = others.count(others[0]) == len(others)
         if alike and None not in levels and len(losses) == len(self.pred) == len({*self.pred}) > 1:
             return {"loss": first.name, **first.params, "q": levels}
         return {"loss": losses}

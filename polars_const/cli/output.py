@@ -158,10 +158,8 @@ def _table(frame: pl.DataFrame, keys: int) -> str:
     columns = []
     for index, column in enumerate(frame):
         cells = [_cell(value, index >= keys) for value in (column.name, *column.to_list())]
-        width, justify = (
-            max(map(cell_len, cells)),
-            str.rjust if column.dtype.is_numeric() else str.ljust,
-        )
+        width = max(map(cell_len, cells))
+        justify = str.rjust if column.dtype.is_numeric() else str.ljust
         columns.append([justify(cell, width + len(cell) - cell_len(cell)) for cell in cells])
     header, *lines = map("  ".join, zip(*columns, strict=True))
     return "".join(f"{line.rstrip()}\n" for line in (header, "─" * cell_len(header), *lines))

@@ -63,11 +63,9 @@ def read(stream: Iterator[pl.DataFrame], convert: Convert) -> Table:
     if (second := next(stream, None)) is not None:
         return _spilled(chain([first, second], stream), convert)
     found = convert(first)
-    return Table(
-        len(first),
-        {name: x for name, x in found.items() if isinstance(x, np.ndarray)},
-        {name: Coded(*encode(x)) for name, x in found.items() if isinstance(x, pl.Series)},
-    )
+    arrays = {name: x for name, x in found.items() if isinstance(x, np.ndarray)}
+    coded = {name: Coded(*encode(x)) for name, x in found.items() if isinstance(x, pl.Series)}
+    return Table(len(first), arrays, coded)
 
 
 def _spilled(stream: Iterable[pl.DataFrame], convert: Convert) -> Table:

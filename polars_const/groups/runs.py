@@ -70,9 +70,8 @@ class Runs(Grouped):
 
     def solve(self, solver: Callable[[Self], Sequence[Array]], rows: int = 0) -> list[Array]:
         """Run `solver` on blocks of whole groups, of at least `rows` rows, and join its results."""
-        return joined(
-            in_blocks(self.offsets, lambda *ends: solver(self.block(*ends).rescaled()), rows)
-        )
+        solved = in_blocks(self.offsets, lambda *ends: solver(self.block(*ends).rescaled()), rows)
+        return joined(solved)
 
     def solve_some(
         self, wanted: Array, solver: Callable[[Self], Sequence[Array]], width: int

@@ -7,9 +7,10 @@ import altair as alt
 import polars as pl
 
 from polars_const import catalogue, verbs
+from polars_const.baselines.best_by import best_by
 from polars_const.catalogue import Loss
 from polars_const.frames import Data, pick
-from polars_const.plot.marks import WIDTH, text
+from polars_const.plot.marks import WIDTH, finite, text
 
 CURVE_POINTS = 81
 
@@ -27,9 +28,7 @@ def loss_curve(
     w = None if weight is None else "w"
     if loss.definition.on_labels or rows["y"].dtype.is_temporal():
         raise loss.error("a loss curve needs a numeric loss and target", rows["y"].dtype)
-    best, least = rows.select(
-        verbs.best("y", loss, weight=w), s=verbs.score("y", loss, weight=w)
-    ).row(0)
+    best, least = best_by(rows, "y", loss, weight=w).select("best", "score").row(0)
     if best is None or not math.isfinite(best):
         raise loss.error("a loss curve needs a finite best constant", best)
 
@@ -40,19 +39,13 @@ def loss_curve(
     grid = pl.linear_space(low - margin, high + margin, CURVE_POINTS, eager=True)
     constants = [c for c in sorted({best, *grid}) if not loss.definition.c_domain.excludes(c)]
     scores = [rows.select(verbs.score("y", loss, c, weight=w)).item() for c in constants]
-    curve = pl.DataFrame({"constant": constants, "score": scores}).filter(
-        pl.col("score").is_finite()
-    )
+    curve = pl.DataFrame({"constant": constants, "score": scores}).with_columns(finite("score"))
 
-    base = alt.Chart().encode(
-        alt.X("constant:Q")
-        .scale(zero=False, nice=False)
-        .axis(title=text(f"Constant prediction of {y}")),
-        alt.Y("score:Q").scale(zero=False).title(str(loss)),
-    )
+    across = alt.X("constant:Q").scale(zero=False, nice=False)
+    across = across.axis(title=text(f"Constant prediction of {y}"))
+    base = alt.Chart().encode(across, alt.Y("score:Q").scale(zero=False).title(str(loss)))
     minimum = base.properties(data=pl.DataFrame({"constant": [best], "score": [least]}))
     layers = [base.mark_line(), minimum.mark_circle(size=90, opacity=1, color="#e45756")]
     subtitle = f"The best constant is {best:.6g}, with a score of {least:.6g}"
-    return alt.LayerChart(
-        layer=layers, data=curve, title=alt.Title("Loss curve", subtitle=subtitle), width=WIDTH
-    )
+    title = alt.Title("Loss curve", subtitle=subtitle)
+    return alt.LayerChart(layer=layers, data=curve.drop_nulls(), title=title, width=WIDTH)

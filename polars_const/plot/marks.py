@@ -11,9 +11,8 @@ def finite(name: str) -> pl.Expr:
 
 def label(words: pl.Expr) -> pl.Expr:
     """Text that stays text: line breaks and the like break SVG, and "</" ends a script."""
-    return words.str.replace_all(r"[\p{Cc}\p{Zl}\p{Zp}]", "\ufffd").str.replace_all(
-        "<([/!])", "< ${1}"
-    )
+    on_one_line = words.str.replace_all(r"[\p{Cc}\p{Zl}\p{Zp}]", "\ufffd")
+    return on_one_line.str.replace_all("<([/!])", "< ${1}")
 
 
 def text(words: str) -> str:

@@ -21,16 +21,11 @@ def skill(report: pl.DataFrame) -> alt.LayerChart:
     >>> skill(const.report(data, "y", "mae", pred="model")).title.text
     'Skill under mae, against the global constant'
     """
-    needed = (
-        "pooled model loss baseline rows weight skill skill_lower skill_upper no_interval excess"
-    )
-    rows = pick(report, {name: name for name in needed.split()}).collect()
+    rows = _columns(report, "pooled model loss baseline rows weight no_interval excess")
     segments = report.get_columns()[: report.columns.index("pooled")]
     each = zip(rows["pooled"], *segments, strict=True)
-    names = [
-        None if pooled else ", ".join("(null)" if v is None else str(v) for v in values)
-        for pooled, *values in each
-    ]
+    spelt = ((pooled, ("(null)" if x is None else str(x) for x in keys)) for pooled, *keys in each)
+    names = [None if pooled else ", ".join(keys) for pooled, keys in spelt]
     pooled = POOLED
     while pooled in names:
         pooled = f"({pooled})"
@@ -40,14 +35,9 @@ def skill(report: pl.DataFrame) -> alt.LayerChart:
     causes = rows.filter(pl.col("skill").is_finite())["no_interval"].drop_nulls()
     # Where a score is no mean of rows, it has no excess, but this is in proportion to one.
     cost = pl.coalesce("excess", -pl.col("skill") * pl.col("weight")).fill_nan(None)
-    rows = rows.select(
-        "rows",
-        "pooled",
-        *_interval(),
-        segment=label(pl.lit(pl.Series(names, dtype=pl.String)).fill_null(pl.lit(pooled))),
-        model=label(model),
-        excess=cost,
-    )
+    segment = label(pl.lit(pl.Series(names, dtype=pl.String)).fill_null(pl.lit(pooled)))
+    shown = {"segment": segment, "model": label(model), "excess": cost}
+    rows = rows.select("rows", "pooled", *_interval(), **shown)
     subtitle = ["Right of zero, the model wins. Lines are 95% intervals."]
     if (count := rows.filter(~pl.col("pooled"))["segment"].n_unique()) > MAX_ROWS:
         subtitle.append(f"The {MAX_ROWS} of {count:,} segments that lose or gain the most in all.")
@@ -70,15 +60,17 @@ def skill(report: pl.DataFrame) -> alt.LayerChart:
         alt.Color("model:N").scale(domain=models).legend(title=None, orient="bottom", labelLimit=0),
         tooltip=["segment:N", "model:N", "rows:Q", alt.Tooltip("skill:Q", format=".2%")],
     )
-    title = f"Skill under {', '.join(losses)}, against {' or '.join(baselines)}"
+    heading = text(f"Skill under {', '.join(losses)}, against {' or '.join(baselines)}")
+    title, height = alt.Title(heading, subtitle=subtitle), len(order) * (10 + 8 * len(models))
     least_pooled = rows.filter("pooled").select(pl.min("skill").fill_null(0)).item()
-    return alt.LayerChart(
-        layer=_layers(base, rows, floor=min(-1, 2 * least_pooled)),
-        data=rows,
-        title=alt.Title(text(title), subtitle=subtitle),
-        width=WIDTH,
-        height=len(order) * (10 + 8 * len(models)),
-    )
+    layers = _layers(base, rows, floor=min(-1, 2 * least_pooled))
+    return alt.LayerChart(layer=layers, data=rows, title=title, width=WIDTH, height=height)
+
+
+def _columns(table: pl.DataFrame, others: str) -> pl.DataFrame:
+    """A table's skill, its bounds, and the `others`, which are names with spaces between."""
+    names = ["skill", "skill_lower", "skill_upper", *others.split()]
+    return pick(table, {name: name for name in names}).collect()
 
 
 def _extremes(rows: pl.DataFrame) -> list[str]:
@@ -96,8 +88,7 @@ def keys(ranking: pl.DataFrame) -> alt.LayerChart:
     >>> data = pl.select(shop=pl.int_range(60) % 2, sales=pl.int_range(60) % 4)
     >>> chart = keys(const.rank_keys(data, "sales", "mse", ["shop"]))
     """
-    needed = "key", "groups", "skill", "skill_lower", "skill_upper"
-    rows = pick(ranking, {name: name for name in needed}).collect()
+    rows = _columns(ranking, "key groups")
     rows = rows.sort(pl.col("skill").fill_nan(None), descending=True, nulls_last=True)
     rows = rows.select(label(pl.col("key")), "groups", *_interval())
     subtitle = ["Right of zero, the key helps. Lines are 95% intervals."]
@@ -124,20 +115,16 @@ def _interval() -> list[pl.Expr]:
 
 def _layers(base: alt.Chart, rows: pl.DataFrame, floor: float) -> list[Any]:
     """Skill has no lower limit. The axis stops at `floor`, and a skill beyond is written out."""
-    lowest, highest = rows.select(
-        low=pl.min_horizontal(pl.min("lower"), pl.min("skill"), 0.0),
-        high=pl.max_horizontal(pl.max("upper"), pl.max("skill"), 0.0),
-    ).row(0)
+    ends = pl.concat([rows["lower"], rows["skill"], rows["upper"], pl.Series([0.0])]).drop_nulls()
+    lowest, highest = ends.sort()[[0, -1]]
     scale = alt.Scale(domain=[max(lowest, floor), min(highest, 1)], clamp=True, nice=True)
     words = base.mark_text(align="left", dx=6)
+    lower = alt.X("lower:Q", scale=scale).title("Skill").axis(format="~%")
+    is_beyond, percent = alt.datum.skill < floor, alt.Text("skill:Q", format=",.0%")
     return [
-        base.mark_rule(strokeWidth=2)
-        .encode(alt.X("lower:Q", scale=scale).title("Skill").axis(format="~%"), x2="upper:Q")
-        .transform_filter(alt.datum.skill >= floor),
+        base.mark_rule(strokeWidth=2).encode(lower, x2="upper:Q").transform_filter(~is_beyond),
         base.mark_circle(size=45, opacity=1).encode(x="skill:Q"),
         words.encode(x=alt.datum(0), text="gap:N").transform_filter("isValid(datum.gap)"),
-        words.encode(alt.Text("skill:Q", format=",.0%"), x="skill:Q").transform_filter(
-            alt.datum.skill < floor
-        ),
+        words.encode(percent, x="skill:Q").transform_filter(is_beyond),
         alt.Chart().mark_rule().encode(x=alt.datum(0)),
     ]

@@ -27,19 +27,13 @@ def leaves(table: pl.DataFrame) -> alt.HConcatChart:
     rows = pick(table, {name: name for name in needed}).collect()
     output = pl.format(" ({})", table["output"]) if "output" in table else pl.lit("")
     values = [finite(n) for n in ("stored", "best") if rows[n].dtype.is_float()]
-    rows = rows.select(
-        "rows",
-        *values,
-        finite("regret"),
-        leaf=label(pl.format("[{}:{}{}]", "tree", "leaf", output)),
-        rule=label(pl.col("rule")),
-        cost=(pl.col("weight") * pl.col("regret")).fill_nan(None),
-    )
+    leaf = label(pl.format("[{}:{}{}]", "tree", "leaf", output))
+    cost = (pl.col("weight") * pl.col("regret")).fill_nan(None)
+    shown = *values, finite("regret"), label(pl.col("rule"))
+    rows = rows.select("rows", *shown, leaf=leaf, cost=cost)
     subtitle = ["Rule [tree:leaf], costliest first. An infinite or missing value has no mark."]
-    if len(rows) > MAX_LEAVES:
-        subtitle.append(
-            f"The {MAX_LEAVES} of {len(rows):,} leaves with the most regret times weight."
-        )
+    if (count := len(rows)) > MAX_LEAVES:
+        subtitle.append(f"The {MAX_LEAVES} of {count:,} leaves with the most regret times weight.")
     rows = rows.sort("cost", descending=True, nulls_last=True, maintain_order=True).head(MAX_LEAVES)
 
     # Each leaf has a band as tall as its rule, so positions are in pixels from the top.
@@ -57,9 +51,8 @@ def leaves(table: pl.DataFrame) -> alt.HConcatChart:
         align="right", baseline="top", dx=-8, dy=5, lineBreak="\n", lineHeight=LINE_HEIGHT
     ).encode(alt.Y("top:Q").scale(None).axis(None), x=alt.value(0), text="leaf:N")
     grid = base.mark_rule(color="#ddd").encode(alt.Y("bottom:Q").scale(None).axis(None))
-    costs = base.mark_rule(color="gray", strokeWidth=12).encode(
-        alt.X("cost:Q").title("Regret times weight"), x2=alt.datum(0)
-    )
+    across = alt.X("cost:Q").title("Regret times weight")
+    costs = base.mark_rule(color="gray", strokeWidth=12).encode(across, x2=alt.datum(0))
     panels: list[Any] = [grid + costs]
     if values:
         kind = alt.Color("key:N").legend(title=None, orient="bottom")

@@ -1,6 +1,7 @@
 """Columns from Spark to Polars and back: their names, their types, and one more for `predict`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 
 import polars as pl
@@ -21,12 +22,9 @@ def by_position(spark_df: DataFrame) -> DataFrame:
 
 def arrow_field(field: types.StructField) -> pa.Field:
     """A column of Spark's as Polars will get it, with any timestamps in UTC."""
+    convert = partial(to_arrow_schema, error_on_duplicated_field_names_in_struct=True)
     try:
-        return to_arrow_schema(
-            types.StructType([field]),
-            timezone="UTC",
-            error_on_duplicated_field_names_in_struct=True,
-        )[0]
+        return convert(types.StructType([field]), timezone="UTC")[0]
     except PySparkException:
         column = f"the column {field.name!r}, which is {field.dataType.simpleString()}"
         raise ValueError(f"Polars has no type for {column}; cast it in Spark") from None

@@ -79,11 +79,8 @@ def blended(loss: Loss, tables: Sequence[pl.DataFrame], prior: float) -> tuple[p
         own, found = rows.keys(_key_names(table)).only(rows.used), rows.counted
         if own.count != keys.count_at(own.depth):
             raise ValueError("the DataFrame gave other rows when it was read again; checkpoint it")
-        shift = (
-            temporal.seconds(np.array(found.origin), last.counted.origin, found.dtype)
-            if found.timed
-            else 0
-        )
+        origin = np.array(found.origin)  # each table counts times from its own earliest
+        shift = temporal.seconds(origin, last.counted.origin, found.dtype) if found.timed else 0
         solved = [x[own.codes.argsort()] for x in (found.y + shift, found.offset) if x is not None]
         weight = fitter.own_units(np.bincount(own.codes, found.w, own.count))
         return levels.Estimates(weight, fitter.values(solved, weight > 0))

@@ -123,8 +123,6 @@ def check(model: Model, X: Matrix, trees: Sequence[Tree]) -> None:
     rounding = (len(trees) + 8) * np.finfo(model.precision).eps * size
     wrong = ~np.isclose(rebuilt, predicted, rtol=0, atol=rounding)
     if wrong.any():
-        raise model.refusal(
-            f"{model.objective.name!r} model",
-            f"its start value and leaves add up to {rebuilt[wrong][0]} where it predicts "
-            f"{predicted[wrong][0]}; this version or mode is not supported",
-        )
+        found = f"add up to {rebuilt[wrong][0]} where it predicts {predicted[wrong][0]}"
+        why = f"its start value and leaves {found}; this version or mode is not supported"
+        raise model.refusal(f"{model.objective.name!r} model", why)

@@ -80,15 +80,10 @@ class Goal:
         """The problem of each output's next step, from raw predictions that it does not share."""
         if self.softmax:
             others, hit = log_sum_of_others(raw), self.of_actual_class(raw)
-            return [
-                each._replace(offset=own - rest, rest=(1 - each.y) * (rest - hit))
-                for each, own, rest in zip(self.problems, raw, others, strict=True)
-            ]
-        scale = self.model.objective.scale
-        return [
-            each._replace(loss=self.renewed(each, own), offset=own * scale)
-            for each, own in zip(self.problems, raw, strict=True)
-        ]
+            each = zip(self.problems, raw - others, others - hit, strict=True)
+            return [x._replace(offset=odds, rest=(1 - x.y) * rest) for x, odds, rest in each]
+        scale, pairs = self.model.objective.scale, zip(self.problems, raw, strict=True)
+        return [x._replace(loss=self.renewed(x, own), offset=own * scale) for x, own in pairs]
 
     def of_actual_class(self, raw: Floats) -> Floats:
         """Each row's raw prediction for the class that it has."""

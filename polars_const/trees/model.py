@@ -256,10 +256,8 @@ class Model(ABC):
 
     def needs_offset(self, evidence: str) -> ValueError:
         """The error for a model that adds to an offset."""
-        return ValueError(
-            f"pass the offset= that this {self.library} model adds to: {evidence}. "
-            "If it has none, pass offset=0"
-        )
+        way_on = f"pass the offset= that this {self.library} model adds to"
+        return ValueError(f"{way_on}: {evidence}. If it has none, pass offset=0")
 
     def refusal(self, what: str, why: str) -> ValueError:
         """The error for something that cannot be analysed exactly."""

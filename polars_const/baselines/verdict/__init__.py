@@ -44,12 +44,7 @@ def verdict(
     level = confidence or CONFIDENCE
     rows = with_interval(table, level)
     lost = losing_segments(rows, level)
-    sentences = findings.of(table, rows, lost, level)
-    failures = dict.fromkeys(failure for row in pooled_rows(rows) for failure in gate.failures(row))
-    return Verdict(
-        rows.filter("pooled").select(Verdict.COLUMNS),
-        table[lost],
-        tuple(map(inert, sentences)),
-        tuple(map(inert, failures)),
-        gate.requirement,
-    )
+    sentences = tuple(map(inert, findings.of(table, rows, lost, level)))
+    failures = dict.fromkeys(inert(x) for row in pooled_rows(rows) for x in gate.failures(row))
+    pooled = rows.filter("pooled").select(Verdict.COLUMNS)
+    return Verdict(pooled, table[lost], sentences, tuple(failures), gate.requirement)

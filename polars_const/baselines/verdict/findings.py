@@ -103,8 +103,6 @@ def _cautions(pooled: Sequence[Pooled], segments: pl.DataFrame) -> Iterator[str]
         yield f"Rows of an unseen group, which took a parent's constant: {fallbacks:,} ({share})."
     unjudged = pl.col("no_interval").is_not_null() & pl.col("skill").ne_missing(-math.inf)
     figures = segments.filter(unjudged).select("no_interval", "rows", "baseline_score", "skill")
-    causes = Counter(
-        why_no_skill(*row) if cause == NoInterval.NO_SKILL else cause
-        for cause, *row in figures.rows()
-    )
+    no_skill = NoInterval.NO_SKILL
+    causes = Counter(why_no_skill(*row) if why == no_skill else why for why, *row in figures.rows())
     yield from (f"Segments not judged, as {cause}: {count:,}." for cause, count in causes.items())

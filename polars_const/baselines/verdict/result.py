@@ -54,12 +54,10 @@ class Verdict:
         cells = [[*map(_escaped, row)] for row in self._cells()]
         table = [cells[0], ["---"] * 3 + ["---:"] * 5, *cells[1:]]
         indented = ((x[: len(x) - len(x.lstrip(" "))], x.lstrip(" ")) for x in self.findings)
-        blocks = (
-            *(f"**{_escaped(sentence)}**" for sentence in self.outcome),
-            "\n".join(f"| {' | '.join(row)} |" for row in table),
-            "\n".join(f"{indent}- {_escaped(sentence)}" for indent, sentence in indented),
-        )
-        return "\n\n".join(blocks) + "\n"
+        outcome = (f"**{_escaped(sentence)}**" for sentence in self.outcome)
+        rows = "\n".join(f"| {' | '.join(row)} |" for row in table)
+        bullets = "\n".join(f"{indent}- {_escaped(sentence)}" for indent, sentence in indented)
+        return "\n\n".join([*outcome, rows, bullets]) + "\n"
 
     def to_dict(self) -> dict[str, Any]:
         """`passed` and the attributes, as plain JSON values. An infinity or NaN is None."""

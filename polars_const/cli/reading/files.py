@@ -29,9 +29,8 @@ def find(pattern: str) -> list[Path]:
     if not files:
         raise ValueError(f"no file matches {pattern!r}")
     if len(files) > 1 and any((folder / "_delta_log").is_dir() for folder in files[0].parents):
-        raise ValueError(
-            f"{pattern} is a Delta table, whose files may hold deleted rows: export it"
-        )
+        cause = "whose files may hold deleted rows"
+        raise ValueError(f"{pattern} is a Delta table, {cause}: export it")
     # A partition with no rows may be a file of no bytes.
     return [file for file in files if file.stat().st_size] or files
 

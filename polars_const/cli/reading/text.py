@@ -79,7 +79,7 @@ def _numbers(file: TextFile, rows: pl.DataFrame, place: int, dialect: Dialect) -
 
     numbers, wrong = values.numbers(text, dialect)
     if wrong is not None:
-        raise ValueError(values.not_a_number(cell(wrong), text[wrong]))
+        raise values.not_a_number(cell(wrong), text[wrong])
     separator = file.header.separator
     if not dialect.decimal_comma and (row := doubts.find_thousands(text, separator)) is not None:
         dialect.doubt(f"{cell(row)}, a decimal as written", "Remove points that group thousands")

@@ -40,12 +40,12 @@ def numbers(text: pl.Series, dialect: Dialect) -> tuple[pl.Series, int | None]:
     return values, next(iter((values.is_null() & text.is_not_null()).arg_true()), None)
 
 
-def not_a_number(finding: str, cell: str) -> str:
-    """The message for a cell that `numbers` refused."""
+def not_a_number(finding: str, cell: str) -> ValueError:
+    """The error for a cell that `numbers` refused."""
     advice = "Labels need a loss such as cross_entropy or accuracy; for a missing value, see --null"
     if any(map(str.isdigit, cell)):
         advice = "Remove units and thousands separators, or see --decimal-comma; times need Parquet"
-    return f"{finding}, which is not a number. {advice}"
+    return ValueError(f"{finding}, which is not a number. {advice}")
 
 
 def meanings(name: str, role: Role, text: pl.Series, dialect: Dialect) -> pl.Series:
@@ -54,9 +54,7 @@ def meanings(name: str, role: Role, text: pl.Series, dialect: Dialect) -> pl.Ser
         case Role.NUMBER:
             values, wrong = numbers(text, dialect)
             if wrong is not None:
-                raise ValueError(
-                    not_a_number(f"column {name!r} holds {text[wrong]!r}", text[wrong])
-                )
+                raise not_a_number(f"column {name!r} holds {text[wrong]!r}", text[wrong])
             return values
         case Role.TIME:
             ordered = None if dialect.time_format else _quantities(text, dialect)

@@ -11,14 +11,11 @@ import polars as pl
 
 from polars_const.cli.reading.dialect import Dialect
 from polars_const.cli.reading.header import Header, candidate_lines, choose
+from polars_const.extras import needing
 
-try:
+with needing("excel"):
     from openpyxl import load_workbook
     from openpyxl.worksheet.worksheet import Worksheet
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        'workbooks need openpyxl: run pip install ".[excel]" in the project folder', name=error.name
-    ) from None
 
 
 class Sheet:

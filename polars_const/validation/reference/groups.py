@@ -65,17 +65,12 @@ class NumberGroup(Group):
     def __init__(self, loss: OfNumbers, rows: list[Row]) -> None:
         self.loss, self.example = loss, rows[0].y
         self.has_offsets = rows[0].offset is not None
-        self.rows = [
-            row._replace(y=exact(row.y), offset=exact(row.offset or 0))
-            for row in sorted(rows, key=lambda row: row.y)
-        ]
+        rows = sorted(rows, key=lambda row: row.y)
+        self.rows = [row._replace(y=exact(row.y), offset=exact(row.offset or 0)) for row in rows]
         if loss.trimming:
             kept = loss.trimming(tuple((row.y, row.weight) for row in self.rows))
-            self.rows = [
-                row._replace(y=kept[row.y][0], weight=row.weight * kept[row.y][1])
-                for row in self.rows
-                if row.y in kept
-            ]
+            left = ((row, *kept[row.y]) for row in self.rows if row.y in kept)
+            self.rows = [row._replace(y=y, weight=row.weight * part) for row, y, part in left]
 
     def best(self) -> Any:
         return like(self.example, self._constant())
@@ -114,10 +109,8 @@ class NumberGroup(Group):
             raise ValueError("this loss has no link, so no intercept or offset")
         intercept = self._linked_intercept(link)
         preds = [Fraction(link.inverse(to_decimal(row.offset) + intercept)) for row in self.rows]
-        return [
-            row.y if abs(c - row.y) <= row.y * Fraction(ROUND_TRIP) else c
-            for row, c in zip(self.rows, preds, strict=True)
-        ]
+        pairs = zip((row.y for row in self.rows), preds, strict=True)
+        return [y if abs(c - y) <= y * Fraction(ROUND_TRIP) else c for y, c in pairs]
 
     def _loss_of(self, preds: Sequence[Any]) -> Decimal:
         if math.inf in preds or -math.inf in preds:
@@ -162,10 +155,8 @@ class ShareGroup(Group):
         return [self.shares] * len(self.rows)
 
     def _loss_of(self, preds: Sequence[Any]) -> Decimal:
-        losses = [
-            self.loss.row(row.y, {label: Decimal(p) for label, p in dict(c).items()})
-            for row, c in zip(self.rows, preds, strict=True)
-        ]
+        maps = ({label: Decimal(p) for label, p in dict(c).items()} for c in preds)
+        losses = [self.loss.row(row.y, c) for row, c in zip(self.rows, maps, strict=True)]
         return average(self._weighted(losses))
 
 
