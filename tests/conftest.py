@@ -1,6 +1,8 @@
 """Fixtures that run one test body on each implementation."""
 
+import gc
 import math
+import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -20,6 +22,19 @@ ENGINES = ["polars", "duckdb", "kernels"]
 
 # Otherwise a test would run the kernels interpreted or compiled, by its place in the run.
 jit.allowance = 0
+
+# Beside another worker, the idle threads of OpenMP and OpenBLAS only spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Give all the tests of a loss to one worker, which has its kernels and reference answers."""
+    for item in items:
+        loss = item.callspec.params.get("loss") if hasattr(item, "callspec") else None
+        if loss and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(getattr(loss, "name", str(loss))))
+    gc.freeze()  # or each collection of garbage would search all that the tests have imported
 
 
 @pytest.fixture
