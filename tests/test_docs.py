@@ -47,7 +47,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
         Path(folder).symlink_to(ROOT / folder)
     names = {}
     runner = doctest.DocTestRunner(optionflags=FLAGS)
-    with const.register(duckdb.connect()) as con:
+    with duckdb.connect() as con:
+        if any(language == "sql" for language, *_ in blocks(page)):
+            const.register(con)
         for language, code, shown in blocks(page):
             if language == "sh":
                 if not NOT_RUN.search(code):

@@ -169,6 +169,7 @@ def test_equal_weights_of_any_size_equal_none(name, weight, sample, assert_close
     assert_close(*(table.drop("weight", "prior", "excess") for table in (found, expected)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["rows", "clusters", "forward"])
 def test_the_interval_of_a_whole_report_covers_the_truth(how):
     # The model knows half of what the group's true mean leaves, so its skill is nearly 1/2.

@@ -10,7 +10,7 @@ import pytest
 
 import polars_const as const
 from polars_const.catalogue import examples
-from polars_const.groups import columns, reading, runs
+from polars_const.groups import columns, reading, runs, threads
 
 BATCH = 50
 
@@ -104,6 +104,8 @@ def test_time_bins_and_training_rows_work_on_scans(name, scan, sample, assert_cl
         assert_close(found, expected, abs_tol=1e-14)
 
 
+@pytest.mark.slow
+@threads.alone()  # or the peak would depend on how the threads' work overlaps
 @pytest.mark.parametrize("name", ["mse", "mae", "huber", "trimmed", "mape"])
 def test_no_array_of_a_long_scan_is_held_in_memory(name, monkeypatch):
     rows, piece = 1_000_000, 4096

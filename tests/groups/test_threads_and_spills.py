@@ -1,6 +1,8 @@
 """The thread pool, and scans that go to disk."""
 
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -18,6 +20,19 @@ def late():
     print(pl.select(y=pl.int_range(3_000_001)).select(const.best("y", "mse")).item())
 threading.Thread(target=late).start()"""
     assert python(code) == "1500000.0"
+
+
+def test_one_cached_value_need_not_wait_for_another():
+    """Or two verbs on Polars' threads could wait for each other for ever."""
+    both = threading.Barrier(2, timeout=30)
+
+    class Waiting:
+        @threads.cached_property
+        def place(self):
+            return both.wait()
+
+    with ThreadPoolExecutor(2) as pool:
+        assert sorted(pool.map(lambda _: Waiting().place, range(2))) == [0, 1]
 
 
 def test_tasks_are_taken_as_needed_and_stop_at_a_failure():

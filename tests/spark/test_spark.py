@@ -22,6 +22,7 @@ pytestmark = [
     # Connect starts its server with our settings, and then tries to set them again.
     pytest.mark.filterwarnings("ignore:Failed to set spark:UserWarning"),
     pytest.mark.xdist_group("spark"),
+    pytest.mark.slow,
 ]
 
 

@@ -73,6 +73,7 @@ def old_format(tmp_path):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("earlier", [FILES, *RELEASES.values()], ids=["this", *RELEASES])
 def test_an_upgrade_and_three_generations_of_backups_keep_everything(template, tmp_path, earlier):
     path = tmp_path / "data.duckdb"

@@ -98,6 +98,7 @@ def mode(name, data, cut):
     return data, {} if name == "counted" else {"folds": "month", "forward": name == "forward"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["mse", "mae"])
 @pytest.mark.parametrize("name", ["train", "column", "forward"])
 def test_the_flights(con, year, name, loss):

@@ -1,8 +1,6 @@
 """The verbs give the same results wherever a Polars aggregate can stand."""
 
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import polars as pl
@@ -166,17 +164,3 @@ def test_names_that_look_like_patterns_stay_text(name):
     assert rows.select(const.best(pl.nth(1), "mae")).to_dicts() == [{name: 6}]
     shares = pl.Series([{name: 0.5, "a": 0.5}, {name: None, "a": 0.5}])
     assert rows.with_columns(p=shares).select(const.score("label", "gini", "p")).item() == 0.5
-
-
-MANY_VERBS = """
-import polars as pl, polars_const as const
-row, names = pl.int_range(3000), [f"y{k}" for k in range(16)]
-frame = pl.select(group=row % 7, **{name: (row % 11).cast(pl.String) for name in names})
-query = frame.lazy().group_by("group").agg(const.best(name, "zero_one") for name in names)
-print(sum(len(query.collect(engine=engine)) for engine in ["in-memory", "streaming"] * 20))
-"""
-
-
-def test_verbs_on_several_of_polars_threads_do_not_wait_for_each_other():
-    ran = subprocess.run([sys.executable, "-c", MANY_VERBS], capture_output=True, timeout=120)
-    assert ran.stdout.split() == [b"280"], ran.stderr
