@@ -1,9 +1,10 @@
 """Share work between as many threads as Polars has."""
 
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from operator import length_hint
@@ -47,33 +48,34 @@ def in_threads(function: Callable[[Task], Result], tasks: Iterable[Task]) -> lis
     """`function` of each task, in the order of the tasks, with NumPy's float warnings off.
 
     The calling thread and the pool's each take the next task until none is left, so a generator of
-    tasks is never more than COUNT ahead. Work that is already shared is not shared again.
+    tasks is never more than COUNT ahead. Work that is already shared is not shared again. If
+    several tasks fail, the error is that of the earliest, as it would be on one thread.
     """
     if _alone.get() or (count := min(COUNT, length_hint(tasks, COUNT))) <= 1:
         with np.errstate(all="ignore"):
             return [*map(function, tasks)]
-    results: dict[int, Result] = {}
+    results, errors = dict[int, Result](), dict[int, BaseException]()
     helpers: list[Future[None]] = []
-    queue, lock, failed = enumerate(tasks), threading.Lock(), False
-
-    def take() -> tuple[int, Task] | None:
-        with lock:
-            return None if failed else next(queue, None)
+    queue, numbers, lock = iter(tasks), itertools.count(), threading.Lock()
 
     def work() -> None:
-        nonlocal failed
+        index = -1
         try:
             with np.errstate(all="ignore"), alone():
-                for index, task in iter(take, None):
-                    results[index] = function(task)
-        except BaseException:
-            failed = True
-            raise
+                while not errors:
+                    with lock:
+                        index = next(numbers)
+                        taken = [*itertools.islice(queue, 1)]
+                    if not taken:
+                        return
+                    results[index] = function(taken[0])
+        except BaseException as error:
+            errors[index] = error
 
     with suppress(RuntimeError):  # once the main thread has ended, the pool takes no more work
         helpers.extend(_POOL.submit(work) for _ in range(count - 1))
     work()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    wait([helper for helper in helpers if not helper.cancel()])
+    if errors:
+        raise errors[min(errors)]
     return [results[index] for index in range(len(results))]

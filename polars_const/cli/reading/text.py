@@ -11,6 +11,7 @@ from polars_const.cli.reading import doubts, values
 from polars_const.cli.reading.dialect import Dialect, InputFormat, Role
 from polars_const.cli.reading.files import scratch_folder
 from polars_const.cli.reading.header import Header
+from polars_const.groups.threads import in_threads
 
 
 class TextFile(Protocol):
@@ -52,19 +53,25 @@ def scan(file: TextFile, roles: Mapping[int, Role], dialect: Dialect) -> pl.Lazy
     places = (0, *roles) if numeric else (0, len(file.header.columns) - 1, *roles)
     names = {place: f"at{place}" for place in places}
     is_header = [pl.col(names[place]) == file.header.columns[place] for place in names]
-    folder, first = scratch_folder(), file.header.titles + 2
-    empty = pl.DataFrame(schema=dict.fromkeys(names.values(), pl.String))
-    for index, cells in enumerate(chain([empty], file.batches([*names]))):
-        cells.columns = empty.columns
-        rows = cells.with_row_index("line", first)
-        first += len(rows)
-        if cells["at0"].has_nulls():  # some rows may be empty
+    folder, empty = scratch_folder(), pl.DataFrame(schema=dict.fromkeys(names.values(), pl.String))
+
+    def numbered(first: int) -> Iterator[tuple[int, pl.DataFrame]]:
+        for index, cells in enumerate(chain([empty], file.batches([*names]))):
+            cells.columns = empty.columns
+            yield index, cells.with_row_index("line", first)
+            first += len(cells)
+
+    def keep(batch: tuple[int, pl.DataFrame]) -> None:
+        index, rows = batch
+        if rows["at0"].has_nulls():  # some rows may be empty
             rows = rows.filter(pl.any_horizontal(pl.col(pl.String).is_not_null()))
         rows = rows.with_columns(_numbers(file, rows, place, dialect) for place in numeric)
         if not numeric and len(again := rows.filter(is_header)):
             dialect.doubt(f"{file.place} {again['line'][0]}: the header comes again", "Remove it")
         kept = rows.select("line", *map(names.get, roles), *doubts.marks())
         kept.write_ipc(folder / f"{index:09}.arrow")
+
+    in_threads(keep, numbered(file.header.titles + 2))  # one thread parses while another converts
     copy = pl.scan_ipc(sorted(folder.iterdir()), glob=False, hive_partitioning=False)
     for place in numeric:
         doubts.about_totals(copy, names[place], file.place, dialect)
