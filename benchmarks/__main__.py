@@ -8,15 +8,15 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks.harness import Case, Settings, seconds
+from benchmarks.harness import Case, Settings, in_turn
 
 
 def measure(case: Case) -> dict[str, object]:
     jobs = case.prepare()
     jobs.ours()  # compiles kernels and fills caches
-    ours, peer, grouping = (job and seconds(job) for job in (jobs.ours, jobs.peer, jobs.grouping))
+    ours, peer, grouping, planning = in_turn(jobs.ours, jobs.peer, jobs.grouping, jobs.planning)
     peer = jobs.peer_seconds() if jobs.peer_seconds else peer
-    ours -= seconds(jobs.planning) if jobs.planning else 0
+    ours -= planning or 0
     limits = [
         ratio * base + case.allowance
         for ratio, base in ((case.must, peer), (case.cap, grouping))

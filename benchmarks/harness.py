@@ -92,13 +92,24 @@ def keyed(settings: Settings, groups: int, shape: str) -> tuple[pl.DataFrame, li
 
 
 def seconds(job: Job) -> float:
-    """The best of up to seven runs; fewer once a second and a half has gone."""
-    times: list[float] = []
-    while len(times) < 7 and sum(times) < 1.5:
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    """The best time of one job."""
+    return in_turn(job)[0]
+
+
+def in_turn(*jobs: Job | None) -> list[float | None]:
+    """The best time of each job. They take turns, so that a slow spell of the machine hits all.
+
+    There are up to 20 rounds, and fewer once three seconds have gone.
+    """
+    times: dict[Job, list[float]] = {job: [] for job in jobs if job}
+    for _ in range(20):
+        for job, own in times.items():
+            start = time.perf_counter()
+            job()
+            own.append(time.perf_counter() - start)
+        if sum(map(sum, times.values())) > 3:
+            break
+    return [job and min(times[job]) for job in jobs]
 
 
 def in_own_process(function: Callable[..., object], *arguments: object):
