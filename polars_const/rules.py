@@ -99,4 +99,4 @@ def skill(model: Array, baseline: Array) -> pl.Series:
     """1 - model / baseline, of two scores; null where that ratio says nothing."""
     undefined = ((baseline == 0) | np.isinf(baseline)) & ~np.isnan(model)
     with np.errstate(all="ignore"):
-        return pl.Series(1 - model / baseline).set(pl.Series(undefined), None)
+        return pl.Series(1 - model / baseline).scatter(np.flatnonzero(undefined), None)

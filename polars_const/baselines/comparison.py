@@ -105,11 +105,6 @@ class Comparison:
             gaps = pair.rival and self._missing(pair.rival, scope.scored)
             fitted = [scope.fold_sizes @ held.fitted_rows] if pooled else rows.sum(fitted_rows)
             columns = totals | {
-                "pooled": pooled,
-                "model": pair.model_name,
-                "baseline": pair.baseline_name,
-                "is_rival": pair.rival is not None,
-                "has_model": bool(self.models),
                 "hindsight_score": rows.score(hindsight),
                 "constant_score": rows.score(self.constants),
                 "global_score": rows.score(self._overall),
@@ -123,7 +118,10 @@ class Comparison:
                 "fitted_total": fitted,
             }
             named = (key.clear(1) if pooled else key for key in self.segments.columns())
-            tables.append(pl.DataFrame([*named, *pl.DataFrame(columns)]))
+            names = {"model": pl.lit(pair.model_name), "baseline": pl.lit(pair.baseline_name)}
+            kinds = {"is_rival": pair.rival is not None, "has_model": bool(self.models)}
+            table = pl.DataFrame([*named, *pl.DataFrame(columns)])
+            tables.append(table.with_columns(pooled=pooled, **names, **kinds))
         return pl.concat(tables)
 
     def moves(self, totals: pl.DataFrame) -> pl.DataFrame:

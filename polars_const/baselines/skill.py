@@ -146,7 +146,7 @@ class ScoredRows:
 def skill_of(sums: pl.DataFrame, model: str, baseline: str) -> pl.Series:
     """1 - model / baseline, of two columns of scores. It is null in a segment with no rows."""
     skill = rules.skill(sums[model].to_numpy(), sums[baseline].to_numpy())
-    return skill.set(sums["rows"] == 0, None)
+    return skill.scatter(np.flatnonzero(sums["rows"].to_numpy() == 0), None)
 
 
 @np.errstate(all="ignore")

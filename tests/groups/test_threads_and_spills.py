@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -41,6 +42,20 @@ def test_tasks_are_taken_as_needed_and_stop_at_a_failure():
     with pytest.raises(ZeroDivisionError):
         threads.in_threads(lambda task: 1 / (task - 5), tasks)
     assert next(tasks) < 10**6
+
+
+def test_the_error_is_that_of_the_earliest_task():
+    def fail(task):
+        time.sleep(0.1 if task == 0 else 0)
+        raise ValueError(task)
+
+    def tasks():
+        yield 0
+        raise KeyError
+
+    for some in (range(5), tasks()):
+        with pytest.raises(ValueError, match="0"):
+            threads.in_threads(fail, some)
 
 
 @pytest.fixture

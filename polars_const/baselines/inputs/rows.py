@@ -84,8 +84,9 @@ class Outcomes:
 
     @cached_property
     def origin(self) -> int:
-        """The earliest tick of a target of times."""
-        return int(self.numbers.min()) if self.numbers is not None and len(self) else 0
+        """The earliest tick of a target of times, and otherwise 0."""
+        ticks = self.numbers if self.timed and len(self) else None
+        return 0 if ticks is None else int(ticks.min())
 
     @cached_property
     def y(self) -> Array:

@@ -11,7 +11,6 @@ from polars_const.cli.reading import doubts, values
 from polars_const.cli.reading.dialect import Dialect, InputFormat, Role
 from polars_const.cli.reading.files import scratch_folder
 from polars_const.cli.reading.header import Header
-from polars_const.groups.threads import in_threads
 
 
 class TextFile(Protocol):
@@ -47,6 +46,8 @@ def scan(file: TextFile, roles: Mapping[int, Role], dialect: Dialect) -> pl.Lazy
     A key's type is known only after its last row. So the columns go to temporary Arrow files,
     which are far quicker to read again than the text.
     """
+    from polars_const.groups.threads import in_threads  # loads NumPy, which --help does not need
+
     numeric = [place for place in roles if roles[place] == Role.NUMBER]
     # A row of totals says so in the first column, even if that is not otherwise used. Where no
     # number would show up a second header, it takes two columns to tell one from a label.
