@@ -52,7 +52,7 @@ def main() -> None:
     ours = min(in_new_process("import polars", "import polars_const") for _ in range(5))
     print(f"import polars: {1000 * polars:.0f} ms; polars_const adds {ours / polars:.0%}")
     for code in (*QUERIES, *OTHERS):
-        [first] = on_new_machine(SMALL, code, 1)
+        first = min(on_new_machine(SMALL, code, 1)[0] for _ in range(5))
         print(f"{code}, {SMALL:,} rows: {first:.2f} s, {first / polars:.1f} x import polars")
     for code in QUERIES:
         first, later = on_new_machine(LARGE, code, 2)
