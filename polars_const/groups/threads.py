@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from functools import cached_property as cached_property
 else:
 
-    def cached_property(method: Callable[..., object]) -> object:
+    def cached_property(method: object) -> object:
         """That of `functools`, without the lock that all instances share in Python 3.11.
 
         A verb that held it while waiting for Polars would deadlock with one on Polars' threads.
