@@ -40,7 +40,10 @@ def run_shell(code, shown):
         assert doctest.OutputChecker().check_output(shown, done.stdout, FLAGS), done.stdout
 
 
-@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
+MANUAL = [pytest.param(page, marks=pytest.mark.slow) for page in filter(blocks, PAGES[1:])]
+
+
+@pytest.mark.parametrize("page", [PAGES[0], *MANUAL], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for folder in ("examples", "sql"):  # shell blocks are written for the project's folder

@@ -27,6 +27,7 @@ def test_the_page_shows_the_results():
     assert "a claim takes 20 rows" in failures
 
 
+@pytest.mark.slow
 def test_the_example_ends_in_a_gate_that_the_model_passes(tmp_path):
     flights().write_csv(tmp_path / "flights.csv")
     printed = shell((ROOT / "examples/flights.sql").read_text(), "-csv", cwd=tmp_path)
