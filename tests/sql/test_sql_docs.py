@@ -5,6 +5,7 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+import pytest
 from datasets import flights
 
 ROOT = Path(__file__).parents[2]
