@@ -23,7 +23,7 @@ ENGINES = ["polars", "duckdb", "kernels"]
 # Otherwise a test would run the kernels interpreted or compiled, by its place in the run.
 jit.allowance = 0
 
-# Beside another worker, the idle threads of OpenMP and OpenBLAS only spin.
+# The model libraries' OpenMP threads spin while they wait, which is slow beside another worker.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 

@@ -69,12 +69,11 @@ def best_by(
         keys = rows.keys(names)
         sizes, found = optima_by(rows, keys, losses)
     best, scores = zip(*found, strict=True)
-    table = pl.DataFrame([*keys.columns(), *sizes])
+    groups = pl.DataFrame([*keys.columns(), *sizes])
     each = zip(map(str, losses), _alike(best), scores, strict=True)
-    first, *others = (table.with_columns(loss=pl.lit(x), best=c, score=y) for x, c, y in each)
-    # Results come loss by loss, and are shown group by group.
-    order = np.arange(len(table) * len(losses)).reshape(len(losses), -1).T.ravel()
-    table = pl.concat([first, *others], rechunk=True)[order] if others else first
+    table = pl.concat(groups.with_columns(loss=pl.lit(x), best=c, score=s) for x, c, s in each)
+    if len(losses) > 1:  # the rows come loss by loss, and are shown group by group
+        table = table.rechunk()[np.arange(len(table)).reshape(len(losses), -1).T.ravel()]
     shown = key_names(names)
     return with_key_names(table.select(*shown, "loss", "rows", "weight", "best", "score"), shown)
 

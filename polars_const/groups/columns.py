@@ -57,8 +57,6 @@ def looked_up(values: Array, codes: Column) -> Lazy:
 
 
 def _taken(values: Array, codes: Array) -> Array:
-    if len(values) == 1:
-        return np.broadcast_to(values, len(codes))
     if codes.dtype != np.uint32:
         return values.take(codes)
     # NumPy would widen the codes first.

@@ -26,7 +26,8 @@ class Delimited:
 
     def __init__(self, path: Path, name: str, asked: Collection[str], dialect: Dialect) -> None:
         self.path, self.name, self.dialect = path, name, dialect
-        self.place, self.copy = f"{name}, line", scratch_folder() / "utf-8"
+        self.place = f"{name}, line"
+        self.decoded = scratch_folder() / "utf-8"  # asked for now, as only this thread can
         starts = candidate_lines(dialect)
         stream = pa.input_stream(path, compression_of(path))
         try:
@@ -101,9 +102,9 @@ class Delimited:
         stream = pa.input_stream(self.path, compression_of(self.path))
         if self.dialect.encoding == "utf-8":
             return stream
-        with self.copy.open("wb") as file, stream:
+        with self.decoded.open("wb") as file, stream:
             copyfileobj(pa.transcoding_input_stream(stream, self.dialect.encoding, "utf-8"), file)
-        return pa.input_stream(self.copy)
+        return pa.input_stream(self.decoded)
 
     def _check_quotes(self, long_fields: list[tuple[int, bool]]) -> None:
         lines = [line for line, is_like_rows in long_fields if is_like_rows]
