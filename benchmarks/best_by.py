@@ -14,7 +14,7 @@ import polars_const as const
 from benchmarks.harness import ALLOWANCE, GROUP_COUNTS, KEY_SHAPES, Case, Jobs, Settings, keyed
 from benchmarks.survey import in_catalogue
 from polars_const.catalogue import examples
-from polars_const.rules import UNIT
+from polars_const.solvers.rules import UNIT
 
 # From keys to result, at the better of one thread and all of them.
 COLLAPSE = """

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 import polars_const as const
-from polars_const.baselines.interval import student
+from polars_const.judging.interval import student
 
 Shape = tuple[int, int]  # runs, and rows in each
 Draw = Callable[[np.random.Generator, Shape, float, float], dict[str, np.ndarray]]

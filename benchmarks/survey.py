@@ -5,7 +5,7 @@ from itertools import product
 
 import polars_const as const
 from polars_const.catalogue import DECLARATIONS, examples
-from polars_const.rules import UNIT
+from polars_const.solvers.rules import UNIT
 
 COSTS = {actual: {label: abs(actual - label) for label in range(10)} for actual in range(10)}
 PARAMETERS = {"q": 0.9, "p": 1.5, "delta": 1.0, "trim": 0.1, "power": 1.5, "costs": COSTS}

@@ -3,7 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from polars_const import releases as releases  # first: an unsupported Polars fails in the others
+import polars_const.support.releases  # noqa: F401  it refuses a Polars that the rest would fail on
+
+# isort: split
 from polars_const.namespace import ConstNamespace as ConstNamespace
 
 if TYPE_CHECKING:  # for editors and type checkers; a test keeps these in step with _MODULES
@@ -11,21 +13,21 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps these in step w
     from polars_const import spark as spark
     from polars_const.baselines.baseline import Baseline as Baseline
     from polars_const.baselines.baseline import load as load
-    from polars_const.baselines.best_by import best_by as best_by
-    from polars_const.baselines.fit import fit as fit
-    from polars_const.baselines.fit import out_of_fold as out_of_fold
-    from polars_const.baselines.holdout.folds import forward as forward
-    from polars_const.baselines.inputs.bins import bins as bins
-    from polars_const.baselines.inputs.crossed import crossed as crossed
-    from polars_const.baselines.rank_keys import rank_keys as rank_keys
-    from polars_const.baselines.report import report as report
-    from polars_const.baselines.verdict import Verdict as Verdict
-    from polars_const.baselines.verdict import verdict as verdict
     from polars_const.catalogue import Loss as Loss
     from polars_const.catalogue import convex as convex
     from polars_const.catalogue import loss as loss
     from polars_const.catalogue import losses as losses
-    from polars_const.macros import register as register
+    from polars_const.judging.verdict import Verdict as Verdict
+    from polars_const.judging.verdict import verdict as verdict
+    from polars_const.macros.install import register as register
+    from polars_const.queries.best_by import best_by as best_by
+    from polars_const.queries.fit import fit as fit
+    from polars_const.queries.fit import out_of_fold as out_of_fold
+    from polars_const.queries.rank_keys import rank_keys as rank_keys
+    from polars_const.queries.report import report as report
+    from polars_const.splits.folds import forward as forward
+    from polars_const.tables.bins import bins as bins
+    from polars_const.tables.crossed import crossed as crossed
     from polars_const.trees import initial_estimator as initial_estimator
     from polars_const.trees import leaves as leaves
     from polars_const.trees import refit as refit
@@ -38,16 +40,16 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps these in step w
 # NumPy takes about as long to import as Polars, so each module loads when it is first used.
 _MODULES = {
     "baselines.baseline": ("Baseline", "load"),
-    "baselines.best_by": ("best_by",),
-    "baselines.fit": ("fit", "out_of_fold"),
-    "baselines.holdout.folds": ("forward",),
-    "baselines.inputs.bins": ("bins",),
-    "baselines.inputs.crossed": ("crossed",),
-    "baselines.rank_keys": ("rank_keys",),
-    "baselines.report": ("report",),
-    "baselines.verdict": ("Verdict", "verdict"),
+    "queries.best_by": ("best_by",),
+    "queries.fit": ("fit", "out_of_fold"),
+    "splits.folds": ("forward",),
+    "tables.bins": ("bins",),
+    "tables.crossed": ("crossed",),
+    "queries.rank_keys": ("rank_keys",),
+    "queries.report": ("report",),
+    "judging.verdict": ("Verdict", "verdict"),
     "catalogue": ("Loss", "convex", "loss", "losses"),
-    "macros": ("register",),
+    "macros.install": ("register",),
     "trees": ("initial_estimator", "leaves", "refit"),
     "verbs": ("best", "intercept", "interval", "score", "skill"),
 }

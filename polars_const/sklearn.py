@@ -9,20 +9,20 @@ import numpy as np
 import polars as pl
 
 import polars_const as const
-from polars_const import frames
-from polars_const.baselines.fit import baseline_of
-from polars_const.baselines.holdout.entry import Holdout
-from polars_const.baselines.holdout.folds import Folds, Forward
-from polars_const.baselines.holdout.priors import Prior
-from polars_const.baselines.holdout.scheme import Scheme
-from polars_const.baselines.inputs.bins import Bins
-from polars_const.baselines.inputs.crossed import Crossed
-from polars_const.baselines.inputs.rows import read
+from polars_const.baselines.holdout import Holdout
+from polars_const.baselines.nested.priors import Prior
 from polars_const.catalogue import LossLike, Target
-from polars_const.extras import needing
-from polars_const.frames import Data
 from polars_const.groups.columns import Array
-from polars_const.rules import UNIT
+from polars_const.queries.fit import baseline_of
+from polars_const.solvers.rules import UNIT
+from polars_const.splits.folds import Folds, Forward
+from polars_const.splits.scheme import Scheme
+from polars_const.support.extras import needing
+from polars_const.tables import frames
+from polars_const.tables.bins import Bins
+from polars_const.tables.crossed import Crossed
+from polars_const.tables.frames import Data
+from polars_const.tables.rows import read
 
 with needing("sklearn"):
     from sklearn import base

@@ -6,10 +6,10 @@ from typing import TypeAlias, Unpack
 
 import polars as pl
 
-from polars_const import catalogue, plan
-from polars_const.answers import batch
-from polars_const.answers.batch import Verb
+from polars_const import catalogue
 from polars_const.catalogue import Convex, Loss, LossLike, Params
+from polars_const.per_group import batch, checks
+from polars_const.per_group.batch import Verb
 
 # A column name, an expression, or one value for every row.
 Input: TypeAlias = str | pl.Expr | float | date | timedelta
@@ -116,14 +116,14 @@ def intercept(
     """
     loss = catalogue.loss(loss, **params)
     if offset is None:
-        plan.check_link(loss, "intercept", offset=False)
+        checks.check_link(loss, "intercept", offset=False)
     return _verb(Verb.INTERCEPT, loss, y, offset=offset, weight=weight)
 
 
 def _verb(verb: Verb, loss: Loss | list[Loss], y: Input, **others: Input | None) -> pl.Expr:
     """The expression is built only once Polars knows the columns' types."""
     if others.get("offset") is not None and isinstance(loss, Loss):
-        plan.check_link(loss, "intercept or offset", offset=True)
+        checks.check_link(loss, "intercept or offset", offset=True)
     given = {"y": y} | {role: value for role, value in others.items() if value is not None}
     inputs = [
         pl.col(x) if isinstance(x, str) else x if isinstance(x, pl.Expr) else pl.lit(x)
@@ -139,7 +139,7 @@ def _aggregate(verb: Verb, loss: Loss | list[Loss], roles: list[str], typed: _Ty
     Why means do not use Polars' own sums: see docs/architecture.md.
     """
     (columns, types), first = zip(*typed, strict=True), loss[0] if isinstance(loss, list) else loss
-    plan.check_types(first, dict(zip(roles, types, strict=True)))
+    checks.check_types(first, dict(zip(roles, types, strict=True)))
     # As lists, all groups reach Python in one elementwise call.
     lists, run = [column.implode() for column in columns], partial(batch.run, verb, loss, roles)
     dtype = batch.result_type(verb, loss, types[0])

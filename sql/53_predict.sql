@@ -1,4 +1,4 @@
--- const_predict: the constants of a Baseline that Python saved, in format 1 of docs/baselines.md.
+-- const_predict: the constants of a Baseline that Python saved, in format 1 of docs/reference/baselines.md.
 
 -- Why a file with this metadata cannot serve rows with these keys, or NULL.
 CREATE OR REPLACE MACRO const_530_baseline_problem(described, key) AS CASE

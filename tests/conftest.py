@@ -3,6 +3,7 @@
 import gc
 import math
 import os
+import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -11,13 +12,14 @@ import duckdb
 import pytest
 
 import polars_const as const
-from polars_const import jit
+from polars_const.support import jit
 from polars_const.validation import engines
 
-pytest.register_assert_rewrite("support")
-from support import REFERENCE, WHOLE_QUERIES, Engine  # noqa: E402
+pytest.register_assert_rewrite("engine_support")
+from engine_support import REFERENCE, WHOLE_QUERIES, Engine  # noqa: E402
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
+pytest_plugins = ["samples"]
 ENGINES = ["polars", "duckdb", "kernels"]
 
 # Otherwise a test would run the kernels interpreted or compiled, by its place in the run.
@@ -79,3 +81,18 @@ def implementation(request):
 def solver(request):
     """All that finds best constants: the engines, and the queries that do their own grouping."""
     return WHOLE_QUERIES.get(request.param) or make_engine(request)
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Runs some code, with `sys`, `pl` and `const` imported, and gives what it prints."""
+
+    def run(code, cwd=None, **environment):
+        command = [sys.executable, "-c", f"import sys, polars as pl, polars_const as const\n{code}"]
+        done = subprocess.run(
+            command, env=os.environ | environment, cwd=cwd, text=True, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run

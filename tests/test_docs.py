@@ -13,7 +13,7 @@ import pytest
 import polars_const as const
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
 NOT_RUN = re.compile(r"pip install|pytest|-m benchmarks|\.ci/")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,1 +1,1 @@
-"""Whole queries: constants per group, fitted on some rows and judged on others."""
+"""Fitting a baseline on some rows, and predicting others."""

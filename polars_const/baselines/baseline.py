@@ -9,23 +9,22 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from polars_const import plan
-from polars_const.answers import labels, numeric
 from polars_const.baselines import saving
-from polars_const.baselines.holdout.crossed import as_constants
-from polars_const.baselines.holdout.folds import Folds, Forward, one_fold
-from polars_const.baselines.holdout.priors import Prior, given
-from polars_const.baselines.holdout.record import HeldOut
-from polars_const.baselines.inputs.bins import Bins, FittedBins, as_numbers
-from polars_const.baselines.inputs.crossed import Crossed
-from polars_const.baselines.inputs.matching import Cast, common_cast
-from polars_const.baselines.inputs.rows import By, FittedKey, Key, Rows, check_finite, listed_by
+from polars_const.baselines.crossed.terms import as_constants
+from polars_const.baselines.held_out import HeldOut
+from polars_const.baselines.nested.priors import Prior, given
 from polars_const.catalogue import Convex, Loss
-from polars_const.frames import Data, is_spark, pick, with_key_names
 from polars_const.groups.columns import Array
 from polars_const.groups.keys import key_name, key_names
-from polars_const.groups.reading import batches
-from polars_const.groups.threads import cached_property
+from polars_const.per_group import checks, labels, numeric
+from polars_const.splits.folds import Folds, Forward, one_fold
+from polars_const.support.threads import cached_property
+from polars_const.tables.bins import Bins, FittedBins, as_numbers
+from polars_const.tables.crossed import Crossed
+from polars_const.tables.frames import Data, is_spark, pick, with_key_names
+from polars_const.tables.key_types import Cast, common_cast
+from polars_const.tables.reading import batches
+from polars_const.tables.rows import By, FittedKey, Key, Rows, check_finite, listed_by
 
 Casts = dict[str, Cast]  # for each key, the cast after which our values match those of the rows
 
@@ -82,10 +81,10 @@ class Baseline:
             raw: Give the link scale, offset included, as `init_score` and `base_margin` take it.
         """
         if raw:
-            plan.check_link(self.loss, "raw prediction", offset=False)
+            checks.check_link(self.loss, "raw prediction", offset=False)
         columns = key_names(self.by) | ({} if self.offset is None else {"offset": self.offset})
         if is_spark(data):
-            from polars_const.spark.columns import with_constant
+            from polars_const.tables.spark_columns import with_constant
 
             return with_constant(data, columns.values(), partial(self.predict, raw=raw))  # type: ignore[return-value]
         parts = batches(data, pick(data, columns), columns)
@@ -149,7 +148,7 @@ class Baseline:
         return pl.Series(numeric.link_of(self.loss).apply(constants.to_numpy()))
 
     def _offsets(self, column: pl.Series) -> Array:
-        plan.check_types(self.loss, {"y": pl.Float64(), "offset": column.dtype})
+        checks.check_types(self.loss, {"y": pl.Float64(), "offset": column.dtype})
         if column.has_nulls():
             raise self.loss.error(f"every row to predict needs an offset, {self.offset!r}", "null")
         offsets = column.cast(pl.Float64).to_numpy()

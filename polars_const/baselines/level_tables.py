@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from polars_const.answers import numeric
-from polars_const.baselines.best_by import optima_by
-from polars_const.baselines.holdout.crossed import Crossing
-from polars_const.baselines.holdout.fitters import fitter_for
-from polars_const.baselines.holdout.nested import fitted_on_all
-from polars_const.baselines.holdout.scoring import scored_as, scored_targets, to_score
-from polars_const.baselines.inputs.rows import Key, Rows, only
+from polars_const.baselines.crossed.terms import Crossing
+from polars_const.baselines.nested.fitters import fitter_for
+from polars_const.baselines.nested.hierarchy import fitted_on_all
+from polars_const.baselines.scoring import scored_as, scored_targets, to_score
+from polars_const.baselines.unblended import optima_by
 from polars_const.catalogue import Loss, flipped
 from polars_const.groups.keys import Keys, key_name
 from polars_const.groups.scattered import grouped
+from polars_const.per_group import numeric
+from polars_const.tables.rows import Key, Rows, only
 
 LevelTables = tuple[pl.DataFrame, ...]  # the first is that of all rows
 

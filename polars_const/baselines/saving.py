@@ -1,4 +1,4 @@
-"""A baseline as one Parquet file. docs/baselines.md and docs/crossed.md give the formats."""
+"""A baseline as one Parquet file. docs/reference/baselines.md gives the formats."""
 
 import hashlib
 import json
@@ -16,13 +16,13 @@ import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from polars_const import catalogue
-from polars_const.baselines.holdout.priors import Prior
-from polars_const.baselines.inputs.bins import FittedBins
-from polars_const.baselines.inputs.rows import FittedKey
+from polars_const.baselines.nested.priors import Prior
 from polars_const.catalogue import Convex, Loss
-from polars_const.files import replacing
-from polars_const.frames import with_key_names
 from polars_const.groups.keys import key_name, key_names
+from polars_const.support.files import replacing
+from polars_const.tables.bins import FittedBins
+from polars_const.tables.frames import with_key_names
+from polars_const.tables.rows import FittedKey
 
 NESTED, CROSSED = 1, 2  # the formats
 METADATA = "polars_const"

@@ -10,10 +10,10 @@ import polars as pl
 
 from polars_const.catalogue.builtin import LossName, Params
 from polars_const.catalogue.definition import DECLARATIONS, Definition, OfLabels, OfNumbers, Target
-from polars_const.frames import nearest
 from polars_const.groups.columns import Array
-from polars_const.rules import broken
 from polars_const.solvers.convex import GoldenSection
+from polars_const.solvers.rules import broken
+from polars_const.support.suggestions import nearest
 
 __all__ = ["DECLARATIONS", "Definition", "LossName", "OfLabels", "OfNumbers", "Params", "Target"]
 

@@ -11,16 +11,16 @@ import numpy as np
 from polars_const.catalogue import formulas
 from polars_const.catalogue.definition import Matrix, Number, OfLabels, OfNumbers, Target, declare
 from polars_const.groups.columns import Array
-from polars_const.jit import strict
-from polars_const.rules import NONNEGATIVE, POSITIVE, UNIT, Domain
 from polars_const.solvers.elementary import exp, log
 from polars_const.solvers.label_solvers import Cheapest, ClassShares, Mode
 from polars_const.solvers.links import CentredLog, HalfLogit, Log, Logit, NumberLink
 from polars_const.solvers.means import BetweenExtremes, LogMean, Mean, Rate, Share
 from polars_const.solvers.quantile import Quantile, RelativeMedian
+from polars_const.solvers.rules import NONNEGATIVE, POSITIVE, UNIT, Domain
 from polars_const.solvers.smooth import Ends, SlopeTerms, Smooth
 from polars_const.solvers.solver import RowLoss, Solver
 from polars_const.solvers.trimming import Trimmed, Winsorized
+from polars_const.support.jit import strict
 
 # For editors and type checkers. A test keeps these two in step with the declarations.
 LossName: TypeAlias = Literal[

@@ -8,9 +8,9 @@ from enum import StrEnum, auto
 from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 
-from polars_const.rules import AMOUNT, ANY, Domain, broken
 from polars_const.solvers.label_solvers import LabelSolver
 from polars_const.solvers.links import CentredLog, Identity, NumberLink
+from polars_const.solvers.rules import AMOUNT, ANY, Domain, broken
 from polars_const.solvers.solver import RowLoss, Solver
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from polars_const.groups.columns import Array
-from polars_const.jit import frozen, kernel, strict
 from polars_const.solvers.elementary import exp, log, log1p
+from polars_const.support.jit import frozen, kernel, strict
 
 
 def squared(y: Array, c: Array) -> Any:

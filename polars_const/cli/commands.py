@@ -122,7 +122,7 @@ def report(options: Options) -> None:
     \b
     polars-const report test.csv --target delay --loss mae --pred model --by route --train train.csv
     """
-    from polars_const.baselines.verdict.gate import Gate
+    from polars_const.judging.verdict.gate import Gate
 
     format = choose_format(options.format, options.output)
     Gate(**options.gate)
@@ -228,7 +228,7 @@ def sql(options: Options) -> None:
     \b
     polars-const sql | duckdb my.db
     """
-    from polars_const.macros import removal_script, script
+    from polars_const.macros.install import removal_script, script
 
     if options.temp and options.remove:
         raise ValueError("give --temp or --remove, not both: temporary macros go by themselves")

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
-from polars_const.files import replacing
-from polars_const.printable import inert
+from polars_const.support.files import replacing
+from polars_const.support.printable import inert
 
 if TYPE_CHECKING:
     from polars_const import Verdict

@@ -15,8 +15,8 @@ from polars_const.groups.columns import (
     pieces_by_thread,
     scratch,
 )
-from polars_const.groups.threads import in_threads
-from polars_const.jit import frozen, kernel
+from polars_const.support.jit import frozen, kernel
+from polars_const.support.threads import in_threads
 
 DENSE = 1 << 16  # integers in a range this short, or as short as the column, need no hashing
 _WIDE = pl.Int128, pl.UInt128  # NumPy has neither

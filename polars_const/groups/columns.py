@@ -17,9 +17,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from polars_const.groups import threads
-from polars_const.groups.threads import in_threads
-from polars_const.jit import frozen, kernel
+from polars_const.support import threads
+from polars_const.support.jit import frozen, kernel
+from polars_const.support.threads import in_threads
 
 Array = NDArray[Any]
 Term = Callable[..., Any]  # from pieces of columns to a value for each of their rows

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from polars_const.groups.columns import Array, Column, Lazy, Term, same
-from polars_const.groups.threads import cached_property
+from polars_const.support.threads import cached_property
 
 if TYPE_CHECKING:
     from polars_const.groups.runs import Runs

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_const.groups.columns import PIECE, Array, Column, pieces, pieces_by_thread
-from polars_const.groups.threads import cached_property, in_threads
-from polars_const.jit import compensated_add, frozen, kernel, strict
+from polars_const.support.jit import compensated_add, frozen, kernel, strict
+from polars_const.support.threads import cached_property, in_threads
 
 # The columns of a table of moments. The column after WEIGHT, and the one after SUM, holds what
 # rounding took from that sum. A row is WIDTH long, so that it fills one cache line.

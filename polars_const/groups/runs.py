@@ -14,7 +14,7 @@ import numpy as np
 
 from polars_const.groups.columns import Array, Column, Term, kept, offsets_of, pieces, stored
 from polars_const.groups.grouped import Grouped
-from polars_const.groups.threads import cached_property, in_threads
+from polars_const.support.threads import cached_property, in_threads
 
 T = TypeVar("T")
 

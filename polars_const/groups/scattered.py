@@ -28,8 +28,8 @@ from polars_const.groups.columns import (
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.moments import Moments
 from polars_const.groups.runs import Runs
-from polars_const.groups.threads import cached_property, in_threads
-from polars_const.jit import compensated_add, frozen, kernel
+from polars_const.support.jit import compensated_add, frozen, kernel
+from polars_const.support.threads import cached_property, in_threads
 
 
 def grouped(

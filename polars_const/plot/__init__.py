@@ -3,7 +3,7 @@
 The user's labels enter a chart as values only: Vega would parse dots and brackets in a field name.
 """
 
-from polars_const.extras import needing
+from polars_const.support.extras import needing
 
 with needing("plot"):
     from polars_const.plot.curves import loss_curve

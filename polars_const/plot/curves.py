@@ -7,10 +7,10 @@ import altair as alt
 import polars as pl
 
 from polars_const import catalogue, verbs
-from polars_const.baselines.best_by import best_by
 from polars_const.catalogue import Loss
-from polars_const.frames import Data, pick
 from polars_const.plot.marks import WIDTH, finite, text
+from polars_const.queries.best_by import best_by
+from polars_const.tables.frames import Data, pick
 
 CURVE_POINTS = 81
 

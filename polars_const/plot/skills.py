@@ -5,8 +5,8 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from polars_const.frames import pick
 from polars_const.plot.marks import WIDTH, finite, label, text
+from polars_const.tables.frames import pick
 
 # More rows than this cannot be read on one chart.
 MAX_ROWS = 60

@@ -6,8 +6,8 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from polars_const.frames import pick
 from polars_const.plot.marks import WIDTH, finite, label
+from polars_const.tables.frames import pick
 
 MAX_LEAVES = 30
 LINE_LENGTH = 70

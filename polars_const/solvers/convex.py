@@ -8,7 +8,7 @@ import numpy as np
 from polars_const.groups.columns import Array
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.runs import Runs
-from polars_const.rules import broken
+from polars_const.solvers.rules import broken
 from polars_const.solvers.solver import RowLoss, Solver, between
 
 # From a constant for each group, and a mask of groups, to the mean loss of each masked group.

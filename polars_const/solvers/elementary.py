@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from polars_const.jit import strict
+from polars_const.support.jit import strict
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k * high is exact
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, 0, -1))

@@ -12,10 +12,10 @@ import polars as pl
 from polars_const.groups.codes import encode
 from polars_const.groups.columns import Array, Term, looked_up, same, stored
 from polars_const.groups.runs import Runs
-from polars_const.jit import frozen, kernel
-from polars_const.rules import TIE, UNIT, broken
-from polars_const.solvers import matching
+from polars_const.solvers import label_matching
+from polars_const.solvers.rules import TIE, UNIT, broken
 from polars_const.solvers.tally import shares_of, weights_of
+from polars_const.support.jit import frozen, kernel
 
 MAX_PROBABILITY = 1.05  # of all labels together; the excess allows for rounding
 
@@ -28,7 +28,7 @@ class LabelSolver(ABC):
 
         All three stay as they are, unless the loss has labels of its own.
         """
-        matching.refuse_nan(loss, seen)
+        label_matching.refuse_nan(loss, seen)
         return self, codes, seen
 
     @abstractmethod
@@ -48,9 +48,9 @@ class Chooser(LabelSolver):
         """The loss of each row, from the codes of its label and of the label chosen for it."""
 
     def row_losses(self, loss: str, role: str, y: pl.Series, pred: pl.Series) -> Array:
-        matching.refuse_nan(loss, y)
-        matching.refuse_nan(loss, pred)
-        matching.refuse_probabilities(loss, role, y.dtype, pred)
+        label_matching.refuse_nan(loss, y)
+        label_matching.refuse_nan(loss, pred)
+        label_matching.refuse_probabilities(loss, role, y.dtype, pred)
         return self._compared(loss, role, y, pred)
 
     @abstractmethod
@@ -72,7 +72,7 @@ class Mode(Chooser):
         return np.asarray(y != choice, np.float64)
 
     def _compared(self, loss: str, role: str, y: pl.Series, pred: pl.Series) -> Array:
-        return (~matching.equal(y, pred)).cast(pl.Float64).to_numpy()
+        return (~label_matching.equal(y, pred)).cast(pl.Float64).to_numpy()
 
 
 @kernel
@@ -99,10 +99,10 @@ class Cheapest(Chooser):
     matrix: Array = field(default_factory=lambda: np.empty((0, 0)), compare=False)
 
     def coded(self, loss: str, codes: Array, seen: pl.Series) -> tuple[Self, Array, pl.Series]:
-        matching.refuse_nan(loss, seen)
+        label_matching.refuse_nan(loss, seen)
         given = pl.Series(list(self.table), strict=False)
         labels = given.cast(seen.dtype, strict=False)
-        if labels.has_nulls() or not matching.equal(labels, given).all():
+        if labels.has_nulls() or not label_matching.equal(labels, given).all():
             rule = f"the labels of costs must have y's type, {seen.dtype}"
             raise broken(loss, rule, list(self.table))
         order = labels.arg_sort().to_numpy()
@@ -125,7 +125,7 @@ class Cheapest(Chooser):
 
 def _recoded(loss: str, role: str, codes: Array, seen: pl.Series, labels: pl.Series) -> Array:
     """Codes of the labels `seen`, as codes of `labels`. One that is not among them is refused."""
-    places = matching.find(seen, labels)
+    places = label_matching.find(seen, labels)
     if (unknown := places == len(labels)).any():
         raise broken(loss, f"{role} must be a label of costs", repr(seen[int(unknown.argmax())]))
     return stored(looked_up(places, codes))
@@ -158,7 +158,7 @@ class ClassShares(LabelSolver):
         return self.row(np.zeros(len(tallies)), np.ones(len(tallies)), squares)
 
     def row_losses(self, loss: str, role: str, y: pl.Series, pred: pl.Series) -> Array:
-        matching.refuse_nan(loss, y)
+        label_matching.refuse_nan(loss, y)
         actual, others, total = np.zeros((3, len(y)))
         for hit, values, by_row in _entries(y, pred):
             p = values.cast(pl.Float64).to_numpy()
@@ -184,10 +184,10 @@ def _entries(y: pl.Series, pred: pl.Series) -> Iterator[tuple[Array, pl.Series, 
     if isinstance(pred.dtype, pl.Struct):
         codes, seen = encode(y)
         for column in pred.struct.unnest():
-            named = matching.equal(seen, pl.Series([column.name])).to_numpy()
+            named = label_matching.equal(seen, pl.Series([column.name])).to_numpy()
             yield named[codes], column, same
         return
     keys, values = (x.explode(empty_as_null=False) for x in (pred.map.keys(), pred.map.values()))
     row = np.repeat(np.arange(len(y), dtype=np.uint32), pred.map.len().to_numpy())
-    hit = matching.equal(y.gather(row), keys).to_numpy()
+    hit = label_matching.equal(y.gather(row), keys).to_numpy()
     yield hit, values, partial(np.bincount, row, minlength=len(y))

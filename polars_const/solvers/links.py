@@ -8,11 +8,11 @@ import numpy as np
 
 from polars_const.groups.columns import Array, Column, Lazy, same
 from polars_const.groups.grouped import Grouped
-from polars_const.jit import frozen, kernel, strict
 from polars_const.solvers import smooth
 from polars_const.solvers.elementary import exp, log1p
 from polars_const.solvers.smooth import Ends, SlopeTerms
 from polars_const.solvers.solver import RowLoss, Solver
+from polars_const.support.jit import frozen, kernel, strict
 
 
 class NumberLink(ABC):

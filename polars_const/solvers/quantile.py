@@ -9,11 +9,11 @@ import numpy as np
 from polars_const.groups.columns import Array, Column, Lazy, scratch
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.runs import Runs
-from polars_const.groups.threads import in_threads
-from polars_const.jit import frozen
 from polars_const.solvers import selection
 from polars_const.solvers.selection import FEW
 from polars_const.solvers.solver import Solver
+from polars_const.support.jit import frozen
+from polars_const.support.threads import in_threads
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import TypeAlias
 import numpy as np
 
 from polars_const.groups.columns import Array
-from polars_const.jit import compensated_add, inner, kernel
-from polars_const.rules import TIE
+from polars_const.solvers.rules import TIE
+from polars_const.support.jit import compensated_add, inner, kernel
 
 Buffers: TypeAlias = tuple[Array, Array]  # room for y, and for w
 

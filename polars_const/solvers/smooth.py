@@ -14,8 +14,8 @@ import numpy as np
 from polars_const.groups.columns import Array, Column
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.runs import Runs
-from polars_const.jit import frozen, kernel, strict
 from polars_const.solvers.solver import Solver, between
+from polars_const.support.jit import frozen, kernel, strict
 
 # A slope describes a loss at one row. It takes the residual r = x - c, the row's y, the least and
 # greatest r of the group (`Ends`), and the loss's parameters. x is y, except in a search for an

@@ -9,7 +9,7 @@ import numpy as np
 
 from polars_const.groups.columns import Array, offsets_of
 from polars_const.groups.runs import BLOCK, Runs
-from polars_const.jit import compensated_add, frozen, kernel, strict
+from polars_const.support.jit import compensated_add, frozen, kernel, strict
 
 
 def tally(groups: Runs, count: int) -> Runs:

@@ -7,11 +7,11 @@ import numpy as np
 from polars_const.groups.columns import Array, Lazy, looked_up, scratch, stored
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.runs import Runs
-from polars_const.jit import frozen, kernel
-from polars_const.rules import TIE
 from polars_const.solvers import quantile
+from polars_const.solvers.rules import TIE
 from polars_const.solvers.selection import weigh
 from polars_const.solvers.solver import Solver
+from polars_const.support.jit import frozen, kernel
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from polars.io.plugins import register_io_source
 from pyspark.sql import DataFrame, functions
 from pyspark.sql.types import StructType
 
-from polars_const.baselines.inputs.rows import Names, listed_names
-from polars_const.spark.columns import arrow_field, by_position, picked, result_schemas
+from polars_const.tables.rows import Names, listed_names
+from polars_const.tables.spark_columns import arrow_field, by_position, picked, result_schemas
 
 
 def agg(

@@ -11,16 +11,18 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
 import polars_const as const
-from polars_const.baselines import level_tables, skill
+from polars_const.baselines import level_tables
 from polars_const.baselines.baseline import Baseline
-from polars_const.baselines.holdout import entry, priors
-from polars_const.baselines.holdout.scheme import Scheme
-from polars_const.baselines.inputs.bins import Bins
-from polars_const.baselines.inputs.rows import By, FittedKey, Key, Rows, listed_keys, read
+from polars_const.baselines.holdout import Holdout
+from polars_const.baselines.nested import priors
 from polars_const.catalogue import Loss
 from polars_const.groups.keys import key_names
+from polars_const.judging import skill
 from polars_const.spark import stand_ins
 from polars_const.spark.parts import Batches, Frames, Parts, key_columns
+from polars_const.splits.scheme import Scheme
+from polars_const.tables.bins import Bins
+from polars_const.tables.rows import By, FittedKey, Key, Rows, listed_keys, read
 
 SAMPLE_ROWS = 500_000  # about how many rows choose a prior
 WHOLE_ROWS = 1000  # a group of up to this many rows is in that sample whole, or not at all
@@ -84,7 +86,7 @@ def fit(source: Source, loss: Loss, by: By, prior: priors.Prior, scheme: Scheme)
         sample = frame.collect()
         # Counted folds follow the order of the rows, which a shuffle leaves to chance.
         sample = sample[np.random.default_rng(seed).permutation(sample.hash_rows().arg_sort())]
-        holdout = entry.Holdout(None, lambda keys: read(sample, keys=keys), keys, prior, scheme)
+        holdout = Holdout(None, lambda keys: read(sample, keys=keys), keys, prior, scheme)
         return pl.DataFrame([holdout.held_out(loss).priors[-1:] if len(sample) else [0.0]])
 
     if stand_ins.merges(loss, rows := source.no_rows(*keys)):

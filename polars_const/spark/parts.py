@@ -15,12 +15,12 @@ from polars.io.plugins import register_io_source
 from pyspark.sql import DataFrame
 
 from polars_const.baselines.baseline import as_key
-from polars_const.baselines.comparison import combined
-from polars_const.baselines.inputs.rows import FittedKey
 from polars_const.catalogue import Loss
 from polars_const.groups.columns import spilling
 from polars_const.groups.keys import key_name
-from polars_const.spark.columns import by_position, picked, result_schemas, to_polars
+from polars_const.judging.comparison import combined
+from polars_const.tables.rows import FittedKey
+from polars_const.tables.spark_columns import by_position, picked, result_schemas, to_polars
 
 BUCKETS = 256  # the most tasks after a shuffle; Spark gives a task several if they are small
 BLOCK_ROWS = 100_000

@@ -6,15 +6,15 @@ from dataclasses import replace
 import polars as pl
 
 from polars_const.baselines.baseline import Baseline
-from polars_const.baselines.comparison import Comparison, report_rows
-from polars_const.baselines.holdout.record import HeldOut
-from polars_const.baselines.inputs.predictions import Predictions
-from polars_const.baselines.inputs.rows import Rows
-from polars_const.baselines.skill import is_mean
+from polars_const.baselines.held_out import HeldOut
 from polars_const.catalogue import Loss
-from polars_const.frames import Data, refusal_of_spark
 from polars_const.groups.keys import key_names
+from polars_const.judging.comparison import Comparison, report_rows
+from polars_const.judging.predictions import Predictions
+from polars_const.judging.skill import is_mean
 from polars_const.spark import fitting, stand_ins
+from polars_const.tables.frames import Data, refusal_of_spark
+from polars_const.tables.rows import Rows
 
 
 def table(

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_const.groups.threads import cached_property
+from polars_const.support.threads import cached_property
 from polars_const.trees.aliases import Matrix
 from polars_const.trees.model import Reading
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_const import frames
+from polars_const.support.suggestions import nearest
+from polars_const.tables import frames
 from polars_const.trees.aliases import Fitted, Ids, Matrix
 from polars_const.trees.model import Model, Tree
 
@@ -57,7 +58,7 @@ def named(X: Matrix, names: Sequence[str] | None) -> Matrix:
     position = {name.replace(" ", "_"): i for i, name in enumerate(given)}
     position |= {name: i for i, name in enumerate(given)}
     if absent := [name for name in names if name not in position]:
-        hint = frames.nearest(absent[0], given)
+        hint = nearest(absent[0], given)
         raise ValueError(f"X lacks the model's features {absent}; it has {given}{hint}")
     order = [position[name] for name in names]
     return X[:, order] if isinstance(X, pl.DataFrame) else X.iloc[:, order]

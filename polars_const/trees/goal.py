@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from polars_const import catalogue
-from polars_const.answers import numeric
 from polars_const.catalogue import Loss, Target
 from polars_const.groups.columns import Column, Lazy, stored
-from polars_const.rules import AMOUNT
+from polars_const.per_group import numeric
 from polars_const.solvers.links import Identity
+from polars_const.solvers.rules import AMOUNT
 from polars_const.trees.aliases import Floats, Ids, Matrix, Values
 from polars_const.trees.judge import Problem
 from polars_const.trees.model import Model, Sample, Tree

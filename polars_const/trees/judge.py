@@ -9,15 +9,15 @@ from typing import NamedTuple, cast
 import numpy as np
 import polars as pl
 
-from polars_const.answers import labels, numeric
-from polars_const.answers.batch import with_nulls
-from polars_const.answers.optima import Optima
 from polars_const.catalogue import Loss, Target, flipped
 from polars_const.groups.columns import Array, Lazy
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.keys import Coded
 from polars_const.groups.runs import Runs
 from polars_const.groups.scattered import grouped
+from polars_const.per_group import labels, numeric
+from polars_const.per_group.batch import with_nulls
+from polars_const.per_group.optima import Optima
 from polars_const.solvers.links import Identity
 from polars_const.trees.aliases import Floats, Ids
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_const.groups.threads import in_threads
+from polars_const.support.threads import in_threads
 from polars_const.trees.aliases import Ids, Rates
 from polars_const.trees.features import Features, routed
 from polars_const.trees.goal import Goal, advance, output_names, require_steps

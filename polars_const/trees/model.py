@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from polars_const.groups.columns import Column, same
 from polars_const.groups.scattered import Scattered, sizes_of
-from polars_const.groups.threads import cached_property
-from polars_const.rules import TEXT
+from polars_const.solvers.rules import TEXT
+from polars_const.support.threads import cached_property
 from polars_const.trees.aliases import Fitted, Floats, Ids, Label, Matrix, Rates
 from polars_const.trees.note import Note, digest
 from polars_const.trees.objective import Objective

@@ -8,9 +8,9 @@ from numbers import Real
 import numpy as np
 
 from polars_const import catalogue
-from polars_const.answers import numeric
 from polars_const.catalogue import Target
 from polars_const.groups.columns import Column, Lazy, same, stored
+from polars_const.per_group import numeric
 from polars_const.solvers.label_solvers import ClassShares, Mode
 from polars_const.solvers.links import Identity, Log, Logit
 from polars_const.solvers.means import Rate, Share

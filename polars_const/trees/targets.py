@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 import polars as pl
 
-from polars_const import frames
+from polars_const.tables import frames
 from polars_const.trees.aliases import Floats, Label, Matrix, Values
 from polars_const.trees.model import Model, Targets
 

@@ -9,7 +9,7 @@ import polars.selectors as cs
 
 import polars_const as const
 from polars_const.catalogue import DECLARATIONS, Loss
-from polars_const.frames import Data, pick, with_key_names
+from polars_const.tables.frames import Data, pick, with_key_names
 from polars_const.validation import engines, reference
 from polars_const.validation.agreement import agree
 

@@ -15,7 +15,7 @@ import pytest
 
 import polars_const as const
 from polars_const.cli import output
-from polars_const.files import replacing
+from polars_const.support.files import replacing
 from polars_const.validation import engines
 
 PROGRAM = [sys.executable, "-c", "from polars_const.cli import main; main()"]

@@ -8,8 +8,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_const as const
-from polars_const.answers import batch
 from polars_const.groups import columns, runs
+from polars_const.per_group import batch
 from polars_const.solvers import elementary
 
 

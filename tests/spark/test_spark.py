@@ -307,7 +307,7 @@ def test_mistakes_in_a_fit_or_a_report_are_errors_on_the_driver(tables):
 
 
 def test_the_example_of_the_docs_runs(spark, capsys):
-    page = Path(__file__).parents[2].joinpath("docs", "spark.md").read_text("utf-8")
+    page = Path(__file__).parents[2].joinpath("docs", "reference", "spark.md").read_text("utf-8")
     exec(page.partition("```py\n")[2].partition("```")[0], {})
     shown = capsys.readouterr().out.replace(" ", "")
     assert "|EWR|0|2|4.0|" in shown

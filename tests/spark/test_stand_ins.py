@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_const as const
-from polars_const.baselines.inputs.rows import read
+from polars_const.tables.rows import read
 
 stand_ins = pytest.importorskip("polars_const.spark.stand_ins")
 

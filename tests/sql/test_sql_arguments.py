@@ -6,11 +6,11 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
+from engine_support import close
 from polars.testing import assert_frame_equal
-from support import close
 
 import polars_const as const
-from polars_const.macros import script
+from polars_const.macros.install import script
 
 ROWS = """CREATE OR REPLACE TEMP VIEW s AS FROM (VALUES
     (0.25, 1, 1), (0.25, 2, 1), (0.25, 9, 3), (1, 4, 1), (1, 6, 1), (0.5, 3, 2), (0.5, 7, 2)

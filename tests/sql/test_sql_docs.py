@@ -18,7 +18,7 @@ def shell(sql, *options, cwd=None):
 
 
 def test_the_page_shows_the_results():
-    page = (ROOT / "docs/sql.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/sql.md").read_text("utf-8")
     blocks = re.findall(r"^```sql\n(.*?)^```\n```text\n(.*?)^```", page, re.M | re.S)
     assert len(blocks) == page.count("```sql")
     [dbt] = re.findall(r"^```jinja\n(.*?)^```", page, re.M | re.S)

@@ -13,7 +13,7 @@ import duckdb
 import pytest
 
 import polars_const as const
-from polars_const.macros import removal_script, script
+from polars_const.macros.install import removal_script, script
 
 HERE = Path(__file__).parents[1]
 FILES = "".join(path.read_text() for path in sorted(HERE.parent.glob("sql/*.sql")))

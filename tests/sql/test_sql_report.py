@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 import pytest
 from datasets import flights
+from engine_support import CATALOGUE, each
 from polars.testing import assert_frame_equal
-from support import CATALOGUE, each
 
 import polars_const as const
 

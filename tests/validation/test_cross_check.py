@@ -11,7 +11,7 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
-from support import NAN, REFERENCE, close, stack
+from engine_support import NAN, REFERENCE, close, stack
 
 import polars_const as const
 from polars_const.validation import check, check_hard_cases, cross_check, hard_cases, reference
@@ -44,7 +44,7 @@ def test_the_catalogue_the_sql_and_the_reference_list_the_same_losses(macros):
 
 
 def test_the_losses_page_has_a_row_for_each_loss_with_its_aliases_and_parameters():
-    page = Path(__file__).parents[2].joinpath("docs", "losses.md").read_text("utf-8")
+    page = Path(__file__).parents[2].joinpath("docs", "reference", "losses.md").read_text("utf-8")
     first_cells = re.findall(r"^\| (`.*?) \|", page, re.M)
     rows = [re.findall(r"`(\w+)`", cell) for cell in first_cells]
     catalogue = const.losses().select("name", "aliases", "parameters").rows()

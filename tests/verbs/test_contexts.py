@@ -5,8 +5,18 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
+from engine_support import (
+    CATALOGUE,
+    REFERENCE,
+    SHARES,
+    assert_agree,
+    close,
+    each,
+    named,
+    sample,
+    stack,
+)
 from polars.testing import assert_frame_equal
-from support import CATALOGUE, REFERENCE, SHARES, assert_agree, close, each, named, sample, stack
 
 import polars_const as const
 from polars_const.validation.check import checks

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import polars as pl
 import pytest
-from support import NAN, REFERENCE, close, sample, stack
+from engine_support import NAN, REFERENCE, close, sample, stack
 
 import polars_const as const
 

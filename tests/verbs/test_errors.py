@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from support import CATALOGUE, COSTS, INF, NAN, SHARES, each, named, sample, stack
+from engine_support import CATALOGUE, COSTS, INF, NAN, SHARES, each, named, sample, stack
 
 import polars_const as const
 

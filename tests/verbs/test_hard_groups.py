@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 import pytest
+from engine_support import REFERENCE, assert_agree, close, each, named, sample, stack
 from scipy.optimize import brentq
-from support import REFERENCE, assert_agree, close, each, named, sample, stack
 
 import polars_const as const
 from polars_const.validation.engines import on_duckdb

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from support import INF, SHARES, close, stack
+from engine_support import INF, SHARES, close, stack
 
 # Small inputs of the kinds that other libraries have got wrong.
 CASES = json.loads((Path(__file__).parents[1] / "fixtures" / "cases.json").read_text())

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
-from support import (
+from engine_support import (
     CATALOGUE,
     COSTS,
     INF,

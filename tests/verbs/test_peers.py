@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 import pytest
+from engine_support import SHARES, close
 from scipy import special, stats
 from sklearn import metrics
-from support import SHARES, close
 
 RNG = np.random.default_rng(0)
 Y, PRED, W = RNG.lognormal(size=(3, 50))

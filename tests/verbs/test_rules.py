@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 import pytest
-from support import (
+from engine_support import (
     CATALOGUE,
     COSTS,
     INF,

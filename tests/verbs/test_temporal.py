@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 import pytest
-from support import CATALOGUE, REFERENCE, close, each, named
+from engine_support import CATALOGUE, REFERENCE, close, each, named
 
 import polars_const as const
 

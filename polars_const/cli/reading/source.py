@@ -12,7 +12,7 @@ from polars_const.cli.output import say, working
 from polars_const.cli.reading import files, text, typed
 from polars_const.cli.reading.dialect import Dialect, Role
 from polars_const.cli.reading.header import respelt
-from polars_const.frames import place_of
+from polars_const.tables.frames import place_of
 
 
 class Source:

@@ -46,7 +46,7 @@ def scan(file: TextFile, roles: Mapping[int, Role], dialect: Dialect) -> pl.Lazy
     A key's type is known only after its last row. So the columns go to temporary Arrow files,
     which are far quicker to read again than the text.
     """
-    from polars_const.groups.threads import in_threads  # loads NumPy, which --help does not need
+    from polars_const.support.threads import in_threads  # loads NumPy, which --help does not need
 
     numeric = [place for place in roles if roles[place] == Role.NUMBER]
     # A row of totals says so in the first column, even if that is not otherwise used. Where no

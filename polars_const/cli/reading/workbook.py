@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_const.cli.reading.dialect import Dialect
 from polars_const.cli.reading.header import Header, candidate_lines, choose
-from polars_const.extras import needing
+from polars_const.support.extras import needing
 
 with needing("excel"):
     from openpyxl import load_workbook

@@ -14,7 +14,7 @@ import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_const.answers import numeric
+from polars_const.per_group import numeric
 from polars_const.solvers.links import Identity, Log
 from polars_const.trees.aliases import Fitted, Floats, Ids, Label, Matrix
 from polars_const.trees.model import Folded, Model, Reading, Sample, Split, Targets, Tree, unfitted

@@ -1,1 +1,0 @@
-"""Constants for rows that they were not fitted on."""

@@ -1,1 +1,0 @@
-"""The user's tables as arrays: rows, predictions, bins, and keys that match across tables."""

@@ -1,0 +1,1 @@
+"""Nested keys: each group's constant is blended with its parent's."""

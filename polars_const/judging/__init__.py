@@ -1,0 +1,1 @@
+"""Comparing models with a baseline: scores, skills, intervals and the verdict."""

@@ -1,0 +1,1 @@
+"""The public queries on whole tables. Each checks its arguments, and then takes its steps."""

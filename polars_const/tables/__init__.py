@@ -1,0 +1,1 @@
+"""The user's tables as arrays: targets, weights, keys and bins."""
