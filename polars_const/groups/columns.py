@@ -22,6 +22,15 @@ from polars_const.support.jit import frozen, kernel
 from polars_const.support.threads import in_threads
 
 Array = NDArray[Any]
+
+# Each alias says what an array is indexed by. To a type checker they are all the same.
+ByRow: TypeAlias = Array  # a value for each row
+ByGroup: TypeAlias = Array  # a value for each group
+ByCell: TypeAlias = Array  # a value for each cell: the rows of one group that lie in one fold
+ByFold: TypeAlias = Array  # a value for each fold
+ByCode: TypeAlias = Array  # a value for each distinct key or label, in the order of their codes
+Offsets: TypeAlias = Array  # where each run of rows starts, and then where the last run ends
+
 Term = Callable[..., Any]  # from pieces of columns to a value for each of their rows
 
 PIECE = 1 << 17  # rows; enough to hide Python's overhead, and few enough to stay in cache
