@@ -1,15 +1,13 @@
 """Load the SQL macros into DuckDB, or write the scripts that do."""
 
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING
+
+from polars_const.macros import statements
+from polars_const.macros.sources import install_step, kernel_macros, pure_macros
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
-
-_FOLDER = Path(__file__).parents[1] / "sql"
-_MACROS = "[1-8]*.sql"
-_STORED = "01_*", "02_*", _MACROS
 
 
 def script(temp: bool = False) -> str:
@@ -21,13 +19,15 @@ def script(temp: bool = False) -> str:
     >>> "MACRO const_best(" in script()
     True
     """
-    macros = _temporary(_text(_MACROS)) if temp else _text(*_STORED)
-    return _text("00_*") + _batch(macros) + _text("99_*")
+    sql = statements.creating(pure_macros(), temporary=True) if temp else statements.storing()
+    # The release is checked apart from the batch, which an older DuckDB could not even parse.
+    return f"BEGIN;\n{install_step('check_release')}{_batch(sql)}COMMIT;\n"
 
 
 def removal_script() -> str:
     """SQL that drops the stored macros of any release, unless a view or macro still calls them."""
-    return "BEGIN;\n" + _batch(_text("remove/*.sql", "02_*") + _drops("main")) + _text("99_*")
+    sql = install_step("check_unused") + statements.dropping_stored()
+    return f"BEGIN;\n{_batch(sql)}COMMIT;\n"
 
 
 def register(
@@ -47,36 +47,30 @@ def register(
     >>> con.sql("SELECT const_best(y, 'mae') FROM (VALUES (1), (2), (9)) t(y)").fetchall()
     [(2.0,)]
     """
-    con.execute(_text("00_*").replace("BEGIN;", "")).fetchall()
+    con.execute(install_step("check_release")).fetchall()
     if persist:
-        # Temporary macros would hide the stored ones.
-        _atomically(con, _drops("temp.main") + _text(*_STORED))
-        return con
-    sql = _text(_MACROS)
-    if kernels:
-        from polars_const.macros import solver_udf
-
-        sql += _text("python/*.sql").replace("solver_udf(", f"{solver_udf.create(con)}(")
-    _atomically(con, _temporary(sql))
+        sql = _dropping_temporary() + statements.storing()
+    else:
+        sql = statements.creating(pure_macros(), temporary=True)
+        if kernels:
+            sql += _calling_kernels(con)
+    _atomically(con, sql)
     return con
 
 
-def _text(*patterns: str) -> str:
-    paths = [path for pattern in patterns for path in sorted(_FOLDER.glob(pattern))]
-    return "".join(path.read_text(encoding="utf-8") + "\n" for path in paths)
+def _dropping_temporary() -> str:
+    """Statements that drop any temporary macros, which would hide the stored ones."""
+    listings = [macro.listing for macro in pure_macros() + kernel_macros()]
+    return statements.dropping(listings, schema="temp.main")
 
 
-def _temporary(sql: str) -> str:
-    return sql.replace("CREATE OR REPLACE MACRO", "CREATE OR REPLACE TEMP MACRO")
+def _calling_kernels(con: "DuckDBPyConnection") -> str:
+    """Give the connection the solvers' function, and return the macros that call it."""
+    from polars_const.macros import solver_udf
 
-
-def _drops(schema: str) -> str:
-    """SQL that drops this release's macros from a schema."""
-    made = re.findall(r"^CREATE OR REPLACE MACRO (\w+)(.*?);$", _text(_MACROS), re.M | re.S)
-    return "".join(
-        f"DROP MACRO {'TABLE ' * ('AS TABLE' in body)}IF EXISTS {schema}.{name};\n"
-        for name, body in made
-    )
+    function_name = solver_udf.create(con)
+    sql = statements.creating(kernel_macros(), temporary=True)
+    return sql.replace("solver_udf(", f"{function_name}(")
 
 
 def _batch(sql: str) -> str:
@@ -84,13 +78,12 @@ def _batch(sql: str) -> str:
 
     The shell then takes them as one input, and stops at the first error with one message.
     """
-    return re.sub(r";\n((?:\n|--.*\n)*)(?=[A-Z])", r"\n\1;", sql)
+    return re.sub(r";\n(?=[A-Z])", "\n;", sql)
 
 
 def _atomically(con: "DuckDBPyConnection", sql: str) -> None:
     """Run statements in a transaction: the caller's, if one is open."""
-    first, second = (con.execute("SELECT txid_current()").fetchall() for _ in range(2))
-    if first == second:
+    if _in_transaction(con):
         con.execute(sql).fetchall()
         return
     con.begin()
@@ -100,3 +93,10 @@ def _atomically(con: "DuckDBPyConnection", sql: str) -> None:
         con.rollback()
         raise
     con.commit()
+
+
+def _in_transaction(con: "DuckDBPyConnection") -> bool:
+    """Whether a transaction is open. If none is, each statement gets a new transaction id."""
+    first_id = con.execute("SELECT txid_current()").fetchall()
+    second_id = con.execute("SELECT txid_current()").fetchall()
+    return first_id == second_id

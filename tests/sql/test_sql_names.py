@@ -1,7 +1,6 @@
-"""A user's column never means one of ours, and ours are named so that a backup restores."""
+"""A user's column never means one of ours, whatever its name."""
 
 import re
-from pathlib import Path
 
 import duckdb
 import polars as pl
@@ -9,13 +8,11 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_const as const
+from polars_const.macros.sources import pure_macros
 
-FILES = {
-    path.name: re.sub("--.*", "", path.read_text())
-    for path in sorted(Path(__file__).parents[2].glob("sql/[1-8]*.sql"))
-}
+BODIES = "".join(macro.sql for macro in pure_macros())
 # Every word of the macros that is not called: parameters, columns, tables and keywords.
-WORDS = sorted({*re.findall(r"\b[_a-z]\w*\b(?!\()", "".join(FILES.values()))})
+WORDS = sorted({*re.findall(r"\b[_a-z]\w*\b(?!\()", BODIES)})
 ROWS = pl.select(
     Group_=pl.int_range(90) % 3,
     Time_=pl.int_range(90) % 7,
@@ -99,13 +96,3 @@ def test_segments_may_have_all_of_our_names_but_the_results(con):
     plain = con.sql(query, params=[["Group_"]]).pl()
     others = [word for word in WORDS if word not in plain.columns]
     assert_frame_equal(con.sql(query, params=[["Group_", *others]]).pl().drop(others), plain)
-
-
-def test_a_macro_has_the_number_of_its_file_and_calls_only_lower_numbers():
-    stems = []
-    for file, sql in FILES.items():
-        for name, body in re.findall(r"^CREATE OR REPLACE MACRO (\w+)(.*?);$", sql, re.M | re.S):
-            assert re.match(rf"const_({file[:2]}\d_)?[a-z]", name)
-            assert all(called[:9] < name[:9] for called in re.findall(r"\b(const_\w+)\(", body))
-            stems.append(re.sub(r"\d{3}_", "", name))
-    assert len(set(stems)) == len(stems) > 100
