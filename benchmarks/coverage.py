@@ -136,7 +136,12 @@ def intervals(case: Case, runs: int, errors: tuple[float, float]) -> tuple[pl.Da
         "run": np.arange(runs)[:, None]
     }
     data = pl.DataFrame({name: np.broadcast_to(x, shape).ravel() for name, x in columns.items()})
-    options = {"pred": "model", "baseline": "rival", "segments": "run", "train": data.head(9)}
+    options = {
+        "pred": "model",
+        "baseline": "rival",
+        "segments": "run",
+        "train": data.head(9).drop("time", strict=False),
+    }
     options["cluster"] = "cluster" if "cluster" in columns else None
     ours = plain = const.report(data, "y", case.loss, **options)
     if "time" in columns:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps these in step w
     from polars_const.queries.fit import out_of_fold as out_of_fold
     from polars_const.queries.rank_keys import rank_keys as rank_keys
     from polars_const.queries.report import report as report
-    from polars_const.splits.folds import forward as forward
+    from polars_const.splits.forward import forward as forward
     from polars_const.tables.bins import bins as bins
     from polars_const.tables.crossed import crossed as crossed
     from polars_const.trees import initial_estimator as initial_estimator
@@ -42,7 +42,7 @@ _MODULES = {
     "baselines.baseline": ("Baseline", "load"),
     "queries.best_by": ("best_by",),
     "queries.fit": ("fit", "out_of_fold"),
-    "splits.folds": ("forward",),
+    "splits.forward": ("forward",),
     "tables.bins": ("bins",),
     "tables.crossed": ("crossed",),
     "queries.rank_keys": ("rank_keys",),

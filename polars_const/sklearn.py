@@ -1,7 +1,7 @@
 """Baselines and a target encoder for scikit-learn, over `const.fit` and `const.out_of_fold`."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
@@ -10,13 +10,13 @@ import polars as pl
 
 import polars_const as const
 from polars_const.baselines.holdout import Holdout
-from polars_const.baselines.nested.priors import Prior
+from polars_const.baselines.learner import Prior, Recipe
 from polars_const.catalogue import LossLike, Target
 from polars_const.groups.columns import Array
-from polars_const.queries.fit import baseline_of
 from polars_const.solvers.rules import UNIT
-from polars_const.splits.folds import Folds, Forward
-from polars_const.splits.scheme import Scheme
+from polars_const.splits.forward import Forward
+from polars_const.splits.scheme import Folds, scheme_of
+from polars_const.splits.split import Mode, Split
 from polars_const.support.extras import needing
 from polars_const.tables import frames
 from polars_const.tables.bins import Bins
@@ -327,14 +327,18 @@ class TargetEncoder(base.TransformerMixin, _Constants):  # type: ignore[misc]
         if loss.definition.y_domain == UNIT and len(classes := np.unique(y)) == 2:
             y = y == classes[1] if is_text or UNIT.excludes(classes).any() else y
         table, options = self._training(X, self._keys(), y, sample_weight, groups)
-        reader = partial(read, table, options["y"], [loss], options.get("weight"), None)
-        scheme, self.baselines_, encodings = Scheme(options["folds"], [], self.seed), [], []
+        scheme = scheme_of(options["folds"], [], self.seed)
+        fold_columns = scheme.data_columns(Mode.OUT_OF_FOLD, chooses_prior=True)
+        self.baselines_, encodings = [], []
         for by in self._encodings():
-            holdout = Holdout(reader, None, self._by(by), self.prior, scheme)
-            held = holdout.held_out(loss)
-            encodings.append(held.predictions(allow_history=bool(scheme.forward)))
-            prior = held.median_prior(held.fold_sizes(None))
-            self.baselines_.append(baseline_of(holdout, loss, None, prior, scheme.folds))
+            recipe = Recipe.of(self._by(by), self.prior)
+            keys = [*recipe.keys, *fold_columns]
+            rows = read(table, options["y"], [loss], options.get("weight"), None, keys)
+            held = Holdout(Split.out_of_fold(rows), recipe, scheme).held_out(loss)
+            encodings.append(held.predictions())
+            if not recipe.crossed:
+                recipe = replace(recipe, prior=held.median_prior(held.folds.sizes(None)))
+            self.baselines_.append(Holdout(Split.fit_only(rows), recipe, scheme).baseline(loss))
         self.classes_ = np.unique(y) if loss.definition.target is Target.SHARES else None
         return encodings
 

@@ -11,13 +11,15 @@ import polars as pl
 
 from polars_const.baselines import saving
 from polars_const.baselines.crossed.terms import as_constants
-from polars_const.baselines.held_out import HeldOut
-from polars_const.baselines.nested.priors import Prior, given
+from polars_const.baselines.held_out import Constants, Folding, HeldOut, KeyExample
+from polars_const.baselines.learner import Prior, given_prior
 from polars_const.catalogue import Convex, Loss
 from polars_const.groups.columns import Array
 from polars_const.groups.keys import key_name, key_names
 from polars_const.per_group import checks, labels, numeric
-from polars_const.splits.folds import Folds, Forward, one_fold
+from polars_const.splits.folds import one_fold
+from polars_const.splits.forward import Forward
+from polars_const.splits.scheme import Folds
 from polars_const.support.threads import cached_property
 from polars_const.tables.bins import Bins, FittedBins, as_numbers
 from polars_const.tables.crossed import Crossed
@@ -99,11 +101,23 @@ class Baseline:
         groups, everything = rows.keys(self.by), self._levels[0]
         constants, known = self._look_up(groups.columns(), groups.count)
         seen = self._levels[bool(self.by)].filter(pl.col("rows") > 0).to_series()
-        example = (str(self.by[0]), seen[0]) if self.by and len(seen) else None
+        examples = (
+            [KeyExample(name=str(self.by[0]), value=seen[0])] if self.by and len(seen) else []
+        )
         fitted_rows = everything["rows"].cast(pl.Float64).to_numpy()
         priors = np.array([np.nan if self.prior == "auto" else self.prior])
-        record = partial(HeldOut, loss, rows, groups, one_fold(rows.height), fitted_rows, example)
-        return record(groups.codes, constants, known, everything["constant"], priors, None)
+        found = Constants(
+            cell=groups.codes,
+            values=constants,
+            is_fallback=known < groups.depth,
+            key_is_known=[known > 0],
+            overall=everything["constant"],
+            priors=priors,
+        )
+        folds = Folding(of_row=one_fold(rows.height), fitted_rows=fitted_rows)
+        return HeldOut(
+            loss=loss, rows=rows, groups=groups, folds=folds, constants=found, examples=examples
+        )
 
     @cached_property
     def _constants(self) -> pl.Series:
@@ -222,7 +236,7 @@ def check_fitting(base: Baseline, by: By, prior: Prior, folds: Folds) -> None:
         raise ValueError(f"the baseline was fitted by {shown}; leave by out")
     if isinstance(folds, Forward):
         raise ValueError("forward refits the constants, so train must be rows, not a Baseline")
-    if given(prior, has_keys=True) not in (None, base.prior):
+    if given_prior(prior) not in (None, base.prior):
         raise ValueError(f"the baseline was fitted with prior={base.prior}; leave prior out")
 
 

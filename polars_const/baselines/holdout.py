@@ -1,143 +1,175 @@
-"""The one way to hold rows out: `Holdout` reads the tables, and gives `HeldOut` constants."""
+"""The one way to fit a baseline and to hold rows out, which every query takes.
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import TypeAlias
+1. The scheme makes a plan: which rows each fold is fitted on. With `window="auto"` it makes one for
+   each window, and every fold takes the window with the least held-out loss.
+2. A learner of the right kind, nested or crossed, takes on that plan.
+3. The learner predicts the test rows, or fits a `Baseline` for rows that are yet to come.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
-from polars_const.baselines.crossed.terms import Crossing
-from polars_const.baselines.held_out import HeldOut, Record
-from polars_const.baselines.nested import priors
-from polars_const.baselines.nested.fitters import fitter_for
-from polars_const.baselines.nested.hierarchy import Hierarchy
+from polars_const.baselines.baseline import Baseline
+from polars_const.baselines.crossed.learner import crossed_learner
+from polars_const.baselines.held_out import Constants, Folding, HeldOut, KeyExample
+from polars_const.baselines.learner import Learner, Recipe, Task
+from polars_const.baselines.nested.learner import NestedLearner
 from polars_const.catalogue import Loss
-from polars_const.groups import temporal
-from polars_const.groups.columns import Array
+from polars_const.groups.columns import ByGroup
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import sizes_of
-from polars_const.per_group.batch import Verb, result_type
+from polars_const.solvers.quantile import Quantile
+from polars_const.solvers.solver import OfMoments
+from polars_const.splits.forward import MAX_BLOCKS
 from polars_const.splits.plans import Plan
-from polars_const.splits.scheme import Scheme
-from polars_const.splits.sides import Tables
-from polars_const.tables.crossed import Crossed
-from polars_const.tables.rows import By, Key, Outcomes, Rows, in_counted, listed_by
-
-MAX_KEYS = 32  # a Baseline holds a table for each level, so its size grows with their square
-
-Reader: TypeAlias = Callable[[list[Key]], Rows]  # reads one table's outcomes, and these keys
+from polars_const.splits.scheme import Request, Scheme
+from polars_const.splits.split import Mode, Split
+from polars_const.support.threads import cached_property
+from polars_const.tables.rows import Key
 
 
 class Holdout:
-    """Constants per `by` for new rows, which never saw those rows' targets.
-
-    Args:
-        new: Reads the rows that need constants. None stands for rows that are yet to come.
-        train: Reads the training rows. With None, the new rows train one another.
+    """Constants for the test rows of a split, which never saw those rows' targets.
 
     Attributes:
-        rows: The new rows, or if there are none the training rows.
-        training_rows: The training rows, or if there are none the new rows.
-        by: The keys, with the edges of any bins fitted.
-        crossed: Whether the keys cross, rather than nest.
-        prior: The prior that was given, or None if each fold chooses its own.
+        by: The recipe's keys, with the edges of any bins fitted.
     """
 
-    def __init__(
-        self, new: Reader | None, train: Reader | None, by: By, prior: priors.Prior, scheme: Scheme
-    ) -> None:
-        if len(keys := listed_by(by)) > MAX_KEYS:
-            raise ValueError(f"by takes up to {MAX_KEYS} keys, got {len(keys)}")
-        if scheme.forward and scheme.forward.cutoff is not None and not (new and train):
-            raise ValueError("a cutoff needs train, the history, as in const.report(..., train=)")
-        self.prior, self._scheme = priors.given(prior, bool(keys)), scheme
-        self.crossed = isinstance(by, Crossed)
-        if self.crossed and self.prior == 0:
-            raise ValueError('crossed keys need a prior above 0, or "auto"')
-        # Crossed effects need no folds for their priors.
-        self._choosing = choosing = self.prior is None and not self.crossed
-        rows = new and new([*keys, *scheme.columns(with_folds=train is None)])
-        needed = scheme.train_columns(choosing) if new else scheme.columns(choosing)
-        self._tables = tables = Tables(train and train([*keys, *needed]), rows)
-        self.rows, self.training_rows = rows or tables.first, tables.first
-        self.by = tuple(map(tables.first.fitted, keys))
-        self._outcomes, self._used = tables.counted(both=scheme.trains_on_new_rows)
-        self._fitter = cache(partial(fitter_for, outcomes=self._outcomes))
+    def __init__(self, split: Split, recipe: Recipe, scheme: Scheme) -> None:
+        self.split = split
+        self.recipe = recipe
+        self.scheme = scheme
+        self.by = tuple(map(split.train.fitted, recipe.keys))
+        self._learnable = split.learnable(with_test_rows=scheme.learns_from_test_rows)
 
     def held_out(self, loss: Loss) -> HeldOut:
-        """Each new row's constant under a loss."""
-        keys = self._keys(self.by)
-        plan = self._scheme.plan(self._tables, keys.codes, self._choosing)
-        if self.crossed:
-            crossing = Crossing(loss, self._outcomes, keys, self._used, self.by)
-            record = self._record(loss, keys, plan)
-            return crossing.held_out(plan, self.prior, self._tables.start, record)
-        return self._fit(loss, keys, plan, self.prior)
+        """Each test row's constant under a loss."""
+        learner = self._learner(loss)
+        return self._record(learner.task, learner.predict())
+
+    def baseline(self, loss: Loss) -> Baseline:
+        """The constants of a split that is for fitting only."""
+        assert self.split.mode is Mode.FIT_ONLY
+        return self._learner(loss).fit()
+
+    def require_repeated_groups(self) -> None:
+        """Refuse to choose a prior on training rows in which no group has a second row."""
+        if self.split.mode is Mode.OUT_OF_FOLD or self.recipe.crossed:
+            return
+        if not self.recipe.chooses_prior:
+            return
+        groups = self._groups
+        rows_per_group = sizes_of(self._learnable.select(groups.codes), groups.count)
+        if self.split.mode is Mode.TRAIN_AND_TEST and rows_per_group.max(initial=0) == 1:
+            test_groups = groups.codes[self.split.first_test_row :]
+            if not rows_per_group[test_groups].any():  # then no prior would change a constant
+                return
+        refuse_single_rows(rows_per_group)
 
     def with_key(self, base: HeldOut, key: Key) -> tuple[HeldOut, HeldOut]:
         """The constants per `by`, which `base` holds, and those with one more key, on equal folds.
 
         Only the new level chooses a prior, so a useless key takes nothing from `by`.
         """
-        keys = self._keys([*self.by, key])
-        plan = self._scheme.plan(self._tables, keys.codes, choosing=True)
-        # Which clusters are kept together depends on the groups.
-        if self._scheme.keeps_clusters(self._tables) and not np.array_equal(plan.fold, base.fold):
-            base = self._fit(base.loss, self._keys(self.by), plan, self.prior)
-        return base, self._fit(base.loss, keys, plan, None, base.priors if self.by else None)
+        by = (*self.by, self.split.train.fitted(key))
+        groups = self.split.keys(by)
+        recipe = Recipe(keys=[*by], crossed=None, prior=None)
+        plans = self._plans(groups, recipe)
+        folds_may_differ = self.scheme.depends_on_groups(self.split.mode)
+        if folds_may_differ and not np.array_equal(plans[-1].fold, base.folds.of_row):
+            on_new_folds = NestedLearner(self._task(base.loss, plans[-1]))
+            base = self._record(on_new_folds.task, on_new_folds.predict())
+        task = replace(self._task(base.loss, plans[-1]), recipe=recipe, by=by, groups=groups)
+        upper_priors = base.constants.priors if self.by else None
+        learner = NestedLearner.of(task, plans, upper_priors=upper_priors)
+        return base, self._record(learner.task, learner.predict())
 
-    def _keys(self, by: Sequence[Key]) -> Keys:
-        if self._tables.new and (y := self.rows.y) in map(str, by):
-            raise ValueError(f"a key must not be the target, {y!r}: no row would be held out")
-        return self._tables.keys(by)
+    @cached_property
+    def _groups(self) -> Keys:
+        return self.split.keys(self.by)
 
-    def _fit(
-        self, loss: Loss, keys: Keys, plan: Plan, prior: float | None, settled: Array | None = None
-    ) -> HeldOut:
-        """Estimate each cell from its group's other folds, find the priors, and blend.
+    @cached_property
+    def _own_plans(self) -> list[Plan]:
+        return self._plans(self._groups, self.recipe)
 
-        `settled` holds each fold's prior for all levels but the last, if theirs are settled.
-        """
-        fitter, outcomes = self._fitter(loss), self._outcomes
-        settled = None if settled is None else fitter.own_units(settled)
-        hierarchy = Hierarchy(fitter, keys, self._used, plan)
-        if prior is None and len(outcomes):
-            estimates = hierarchy.estimates(plan.fitted_on)
-            chosen = priors.choose(hierarchy, estimates, settled)
-        else:
-            estimates = hierarchy.estimates(plan.fitted_on & plan.predicted[:, None])
-            chosen = fitter.own_units(np.full(plan.count, prior or 0.0))
-        overall, values = estimates[0].values, hierarchy.blended(estimates, chosen, settled)[-1]
-        if not len(outcomes):
-            nulls = pl.Series(dtype=result_type(Verb.BEST, loss, outcomes.dtype))
-            constants, overall = nulls.clear(len(hierarchy.rows)), nulls.clear(plan.count)
-        elif outcomes.timed and not loss.definition.on_labels:
-            constants, overall = _times(values, hierarchy, outcomes), fitter.constants(overall)
-        else:
-            constants, overall = fitter.constants(values), fitter.constants(overall)
-        cell, known = hierarchy.cell[self._tables.start :], hierarchy.known_keys(estimates)
-        in_sample = None if self._tables.train else hierarchy.in_sample
-        record = self._record(loss, keys, plan)
-        return record(cell, constants, known, overall, fitter.user_units(chosen), in_sample)
+    def _plans(self, groups: Keys, recipe: Recipe) -> list[Plan]:
+        request = Request(
+            split=self.split,
+            learnable=self._learnable,
+            groups=groups.codes,
+            chooses_prior=recipe.chooses_prior,
+        )
+        return self.scheme.plans(request)
 
-    def _record(self, loss: Loss, keys: Keys, plan: Plan) -> Record:
-        """The part of a `HeldOut` that is the same for nested and crossed keys."""
-        start, example = self._tables.start, self._tables.example(self.by)
-        sizes = sizes_of(in_counted(self._used, len(self._outcomes), plan.fold), plan.count)
-        fitted_rows = plan.fitted_on @ sizes.astype(float) * plan.predicted
-        groups = Keys(keys.codes[start:], keys.branchings)
-        return partial(HeldOut, loss, self.rows, groups, plan.fold[start:], fitted_rows, example)
+    def _task(self, loss: Loss, plan: Plan) -> Task:
+        return Task(
+            loss=loss,
+            recipe=self.recipe,
+            by=self.by,
+            split=self.split,
+            groups=self._groups,
+            learnable=self._learnable,
+            plan=plan,
+        )
+
+    def _learner(self, loss: Loss) -> Learner:
+        """The learner that the recipe asks for, with each fold's window chosen."""
+        plans = self._own_plans
+        task = self._task(loss, plans[-1])
+        _check_cutoffs(task)
+        if self.recipe.crossed:
+            return crossed_learner(task, plans)
+        return NestedLearner.of(task, plans)
+
+    def _record(self, task: Task, constants: Constants) -> HeldOut:
+        """A learner's constants, with what a report needs to know of their rows and folds."""
+        plan = task.plan
+        test_rows = slice(self.split.first_test_row, None)
+        rows_per_fold = sizes_of(self._learnable.select(plan.fold), plan.count)
+        fitted_rows = plan.fitted_on.sums(rows_per_fold.astype(float)) * plan.predicted
+        if self.scheme.forward and len(self.split.test.counted) and not fitted_rows.any():
+            time = self.scheme.forward.time
+            raise ValueError(f"no block of {time!r} has earlier rows to fit a constant on")
+        return HeldOut(
+            loss=task.loss,
+            rows=self.split.test,
+            groups=Keys(task.groups.codes[test_rows], task.groups.branchings),
+            folds=Folding(
+                of_row=plan.fold[test_rows], fitted_rows=fitted_rows, windows=plan.window
+            ),
+            constants=constants,
+            examples=self._examples(),
+        )
+
+    def _examples(self) -> Sequence[KeyExample]:
+        """Each key's value in the first row that counts of a separate training table."""
+        train = self.split.train
+        if self.split.mode is not Mode.TRAIN_AND_TEST or not len(train.counted):
+            return []
+        first_row = 0 if train.used is None else train.used.argmax()
+        examples = []
+        for key in self.by:
+            codes, values = train.coded(key)
+            examples.append(KeyExample(name=str(key), value=values[int(codes[first_row])]))
+        return examples
 
 
-def _times(seconds: Array, hierarchy: Hierarchy[Array], outcomes: Outcomes) -> pl.Series:
-    """Each cell's constant as a time, from its seconds since the earliest target.
+def refuse_single_rows(rows_per_group: ByGroup) -> None:
+    """Refuse to choose a prior for several groups of one row each, as in a table of totals."""
+    if rows_per_group.max(initial=0) == 1 and rows_per_group.sum() > 1:
+        raise ValueError(
+            'prior="auto" is chosen on held-out rows, but no group has a second row. Give '
+            "prior=0 to keep each group's own constant, or a number: the weight at which a "
+            "group and its parent count equally"
+        )
 
-    Those lose the last ticks of a much later group. So each is counted from a time of its own
-    group, which makes it exact where all of the group's times are the same.
-    """
-    group = hierarchy.levels[-1].cells.group
-    origin = np.full(hierarchy.levels[-1].cells.groups, outcomes.origin)
-    origin[group[hierarchy.rows.codes[:]]] = outcomes.numbers
-    since = seconds - temporal.seconds(origin, outcomes.origin, outcomes.dtype)[group]
-    return temporal.restore(since, origin[group], outcomes.dtype)
+
+def _check_cutoffs(task: Task) -> None:
+    """Refuse very many cutoffs, unless their constants need no fit of their own."""
+    cutoffs = np.count_nonzero(task.plan.predicted)
+    is_cheap = isinstance(task.loss.definition.solver, OfMoments | Quantile)
+    if cutoffs > MAX_BLOCKS and (task.recipe.crossed or not is_cheap):
+        limit = f"a backtest takes up to {MAX_BLOCKS} cutoffs, got {cutoffs:,}"
+        raise ValueError(f"{limit}; only means and quantiles of nested keys take more")

@@ -16,7 +16,7 @@ import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from polars_const import catalogue
-from polars_const.baselines.nested.priors import Prior
+from polars_const.baselines.learner import Prior
 from polars_const.catalogue import Convex, Loss
 from polars_const.groups.keys import key_name, key_names
 from polars_const.support.files import replacing

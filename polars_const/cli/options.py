@@ -17,7 +17,7 @@ from polars_const.cli.reading.dialect import Dialect
 from polars_const.cli.reading.values import read_as
 
 if TYPE_CHECKING:
-    from polars_const.splits.folds import Folds
+    from polars_const.splits.scheme import Folds
     from polars_const.tables.bins import Bins
 
 NEW_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)

@@ -83,7 +83,7 @@ class Comparison:
         """The rows of the report."""
         held, scored = self.scope.held, self.scope.scored
         held.require_constants(scored)
-        held.require_a_known_key(scored)
+        held.require_known_keys(scored)
         totals = self.totals(self.in_sample(held.groups))
         prior = held.median_prior(self.scope.fold_sizes)
         return report_rows(held.loss, totals.hstack(self.moves(totals)), prior, self.setting)
@@ -94,16 +94,20 @@ class Comparison:
         `oracle` holds the scored rows' floats under constants that were fitted on those rows.
         """
         scope, held, tables = self.scope, self.scope.held, []
-        unseen = held.known_keys < held.groups.depth
-        fallback = looked_up(unseen, only(scope.scored, held.cell)) if unseen.any() else None
+        unseen = held.constants.is_fallback
+        fallback = (
+            looked_up(unseen, only(scope.scored, held.constants.cell)) if unseen.any() else None
+        )
         out_of_fold = self.setting.out_of_fold
         hindsight = self.in_sample(held.rows.keys([])) if out_of_fold else self._overall
-        fitted_rows = looked_up(held.fitted_rows, only(scope.scored, held.fold))
+        fitted_rows = looked_up(held.folds.fitted_rows, only(scope.scored, held.folds.of_row))
         for pair, (keys, rows) in product(self._pairs, self._splits):
             pooled, totals = not keys.depth, rows.totals(pair.model, pair.baseline)
             missing = _count(keys, pair.missing, all_rows=False)
             gaps = pair.rival and self._missing(pair.rival, scope.scored)
-            fitted = [scope.fold_sizes @ held.fitted_rows] if pooled else rows.sum(fitted_rows)
+            fitted = (
+                [scope.fold_sizes @ held.folds.fitted_rows] if pooled else rows.sum(fitted_rows)
+            )
             columns = totals | {
                 "hindsight_score": rows.score(hindsight),
                 "constant_score": rows.score(self.constants),
@@ -147,15 +151,19 @@ class Comparison:
     @cached_property
     def _overall(self) -> Column:
         held, scope = self.scope.held, self.scope
-        return to_score(held.loss, held.overall, only(scope.scored, held.fold), scope.outcomes)
+        return to_score(
+            held.loss, held.constants.overall, only(scope.scored, held.folds.of_row), scope.outcomes
+        )
 
     def in_sample(self, groups: Keys) -> Column:
         """The scored rows' floats under each group's best constant on those very rows."""
         if not len(outcomes := self.scope.outcomes):
             return np.empty(0)
         held, groups = self.scope.held, groups.only(self.scope.scored)
-        if held.in_sample and self.scope.scored is held.rows.used:
-            return to_score(held.loss, held.in_sample(groups.depth), groups.codes, outcomes)
+        if held.constants.in_sample and self.scope.scored is held.rows.used:
+            return to_score(
+                held.loss, held.constants.in_sample(groups.depth), groups.codes, outcomes
+            )
         fitter = fitter_for(held.loss, outcomes)
         constants = fitter.constants(unblended(fitter, groups.codes, groups.count))
         return to_score(held.loss, constants, groups.codes, outcomes)

@@ -37,15 +37,14 @@ class Scope:
 
         Going forward, blocks are history if they have no past or come before the first prediction.
         """
-        held, folds = self.held, self.scheme.forward
-        if folds is None:
+        held = self.held
+        if self.scheme.forward is None:
             return None
-        if not (judged := held.fitted_rows > 0).any() and len(held.rows.counted):
-            raise ValueError(f"no block of {folds.time!r} has earlier rows to fit a constant on")
+        judged = held.folds.fitted_rows > 0
         present = [model.present(held.rows) for model in self.models]
         if present and all(mask is not None for mask in present):
-            judged[: np.argmax(np.any([*map(held.fold_sizes, present)], axis=0))] = False
-        return partial_mask(stored(looked_up(judged, held.fold)))
+            judged[: np.argmax(np.any([*map(held.folds.sizes, present)], axis=0))] = False
+        return partial_mask(stored(looked_up(judged, held.folds.of_row)))
 
     @cached_property
     def scored(self) -> Array | None:
@@ -62,7 +61,7 @@ class Scope:
     @cached_property
     def fold_sizes(self) -> Array:
         """How many scored rows each fold has."""
-        return self.held.fold_sizes(self.scored)
+        return self.held.folds.sizes(self.scored)
 
     def split(self, segments: Keys) -> ScoredRows:
         """The scored rows, given the segment of each of all rows."""

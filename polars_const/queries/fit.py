@@ -1,23 +1,20 @@
 """Fit constants per group, to apply to new rows or to the same rows out of fold."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Unpack
 
 import polars as pl
 
 from polars_const import catalogue
-from polars_const.baselines.baseline import Baseline, CrossedBaseline
+from polars_const.baselines.baseline import Baseline
 from polars_const.baselines.holdout import Holdout
-from polars_const.baselines.level_tables import level_tables, term_tables
-from polars_const.baselines.nested.priors import Prior
-from polars_const.catalogue import Loss, LossLike, Params
+from polars_const.baselines.learner import Prior, Recipe
+from polars_const.catalogue import LossLike, Params
 from polars_const.groups.columns import spilling
-from polars_const.splits.folds import Folds, Forward, time_blocks
-from polars_const.splits.scheme import Scheme
-from polars_const.tables.crossed import Crossed
+from polars_const.splits.scheme import Folds, scheme_of
+from polars_const.splits.split import Mode, Split
 from polars_const.tables.frames import Data, is_spark, refusal_of_spark
-from polars_const.tables.rows import By, Names, all_of, read
+from polars_const.tables.rows import By, Names, read
 
 
 def fit(
@@ -48,8 +45,8 @@ def fit(
         prior: The weight at which a group and its parent count equally; under a log link with an
             offset, the exposure. "auto" takes the one with the least held-out loss, and 0 blends
             nothing.
-        folds: How "auto" holds rows out, as in `out_of_fold`. With a forward `window`, only the
-            latest blocks are fitted on.
+        folds: How "auto" holds rows out, as in `out_of_fold`. With `const.forward`, the fit
+            keeps only the latest blocks: the window that the next block would take.
         cluster: As in `out_of_fold`.
         seed: As in `out_of_fold`.
 
@@ -61,38 +58,22 @@ def fit(
     [5.0, 3.5]
     """
     loss = catalogue.loss(loss, **params)
-    scheme = Scheme(folds, cluster, seed)
+    recipe = Recipe.of(by, prior)
+    scheme = scheme_of(folds, cluster, seed)
     if is_spark(train):
         from polars_const.spark import fitting
 
-        if isinstance(by, Crossed) or scheme.forward:
+        if recipe.crossed or scheme.forward:
             raise refusal_of_spark("a fit with const.crossed or const.forward")
         source = fitting.Source.of(train, y, [loss], weight, offset)
-        base = fitting.fit(source, loss, by, prior, scheme)
+        base = fitting.fit(source, loss, recipe, scheme)
         return replace(fitting.scored(source, base), offset=offset)
+    fold_columns = scheme.data_columns(Mode.FIT_ONLY, chooses_prior=recipe.chooses_prior)
     with spilling(isinstance(train, pl.LazyFrame)):
-        holdout = Holdout(None, partial(read, train, y, [loss], weight, offset), by, prior, scheme)
-        return baseline_of(holdout, loss, offset, holdout.prior, folds)
-
-
-def baseline_of(
-    holdout: Holdout, loss: Loss, offset: str | None, prior: float | None, folds: Folds
-) -> Baseline:
-    """The constants of all the rows, or with a forward `window` of its latest blocks.
-
-    With no `prior`, it is chosen here. Crossed keys always take the holdout's own.
-    """
-    rows, by = holdout.rows, holdout.by
-    if isinstance(folds, Forward):
-        block, count = time_blocks(folds, rows.coded(folds.time))
-        first = max(count - (folds.window or count), 0)
-        rows = replace(rows, used=all_of(rows.used, block >= first))
-    if holdout.crossed:
-        tables = term_tables(loss, rows, by, holdout.prior)
-        return CrossedBaseline(rows.y, loss, holdout.prior or "auto", by, offset, tables)
-    # The last fold stands for the rows that are yet to come.
-    prior = float(holdout.held_out(loss).priors[-1]) if prior is None else prior
-    return Baseline(rows.y, loss, prior, by, offset, level_tables(loss, rows, rows.keys(by), prior))
+        rows = read(train, y, [loss], weight, offset, [*recipe.keys, *fold_columns])
+        holdout = Holdout(Split.fit_only(rows), recipe, scheme)
+        holdout.require_repeated_groups()
+        return holdout.baseline(loss)
 
 
 def out_of_fold(
@@ -125,8 +106,10 @@ def out_of_fold(
     [15.0, 15.0, 2.0, 2.0]
     """
     loss = catalogue.loss(loss, **params)
-    scheme = Scheme(folds, cluster, seed)
+    recipe = Recipe.of(by, prior)
+    scheme = scheme_of(folds, cluster, seed)
+    fold_columns = scheme.data_columns(Mode.OUT_OF_FOLD, chooses_prior=recipe.chooses_prior)
     with spilling(isinstance(data, pl.LazyFrame)):
-        reader = partial(read, data, y, [loss], weight, offset)
-        held = Holdout(reader, None, by, prior, scheme).held_out(loss)
-    return held.predictions(allow_history=bool(scheme.forward))
+        rows = read(data, y, [loss], weight, offset, [*recipe.keys, *fold_columns])
+        held = Holdout(Split.out_of_fold(rows), recipe, scheme).held_out(loss)
+    return held.predictions()

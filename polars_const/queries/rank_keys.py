@@ -9,15 +9,17 @@ import polars as pl
 from polars_const import catalogue
 from polars_const.baselines.baseline import Baseline
 from polars_const.baselines.holdout import Holdout
+from polars_const.baselines.learner import Recipe
 from polars_const.baselines.scoring import to_score
 from polars_const.catalogue import Loss, LossLike, Params
 from polars_const.groups.columns import pieces, spilling, stored
 from polars_const.judging.scope import Scope
 from polars_const.judging.skill import skill_of, with_skill
 from polars_const.per_group import checks, numeric
-from polars_const.splits.folds import Folds
-from polars_const.splits.scheme import Scheme
+from polars_const.splits.scheme import Folds, scheme_of
+from polars_const.splits.split import Mode, Split
 from polars_const.support.progress import track
+from polars_const.tables import frames
 from polars_const.tables.bins import Bins, can_bin
 from polars_const.tables.frames import Data, pick
 from polars_const.tables.rows import By, Key, Names, Rows, listed_keys, only, read
@@ -66,7 +68,7 @@ def rank_keys(
     if isinstance(train, Baseline):
         raise ValueError("rank_keys fits each candidate, so train must be rows, not a Baseline")
     listed_keys("by", by)  # a candidate nests within these, so they cannot be crossed
-    scheme = Scheme(folds, cluster, seed)
+    scheme = scheme_of(folds, cluster, seed)
     if pred is not None:
         checks.check_link(loss, "corrections to pred", offset=True)
         checks.check_types(loss, pick(data, {"y": y, "pred": pred}).collect_schema())
@@ -75,22 +77,29 @@ def rank_keys(
     types = pick(data if train is None else train, names).collect_schema()
     forms = [form for key in candidates for form in _to_read(key, types[str(key)])]
 
-    def read_table(table: Data, keys: list[Key]) -> Rows:
-        # Each candidate chooses a prior, so `train` needs its folds even where `by` is empty.
-        keys = [*keys, *forms, *scheme.train_columns(with_folds=table is train)]
+    recipe = Recipe.of(by, "auto")
+    mode = Mode.OUT_OF_FOLD if train is None else Mode.TRAIN_AND_TEST
+
+    def read_table(table: Data, fold_columns: list[str]) -> Rows:
+        keys = [*recipe.keys, *forms, *fold_columns]
         return read(table, y, [loss], weight, offset, keys, to_offset=to_offset)
 
     with spilling(isinstance(data, pl.LazyFrame) or isinstance(train, pl.LazyFrame)):
-        read_train = None if train is None else partial(read_table, train)
-        holdout = Holdout(partial(read_table, data), read_train, by, "auto", scheme)
+        # Each candidate chooses a prior, so the folds are needed even where `by` is empty.
+        rows = read_table(data, scheme.data_columns(mode, chooses_prior=True))
+        split = Split.out_of_fold(rows)
+        if train is not None:
+            columns = scheme.train_columns(frames.names(train), chooses_prior=True)
+            split = Split.train_and_test(read_table(train, columns), rows)
+        holdout = Holdout(split, recipe, scheme)
         base = holdout.held_out(loss)
         scope = Scope(base, scheme)
         base.require_constants(mask := scope.scored)
-        base.require_a_known_key(mask)
+        base.require_known_keys(mask)
         outcomes, scored, lines = scope.outcomes, scope.split(base.rows.keys([])), []
         without = stored(base.to_score(mask, outcomes))
         for index, key in enumerate(track(candidates, "Ranking", len(candidates))):
-            for form in _to_try(key, types[str(key)], holdout.training_rows):
+            for form in _to_try(key, types[str(key)], split.train):
                 rebased, held = holdout.with_key(base, form)
                 theirs = without if rebased is base else rebased.to_score(mask, outcomes)
                 pair = stored(held.to_score(mask, outcomes)), theirs
@@ -103,8 +112,11 @@ def rank_keys(
         table = table.unique("index", keep="first", maintain_order=True).select(COLUMNS)
         if pred is None:
             return table
-        fold, no_correction = only(mask, base.fold), pl.zeros(len(base.overall), eager=True)
-        ends = (to_score(loss, x, fold, outcomes) for x in (base.overall, no_correction))
+        fold, no_correction = (
+            only(mask, base.folds.of_row),
+            pl.zeros(len(base.constants.overall), eager=True),
+        )
+        ends = (to_score(loss, x, fold, outcomes) for x in (base.constants.overall, no_correction))
         gain = skill_of(pl.DataFrame(scored.totals(*ends)), "score", "baseline_score")
     return table.with_columns(overall_skill=pl.lit(gain.item(), pl.Float64))
 

@@ -10,7 +10,7 @@ import polars as pl
 from polars_const.baselines.baseline import Baseline, check_fitting, check_target
 from polars_const.baselines.held_out import HeldOut
 from polars_const.baselines.holdout import Holdout
-from polars_const.baselines.nested.priors import Prior
+from polars_const.baselines.learner import Prior, Recipe
 from polars_const.catalogue import Loss, Params
 from polars_const.catalogue.lists import Losses
 from polars_const.groups.columns import spilling
@@ -19,8 +19,9 @@ from polars_const.judging.comparison import CROSSED, GLOBAL, NESTED, Comparison,
 from polars_const.judging.predictions import Pred, Predictions, listed_models, paired
 from polars_const.judging.scope import Scope
 from polars_const.queries.fit import fit
-from polars_const.splits.folds import Folds
-from polars_const.splits.scheme import Scheme
+from polars_const.splits.scheme import Folds, scheme_of
+from polars_const.splits.split import Mode, Split
+from polars_const.tables import frames
 from polars_const.tables.frames import Data, is_spark, refusal_of_spark, with_key_names
 from polars_const.tables.rows import By, Key, Names, Rows, listed_by, listed_keys, read
 
@@ -81,7 +82,7 @@ def report(
     models = {x: [predictions.add(x, "pred", n, values[n]) for n in judged[x]] for x in judged}
     rivals = {x: predictions.add_rivals(x, baseline) for x in judged}
     losses, splits = [*judged], listed_keys("segments", segments)
-    scheme, asked = Scheme(folds, cluster, seed), listed_by(by)
+    scheme, asked = scheme_of(folds, cluster, seed), listed_by(by)
     bases: dict[Loss, Baseline] = {}
     if isinstance(train, Baseline):
         check_target(train, y, losses, offset)
@@ -98,7 +99,8 @@ def report(
         return read(part, y, losses, weight, offset, [*keys, *extra], predictions)
 
     def compared(origin: Baseline | Holdout, splits: Sequence[Key], held: HeldOut) -> Comparison:
-        kind, keys = CROSSED if origin.crossed else NESTED, origin.by
+        crossed = origin.crossed if isinstance(origin, Baseline) else origin.recipe.crossed
+        kind, keys = CROSSED if crossed else NESTED, origin.by
         name = f"{kind} {', '.join(map(str, keys))}" if keys else GLOBAL
         shared = dict(zip(asked, keys, strict=False))  # bins in `by` and `segments` share edges
         parts = held.rows.keys(shared.get(key, key) for key in splits)
@@ -120,8 +122,19 @@ def report(
             rows = read_data(data, origin.by)
             each = (base._held_out(loss, rows) for loss, base in bases.items())
         else:
-            read_train = None if train is None else partial(read, train, y, losses, weight, offset)
-            origin = holdout = Holdout(partial(read_data, data), read_train, by, prior, scheme)
+            recipe = Recipe.of(by, prior)
+            mode = Mode.OUT_OF_FOLD if train is None else Mode.TRAIN_AND_TEST
+            columns_ = scheme.data_columns(mode, chooses_prior=recipe.chooses_prior)
+            rows = read_data(data, [*recipe.keys, *columns_])
+            split = Split.out_of_fold(rows)
+            if train is not None:
+                columns_ = scheme.train_columns(
+                    frames.names(train), chooses_prior=recipe.chooses_prior
+                )
+                train_rows = read(train, y, losses, weight, offset, [*recipe.keys, *columns_])
+                split = Split.train_and_test(train_rows, rows)
+            origin = holdout = Holdout(split, recipe, scheme)
+            holdout.require_repeated_groups()
             each = (holdout.held_out(loss) for loss in losses)
         predictions.check_named()
         tables = [compared(origin, splits, held).table() for held in each]

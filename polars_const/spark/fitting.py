@@ -11,18 +11,19 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
 import polars_const as const
-from polars_const.baselines import level_tables
 from polars_const.baselines.baseline import Baseline
 from polars_const.baselines.holdout import Holdout
-from polars_const.baselines.nested import priors
+from polars_const.baselines.learner import Recipe
+from polars_const.baselines.nested import tables as level_tables
 from polars_const.catalogue import Loss
 from polars_const.groups.keys import key_names
 from polars_const.judging import skill
 from polars_const.spark import stand_ins
 from polars_const.spark.parts import Batches, Frames, Parts, key_columns
 from polars_const.splits.scheme import Scheme
+from polars_const.splits.split import Mode, Split
 from polars_const.tables.bins import Bins
-from polars_const.tables.rows import By, FittedKey, Key, Rows, listed_keys, read
+from polars_const.tables.rows import FittedKey, Key, Rows, read
 
 SAMPLE_ROWS = 500_000  # about how many rows choose a prior
 WHOLE_ROWS = 1000  # a group of up to this many rows is in that sample whole, or not at all
@@ -76,18 +77,20 @@ def best_by(
     return table.sort(pl.nth(range(len(by))), nulls_last=True, maintain_order=True) if by else table
 
 
-def fit(source: Source, loss: Loss, by: By, prior: priors.Prior, scheme: Scheme) -> Baseline:
+def fit(source: Source, loss: Loss, recipe: Recipe, scheme: Scheme) -> Baseline:
     """As `const.fit`, but the result has null scores, and does not name its offset."""
-    keys, read = [*map(source.fitted, listed_keys("by", by))], source.read
-    given, seed = priors.given(prior, bool(keys)), int(scheme.seed) % 2**64
-    columns = source.parts([*keys, *scheme.columns(with_folds=given is None)])
+    keys, read = [*map(source.fitted, recipe.keys)], source.read
+    given, seed = recipe.prior, int(scheme.seed) % 2**64
+    fold_columns = scheme.data_columns(Mode.FIT_ONLY, chooses_prior=recipe.chooses_prior)
+    columns = source.parts([*keys, *fold_columns])
 
     def choose(frame: pl.LazyFrame) -> pl.DataFrame:
         sample = frame.collect()
         # Counted folds follow the order of the rows, which a shuffle leaves to chance.
         sample = sample[np.random.default_rng(seed).permutation(sample.hash_rows().arg_sort())]
-        holdout = Holdout(None, lambda keys: read(sample, keys=keys), keys, prior, scheme)
-        return pl.DataFrame([holdout.held_out(loss).priors[-1:] if len(sample) else [0.0]])
+        split = Split.fit_only(read(sample, keys=[*keys, *fold_columns]))
+        holdout = Holdout(split, replace(recipe, keys=[*keys]), scheme)
+        return pl.DataFrame([[holdout.baseline(loss).prior]])
 
     if stand_ins.merges(loss, rows := source.no_rows(*keys)):
         parts, on = source.map(partial(stand_ins.of, loss, keys), keys, None), [*key_names(keys)]
@@ -107,7 +110,7 @@ def scored(source: Source, base: Baseline) -> Baseline:
 
     def scores(rows: Rows) -> pl.DataFrame:
         held = base._held_out(loss, rows)
-        table = level_tables.scores_by(loss, rows, held.groups, held.constants)
+        table = level_tables.scores_by(loss, rows, held.groups, held.constants.values)
         return pl.DataFrame([*held.groups.columns(), *table])
 
     if last["rows"].sum():

@@ -7,6 +7,7 @@ import polars as pl
 
 from polars_const.baselines.baseline import Baseline
 from polars_const.baselines.held_out import HeldOut
+from polars_const.baselines.learner import Recipe
 from polars_const.catalogue import Loss
 from polars_const.groups.keys import key_names
 from polars_const.judging.comparison import Comparison, report_rows
@@ -51,7 +52,7 @@ def table(
         refusal = "" if len(scope.outcomes) else None
         try:  # each check is that some row matches, so it fails only if it does in every part
             predictions.check_named()
-            scope.held.require_a_known_key(scope.scored)
+            scope.held.require_known_keys(scope.scored)
         except ValueError as error:
             refusal = str(error)
         if unblended and len(scope.outcomes):
@@ -69,7 +70,7 @@ def table(
     unblended = None  # the oracle's constants; unless they merge, each part fits its whole groups
     if stand_ins.merges(loss, no_rows):
         scored = fitting.Source(source.spark_df, [*source.columns, *map(str, by)], read_scored)
-        unblended = fitting.fit(scored, loss, by, 0, scheme)
+        unblended = fitting.fit(scored, loss, Recipe.of(by, 0), scheme)
     totals = source.map(totals_of, by, whole=None if unblended else by).summed(loss, on)
     if refusal := totals["refusal"][0]:
         raise ValueError(refusal)

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_const.baselines.level_tables import by_level, level_tables
 from polars_const.baselines.nested import fitters, levels
 from polars_const.baselines.nested.hierarchy import Hierarchy
+from polars_const.baselines.nested.tables import by_level, level_tables
 from polars_const.catalogue import Loss
 from polars_const.groups import temporal
 from polars_const.groups.scattered import Scattered
@@ -22,6 +22,7 @@ from polars_const.judging.comparison import combined
 from polars_const.per_group import labels
 from polars_const.solvers.solver import Summarising
 from polars_const.splits import plans
+from polars_const.splits.split import Learnable
 from polars_const.tables.rows import Key, Rows, read
 
 
@@ -87,7 +88,12 @@ def blended(loss: Loss, tables: Sequence[pl.DataFrame], prior: float) -> tuple[p
         weight = fitter.own_units(np.bincount(own.codes, found.w, own.count))
         return levels.Estimates(weight, fitter.values(solved, weight > 0))
 
-    hierarchy = Hierarchy(fitter, keys, last.used, plan := plans.all_rows(last.height))
+    hierarchy = Hierarchy(
+        fitter,
+        keys,
+        Learnable(outcomes=last.counted, mask=last.used),
+        plan := plans.all_rows(last.height),
+    )
     merging = merges(loss, last)
     estimates = hierarchy.estimates(plan.fitted_on) if merging else [*map(estimates_of, tables)]
     values = hierarchy.blended(estimates, fitter.own_units(np.array([prior])), None)

@@ -8,6 +8,7 @@ import numpy as np
 from polars_const.groups.codes import pairs
 from polars_const.groups.columns import Array, Lazy, offsets_of, stored
 from polars_const.groups.scattered import sizes_of
+from polars_const.splits.fold_sets import FoldSets
 from polars_const.support.jit import frozen, strict
 
 # For kernels: each cell's group and fold; where each group's cells start; the ranges of folds that
@@ -39,12 +40,13 @@ class Cells:
         group, fold = np.indices((groups, folds), np.uint32).reshape(2, -1)
         return cell, Cells(group, fold, groups, folds)
 
-    def sources(self, fitted_on: Array) -> Sources:
+    def sources(self, fitted_on: FoldSets) -> Sources:
         """What `source_cells` needs, given the folds that each fold is fitted on."""
-        fold, ends = np.nonzero(np.diff(fitted_on, prepend=False, append=False))
+        is_filled = fitted_on.start < fitted_on.stop
+        ranges = np.column_stack([fitted_on.start[is_filled], fitted_on.stop[is_filled]])
         first_cell = offsets_of(sizes_of(self.group, self.groups))
-        first_range = offsets_of(np.bincount(fold[::2], minlength=self.folds))
-        arrays = self.group, self.fold, first_cell, ends.reshape(-1, 2), first_range
+        first_range = offsets_of(is_filled.sum(axis=1))
+        arrays = self.group, self.fold, first_cell, ranges, first_range
         return tuple(map(frozen, arrays))
 
 

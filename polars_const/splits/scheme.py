@@ -1,119 +1,269 @@
-"""From the user's `folds`, `cluster` and `seed` to a `Plan`. A new kind of folds starts here."""
+"""The ways of holding rows out: from the arguments `folds`, `cluster` and `seed` to plans.
 
+A new way is a subclass of `Scheme` in this file, and a case in `scheme_of`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass
 from numbers import Integral
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from polars_const.groups.columns import Array, Column, Lazy, chained, kept
-from polars_const.splits import folds as folding
-from polars_const.splits import plans
-from polars_const.splits.folds import MAX_FOLDS, Folds, Forward, one_fold
-from polars_const.splits.sides import Tables
+from polars_const.groups.columns import ByRow, Lazy, stored
+from polars_const.splits import folds as dealing
+from polars_const.splits import plans, steps
+from polars_const.splits.forward import Forward
+from polars_const.splits.plans import INNER_FOLDS, Plan
+from polars_const.splits.split import Learnable, Mode, Split
+from polars_const.splits.timeline import Blocks, Timeline, candidate_windows
 from polars_const.tables.rows import Names, listed_names
 
+Folds: TypeAlias = int | str | Forward
 
-class Scheme:
-    """How rows are to be held out: a count of folds, a column of them, or forward in time.
+MAX_FOLDS = 100  # under most losses, each fold costs one more fit of nearly all the rows
+# A user's own folds of training rows stay as they are, unless they strand more rows than this.
+TOLERATED_STRANDED = 1 / 4
+
+
+def scheme_of(folds: Folds, cluster: Names, seed: int) -> "Scheme":
+    """The way of holding rows out that a query's arguments ask for."""
+    clusters = listed_names("cluster", cluster)
+    if not isinstance(seed, Integral):
+        raise ValueError(f"seed must be a whole number, got {seed!r}")
+    if isinstance(folds, Forward) and folds.cutoff is not None:
+        return Backtest(clusters=clusters, seed=seed, forward=folds, cutoff=folds.cutoff)
+    if isinstance(folds, Forward):
+        return ForwardInTime(clusters=clusters, seed=seed, forward=folds)
+    if isinstance(folds, str):
+        return NamedFolds(clusters=clusters, seed=seed, column=folds)
+    if isinstance(folds, Integral) and 2 <= folds <= MAX_FOLDS:
+        return CountedFolds(clusters=clusters, seed=seed, count=int(folds))
+    kinds = f"a column, const.forward(...) or a count from 2 to {MAX_FOLDS}"
+    raise ValueError(f"folds must be {kinds}, got {folds!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What a scheme makes its plans for.
 
     Attributes:
-        forward: The folds, if they go forward in time.
-        trains_on_new_rows: Whether, beside a `train`, earlier new rows train the later ones too.
+        learnable: The rows that constants may be fitted on.
+        groups: The group of each of all the rows.
+        chooses_prior: Whether the prior is "auto", which can take more folds.
     """
 
-    def __init__(self, folds: Folds, cluster: Names, seed: int) -> None:
-        self.folds, self.clusters, self.seed = folds, listed_names("cluster", cluster), seed
-        if not isinstance(seed, Integral):
-            raise ValueError(f"seed must be a whole number, got {seed!r}")
-        counted = isinstance(folds, Integral) and 2 <= int(folds) <= MAX_FOLDS
-        if not (counted or isinstance(folds, str | Forward)):
-            kinds = f"a column, const.forward(...) or a count from 2 to {MAX_FOLDS}"
-            raise ValueError(f"folds must be {kinds}, got {folds!r}")
-        self.forward: Forward | None = folds if isinstance(folds, Forward) else None
-        self.trains_on_new_rows: bool = isinstance(folds, Forward) and folds.cutoff is None
+    split: Split
+    learnable: Learnable
+    groups: ByRow
+    chooses_prior: bool
 
-    def columns(self, with_folds: bool) -> list[str]:
-        """The columns that it needs of the data. `with_folds` if its rows are split into folds."""
-        if folds := self.forward:
-            return [*self.clusters, *(x for x in (folds.time, folds.cutoff) if x is not None)]
-        return [*self.clusters, *self.train_columns(with_folds)]
+    @property
+    def training_groups(self) -> ByRow:
+        """The group of each training row."""
+        return self.groups[: self.split.train.height]
 
-    def train_columns(self, with_folds: bool) -> list[str]:
-        """The columns that it needs of a `train`, whose rows get folds only to choose a prior."""
-        if folds := self.forward:
-            return [] if folds.cutoff is None else [folds.time]
-        return [self.folds] if with_folds and isinstance(self.folds, str) else []
+    def refuse_target(self, argument: str, *names: str) -> None:
+        """Refuse columns that would let the target decide a row's fold."""
+        target = self.split.train.y
+        if target in names:
+            raise ValueError(
+                f"{argument} must not be the target, {target!r}: it would bias the folds"
+            )
 
-    def keeps_clusters(self, tables: Tables) -> bool:
-        """Whether clusters shape the folds. Beside a `train`, they only widen the interval."""
-        counted = isinstance(self.folds, Integral)
-        return counted and bool(self.clusters) and not (tables.train and tables.new)
 
-    def plan(self, tables: Tables, groups: Array, choosing: bool) -> plans.Plan:
-        """The plan for rows in these groups. `choosing` a prior can take more folds."""
-        if isinstance(self.folds, Forward):
-            return self._in_time(self.folds, tables, groups, choosing)
-        if tables.train is None:
-            fold, count = self._folds(self.folds, tables, groups)
-            if count > 2 or not choosing:
-                return plans.out_of_fold(fold, count)
-            if isinstance(self.folds, str):
-                return plans.two_folds(fold, self._inner_folds(tables, groups, None, fold))
-            inner = folding.random_folds(len(fold), plans.INNER_FOLDS, self.seed + 1)
-            return plans.two_folds(fold, inner)
-        unsplit = one_fold(tables.start), 1
-        folds = self._folds(self.folds, tables, groups[: tables.start]) if choosing else unsplit
-        return plans.after_training(*folds, len(groups) - tables.start)
+@dataclass(frozen=True, kw_only=True)
+class Scheme(ABC):
+    """A way of holding rows out.
 
-    def _folds(self, folds: int | str, tables: Tables, groups: Array) -> tuple[Array, int]:
-        """The fold of each row of the first table, and the number of folds."""
-        if not isinstance(folds, str):
-            names, count = self.clusters if self.keeps_clusters(tables) else [], int(folds)
-            _refuse_target(tables, "cluster", *names)
-            return folding.cluster_folds(count, self.seed, groups, tables.first.keys(names)), count
-        _refuse_target(tables, "folds", folds)
-        fold, values = tables.first.coded(folds)
-        if not 2 <= (count := len(values)) <= MAX_FOLDS:
-            rule = f"the folds column {folds!r} must have 2 to {MAX_FOLDS} values"
+    Attributes:
+        clusters: The columns whose rows move together.
+        forward: The folds, if they go forward in time.
+        learns_from_test_rows: Whether, beside a `train`, earlier test rows train later ones too.
+    """
+
+    clusters: list[str]
+    seed: int
+    forward: Forward | None = None
+
+    learns_from_test_rows: ClassVar[bool] = False
+
+    def data_columns(self, mode: Mode, *, chooses_prior: bool) -> list[str]:
+        """The columns that it needs of the test rows, or of the only table."""
+        return self.clusters
+
+    def train_columns(self, available: Collection[str], *, chooses_prior: bool) -> list[str]:
+        """The columns that it needs of a separate `train`, which has those that are `available`."""
+        return []
+
+    def depends_on_groups(self, mode: Mode) -> bool:
+        """Whether other keys could put the test rows in other folds."""
+        return False
+
+    @abstractmethod
+    def plans(self, request: Request) -> list[Plan]:
+        """The plan, or with `window="auto"` a plan for each window to choose among."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Unordered(Scheme):
+    """Folds in no order of time. Beside test rows, they only serve to choose the prior."""
+
+    def plans(self, request: Request) -> list[Plan]:
+        if request.split.mode is Mode.OUT_OF_FOLD:
+            fold, count = self._folds(request)
+            if count == 2 and request.chooses_prior:
+                return [plans.two_folds(fold, self._inner_folds(request, fold))]
+            return [plans.out_of_fold(fold, count)]
+        training_rows = request.split.train.height
+        test_rows = len(request.groups) - training_rows
+        if not request.chooses_prior:
+            return [plans.after_training(dealing.one_fold(training_rows), 1, test_rows)]
+        fold, count = self._folds(request)
+        return [plans.after_training(fold, count, test_rows)]
+
+    @abstractmethod
+    def _folds(self, request: Request) -> tuple[ByRow, int]:
+        """The fold of each training row, and the number of folds."""
+
+    @abstractmethod
+    def _inner_folds(self, request: Request, half: ByRow) -> ByRow:
+        """Each row's fold within its half, where there are only two folds."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountedFolds(_Unordered):
+    """`folds=5`: random folds of even sizes, which keep clusters together."""
+
+    count: int
+
+    def depends_on_groups(self, mode: Mode) -> bool:
+        # Beside a `train`, clusters only widen the interval.
+        return bool(self.clusters) and mode is not Mode.TRAIN_AND_TEST
+
+    def _folds(self, request: Request) -> tuple[ByRow, int]:
+        names = self.clusters if self.depends_on_groups(request.split.mode) else []
+        request.refuse_target("cluster", *names)
+        clusters = request.split.train.keys(names)
+        groups = request.training_groups
+        return dealing.cluster_folds(groups, clusters, count=self.count, seed=self.seed), self.count
+
+    def _inner_folds(self, request: Request, half: ByRow) -> ByRow:
+        return dealing.random_folds(len(half), INNER_FOLDS, self.seed + 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NamedFolds(_Unordered):
+    """`folds="column"`: the user's own folds. The order of the rows changes nothing."""
+
+    column: str
+
+    def data_columns(self, mode: Mode, *, chooses_prior: bool) -> list[str]:
+        chooses_on_these_rows = mode is Mode.FIT_ONLY and chooses_prior
+        if mode is Mode.OUT_OF_FOLD or chooses_on_these_rows:
+            return [*self.clusters, self.column]
+        return self.clusters
+
+    def train_columns(self, available: Collection[str], *, chooses_prior: bool) -> list[str]:
+        return [self.column] if chooses_prior else []
+
+    def _folds(self, request: Request) -> tuple[ByRow, int]:
+        request.refuse_target("folds", self.column)
+        fold, values = request.split.train.coded(self.column)
+        count = len(values)
+        if not 2 <= count <= MAX_FOLDS:
+            rule = f"the folds column {self.column!r} must have 2 to {MAX_FOLDS} values"
             raise ValueError(f"{rule}, got {count}")
-        # Folds of training rows only choose the prior, and a group that lies in one fold says
-        # nothing about that. They are the user's own, so they change only if much is at stake.
-        if tables.train:
-            fold = folding.spread_out(fold, count, self.seed, groups, None, tolerated=1 / 4)
+        if request.split.mode is Mode.OUT_OF_FOLD:
+            return fold, count
+        # These folds only choose the prior, and a group that lies in one says nothing about that.
+        stranded = dealing.stranded_rows(request.training_groups, fold, count)
+        if np.count_nonzero(stranded) > TOLERATED_STRANDED * len(fold):
+            fold = stored(Lazy(np.where, stranded, self._dealt(request, fold, count), fold))
         return fold, count
 
-    def _in_time(self, folds: Forward, tables: Tables, groups: Array, choosing: bool) -> plans.Plan:
-        _refuse_target(tables, "the time", folds.time)
-        block, count = _blocks(folds, tables)
-        earliest = Lazy(np.logical_not, block[: tables.first.height])
-        inner = self._inner_folds(tables, groups, earliest) if choosing else None
-        return plans.in_time(block, count, folds, bool(tables.train and tables.new), inner)
+    def _inner_folds(self, request: Request, half: ByRow) -> ByRow:
+        return self._dealt(request, half, INNER_FOLDS)
 
-    def _inner_folds(
-        self, tables: Tables, groups: Array, mask: Column | None, fold: Array | None = None
-    ) -> Array:
-        """Random folds for the first table's rows of a mask, whatever their order.
-
-        The rows are sorted by any `fold` first, so that one fold's targets move no other's rows.
-        """
-        own, group = tables.first.outcomes, groups[: tables.first.height]
-        values = [fold, group, own.numbers, own.labels and own.labels.codes, own.w, own.offset]
-        values = values if mask is None else kept(mask, *values)
-        return folding.folds_by_value(values, plans.INNER_FOLDS, self.seed)
+    def _dealt(self, request: Request, fold: ByRow, count: int) -> ByRow:
+        """Random folds, dealt fold by fold, so that one fold's targets move no other's rows."""
+        leading = [fold, request.training_groups]
+        outcomes = request.split.train.outcomes
+        return dealing.folds_by_value(leading, outcomes, count=count, seed=self.seed)
 
 
-def _blocks(folds: Forward, tables: Tables) -> tuple[Array, int]:
-    """The block of time of each row of the tables, and the number of blocks."""
-    if folds.cutoff is not None:
-        assert tables.train and tables.new  # noqa: PT018
-        return folding.cutoff_blocks(folds, tables.train, tables.new)
-    block, count = folding.time_blocks(folds, (tables.new or tables.first).coded(folds.time))
-    if tables.new is None:  # the rows that are yet to come are one more block, after the gap
-        return block, count + folds.gap + 1
-    if tables.train is None:
-        return block, count
-    return chained(one_fold(tables.start), Lazy(lambda b: b + 1, block)), count + 1
+@dataclass(frozen=True, kw_only=True)
+class ForwardInTime(Scheme):
+    """`const.forward(time)`: each block of time is fitted on earlier ones."""
+
+    forward: Forward
+
+    learns_from_test_rows: ClassVar[bool] = True
+
+    def data_columns(self, mode: Mode, *, chooses_prior: bool) -> list[str]:
+        return [*self.clusters, self.forward.time]
+
+    def train_columns(self, available: Collection[str], *, chooses_prior: bool) -> list[str]:
+        return [self.forward.time] if self.forward.time in available else []
+
+    def plans(self, request: Request) -> list[Plan]:
+        request.refuse_target("the time", self.forward.time)
+        row_steps = self._steps(request.split)
+        windows = candidate_windows(self.forward.window, row_steps)
+
+        def inner_folds(in_first_block: ByRow) -> ByRow:
+            return self._inner_folds(request, in_first_block)
+
+        timeline = Timeline(
+            steps=row_steps,
+            blocks=self._blocks(row_steps, windows),
+            learnable=request.learnable,
+            inner_folds=inner_folds if request.chooses_prior else None,
+        )
+        validated = request.chooses_prior or len(windows) > 1
+        return [timeline.plan(window, validated=validated) for window in windows]
+
+    def _steps(self, split: Split) -> steps.Steps:
+        return steps.forward_steps(self.forward, split)
+
+    def _blocks(self, row_steps: steps.Steps, windows: list[float]) -> Blocks:
+        return Blocks.for_windows(row_steps, windows)
+
+    def _inner_folds(self, request: Request, in_first_block: ByRow) -> ByRow:
+        """A random fold for each row of the first block. Any test rows there join fold 0."""
+        train = request.split.train
+        of_training_rows = dealing.folds_by_value(
+            [request.training_groups],
+            train.outcomes,
+            count=INNER_FOLDS,
+            seed=self.seed,
+            mask=in_first_block[: train.height],
+        )
+        test_rows = int(in_first_block[train.height :].sum())
+        return np.pad(of_training_rows, (0, test_rows))
 
 
-def _refuse_target(tables: Tables, argument: str, *names: str) -> None:
-    if (y := tables.first.y) in names:
-        raise ValueError(f"{argument} must not be the target, {y!r}: it would bias the folds")
+@dataclass(frozen=True, kw_only=True)
+class Backtest(ForwardInTime):
+    """`const.forward(time, cutoff=)`: each forecast is fitted on `train`, up to its cutoff."""
+
+    cutoff: str
+
+    learns_from_test_rows: ClassVar[bool] = False
+
+    def data_columns(self, mode: Mode, *, chooses_prior: bool) -> list[str]:
+        if mode is not Mode.TRAIN_AND_TEST:
+            raise ValueError("a cutoff needs train, the history, as in const.report(..., train=)")
+        return [*self.clusters, self.forward.time, self.cutoff]
+
+    def train_columns(self, available: Collection[str], *, chooses_prior: bool) -> list[str]:
+        return [self.forward.time]
+
+    def _steps(self, split: Split) -> steps.Steps:
+        return steps.backtest_steps(split, time=self.forward.time, cutoff=self.cutoff)
+
+    def _blocks(self, row_steps: steps.Steps, windows: list[float]) -> Blocks:
+        if self.forward.window is None:
+            return Blocks.between_cutoffs(row_steps)
+        return Blocks.for_windows(row_steps, windows)

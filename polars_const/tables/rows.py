@@ -113,12 +113,14 @@ class Rows:
 
     Attributes:
         y: The user's name for the target.
+        offset: The user's name for the offset, if there is one.
         used: The mask of the rows that count.
         outcomes: Those of all rows. In a row that does not count, they mean nothing.
         table: The arrays and codes that were read, by slot.
     """
 
     y: str
+    offset: str | None
     used: Array | None
     outcomes: Outcomes
     table: reading.Table
@@ -137,6 +139,10 @@ class Rows:
     def numbers(self, key: Bins | FittedBins) -> tuple[pl.DataType, Array]:
         """The type of a column that was read to be binned, and its values `as_numbers`."""
         return self._schema[_slot(key)], self.table.arrays[_slot(key)]
+
+    def has_key(self, name: str) -> bool:
+        """Whether a column was read as a key."""
+        return _slot(name) in self.table.coded
 
     def fitted(self, key: Key) -> FittedKey:
         """The key, with the edges of its bins fitted on these rows if it has none yet."""
@@ -213,7 +219,7 @@ def read(
     labels = labels and Coded(labels.codes, labels.values.drop_nulls())
     numbers, w, offsets = map(arrays.get, ("y", "weight", "offset"))
     outcomes = Outcomes(schema["y"], numbers, labels, w, offsets)
-    rows = Rows(y, partial_mask(arrays.get("used")), outcomes, table, schema)
+    rows = Rows(y, offset, partial_mask(arrays.get("used")), outcomes, table, schema)
     for loss in losses:
         if not loss.definition.on_labels and not outcomes.timed:
             numeric.check(loss, "y", rows.counted.y)
@@ -238,11 +244,6 @@ def check_finite(loss: Loss, offset: Array) -> None:
 def only(mask: Column | None, column: Column) -> Column:
     """The values of a column in the rows that a mask selects."""
     return column if mask is None else kept(mask, column)[0]
-
-
-def in_counted(used: Array | None, count: int, column: Array) -> Array:
-    """A column's values in the `count` rows of the mask `used`. Rows after those are left out."""
-    return column[:count] if used is None else kept(used, column[: len(used)])[0]
 
 
 def partial_mask(mask: Array | None) -> Array | None:

@@ -95,7 +95,7 @@ def test_time_bins_and_training_rows_work_on_scans(name, scan, sample, assert_cl
             "y",
             name,
             pred={"p": "p", "array": data["p"].reverse()},
-            train=frame,
+            train=frame.drop("fold"),
             segments="b",
             **options,
         )

@@ -25,13 +25,16 @@ def test_the_constant_as_of_each_cutoff_has_no_skill():
 
 
 @pytest.mark.parametrize("name", ["mse", "mae", "poisson", "accuracy", "cross_entropy"])
-def test_the_constants_equal_a_loop_over_the_cutoffs(name, sample):
+@pytest.mark.parametrize("window", [None, 3])
+def test_the_constants_equal_a_loop_over_the_cutoffs(name, window, sample):
     history = sample(const.loss(name), rows=400).with_columns(ds=pl.int_range(400) % 20)
     options, parts = {"by": ["a", "b"], "weight": "w", "prior": 1.5}, []
     for [cutoff], rows in backtest(history, [5, 8, 9, 15], 4).group_by("cutoff"):
-        base = const.fit(history.filter(pl.col("ds") <= cutoff), "y", name, **options)
+        known = history.filter(pl.col("ds").is_between(cutoff - (window or 99), cutoff, "right"))
+        base = const.fit(known, "y", name, **options)
         parts.append(rows.with_columns(loop=base.predict(rows)))
-    options |= {"pred": "loop", "train": history, "folds": FOLDS, "segments": "cutoff"}
+    folds = const.forward("ds", window=window, cutoff="cutoff")
+    options |= {"pred": "loop", "train": history, "folds": folds, "segments": "cutoff"}
     table = const.report(pl.concat(parts), "y", name, **options)
     assert table["skill"].to_list() == pytest.approx([0] * 5, abs=1e-12)
 
@@ -68,7 +71,8 @@ HISTORY = pl.DataFrame({"ds": [1, 2, 3], "y": [1, 2, 3]})
         ([0, 1, 2], None, "a cutoff needs train"),
         ([0, 2, 2], HISTORY, "a time after its cutoff, got 2 for 2"),
         ([0, None, 2], HISTORY, "'cutoff' has a null"),
-        ([0, 0, 0], HISTORY, "no block of 'ds' has earlier rows"),
+        ([0, 0, 0], HISTORY, "no target at or before the cutoff 0"),
+        ([0, 1, 2], HISTORY, "no target at or before the cutoff 0"),
         ([0, 1, 2], HISTORY.drop("ds"), "no column 'ds'"),
         ([0, 1, 2], const.fit(HISTORY, "y", "mse"), "must be rows"),
     ],
@@ -79,6 +83,6 @@ def test_bad_input(cutoffs, train, message):
         const.report(cv, "y", "mse", train=train, folds=FOLDS)
 
 
-def test_a_cutoff_takes_no_window():
-    with pytest.raises(ValueError, match="leave out blocks, window and gap"):
-        const.forward("ds", window=3, cutoff="cutoff")
+def test_a_cutoff_takes_no_gap():
+    with pytest.raises(ValueError, match="leave out blocks and gap"):
+        const.forward("ds", gap=3, cutoff="cutoff")

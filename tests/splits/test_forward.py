@@ -34,7 +34,8 @@ def by_loop(data, loss, time, window=None, train=None, **options):
 def test_the_flights_equal_a_loop_in_any_order(loss, y, assert_close):
     data = flights().select("month", "origin", "dest", y=y)
     options = {"by": ["origin", "dest"], "folds": const.forward("month")}
-    found = const.out_of_fold(data, "y", loss, prior=20, **options)
+    all_history = const.forward("month", window=None)
+    found = const.out_of_fold(data, "y", loss, prior=20, **options | {"folds": all_history})
     assert_close(found, by_loop(data, loss, "month", by=["origin", "dest"], prior=20))
     order = np.random.default_rng(0).permutation(len(data))
     auto = const.out_of_fold(data, "y", loss, **options)
@@ -94,7 +95,8 @@ def test_history_is_fitted_on_and_not_scored():
     data = pl.DataFrame(
         {"t": [1, 2, 3, 4, 4], "y": [1, 3, 8, 20, 4], "p": [None, None, 7, None, 5]}
     )
-    table = const.report(data, "y", "mae", pred="p", segments="t", folds=const.forward("t"))
+    folds = const.forward("t", window=None)
+    table = const.report(data, "y", "mae", pred="p", segments="t", folds=folds)
     columns = "t", "rows", "score", "baseline_score", "missing_rows", "skipped_rows"
     assert table.select(columns).rows() == [
         (None, 3, 19 / 3, 8, 1, 0),
@@ -121,7 +123,9 @@ def test_fit_keeps_the_latest_window():
     base = const.fit(data, "y", "mse", by="g", folds=const.forward("t", window=2))
     assert base.table.select("g", "rows", "constant").rows() == [("a", 0, None), ("b", 2, 3)]
     assert base.predict(data).to_list() == [3, 3, 3]
-    assert const.fit(data, "y", "mse", folds=const.forward("t")).table["rows"].item() == 3
+    assert (
+        const.fit(data, "y", "mse", folds=const.forward("t", window=None)).table["rows"].item() == 3
+    )
 
 
 def test_an_enum_goes_in_its_declared_order():

@@ -15,7 +15,6 @@ import polars as pl
 
 from polars_const.baselines.crossed.effects import Term, fit_effects
 from polars_const.baselines.crossed.slopes import Slopes
-from polars_const.baselines.held_out import HeldOut, Record
 from polars_const.baselines.nested.fitters import fitter_for
 from polars_const.catalogue import Loss
 from polars_const.groups import temporal
@@ -25,10 +24,8 @@ from polars_const.groups.keys import Coded, Keys
 from polars_const.groups.runs import Runs
 from polars_const.per_group import numeric
 from polars_const.per_group.checks import check_link
-from polars_const.splits.cells import Cells
-from polars_const.splits.plans import Plan
-from polars_const.support.threads import in_threads
-from polars_const.tables.rows import Key, Outcomes, in_counted
+from polars_const.splits.split import Learnable
+from polars_const.tables.rows import Key
 
 MOSTLY_SINGLE = 0.95  # levels per row, beyond which a term of several keys is left out
 
@@ -45,15 +42,14 @@ class Crossing:
         constants: Makes constants of raw values.
     """
 
-    def __init__(
-        self, loss: Loss, outcomes: Outcomes, keys: Keys, used: Array | None, by: Sequence[Key]
-    ) -> None:
+    def __init__(self, loss: Loss, learnable: Learnable, keys: Keys, by: Sequence[Key]) -> None:
         check_link(loss, "crossed keys", offset=False)
         if loss.definition.on_labels:
             raise ValueError(f"{loss.name}: has no crossed keys; for two classes, use log_loss")
-        self._loss, self._outcomes, self._by, self._used = loss, outcomes, by, used
+        outcomes = learnable.outcomes
+        self._loss, self._outcomes, self._by = loss, outcomes, by
         self._fitter, self._keys = fitter_for(loss, outcomes), keys
-        self.group = in_counted(used, len(outcomes), keys.codes)
+        self.group = learnable.select(keys.codes)
         self.constants = partial(as_constants, loss, outcomes.dtype, outcomes.offset is not None)
         columns, above = list[Coded](), np.arange(keys.count)
         for parent, digit, values in keys.branchings[::-1]:
@@ -112,26 +108,6 @@ class Crossing:
             if len(places) < 2 or not (repeats or len(found) > MOSTLY_SINGLE * len(group)):
                 terms[places], levels[places] = Term(codes, len(found)), found
         return group, terms, levels
-
-    def held_out(self, plan: Plan, prior: float | None, start: int, record: Record) -> HeldOut:
-        """The constant of each row from `start` on, from just the folds that it is fitted on."""
-        keys, overall = self._keys, np.full(plan.count, np.nan)
-        cell, cells = Cells.of(keys.codes[start:], keys.count, plan.fold[start:], plan.count)
-        fold = in_counted(self._used, len(self._outcomes), plan.fold)
-        raw, known = np.zeros(len(cells)), np.zeros(len(cells), np.uint8)
-
-        def predict(index: int) -> None:
-            overall[index], fitted = self.fit(plan.fitted_on[index][fold], prior)
-            own = np.flatnonzero(cells.fold == index)
-            each = (x[self.terms[k].codes[cells.group[own]]] for k, (x, _) in fitted.items())
-            raw[own] = next(each)  # the intercept
-            for effects in each:
-                raw[own] += np.nan_to_num(effects)
-                known[own[~np.isnan(effects)]] = keys.depth
-
-        in_threads(predict, np.flatnonzero(plan.predicted).tolist())
-        priors = np.full(plan.count, prior or np.nan)
-        return record(cell, self.constants(raw), known, self.constants(overall), priors, None)
 
 
 def as_constants(loss: Loss, dtype: pl.DataType, offset: bool, raw: Array) -> pl.Series:

@@ -75,6 +75,10 @@ class Fitter(ABC, Generic[Values]):
     def constants(self, values: Values) -> pl.Series:
         """The values as users see them: in the target's type, or with offsets as intercepts."""
 
+    @abstractmethod
+    def outcomes_allowed(self, values: Values) -> Array:
+        """How many kinds of outcome each value holds to be possible. A rate of 0 rules one out."""
+
 
 def fitter_for(loss: Loss, outcomes: Outcomes) -> Fitter[Any]:
     """The fitter for a loss on these outcomes, all of which count."""
@@ -159,6 +163,10 @@ class NumberFitter(Fitter[Array]):
             return pl.Series(values)
         return pl.Series(numeric.link_of(self.loss).apply(values))
 
+    def outcomes_allowed(self, values: Array) -> Array:
+        domain = self.loss.definition.y_domain
+        return np.add(values > domain.low, values < domain.high, dtype=int)
+
 
 class Intercepts(NamedTuple):
     """Each cell's intercept, and the mean offset of the rows that it is fitted on."""
@@ -192,6 +200,9 @@ class InterceptFitter(Fitter[Intercepts]):
 
     def constants(self, values: Intercepts) -> pl.Series:
         return pl.Series(values.term)
+
+    def outcomes_allowed(self, values: Intercepts) -> Array:
+        return np.add(values.term > -np.inf, values.term < np.inf, dtype=int)
 
 
 class LabelFitter(Fitter[Shares]):
@@ -234,3 +245,6 @@ class LabelFitter(Fitter[Shares]):
             return self._labels.values.gather(values.choice)
         tallies = values.tallies
         return self._labels.as_maps(tallies.offsets, tallies.y, shares_of(tallies))
+
+    def outcomes_allowed(self, values: Shares) -> Array:
+        return values.tallies.sizes

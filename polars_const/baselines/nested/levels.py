@@ -17,6 +17,7 @@ from polars_const.groups.moments import Moments
 from polars_const.groups.runs import Runs, in_blocks, joined
 from polars_const.groups.scattered import Scattered
 from polars_const.splits.cells import Cells, Sources, source_cells, source_ranges
+from polars_const.splits.fold_sets import FoldSets
 from polars_const.support.jit import frozen, kernel
 from polars_const.support.threads import cached_property, in_threads
 
@@ -43,7 +44,7 @@ class Level(Protocol[Values]):
     def merged(self, parent: Array, cells: Cells) -> "Level[Values]":
         """The level above, given its cells and which of them holds each cell of this level."""
 
-    def estimates(self, fitted_on: Array) -> Estimates[Values]:
+    def estimates(self, fitted_on: FoldSets) -> Estimates[Values]:
         """Each cell's estimate, from its group's rows in the folds that its fold is fitted on."""
 
     def in_sample(self) -> Values:
@@ -72,7 +73,7 @@ class _Summed:
     def merged(self, parent: Array, cells: Cells) -> "_Summed":
         return _Summed(self.fitter, cells, self.moments.merged(parent, len(cells)))
 
-    def estimates(self, fitted_on: Array) -> Estimates[Array]:
+    def estimates(self, fitted_on: FoldSets) -> Estimates[Array]:
         sources, (weight, values) = self.cells.sources(fitted_on), np.empty((2, len(self.cells)))
 
         def solve(cells: slice) -> None:
@@ -126,7 +127,7 @@ class _Copied(Generic[Values]):
         rows = replace(self.rows, codes=looked_up(parent, self.rows.codes), count=len(cells))
         return level_of(self.fitter, cells, rows)
 
-    def estimates(self, fitted_on: Array) -> Estimates[Values]:
+    def estimates(self, fitted_on: FoldSets) -> Estimates[Values]:
         sources, first_row = self.cells.sources(fitted_on), frozen(self.rows.sort.offsets)
         runs, sizes = self.rows.in_runs(), np.empty(len(self.cells), np.int64)
         columns = [None if x is None else frozen(x[:]) for x in (runs.y, runs.w, runs.c)]
