@@ -1,6 +1,7 @@
 """Row losses that several losses share, or that take some work.
 
-Each keeps its relative precision when y is close to c.
+Each takes the targets y and the predictions c, and gives a new array of losses. Each keeps its
+relative precision when y is close to c.
 """
 
 import math
@@ -12,22 +13,29 @@ from polars_const.groups.columns import Array
 from polars_const.solvers.elementary import exp, log, log1p
 from polars_const.support.jit import frozen, kernel, strict
 
+SERIES_BELOW = (
+    1e-4  # the relative residual below which a closed form cancels, and a series is exact
+)
+LARGEST_EXPONENT = 690  # e to this power is about 1e300
+
 
 def squared(y: Array, c: Array) -> Any:
-    r = y - c
-    return np.square(r, out=r)
+    residual = y - c
+    return np.square(residual, out=residual)
 
 
 def absolute(y: Array, c: Array) -> Any:
-    r = y - c
-    return np.abs(r, out=r)
+    residual = y - c
+    return np.abs(residual, out=residual)
 
 
 def tilted(y: Array, c: Array, q: float) -> Any:
-    r = y - c
-    over = (q - 1) * r
-    r *= q
-    return np.abs(np.maximum(r, over, out=r), out=r)
+    """The pinball loss: q times a positive residual, and q - 1 times a negative one."""
+    losses = y - c
+    if_negative = (q - 1) * losses
+    losses *= q
+    np.maximum(losses, if_negative, out=losses)
+    return np.abs(losses, out=losses)  # turns -0.0 into 0.0
 
 
 def relative(y: Array, c: Array) -> Any:
@@ -35,57 +43,73 @@ def relative(y: Array, c: Array) -> Any:
 
 
 def squared_log(y: Array, c: Array) -> Any:
-    return np.log1p(np.abs(y - c) / (1 + np.minimum(y, c))) ** 2
+    """The square of ln(1 + y) - ln(1 + c)."""
+    growth = np.abs(y - c) / (1 + np.minimum(y, c))
+    return np.log1p(growth) ** 2
 
 
 def deviance(y: Array, c: Array, power: float) -> Any:
-    """Twice the integral of (y - x) / x^power from c to y."""
+    """The Tweedie deviance: twice the integral of (y - x) / x^power, over x from c to y."""
     half = np.empty(len(y))
-    _half_deviances(frozen(y.astype(float, copy=False)), frozen(c), float(power), half)
+    targets = frozen(y.astype(float, copy=False))
+    _half_deviances(targets, frozen(c), float(power), half)
     far = np.flatnonzero(~np.isfinite(half))
-    half[far] = _far_deviance(y[far], c[far], power)
+    half[far] = _far_half_deviance(y[far], c[far], power)
     return np.add(half, half, out=half)
 
 
 @kernel
-def _half_deviances(y: Array, c: Array, p: float, half: Array) -> None:
+def _half_deviances(y: Array, c: Array, power: float, half: Array) -> None:
     # Where the power is a constant, the compiler drops the exponentials that it does not need.
-    for i in range(len(y) if p == 1 else 0):
-        half[i] = _half_deviance(y[i], c[i], 1.0)
-    for i in range(len(y) if p == 2 else 0):
-        half[i] = _half_deviance(y[i], c[i], np.float64(2))
-    for i in range(len(y) if p != 1 and p != 2 else 0):
-        half[i] = _half_deviance(y[i], c[i], p)
+    if power == 1:
+        for row in range(len(y)):
+            half[row] = _half_deviance(y[row], c[row], 1.0)
+    elif power == 2:
+        for row in range(len(y)):
+            half[row] = _half_deviance(y[row], c[row], np.float64(2))
+    else:
+        for row in range(len(y)):
+            half[row] = _half_deviance(y[row], c[row], power)
 
 
 @strict
-def _half_deviance(y: float, c: float, p: float) -> float:
+def _half_deviance(y: float, c: float, power: float) -> float:
     """NaN where y and c are so far apart, or so extreme, that this form would overflow."""
-    r, level = y - c, log(c)
-    gap, u = abs(r) / min(y, c), r / c
-    t = math.copysign(log1p(gap), r)  # ln(y / c)
-    scale = c if p == 1 else 1.0 if p == 2 else exp((2 - p) * level)[0]
-    if p == 1:
-        half = y / c * t - u
-    elif p == 2:
-        half = u - t
+    residual = y - c
+    excess = residual / c
+    gap = abs(residual) / min(y, c)
+    log_ratio = math.copysign(log1p(gap), residual)  # ln(y / c)
+    log_scale = (2 - power) * log(c)
+    if power == 1:
+        scale = c
+        half = y / c * log_ratio - excess
+    elif power == 2:
+        scale = 1.0
+        half = excess - log_ratio
     else:
-        half = y / c * exp((1 - p) * t)[1] / (1 - p) - exp((2 - p) * t)[1] / (2 - p)
+        scale = exp(log_scale)[0]
+        first = y / c * exp((1 - power) * log_ratio)[1] / (1 - power)
+        half = first - exp((2 - power) * log_ratio)[1] / (2 - power)
     # Those differences cancel near y = c.
-    series = u * u * (1 / 2 - p * u * (1 / 6 - (p + 1) * u / 24))
-    half = 1 / (2 - p) if y == 0 else series if abs(u) < 1e-4 / p else half
-    tame = (1e-300 < c < 1e300) & (abs((2 - p) * level) < 690)
-    tame &= (y == 0) | (gap < 1e300) & (p * abs(t) < 690)
+    series = excess * excess * (1 / 2 - power * excess * (1 / 6 - (power + 1) * excess / 24))
+    half = series if abs(excess) < SERIES_BELOW / power else half
+    half = 1 / (2 - power) if y == 0 else half
+    tame = (1e-300 < c < 1e300) & (abs(log_scale) < LARGEST_EXPONENT)
+    tame &= (y == 0) | (gap < 1e300) & (power * abs(log_ratio) < LARGEST_EXPONENT)
     return scale * half if tame else math.nan
 
 
-def _far_deviance(y: Array, c: Array, p: float) -> Any:
-    if p == 2:
-        half = np.where(c == 0, np.inf, y / c - 1 - np.log(y) + np.log(c))
-    elif p == 1:
+def _far_half_deviance(y: Array, c: Array, power: float) -> Any:
+    """Half the deviance by its textbook formula, which is accurate where y and c are far apart."""
+    if power == 2:
+        half = y / c - 1 - np.log(y) + np.log(c)
+        half = np.where(c == 0, np.inf, half)
+    elif power == 1:
         half = _times(y, np.log(y) - np.log(c)) - y + c
     else:
-        half = _times(y, c ** (1 - p)) / (p - 1) + (c ** (2 - p) - y ** (2 - p) / (p - 1)) / (2 - p)
+        mixed = _times(y, c ** (1 - power)) / (power - 1)
+        unmixed = c ** (2 - power) - y ** (2 - power) / (power - 1)
+        half = mixed + unmixed / (2 - power)
     return np.where(np.isnan(half), np.inf, half)
 
 
@@ -94,13 +118,13 @@ def log_loss(y: Array, c: Array) -> Any:
 
 
 def exponential(y: Array, c: Array) -> Any:
-    odds = np.sqrt(c / (1 - c))
-    return _times(y, 1 / odds) + _times(1 - y, odds)
+    root_odds = np.sqrt(c / (1 - c))
+    return _times(y, 1 / root_odds) + _times(1 - y, root_odds)
 
 
-def _times(factor: Array, x: Array) -> Any:
-    """factor * x, where 0 * inf is 0."""
-    product = factor * x
+def _times(factor: Array, values: Array) -> Any:
+    """factor * values, where 0 * inf is 0."""
+    product = factor * values
     undefined = np.flatnonzero(np.isnan(product))
     product[undefined[factor[undefined] == 0]] = 0
     return product

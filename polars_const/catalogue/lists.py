@@ -10,14 +10,21 @@ Losses: TypeAlias = LossLike | Sequence[LossLike]
 
 
 def listed_losses(given: Losses, params: Params) -> list[Loss]:
-    """One loss or several. Among several, a keyword goes to each name that takes it."""
-    if not isinstance(given, Iterable) or isinstance(given, str):
-        return catalogue.levels(given, params) or [catalogue.loss(given, **params)]
-    if not (names := [*given]):
+    """The losses that an argument names, without repeats. A list of q gives one for each level.
+
+    Among several names, each parameter goes to the names that take it.
+    """
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        by_level = catalogue.levels(given, params)
+        return [catalogue.loss(given, **params)] if by_level is None else by_level
+    names = list(given)
+    if not names:
         raise ValueError("give at least one loss")
-    taken = [catalogue.taken_by(name, params) for name in names]
+    params_by_name = [catalogue.taken_by(name, params) for name in names]
     for key, value in params.items():
-        if value is not None and not any(key in own for own in taken):
+        if value is not None and not any(key in taken for taken in params_by_name):
             raise ValueError(f"none of the losses takes the parameter {key}")
-    each = (listed_losses(name, own) for name, own in zip(names, taken, strict=True))
-    return [*dict.fromkeys(loss for losses in each for loss in losses)]
+    losses = []
+    for name, taken in zip(names, params_by_name, strict=True):
+        losses += listed_losses(name, taken)
+    return list(dict.fromkeys(losses))

@@ -2,14 +2,17 @@
 
 import ast
 import inspect
+import pickle
+import pickletools
 from importlib import import_module
 from typing import get_args
 
+import polars as pl
 import pytest
 from engine_support import CATALOGUE, COSTS, NAN, each
 
 import polars_const as const
-from polars_const.catalogue import DECLARATIONS, LossName, Params
+from polars_const.catalogue import DECLARATIONS, Convex, LossName, Params
 
 PARAMETERS = {name for entry in DECLARATIONS.values() for name in entry.parameters}
 
@@ -48,3 +51,37 @@ def test_every_parameter_has_a_rule(engine, loss):
     for name in loss.params:
         with pytest.raises(engine.error, match=f"{loss.name}: {name} must be"):
             engine("best", loss.name, y, **loss.params | {name: NAN})
+
+
+@pytest.mark.parametrize("name", ["wape", "MASE"])
+def test_a_measure_that_is_a_recipe_points_to_it(name):
+    with pytest.raises(ValueError, match=r"use mae.*docs/guides/forecast.md") as error:
+        const.loss(name)
+    assert "mwae" not in str(error.value)
+
+
+def pickled(loss):
+    """The loss after a round trip, once its pickle is seen to name no module inside the package."""
+    stored = pickle.dumps(loss)
+    texts = [text for _, text, _ in pickletools.genops(stored) if isinstance(text, str)]
+    assert {text for text in texts if text.startswith("polars_const")} == {"polars_const"}
+    return pickle.loads(stored)
+
+
+@each(CATALOGUE)
+def test_a_pickled_loss_refers_to_public_names_only(loss):
+    assert pickled(loss) == loss
+
+
+def test_a_pickled_convex_loss_refers_to_public_names_only():
+    quartic = pickled(const.convex(lambda y, c: (y - c) ** 4))
+    assert pl.DataFrame({"y": [0, 4]}).select(const.score("y", quartic)).item() == 16
+    assert pickled(Convex("convex", row=None)).row is None
+
+
+def test_a_loss_that_an_earlier_release_pickled_still_loads():
+    stored = (
+        b"ccopy_reg\n_reconstructor\n(cpolars_const.catalogue\nLoss\nc__builtin__\nobject\nNtR"
+        b"(dVname\nVpinball\nsVitems\n((Vq\nF0.9\nttsb."
+    )
+    assert pickle.loads(stored) == const.loss("pinball", q=0.9)
