@@ -34,6 +34,7 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps these in step w
     from polars_const.verbs import best as best
     from polars_const.verbs import intercept as intercept
     from polars_const.verbs import interval as interval
+    from polars_const.verbs import rolling_best as rolling_best
     from polars_const.verbs import score as score
     from polars_const.verbs import skill as skill
 
@@ -51,7 +52,7 @@ _MODULES = {
     "catalogue": ("Loss", "convex", "loss", "losses"),
     "macros.install": ("register",),
     "trees": ("initial_estimator", "leaves", "refit"),
-    "verbs": ("best", "intercept", "interval", "score", "skill"),
+    "verbs": ("best", "intercept", "interval", "rolling_best", "score", "skill"),
 }
 
 if not TYPE_CHECKING:  # or type checkers would accept any name

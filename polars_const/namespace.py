@@ -10,6 +10,7 @@ import polars_const as const
 
 if TYPE_CHECKING:
     from polars_const.catalogue import LossLike, Params
+    from polars_const.per_group.trailing import Closed, WindowSize
     from polars_const.verbs import Input
 
 
@@ -29,6 +30,29 @@ class ConstNamespace:
     ) -> pl.Expr:
         """The constant with the lowest loss: see `const.best`."""
         return const.best(self._y, loss, weight=weight, **params)
+
+    def rolling_best(
+        self,
+        loss: LossLike,
+        window_size: WindowSize,
+        *,
+        by: str | pl.Expr | None = None,
+        closed: Closed = "right",
+        min_samples: int = 1,
+        weight: Input | None = None,
+        **params: Unpack[Params],
+    ) -> pl.Expr:
+        """For each row, the best constant of its trailing window: see `const.rolling_best`."""
+        return const.rolling_best(
+            self._y,
+            loss,
+            window_size,
+            by=by,
+            closed=closed,
+            min_samples=min_samples,
+            weight=weight,
+            **params,
+        )
 
     def interval(
         self, loss: LossLike, *, weight: Input | None = None, **params: Unpack[Params]

@@ -1,5 +1,9 @@
-"""The verbs. Each is an aggregate, with one value per group, and keeps the name of `y`."""
+"""The verbs, as Polars expressions. Each keeps the name of `y`.
 
+`rolling_best` gives a value for each row. The others are aggregates, with a value for each group.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, timedelta
 from functools import partial
 from typing import TypeAlias, Unpack
@@ -8,12 +12,15 @@ import polars as pl
 
 from polars_const import catalogue
 from polars_const.catalogue import Convex, Loss, LossLike, Params
-from polars_const.per_group import batch, checks
+from polars_const.per_group import batch, checks, rolling
 from polars_const.per_group.batch import Verb
+from polars_const.per_group.trailing import Closed, WindowSize, trailing
 
 # A column name, an expression, or one value for every row.
 Input: TypeAlias = str | pl.Expr | float | date | timedelta
-_Typed: TypeAlias = list[tuple[pl.Expr, pl.DataType]]
+# An input's role is the name of its argument, such as "y" or "weight".
+_ColumnsByRole: TypeAlias = dict[str, pl.Expr]
+_TypesByRole: TypeAlias = dict[str, pl.DataType]
 
 
 def best(
@@ -33,8 +40,55 @@ def best(
     >>> df.select(best("y", "pinball", q=[0, 0.5, 1])).item().to_list()
     [4.0, 10.0, 25.0]
     """
-    losses = catalogue.levels(loss, params) or catalogue.loss(loss, **params)
-    return _verb(Verb.BEST, losses, y, weight=weight)
+    return _aggregate(Verb.BEST, _loss_or_levels(loss, params), y, weight=weight)
+
+
+def rolling_best(
+    y: Input,
+    loss: LossLike,
+    window_size: WindowSize,
+    *,
+    by: str | pl.Expr | None = None,
+    closed: Closed = "right",
+    min_samples: int = 1,
+    weight: Input | None = None,
+    **params: Unpack[Params],
+) -> pl.Expr:
+    """For each row, the `best` constant of its trailing window. Use `.over()` for groups.
+
+    Args:
+        y: The target. Rows where it or the weight is null are skipped, but keep their place.
+        loss: A name from `const.losses()`, or a loss from `const.loss` or `const.convex`.
+        window_size: A number of rows. With `by`, a duration such as "90d" or a `timedelta`; or a
+            number of steps, if `by` holds integers.
+        by: A column of dates, datetimes or integers, in any order. A row where it is null is in
+            no window, and gives null.
+        closed: Which ends of the window are in it. "left" leaves out the row itself, and with `by`
+            all rows of its time, so that the constant is a forecast.
+        min_samples: A window with fewer rows gives null. Skipped rows and rows of weight 0 do not
+            count.
+        weight: Row weights. Whole numbers act like repeated rows.
+        params: The loss's parameters, such as `q` or `delta`. A list of `q` gives a list.
+
+    >>> df = pl.DataFrame({"y": [1, 9, 2, 4], "day": [1, 2, 3, 7]})
+    >>> df.select(rolling_best("y", "mae", 3))["y"].to_list()
+    [1.0, 5.0, 2.0, 4.0]
+    >>> df.select(rolling_best("y", "mse", 3, by="day", closed="left"))["y"].to_list()
+    [None, 1.0, 5.0, None]
+    """
+    losses = _loss_or_levels(loss, params)
+    window = trailing(window_size, timed=by is not None, closed=closed, min_samples=min_samples)
+
+    def build(columns: _ColumnsByRole, types: _TypesByRole) -> pl.Expr:
+        if by is not None:
+            window.check_time_type(types.pop("by"))
+        checks.check_types(_first(losses), types)
+        constant_type = batch.result_type(Verb.BEST, losses, types["y"])
+        answer = partial(rolling.run, losses, window, list(columns))
+        lists = _for_all_groups(answer, columns, pl.List(constant_type))
+        return lists.explode(empty_as_null=False, keep_nulls=False)
+
+    return _once_typed(build, y, {"weight": weight, "by": by})
 
 
 def interval(
@@ -48,7 +102,7 @@ def interval(
     loss = catalogue.loss(loss, **params)
     if loss.definition.on_labels or isinstance(loss, Convex):
         raise ValueError(f"{loss.name}: has no interval; only the built-in numeric losses do")
-    return _verb(Verb.INTERVAL, loss, y, weight=weight)
+    return _aggregate(Verb.INTERVAL, loss, y, weight=weight)
 
 
 def score(
@@ -70,7 +124,7 @@ def score(
     (1.6666666666666667, 1.0)
     """
     loss = catalogue.loss(loss, **params)
-    return _verb(Verb.SCORE, loss, y, pred=pred, offset=offset, weight=weight)
+    return _aggregate(Verb.SCORE, loss, y, pred=pred, offset=offset, weight=weight)
 
 
 def skill(
@@ -95,7 +149,9 @@ def skill(
     loss = catalogue.loss(loss, **params)
     if pred is None:
         raise loss.error("skill needs pred", None)
-    return _verb(Verb.SKILL, loss, y, pred=pred, baseline=baseline, offset=offset, weight=weight)
+    return _aggregate(
+        Verb.SKILL, loss, y, pred=pred, baseline=baseline, offset=offset, weight=weight
+    )
 
 
 def intercept(
@@ -117,32 +173,75 @@ def intercept(
     loss = catalogue.loss(loss, **params)
     if offset is None:
         checks.check_link(loss, "intercept", offset=False)
-    return _verb(Verb.INTERCEPT, loss, y, offset=offset, weight=weight)
+    return _aggregate(Verb.INTERCEPT, loss, y, offset=offset, weight=weight)
 
 
-def _verb(verb: Verb, loss: Loss | list[Loss], y: Input, **others: Input | None) -> pl.Expr:
-    """The expression is built only once Polars knows the columns' types."""
-    if others.get("offset") is not None and isinstance(loss, Loss):
-        checks.check_link(loss, "intercept or offset", offset=True)
-    given = {"y": y} | {role: value for role, value in others.items() if value is not None}
-    inputs = [
-        pl.col(x) if isinstance(x, str) else x if isinstance(x, pl.Expr) else pl.lit(x)
-        for x in given.values()
-    ]
-    return pl.pipe_with_dtype(inputs, partial(_aggregate, verb, loss, [*given]))
+def _loss_or_levels(loss: LossLike, params: Params) -> Loss | list[Loss]:
+    """The loss with its parameters. For a list of `q`, a list with a loss for each level."""
+    levels = catalogue.levels(loss, params)
+    if levels is None:
+        return catalogue.loss(loss, **params)
+    return levels
 
 
-def _aggregate(verb: Verb, loss: Loss | list[Loss], roles: list[str], typed: _Typed) -> pl.Expr:
-    """One value per group, or a list of them for a list of losses, from an input for each role.
+def _first(loss: Loss | list[Loss]) -> Loss:
+    """The loss, or the first level of a list. All levels accept the same columns."""
+    return loss[0] if isinstance(loss, list) else loss
 
-    Each input stands in the expression once, so that one which draws random numbers does so once.
+
+def _aggregate(verb: Verb, loss: Loss | list[Loss], y: Input, **others: Input | None) -> pl.Expr:
+    """The expression for a verb with one value per group, or a list of them for a list of losses.
+
     Why means do not use Polars' own sums: see docs/architecture.md.
     """
-    (columns, types), first = zip(*typed, strict=True), loss[0] if isinstance(loss, list) else loss
-    checks.check_types(first, dict(zip(roles, types, strict=True)))
-    # As lists, all groups reach Python in one elementwise call.
-    lists, run = [column.implode() for column in columns], partial(batch.run, verb, loss, roles)
-    dtype = batch.result_type(verb, loss, types[0])
-    result = pl.map_batches(lists, run, dtype, is_elementwise=True)
-    name = columns[0].meta.output_name(raise_if_undetermined=False)  # pl.element() has none
-    return result if name is None else result.alias(name)
+    if others.get("offset") is not None:
+        checks.check_link(_first(loss), "intercept or offset", offset=True)
+
+    def build(columns: _ColumnsByRole, types: _TypesByRole) -> pl.Expr:
+        checks.check_types(_first(loss), types)
+        answer = partial(batch.run, verb, loss, list(columns))
+        return _for_all_groups(answer, columns, batch.result_type(verb, loss, types["y"]))
+
+    return _once_typed(build, y, others)
+
+
+def _once_typed(
+    build: Callable[[_ColumnsByRole, _TypesByRole], pl.Expr],
+    y: Input,
+    others: Mapping[str, Input | None],
+) -> pl.Expr:
+    """The expression that `build` gives once Polars knows the inputs' types, named after `y`."""
+    inputs = {"y": _expression(y)}
+    for role, value in others.items():
+        if value is not None:
+            inputs[role] = _expression(value)
+
+    def with_types(typed: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
+        by_role = dict(zip(inputs, typed, strict=True))
+        columns = {role: column for role, (column, _) in by_role.items()}
+        types = {role: dtype for role, (_, dtype) in by_role.items()}
+        result = build(columns, types)
+        name = columns["y"].meta.output_name(raise_if_undetermined=False)  # pl.element() has none
+        return result if name is None else result.alias(name)
+
+    return pl.pipe_with_dtype(list(inputs.values()), with_types)
+
+
+def _expression(value: Input) -> pl.Expr:
+    """Text is a column's name. Any other plain value is the same for every row."""
+    if isinstance(value, pl.Expr):
+        return value
+    if isinstance(value, str):
+        return pl.col(value)
+    return pl.lit(value)
+
+
+def _for_all_groups(
+    answer: Callable[[Sequence[pl.Series]], pl.Series], columns: _ColumnsByRole, dtype: pl.DataType
+) -> pl.Expr:
+    """One Python call for all groups. `answer` gets each column as a list for each group.
+
+    Each input stands in the expression once, so that one which draws random numbers does so once.
+    """
+    lists = [column.implode() for column in columns.values()]
+    return pl.map_batches(lists, answer, dtype, is_elementwise=True)

@@ -1,27 +1,52 @@
 """A cell is the rows of one group in one fold. Its constant comes from the group's other cells."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
 from polars_const.groups.codes import pairs
-from polars_const.groups.columns import Array, Lazy, offsets_of, stored
+from polars_const.groups.columns import (
+    Array,
+    ByCell,
+    ByFold,
+    ByRow,
+    Lazy,
+    Offsets,
+    looked_up,
+    offsets_of,
+    pieces,
+    stored,
+)
 from polars_const.groups.scattered import sizes_of
+from polars_const.solvers.ranges.windows import Windows
 from polars_const.splits.fold_sets import FoldSets
-from polars_const.support.jit import frozen, strict
+from polars_const.support.jit import frozen, kernel, strict
+from polars_const.support.threads import cached_property, in_threads
 
-# For kernels: each cell's group and fold; where each group's cells start; the ranges of folds that
-# are fitted on, as rows of (start, stop); and where each fold's ranges start among those.
-Sources: TypeAlias = tuple[Array, ...]
+# With this many rows for each pair of a group and a fold, nearly every pair has some. Every pair
+# is then made a cell, since looking for the empty ones is not worth a pass over the rows.
+DENSE_ROWS_PER_PAIR = 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class Sources:
+    """The cells that other cells are fitted on.
+
+    Attributes:
+        is_fitted: Whether each cell's fold is fitted on any fold. In a backtest, most are not.
+        windows: For each cell where that is true, in turn, the cells that it is fitted on.
+    """
+
+    is_fitted: ByCell
+    windows: Windows
+
+
+@dataclass(frozen=True, kw_only=True)
 class Cells:
     """Each cell's group and fold, sorted by group and then fold; and how many of each there are."""
 
-    group: Array
-    fold: Array
+    group: ByCell
+    fold: ByCell
     groups: int
     folds: int
 
@@ -29,49 +54,83 @@ class Cells:
         return len(self.group)
 
     @staticmethod
-    def of(group: Array, groups: int, fold: Array, folds: int) -> tuple[Array, "Cells"]:
+    def of(group: ByRow, groups: int, fold: ByRow, folds: int) -> tuple[ByRow, "Cells"]:
         """From the group and the fold of each row: each row's cell, and the cells."""
-        if min(groups, folds) > 1 and 2 * groups * folds >= len(group):
-            cell, group, fold = pairs(group, groups, fold, folds)
-            return cell, Cells(group, fold, groups, folds)
-        # Nearly every pair has rows, so looking for the empty ones is not worth a pass.
-        every = Lazy(lambda group, fold: group * np.uint32(folds) + fold, group, fold)
-        cell = group if folds == 1 else fold if groups == 1 else stored(every)
-        group, fold = np.indices((groups, folds), np.uint32).reshape(2, -1)
-        return cell, Cells(group, fold, groups, folds)
+        is_sparse = len(group) <= DENSE_ROWS_PER_PAIR * groups * folds
+        if is_sparse and groups > 1 and folds > 1:
+            cell, cell_group, cell_fold = pairs(group, groups, fold, folds)
+        else:
+            cell = _pair_numbers(group, groups, fold, folds)
+            cell_group, cell_fold = np.indices((groups, folds), np.uint32).reshape(2, -1)
+        return cell, Cells(group=cell_group, fold=cell_fold, groups=groups, folds=folds)
 
     def sources(self, fitted_on: FoldSets) -> Sources:
-        """What `source_cells` needs, given the folds that each fold is fitted on."""
+        """For each cell, the cells of its group in the folds that its own fold is fitted on."""
         is_filled = fitted_on.start < fitted_on.stop
-        ranges = np.column_stack([fitted_on.start[is_filled], fitted_on.stop[is_filled]])
-        first_cell = offsets_of(sizes_of(self.group, self.groups))
-        first_range = offsets_of(is_filled.sum(axis=1))
-        arrays = self.group, self.fold, first_cell, ranges, first_range
-        return tuple(map(frozen, arrays))
+        is_fitted = stored(looked_up(is_filled.any(axis=1), self.fold))
+        fitted_cells = np.flatnonzero(is_fitted)
+        layout = frozen(self.group), frozen(self.fold), frozen(self._first_cell)
+        used_ranges = np.flatnonzero(is_filled.any(axis=0))
+        starts, stops = np.empty((2, len(used_ranges), len(fitted_cells)), np.uint32)
+
+        def find(piece: slice) -> None:
+            cells = frozen(fitted_cells[piece])
+            for part, fold_range in enumerate(used_ranges):
+                first_fold = frozen(fitted_on.start[:, fold_range].astype(np.int64))
+                end_fold = frozen(fitted_on.stop[:, fold_range].astype(np.int64))
+                _find(layout, cells, first_fold, end_fold, starts[part, piece], stops[part, piece])
+
+        in_threads(find, pieces(0, len(fitted_cells)))
+        return Sources(is_fitted=is_fitted, windows=Windows(starts=starts, stops=stops))
+
+    @cached_property
+    def _first_cell(self) -> Offsets:
+        """Where each group's cells start."""
+        return offsets_of(sizes_of(self.group, self.groups))
+
+
+def _pair_numbers(group: ByRow, groups: int, fold: ByRow, folds: int) -> ByRow:
+    """Each row's number among all the pairs of a group and a fold."""
+    if folds == 1:
+        return group
+    if groups == 1:
+        return fold
+    return stored(Lazy(lambda group, fold: group * np.uint32(folds) + fold, group, fold))
+
+
+@kernel
+def _find(  # noqa: PLR0917
+    layout: tuple[ByCell, ByCell, Offsets],
+    cells: Array,
+    first_fold: ByFold,
+    end_fold: ByFold,
+    starts: Array,
+    stops: Array,
+) -> None:
+    """For each of some cells, write where its fold's range of folds lies among its group's cells."""
+    group, fold, first_cell = layout
+    folds = len(first_fold)
+    for number in range(len(cells)):
+        cell = cells[number]
+        first = first_cell[group[cell]]
+        size = first_cell[np.int64(group[cell]) + 1] - first
+        start = first_fold[fold[cell]]
+        stop = end_fold[fold[cell]]
+        if start == stop:
+            start = stop = 0
+        elif size < folds:  # otherwise the group has a cell in every fold
+            start = _cells_before(fold, first, size, start)
+            stop = _cells_before(fold, first, size, stop)
+        starts[number] = first + start
+        stops[number] = first + stop
 
 
 @strict
-def source_ranges(sources: Sources, cell: int) -> tuple[int, int]:
-    """The first and the end of the ranges of folds that a cell is fitted on."""
-    _, fold, _, _, first_range = sources
-    return first_range[fold[cell]], first_range[np.int64(fold[cell]) + 1]
-
-
-@strict
-def source_cells(sources: Sources, cell: int, index: int) -> tuple[int, int]:
-    """The first and the end of the cells of this cell's group in one of those ranges of folds."""
-    group, fold, first_cell, ranges, first_range = sources
-    first, end = first_cell[group[cell]], first_cell[np.int64(group[cell]) + 1]
-    folds = len(first_range) - 1
-    start = _first_from(fold, first, end, ranges[index, 0], folds)
-    return start, _first_from(fold, first, end, ranges[index, 1], folds)
-
-
-@strict
-def _first_from(fold: Array, first: int, end: int, wanted: int, folds: int) -> int:
-    """The first of the cells `first` to `end` whose fold is at least `wanted`, by bisection."""
-    low, high = max(first, end - (folds - wanted)), min(end, first + wanted)
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if fold[np.uint64(middle)] < wanted else (low, middle)
-    return low
+def _cells_before(fold: ByCell, first: int, size: int, wanted_fold: int) -> int:
+    """How many of the `size` cells from `first` lie before a fold, by bisection with no branch."""
+    low = first
+    while size > 1:
+        half = size >> 1
+        low += half * (fold[np.uint64(low + half - 1)] < wanted_fold)
+        size -= half
+    return int(low - first + (fold[np.uint64(low)] < wanted_fold))

@@ -1,33 +1,34 @@
-"""Estimate each cell of one level from its group's other folds: by sums, or on copies of rows.
+"""Estimate each cell of one level from its group's rows in other folds.
+
+A group's cells lie side by side in the order of their folds, and so do their rows. What a cell is
+fitted on is therefore a window of cells or of rows, which `solvers/ranges/` solves.
 
 Nothing is ever subtracted from a total, so held-out rows leave no trace in its rounding. (A
 target of times is the exception: it is first measured from the earliest of all rows.)
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, cast
 
 import numpy as np
 
 from polars_const.baselines.nested.fitters import Fitter, NumberFitter, Values
-from polars_const.groups import moments
-from polars_const.groups.columns import Array, expanded, looked_up, offsets_of, pieces, scratch
+from polars_const.groups.columns import Array, ByCell, expanded, looked_up, offsets_of, stored
 from polars_const.groups.moments import Moments
-from polars_const.groups.runs import Runs, in_blocks, joined
+from polars_const.groups.runs import Runs, joined
 from polars_const.groups.scattered import Scattered
-from polars_const.splits.cells import Cells, Sources, source_cells, source_ranges
+from polars_const.per_group.in_order import NumbersInOrder
+from polars_const.solvers.ranges.sums import SumTree
+from polars_const.solvers.ranges.windows import Windows
+from polars_const.splits.cells import Cells
 from polars_const.splits.fold_sets import FoldSets
-from polars_const.support.jit import frozen, kernel
-from polars_const.support.threads import cached_property, in_threads
-
-CELLS_AT_ONCE = 1 << 15  # few enough for their moments to stay in cache
+from polars_const.support.threads import cached_property
 
 
 class Estimates(NamedTuple, Generic[Values]):
     """For each cell, the weight of the rows that it is fitted on, and their unblended constant."""
 
-    weight: Array
+    weight: ByCell
     values: Values
 
 
@@ -41,7 +42,7 @@ class Level(Protocol[Values]):
     cells: Cells
     rows: Scattered
 
-    def merged(self, parent: Array, cells: Cells) -> "Level[Values]":
+    def merged(self, parent: ByCell, cells: Cells) -> "Level[Values]":
         """The level above, given its cells and which of them holds each cell of this level."""
 
     def estimates(self, fitted_on: FoldSets) -> Estimates[Values]:
@@ -54,13 +55,14 @@ class Level(Protocol[Values]):
 def level_of(fitter: Fitter[Values], cells: Cells, rows: Scattered) -> Level[Values]:
     """The level of these cells, from the rows by cell."""
     if isinstance(fitter, NumberFitter) and fitter.by_moments:
-        return _Summed(fitter, cells, rows.moments)  # type: ignore[return-value]
-    return _Copied(fitter, cells, fitter.stand_ins(rows))
+        level = _LevelOfSums(fitter=fitter, cells=cells, moments=rows.moments)
+        return cast(Level[Values], level)
+    return _LevelOfRows(fitter=fitter, cells=cells, rows=fitter.stand_ins(rows))
 
 
-@dataclass
-class _Summed:
-    """For means and extremes, whose moments add up with no second look at a row."""
+@dataclass(kw_only=True)
+class _LevelOfSums:
+    """For means and extremes, which need only each cell's moments, and no second look at a row."""
 
     fitter: NumberFitter
     cells: Cells
@@ -70,109 +72,84 @@ class _Summed:
     def rows(self) -> Scattered:
         return self.fitter.stand_ins(self.moments)
 
-    def merged(self, parent: Array, cells: Cells) -> "_Summed":
-        return _Summed(self.fitter, cells, self.moments.merged(parent, len(cells)))
+    def merged(self, parent: ByCell, cells: Cells) -> "_LevelOfSums":
+        return replace(self, cells=cells, moments=self.moments.merged(parent, len(cells)))
 
     def estimates(self, fitted_on: FoldSets) -> Estimates[Array]:
-        sources, (weight, values) = self.cells.sources(fitted_on), np.empty((2, len(self.cells)))
-
-        def solve(cells: slice) -> None:
-            found = Moments(moments.empty(cells.stop - cells.start), self.moments.weighted)
-            _add_up(sources, cells.start, self.moments.table, moments.empty(1)[0], found.table)
-            weight[cells], values[cells] = found.total, self.fitter.of_moments(found)
-
-        in_threads(solve, pieces(0, len(weight), CELLS_AT_ONCE))
-        return Estimates(weight, values)
+        sources = self.cells.sources(fitted_on)
+        sums = self._tree.sums(sources.windows)
+        return Estimates(
+            weight=expanded(sums.total, sources.is_fitted, 0),
+            values=expanded(self.fitter.of_moments(sums), sources.is_fitted),
+        )
 
     def in_sample(self) -> Array:
-        return self.fitter.of_moments(self.moments.merged(self.cells.group, self.cells.groups))
+        by_group = self.moments.merged(self.cells.group, self.cells.groups)
+        return self.fitter.of_moments(by_group)
+
+    @cached_property
+    def _tree(self) -> SumTree:
+        return SumTree(self.moments.total, self.moments.sum, self.moments.span)
 
 
-@kernel
-def _add_up(sources: Sources, first: int, table: Array, running: Array, result: Array) -> None:
-    """Write the moments that each cell from `first` on is fitted on, given each cell's own.
-
-    A cell's first range of cells mostly extends that of the cell before, as when time goes
-    forward. So `running` keeps the moments of that range, which is `start` to `stop`.
-    """
-    start = stop = -1
-    for j in range(len(result)):
-        row, (first_range, end_range) = result[j], source_ranges(sources, first + j)
-        moments.clear(row)
-        for index in range(first_range, end_range):
-            low, high = source_cells(sources, first + j, index)
-            if index > first_range:
-                for cell in range(np.uint64(low), np.uint64(high)):
-                    moments.include(row, table[cell])
-                continue
-            if low != start or high < stop:
-                moments.clear(running)
-                start = stop = low
-            for cell in range(np.uint64(stop), np.uint64(high)):
-                moments.include(running, table[cell])
-            stop = high
-            for column in range(len(row)):
-                row[column] = running[column]
-
-
-@dataclass
-class _Copied(Generic[Values]):
-    """For the other solvers, which are handed a copy of the rows that each cell is fitted on."""
+@dataclass(kw_only=True)
+class _LevelOfRows(Generic[Values]):
+    """For the other losses, which need the rows themselves, sorted by cell."""
 
     fitter: Fitter[Values]
     cells: Cells
     rows: Scattered
 
-    def merged(self, parent: Array, cells: Cells) -> Level[Values]:
-        rows = replace(self.rows, codes=looked_up(parent, self.rows.codes), count=len(cells))
+    def merged(self, parent: ByCell, cells: Cells) -> Level[Values]:
+        parent_of_row = looked_up(parent, self.rows.codes)
+        rows = replace(self.rows, codes=parent_of_row, count=len(cells))
         return level_of(self.fitter, cells, rows)
 
     def estimates(self, fitted_on: FoldSets) -> Estimates[Values]:
-        sources, first_row = self.cells.sources(fitted_on), frozen(self.rows.sort.offsets)
-        runs, sizes = self.rows.in_runs(), np.empty(len(self.cells), np.int64)
-        columns = [None if x is None else frozen(x[:]) for x in (runs.y, runs.w, runs.c)]
-        in_threads(lambda x: _count(sources, x.start, first_row, sizes[x]), pieces(0, len(sizes)))
-        filled = np.flatnonzero(sizes)
-        offsets = offsets_of(sizes[filled])
-
-        def solve(first: int, end: int) -> Sequence[Array]:
-            def copied(column: Array) -> Array:
-                copy = scratch(offsets[end] - offsets[first], column.dtype)
-                _copy(sources, filled[first:end], first_row, column, copy)
-                return copy
-
-            y, w, c = (x if x is None else copied(x) for x in columns)
-            assert y is not None
-            groups = Runs(offsets[first : end + 1] - offsets[first], y, w, c)
-            return [groups.total, *self.fitter.solve(groups)]
-
-        weight, *solved = joined(in_blocks(offsets, solve)) or [np.empty(0)]
-        return Estimates(expanded(weight, sizes > 0, 0), self.fitter.values(solved, sizes > 0))
+        sources = self.cells.sources(fitted_on)
+        row_windows = sources.windows.expanded(self.rows.sort.offsets)
+        if self.rows.w is None:
+            weight = row_windows.sizes.astype(float)
+        else:
+            weight = self._weight_tree.sums(sources.windows).total
+        return Estimates(
+            weight=expanded(weight, sources.is_fitted, 0),
+            values=self._values(row_windows, sources.is_fitted),
+        )
 
     def in_sample(self) -> Values:
-        sizes = np.bincount(self.cells.group, np.diff(self.rows.sort.offsets), self.cells.groups)
-        groups = replace(self.rows.in_runs(), offsets=offsets_of(sizes[sizes > 0]))
-        return self.fitter.values(groups.solve(self.fitter.solve), sizes > 0)
+        sizes = np.bincount(self.cells.group, self._cell_sizes, self.cells.groups)
+        has_rows = sizes > 0
+        groups = replace(self._runs, offsets=offsets_of(sizes[has_rows]))
+        return self.fitter.values(groups.solve(self.fitter.solve), has_rows)
 
+    def _values(self, windows: Windows, is_fitted: ByCell) -> Values:
+        """The value of each cell, given the window of rows of each that `is_fitted`."""
+        if isinstance(self.fitter, NumberFitter):
+            return self.fitter.values([self._numbers.best(windows)], is_fitted)
+        runs = self._runs
+        offset = None if runs.c is None else stored(runs.c)
+        by_block = windows.solve_copies(self.fitter.solve, runs.y, runs.w, offset)
+        has_rows = expanded(windows.sizes > 0, is_fitted, False)
+        return self.fitter.values(joined(by_block), has_rows)
 
-@kernel
-def _count(sources: Sources, first: int, first_row: Array, sizes: Array) -> None:
-    """Write how many rows each cell from `first` on is fitted on."""
-    for j in range(len(sizes)):
-        sizes[j] = 0
-        for index in range(*source_ranges(sources, first + j)):
-            low, high = source_cells(sources, first + j, index)
-            sizes[j] += first_row[high] - first_row[low]
+    @property
+    def _runs(self) -> Runs:
+        """The cells that have rows."""
+        return self.rows.in_runs()
 
+    @property
+    def _cell_sizes(self) -> ByCell:
+        return np.diff(self.rows.sort.offsets)
 
-@kernel
-def _copy(sources: Sources, cells: Array, first_row: Array, column: Array, copy: Array) -> None:
-    """Copy the rows of a column that these cells are fitted on, one cell after another."""
-    done = np.uint64(0)
-    for cell in cells:
-        for index in range(*source_ranges(sources, cell)):
-            low, high = source_cells(sources, cell, index)
-            start, size = np.uint64(first_row[low]), np.uint64(first_row[high] - first_row[low])
-            for i in range(size):
-                copy[done + i] = column[start + i]
-            done += size
+    @cached_property
+    def _numbers(self) -> NumbersInOrder:
+        return NumbersInOrder(self.fitter.loss, self._runs.y, self._runs.w)
+
+    @cached_property
+    def _weight_tree(self) -> SumTree:
+        has_rows = self._cell_sizes > 0
+        cell_weight = np.zeros(len(self.cells))
+        if has_rows.any():
+            cell_weight[has_rows] = self._runs.total
+        return SumTree.of_weights(cell_weight)
