@@ -69,10 +69,11 @@ class NumbersInOrder:
         sharing_cost = SHARING_COST_PER_ROW * len(self._y) + SHARING_COST_PER_WINDOW * len(windows)
         if windows.sizes.sum() <= sharing_cost:
             return None
-        rows = self._moderate
         if isinstance(self._solver, Quantile):
+            rows = self._moderate
             return between(*quantiles.intervals(windows, rows.y, rows.w, self._solver.q))
         if isinstance(self._solver, RelativeMedian):
+            rows = self._moderate
             weight = 1.0 if rows.w is None else rows.w
             relative_weight = weight / np.abs(rows.y)
             return between(*quantiles.intervals(windows, rows.y, relative_weight, 0.5))

@@ -126,9 +126,9 @@ def _error(rule: str, value: object) -> ValueError:
 def _place(offsets: Offsets, times: ByRow, limits: ByRow, after_equal: bool, places: ByRow) -> None:
     """For each row, write where its limit falls among the rising times of its group.
 
-    That is before the times that equal the limit, or if `after_equal`, after them. Each search walks
-    on from the last. It may walk back a little: a month before 31 March at 01:00 is earlier than a
-    month before 30 March at 23:00.
+    That is before the times that equal the limit, or if `after_equal`, after them. Each search
+    walks on from the last. It may walk back a little: a month before 31 March at 01:00 is earlier
+    than a month before 30 March at 23:00.
     """
     for group in range(len(offsets) - 1):
         first = offsets[group]

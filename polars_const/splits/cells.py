@@ -67,7 +67,8 @@ class Cells:
     def sources(self, fitted_on: FoldSets) -> Sources:
         """For each cell, the cells of its group in the folds that its own fold is fitted on."""
         is_filled = fitted_on.start < fitted_on.stop
-        is_fitted = stored(looked_up(is_filled.any(axis=1), self.fold))
+        fold_is_fitted = np.asarray(is_filled.any(axis=1))
+        is_fitted = stored(looked_up(fold_is_fitted, self.fold))
         fitted_cells = np.flatnonzero(is_fitted)
         layout = frozen(self.group), frozen(self.fold), frozen(self._first_cell)
         used_ranges = np.flatnonzero(is_filled.any(axis=0))
@@ -107,7 +108,7 @@ def _find(  # noqa: PLR0917
     starts: Array,
     stops: Array,
 ) -> None:
-    """For each of some cells, write where its fold's range of folds lies among its group's cells."""
+    """For each of some cells, write where one range of folds lies among its group's cells."""
     group, fold, first_cell = layout
     folds = len(first_fold)
     for number in range(len(cells)):

@@ -46,7 +46,12 @@ def targets():
 
 def weights():
     rng = np.random.default_rng(2)
-    return [None, np.full(ROWS, 0.7), rng.integers(1, 4, ROWS) / 10, 10 ** rng.uniform(-30, 30, ROWS)]
+    return [
+        None,
+        np.full(ROWS, 0.7),
+        rng.integers(1, 4, ROWS) / 10,
+        10 ** rng.uniform(-30, 30, ROWS),
+    ]
 
 
 each_shape = pytest.mark.parametrize("windows", shapes(ROWS).values(), ids=shapes(ROWS))

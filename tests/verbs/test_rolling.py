@@ -40,7 +40,7 @@ def window_groups(rows, size, within):
 
 @pytest.mark.parametrize(("rows", "loss"), HARD)
 def test_each_window_of_the_hard_groups(rows, loss, sharing):
-    """The reference searches slowly, so it checks the shared solvers, and `best` checks them all."""
+    """`best` checks every loss. The reference, whose searches are slow, checks the others."""
     for size in (3, 25):
         for columns in (["y", "weight"], ["y"]):
             weight = "weight" if "weight" in columns else None
@@ -73,7 +73,7 @@ def test_interpreted_kernels(loss, sharing, request):
 
 @pytest.fixture(scope="module")
 def panel():
-    """Unsorted times that repeat, span a change of the clocks and ends of months, and may be null."""
+    """Unsorted times that repeat, span a change of the clocks, and may be null."""
     rng, size = np.random.default_rng(1), 400
     frame = pl.DataFrame({"g": rng.integers(3, size=size), "y": rng.normal(size=size)})
     frame = frame.with_columns(step=rng.integers(-40, 260, size), chance=rng.random(size))
@@ -215,7 +215,11 @@ def test_no_rows_and_only_nulls(loss, by):
 def test_windows_longer_than_any_column():
     rows = pl.DataFrame({"y": [1, 3, 8], "t": [-5, 0, 7]})
     for by in (None, "t"):
-        assert rows.select(const.rolling_best("y", "mse", 10**30, by=by))["y"].to_list() == [1, 2, 4]
+        assert rows.select(const.rolling_best("y", "mse", 10**30, by=by))["y"].to_list() == [
+            1,
+            2,
+            4,
+        ]
 
 
 @pytest.mark.parametrize("loss", ["mse", "mae", "accuracy"])

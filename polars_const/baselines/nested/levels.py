@@ -126,7 +126,7 @@ class _LevelOfRows(Generic[Values]):
     def _values(self, windows: Windows, is_fitted: ByCell) -> Values:
         """The value of each cell, given the window of rows of each that `is_fitted`."""
         if isinstance(self.fitter, NumberFitter):
-            return self.fitter.values([self._numbers.best(windows)], is_fitted)
+            return cast(Values, expanded(self._numbers.best(windows), is_fitted))
         runs = self._runs
         offset = None if runs.c is None else stored(runs.c)
         by_block = windows.solve_copies(self.fitter.solve, runs.y, runs.w, offset)

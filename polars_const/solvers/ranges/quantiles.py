@@ -147,24 +147,30 @@ def _lay_out_bundle(work: Work, bundles: Bundles, bundle: int) -> int:
     arm = 0
     place = 0
     for part in range(len(bundles.starts)):
-        anchor = np.int64(bundles.anchor[bundle, part])
+        anchor = _signed(bundles.anchor[bundle, part])
         for direction in (-1, 1):
             reach = bundles.last_stop if direction > 0 else bundles.first_start
-            size = abs(np.int64(reach[bundle, part]) - anchor)
+            size = abs(_signed(reach[bundle, part]) - anchor)
             if size == 0:
                 continue
             lay_out(work.arms, place, size, anchor, direction)
             work.tasks.start[0, arm] = place
             work.tasks.stop[0, arm] = place + size
             for window in range(first_window, end_window):
-                start = np.int64(bundles.starts[part, window])
-                stop = np.int64(bundles.stops[part, window])
+                start = _signed(bundles.starts[part, window])
+                stop = _signed(bundles.stops[part, window])
                 taken = stop - anchor if direction > 0 else anchor - start
                 search = 2 * (window - first_window)
                 work.searches.stop[search, arm] = place + taken * (start < stop)
             place += size + 1
             arm += 1
     return arm
+
+
+@strict
+def _signed(number: np.uint32) -> int:
+    """A row or a place as an integer whose differences do not wrap. Numba's `int` keeps a type."""
+    return int(np.int64(number))
 
 
 @strict
@@ -228,7 +234,7 @@ def _pivot_and_rows(work: Work, task: np.uint64, arms: int, bits: np.uint64) -> 
     longest_start = work.tasks.start[task, 0]
     for arm in range(arms):
         start = work.tasks.start[task, arm]
-        size = np.int64(work.tasks.stop[task, arm] - start)
+        size = _signed(work.tasks.stop[task, arm] - start)
         longest_start = start if size > longest_size else longest_start
         longest_size = max(longest_size, size)
         rows += size

@@ -102,7 +102,7 @@ def _add_up(
         for part in range(len(starts)):
             sums = _with_range(sums, nodes, rows, starts[part, window], stops[part, window])
         weight, weighted_sum, low, high = sums
-        mean = np.float64(weighted_sum) / weight
+        mean = float(np.float64(weighted_sum) / weight)
         totals[window] = weight
         lows[window] = low
         highs[window] = high
