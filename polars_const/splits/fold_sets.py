@@ -48,7 +48,11 @@ class FoldSets:
         return len(self.start)
 
     def equals(self, other: "FoldSets") -> bool:
-        return np.array_equal(self.start, other.start) and np.array_equal(self.stop, other.stop)
+        return self.start.shape == other.start.shape and not self.differs(other).any()
+
+    def differs(self, other: "FoldSets") -> ByFold:
+        """For each fold, whether its ranges differ from those that it has in `other`."""
+        return np.asarray(((self.start != other.start) | (self.stop != other.stop)).any(axis=1))
 
     def members(self, fold: int) -> ByFold:
         """The set of one fold, as a mask over all the folds."""

@@ -75,12 +75,21 @@ class TrialRows:
 class Trial(Generic[Values]):
     """Scores the constants of one plan under any priors.
 
+    Args:
+        counted: The mask of the scored folds that count as evidence. By default, all do.
+
     Attributes:
         evidence: The held-out rows that bear on each fold.
         average_weight: For each fold, the average weight of the rows that it is fitted on.
     """
 
-    def __init__(self, hierarchy: Hierarchy[Values], plan: Plan, rows: Sequence[TrialRows]) -> None:
+    def __init__(
+        self,
+        hierarchy: Hierarchy[Values],
+        plan: Plan,
+        rows: Sequence[TrialRows],
+        counted: ByFold | bool = True,
+    ) -> None:
         self._hierarchy = hierarchy
         self._validations = plan.validations
         self._rows = rows
@@ -88,7 +97,7 @@ class Trial(Generic[Values]):
         weights = []
         for estimates, round_rows in zip(self._estimates, rows, strict=True):
             has_constants = estimates[0].weight > 0
-            weights.append(np.where(has_constants, round_rows.by_fold.total, 0))
+            weights.append(np.where(has_constants & counted, round_rows.by_fold.total, 0))
         self.evidence = Evidence(hierarchy.fitter.loss, plan.validations, weights)
         self.average_weight = _average_weight(hierarchy, plan)
 
