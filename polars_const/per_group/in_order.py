@@ -25,9 +25,9 @@ MODERATE_Y = 1e180
 MODERATE_WEIGHT = 1e100
 
 # What sharing a quickselect costs for each row and for each window, measured in rows that could be
-# copied and solved in the same time. So five folds, or windows of 30 rows, are quicker copied.
+# copied and solved in the same time. So five folds, or windows of 20 rows, are quicker copied.
 SHARING_COST_PER_ROW = 5
-SHARING_COST_PER_WINDOW = 40
+SHARING_COST_PER_WINDOW = 15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,14 +70,15 @@ class NumbersInOrder:
         if windows.sizes.sum() <= sharing_cost:
             return None
         if isinstance(self._solver, Quantile):
-            rows = self._moderate
-            return between(*quantiles.intervals(windows, rows.y, rows.w, self._solver.q))
+            return self._quantiles(windows, self._moderate.w, self._solver.q)
         if isinstance(self._solver, RelativeMedian):
-            rows = self._moderate
-            weight = 1.0 if rows.w is None else rows.w
-            relative_weight = weight / np.abs(rows.y)
-            return between(*quantiles.intervals(windows, rows.y, relative_weight, 0.5))
+            return self._quantiles(windows, self._relative_weights, 0.5)
         return None
+
+    def _quantiles(self, windows: Windows, w: ByRow | None, q: float) -> ByWindow:
+        """The midpoint of each window's quantiles, for the moderate rows under these weights."""
+        least, greatest = quantiles.intervals(windows, self._moderate.y, w, q)
+        return stored(Lazy(between, least, greatest))
 
     def _one_by_one(self, windows: Windows) -> ByWindow:
         """The constants, from a fresh solve of each window."""
@@ -101,6 +102,12 @@ class NumbersInOrder:
             y = stored(Lazy(_or_one, y, extreme))
             w = None if w is None else stored(Lazy(_or_one, w, extreme))
         return _Moderate(y=y, w=w, extreme=extreme)
+
+    @threads.cached_property
+    def _relative_weights(self) -> ByRow:
+        rows = self._moderate
+        weight = 1.0 if rows.w is None else rows.w
+        return np.asarray(weight / np.abs(rows.y))
 
     @threads.cached_property
     def _sum_tree(self) -> SumTree:

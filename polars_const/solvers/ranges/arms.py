@@ -74,7 +74,7 @@ def split(arms: Arms, start: np.uint32, stop: np.uint32, limit: float) -> None:
         arms.upper_row[upper_rows] = row
         lower_stop += np.uint64(is_lower)
         upper_rows += np.uint64(not is_lower)
-        weight = is_lower * (arms.w[row] if len(arms.w) else 1.0)
+        weight = is_lower * weight_of(arms, row)
         new_total = total + weight
         lost += weight - (new_total - total)
         total = new_total
@@ -82,6 +82,12 @@ def split(arms: Arms, start: np.uint32, stop: np.uint32, limit: float) -> None:
     arms.lower_stop[stop] = lower_stop
     for step in range(upper_rows):
         arms.row[lower_stop + step] = arms.upper_row[step]
+
+
+@strict
+def weight_of(arms: Arms, row: np.uint32) -> float:
+    """The weight of one row of the column."""
+    return float(arms.w[row]) if len(arms.w) else 1.0
 
 
 @strict

@@ -8,66 +8,27 @@ A step splits the bundle's rows at a pivot, and keeps them in order along each a
 `bundles.py`). So on either side of the pivot, a window is still the first few rows of each arm.
 Each search reads its weight under the pivot from running sums, and goes on with the lower rows or
 with the upper ones. Rows that no search goes on with are not read again. A search takes about
-log(n) steps in a bundle of n rows, and searches that are still together share each pass.
+log(n) steps in a bundle of n rows, and searches that are still together share each pass. When
+only a few rows are left, they are sorted instead.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from polars_const.groups.columns import Array, ByRow, offsets_of
 from polars_const.groups.runs import in_blocks
-from polars_const.solvers.ranges.arms import Arms, lay_out, random_pivot, room_for_arms, split
+from polars_const.solvers.ranges.arms import lay_out, random_pivot, split
 from polars_const.solvers.ranges.bundles import Bundles, bundled
+from polars_const.solvers.ranges.small_tasks import finish_small_task
 from polars_const.solvers.ranges.windows import ByWindow, Windows
+from polars_const.solvers.ranges.work import NO_SEARCH, SMALL_TASK, Searches, Work, room_for
 from polars_const.solvers.rules import TIE
-from polars_const.support.jit import frozen, kernel, strict
+from polars_const.support.jit import kernel, strict
 
-NO_SEARCH = -1  # the end of a list of searches
 LEAST_AIM = 5e-324  # above 0, so that a side with none of a window's rows never reaches its aim
 
 # Knuth's linear congruential generator. Random pivots suit any order of the rows.
 MULTIPLIER = np.uint64(6364136223846793005)
 INCREMENT = np.uint64(1442695040888963407)
-
-
-class Searches(NamedTuple):
-    """The searches of one bundle. That of its window k is number 2k, and its twin is 2k + 1.
-
-    Attributes:
-        aim: The weight that the search has still to reach, among the rows of its task.
-        slack: How much more weight the greatest quantile needs; 0 once there is a twin.
-        stop: As [search, arm], the place where the search's rows stop.
-        following: The next search of the same task.
-    """
-
-    aim: Array
-    slack: Array
-    stop: Array
-    following: Array
-
-
-class Tasks(NamedTuple):
-    """A stack of tasks. A task is a list of searches, and the rows that their answers are among.
-
-    Attributes:
-        first_search: The head of the task's list.
-        start: As [task, arm], the task's rows are at the places from `start` up to `stop`.
-        floor: None of its rows is less than this value.
-    """
-
-    first_search: Array
-    start: Array
-    stop: Array
-    floor: Array
-
-
-class Work(NamedTuple):
-    """The room in which one thread solves one bundle after another."""
-
-    arms: Arms
-    searches: Searches
-    tasks: Tasks
 
 
 def intervals(windows: Windows, y: ByRow, w: ByRow | None, q: float) -> tuple[ByWindow, ByWindow]:
@@ -81,14 +42,8 @@ def intervals(windows: Windows, y: ByRow, w: ByRow | None, q: float) -> tuple[By
 
     def solve(first: int, end: int) -> None:
         most_windows = np.diff(bundles.offsets[first : end + 1]).max()
-        arms = 2 * len(windows.starts)
-        places = sizes[first:end].max() + arms
-        work = Work(
-            arms=room_for_arms(frozen(y), frozen(w), places),
-            searches=_room_for_searches(2 * most_windows, arms),
-            # Each task has a search of its own. Only the first few tasks are ever touched.
-            tasks=_room_for_tasks(2 * most_windows + 1, arms),
-        )
+        most_rows = sizes[first:end].max()
+        work = room_for(y, w, rows=most_rows, windows=most_windows, parts=len(windows.starts))
         _solve_bundles(bundles, first, end, q, work, answers)
 
     if sizes.any():
@@ -100,26 +55,8 @@ def intervals(windows: Windows, y: ByRow, w: ByRow | None, q: float) -> tuple[By
     return least, np.fmax(least, of_twin)
 
 
-def _room_for_searches(count: int, arms: int) -> Searches:
-    return Searches(
-        aim=np.empty(count),
-        slack=np.empty(count),
-        stop=np.empty((count, arms), np.uint32),
-        following=np.empty(count, np.int64),
-    )
-
-
-def _room_for_tasks(count: int, arms: int) -> Tasks:
-    return Tasks(
-        first_search=np.empty(count, np.int64),
-        start=np.empty((count, arms), np.uint32),
-        stop=np.empty((count, arms), np.uint32),
-        floor=np.empty(count),
-    )
-
-
 @kernel
-def _solve_bundles(  # noqa: PLR0917
+def _solve_bundles(
     bundles: Bundles, first: int, end: int, q: float, work: Work, answers: Array
 ) -> None:
     """Write the answer of each search of the bundles from `first` up to `end`."""
@@ -198,8 +135,8 @@ def _step(work: Work, task: np.uint64, arms: int, bits: np.uint64, answers: Arra
     """Split the task at the top of the stack. Gives how many tasks take its place: 0, 1 or 2."""
     tasks = work.tasks
     pivot, rows = _pivot_and_rows(work, task, arms, bits)
-    if rows == 1:
-        _answer(work.searches, tasks.first_search[task], pivot, answers)
+    if rows <= SMALL_TASK:
+        finish_small_task(work, task, arms, answers)
         return 0
     # No row is under the floor, so there the lower rows are those that equal the pivot.
     is_floor = pivot == tasks.floor[task]
