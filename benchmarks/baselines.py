@@ -123,7 +123,8 @@ def encoder(settings: Settings, groups: int, shape: str) -> Jobs:
 
 def forward(settings: Settings, groups: int, prior) -> Jobs:
     data = with_folds(settings, groups, "integer")[0].with_columns(month=pl.col("day") * 12 // 365)
-    ours = partial(const.out_of_fold, data, "y", "mae", by="g", folds=const.forward("month"))
+    folds = const.forward("month", window=None)
+    ours = partial(const.out_of_fold, data, "y", "mae", by="g", folds=folds)
 
     def loop() -> pl.Series:
         rows, parts = data.select("g", "y", "month").with_row_index(), []
@@ -140,11 +141,34 @@ def forward(settings: Settings, groups: int, prior) -> Jobs:
     return Jobs(partial(ours, prior=prior), loop)
 
 
-def backtest(settings: Settings, groups: int, loss: str, prior) -> Jobs:
-    """50 weekly cutoffs, each with forecasts for the next 7 days."""
+def many_blocks(settings: Settings, groups: int) -> Jobs:
+    """Forward medians over 365 blocks, beside the same over 12."""
+    data = with_folds(settings, groups, "integer")[0]
+    run = partial(const.out_of_fold, data, "y", "mae", by="g")
+    days, months = (const.forward("day", blocks, window=None) for blocks in (None, 12))
+    return Jobs(partial(run, folds=days), partial(run, folds=months))
+
+
+def automatic_window(settings: Settings, groups: int, loss: str, cutoff: str | None) -> Jobs:
+    """A report over 365 blocks or 50 cutoffs that chooses its windows, beside all history."""
+    history, cv = backtest_tables(settings, groups)
+    data, train = (cv, history) if cutoff else (history, None)
+    run = partial(const.report, data, "y", loss, pred="pred", by="g", train=train)
+    chosen, whole = (const.forward("day", window=size, cutoff=cutoff) for size in ("auto", None))
+    return Jobs(partial(run, folds=chosen), partial(run, folds=whole))
+
+
+def backtest_tables(settings: Settings, groups: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A year's history, and 50 weekly cutoffs with forecasts for the next 7 days."""
     history = with_folds(settings, groups, "integer")[0].select("g", "y", "pred", "day")
     cv = history.filter(pl.col("day") >= 15).with_columns(cutoff=(pl.col("day") - 1) // 7 * 7)
-    options = {"pred": "pred", "by": "g", "folds": const.forward("day", cutoff="cutoff")}
+    return history, cv
+
+
+def backtest(settings: Settings, groups: int, loss: str, prior) -> Jobs:
+    history, cv = backtest_tables(settings, groups)
+    folds = const.forward("day", window=None, cutoff="cutoff")
+    options = {"pred": "pred", "by": "g", "folds": folds}
     ours = partial(const.report, cv, "y", loss, train=history, **options)
     centre, power = (pl.mean("y"), 2) if loss == "mse" else (pl.median("y"), 1)
 
@@ -211,9 +235,15 @@ def cases(settings: Settings) -> Iterator[Case]:
             for loss in ROW_LOSSES:
                 job, must = (
                     partial(backtest, settings, groups, loss, prior),
-                    None if prior else 1 / 3,
+                    None if prior else 1 / 5,
                 )
                 yield case(f"backtest {loss}, prior {prior}, {size}", job, "a loop in Polars", must)
+        job = partial(many_blocks, settings, groups)
+        yield case(f"forward mae, 365 blocks, {size}", job, "12 blocks", 3, 1.5)
+        for loss in ROW_LOSSES:
+            for kind, cutoff in (("365 blocks", None), ("backtest", "cutoff")):
+                job = partial(automatic_window, settings, groups, loss, cutoff)
+                yield case(f"automatic window {loss}, {kind}, {size}", job, "all history", 5, 2)
         yield case(f"predict one row, {size}", partial(one_row, settings, groups, "text"), "a join")
     for loss in ROW_LOSSES:
         yield case(

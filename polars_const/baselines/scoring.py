@@ -11,7 +11,8 @@ from polars_const.baselines.nested.shares import Shares
 from polars_const.catalogue import Loss, Target
 from polars_const.groups import temporal
 from polars_const.groups.codes import encode, pairs
-from polars_const.groups.columns import Array, Column, Lazy, looked_up
+from polars_const.groups.columns import Array, ByRow, Column, Lazy, looked_up
+from polars_const.groups.keys import Coded
 from polars_const.per_group import checks, labels, numeric
 from polars_const.solvers import label_matching
 from polars_const.solvers.links import Identity
@@ -25,17 +26,18 @@ def scored_as(loss: Loss) -> Loss:
     return Loss("mae") if loss.definition.on_labels else loss
 
 
-def scored_targets(loss: Loss, outcomes: Outcomes) -> Array:
+def scored_targets(loss: Loss, outcomes: Outcomes) -> ByRow:
     """The numbers that those floats are compared with."""
     return np.broadcast_to(0.0, len(outcomes)) if loss.definition.on_labels else outcomes.y
 
 
 def predicted(loss: Loss, constants: Array, index: Column, offset: Column | None) -> Column:
     """Each row's prediction from `constants[index]`. With offsets, the constants are intercepts."""
+    constant = looked_up(constants, index)
     if offset is None:
-        return looked_up(constants, index)
-    inverse = numeric.link_of(loss).inverse
-    return Lazy(lambda term, offset: inverse(term + offset), looked_up(constants, index), offset)
+        return constant
+    raw = Lazy(np.add, constant, offset)
+    return Lazy(numeric.link_of(loss).inverse, raw)
 
 
 def to_score(loss: Loss, constants: pl.Series, index: Column, outcomes: Outcomes) -> Column:
@@ -44,28 +46,42 @@ def to_score(loss: Loss, constants: pl.Series, index: Column, outcomes: Outcomes
         return np.empty(0)
     checks.check_types(loss, {"y": outcomes.dtype, "train": constants.dtype})
     if loss.definition.on_labels:
-        return _label_losses(loss, constants, index, outcomes)
+        assert outcomes.labels is not None
+        if loss.definition.target is Target.SHARES:
+            return _losses_of_shares(loss, constants, index, outcomes.labels)
+        return _losses_of_choices(loss, constants, index, outcomes.labels)
     if outcomes.timed:
         origin = temporal.restore(np.zeros(1), outcomes.origin, outcomes.dtype)
         return looked_up(temporal.gap(constants, origin), index)
-    c = predicted(loss, constants.to_numpy(), index, outcomes.offset)
+    predictions = predicted(loss, constants.to_numpy(), index, outcomes.offset)
     if outcomes.offset is None or isinstance(numeric.link_of(loss), Identity):
-        return c
-    # A perfect constant must keep its loss of 0, or a skill would be a ratio of rounding errors.
-    return Lazy(lambda c, y: np.where(np.abs(c - y) <= LINK_ROUNDING * y, y, c), c, outcomes.y)
+        return predictions
+    return Lazy(_snapped, predictions, outcomes.y)
 
 
-def _label_losses(loss: Loss, constants: pl.Series, index: Column, outcomes: Outcomes) -> Column:
-    """As `to_score`, under a label loss: the loss of each row."""
-    assert outcomes.labels is not None
-    codes, values = outcomes.labels
-    if loss.definition.target is Target.SHARES:
-        label_matching.refuse_nan(loss.name, values)
-        shares = Shares.of_maps(loss, constants)
-        return shares.losses(
-            index, looked_up(label_matching.find(values, shares.labels.values), codes)
-        )
-    choice, choices = encode(constants)
-    pair, chosen, actual = pairs(looked_up(choice, index), len(choices), codes, len(values))
-    y, pred = values.gather(actual), choices.gather(chosen)
-    return looked_up(labels.defined(loss).solver.row_losses(loss.name, "train", y, pred), pair)
+def _snapped(predictions: ByRow, y: ByRow) -> ByRow:
+    """The predictions, with the target itself wherever only the link's rounding parts the two.
+
+    A perfect constant must keep its loss of 0, or a skill would be a ratio of rounding errors.
+    """
+    is_perfect = np.abs(predictions - y) <= LINK_ROUNDING * y
+    return np.where(is_perfect, y, predictions)
+
+
+def _losses_of_shares(loss: Loss, constants: pl.Series, index: Column, actual: Coded) -> Column:
+    """Each row's loss, where a constant is a map from label to share."""
+    label_matching.refuse_nan(loss.name, actual.values)
+    shares = Shares.of_maps(loss, constants)
+    code_in_shares = label_matching.find(actual.values, shares.labels.values)
+    return shares.losses(index, looked_up(code_in_shares, actual.codes))
+
+
+def _losses_of_choices(loss: Loss, constants: pl.Series, index: Column, actual: Coded) -> Column:
+    """Each row's loss, where a constant is one label. Each pair of labels is scored just once."""
+    choice_of_constant, choices = encode(constants)
+    choice = looked_up(choice_of_constant, index)
+    pair, chosen_code, actual_code = pairs(choice, len(choices), actual.codes, len(actual.values))
+    y = actual.values.gather(actual_code)
+    predictions = choices.gather(chosen_code)
+    loss_of_pair = labels.defined(loss).solver.row_losses(loss.name, "train", y, predictions)
+    return looked_up(loss_of_pair, pair)

@@ -15,7 +15,7 @@ from polars_const.baselines.nested.shares import Shares
 from polars_const.baselines.scoring import predicted
 from polars_const.catalogue import Loss, Target
 from polars_const.groups import temporal
-from polars_const.groups.columns import Array, Column, Lazy, expanded, offsets_of, stored
+from polars_const.groups.columns import Array, ByRow, Column, Lazy, expanded, offsets_of, stored
 from polars_const.groups.moments import Moments
 from polars_const.groups.runs import Runs
 from polars_const.groups.scattered import Scattered
@@ -30,16 +30,35 @@ from polars_const.tables.rows import Outcomes
 
 Values = TypeVar("Values")
 
+# These bounds keep every sum and product of a fit within the range of a double.
+EXTREME_WEIGHT = 2.0**100  # if the largest weight is beyond this or its inverse, all are rescaled
+LEAST_WEIGHT = 1e-300  # a rescaled weight stays above this, so that its row still counts
+MAX_LOG_EXPOSURE = 200
+MAX_SUMMED_TARGET = 1e150
+MIN_SUMMED_WEIGHT = 1e-130
+
 
 class Fitter(ABC, Generic[Values]):
     """The rows to fit one loss on: their targets `y`, weights `w` and offsets `c`."""
 
-    def __init__(self, loss: Loss, y: Array, w: Array | None, c: Array | None = None) -> None:
-        self.loss, self.y, self.w, self.c, self._exponent = loss, y, w, c, 0
-        # Extreme weights move to about 1, so that no sum or product overflows or vanishes.
-        if w is not None and len(w) and not 2.0**-100 < (top := w.max()) < 2.0**100:
-            self._exponent = -int(np.frexp(top)[1])
-            self.w = stored(Lazy(lambda w: np.maximum(self.own_units(w), 1e-300), w))
+    def __init__(self, loss: Loss, *, y: ByRow, w: ByRow | None, c: ByRow | None = None) -> None:
+        self.loss = loss
+        self.y = y
+        self.w = w
+        self.c = c
+        self._exponent = 0  # the weights `w` are the user's, times 2 to this power
+        if w is not None and len(w):
+            self._rescale_if_extreme(w)
+
+    def _rescale_if_extreme(self, weights: ByRow) -> None:
+        """Move extreme weights to about 1, by a power of two, which rounds nothing."""
+        largest = weights.max()
+        if 1 / EXTREME_WEIGHT < largest < EXTREME_WEIGHT:
+            return
+        _, exponent = np.frexp(largest)
+        self._exponent = -int(exponent)
+        rescaled = Lazy(self.own_units, weights)
+        self.w = stored(Lazy(lambda w: np.maximum(w, LEAST_WEIGHT), rescaled))
 
     def own_units(self, weights: Array) -> Array:
         """Weights or priors in the user's units, in those of `w`."""
@@ -85,30 +104,34 @@ def fitter_for(loss: Loss, outcomes: Outcomes) -> Fitter[Any]:
     if loss.definition.on_labels:
         return LabelFitter(loss, outcomes)
     definition = numeric.defined(loss)
-    shifts = definition.target is Target.REAL and not definition.solver.trims
-    if outcomes.offset is None or shifts or isinstance(definition.link, Log):
+    offset_subtracts = definition.target is Target.REAL and not definition.solver.trims
+    offset_divides = isinstance(definition.link, Log)
+    if outcomes.offset is None or offset_subtracts or offset_divides:
         return NumberFitter(loss, outcomes)
-    return InterceptFitter(loss, outcomes.y, outcomes.w, outcomes.offset)
+    return InterceptFitter(loss, y=outcomes.y, w=outcomes.w, c=outcomes.offset)
 
 
 class NumberFitter(Fitter[Array]):
     """Values are numbers on the scale of y. An offset is first subtracted or divided out of y."""
 
     def __init__(self, loss: Loss, outcomes: Outcomes) -> None:
-        super().__init__(loss, outcomes.y, outcomes.w)
-        self._outcomes, self._solver = outcomes, numeric.defined(loss).solver
+        super().__init__(loss, y=outcomes.y, w=outcomes.w)
+        self._outcomes = outcomes
+        self._solver = numeric.defined(loss).solver
         if outcomes.offset is None:
             return
-        if isinstance(link := numeric.link_of(loss), Log):
+        link = numeric.link_of(loss)
+        if isinstance(link, Log):
             self._as_rates(outcomes.offset, link.power)
         else:
             self.y = stored(Lazy(np.subtract, self.y, outcomes.offset))
 
     def _as_rates(self, offset: Array, power: float) -> None:
         """With exposure e, the deviance of y from e·c is e^(2 - power) that of y / e from c."""
-        reach = 200 / max(1, abs(2 - power))
-        if len(offset) and abs(far := max(offset.min(), offset.max(), key=abs)) > reach:
-            raise self.loss.error(f"an offset is on the log scale, so within ±{reach:g}", far)
+        limit = MAX_LOG_EXPOSURE / max(1, abs(2 - power))
+        farthest = max(offset.min(initial=0), offset.max(initial=0), key=abs)
+        if abs(farthest) > limit:
+            raise self.loss.error(f"an offset is on the log scale, so within ±{limit:g}", farthest)
         self.y = stored(Lazy(lambda y, offset: y * np.exp(-offset), self.y, offset))
         factor = Lazy(lambda offset: np.exp((2 - power) * offset), offset)
         self.w = stored(factor if self.w is None else Lazy(np.multiply, self.w, factor))
@@ -119,8 +142,12 @@ class NumberFitter(Fitter[Array]):
         if not isinstance(self._solver, OfMoments) or not len(self.y):
             return False
         rows = Runs(np.array([0, len(self.y)]), self.y)
-        moderate = np.abs(rows.span).max() < 1e150
-        return moderate and (self.w is None or rows.extent(self.w)[0][0] > 1e-130)
+        if not np.abs(rows.span).max() < MAX_SUMMED_TARGET:
+            return False
+        if self.w is None:
+            return True
+        [least_weight], _ = rows.extent(self.w)
+        return bool(least_weight > MIN_SUMMED_WEIGHT)
 
     def of_moments(self, cells: Moments) -> Array:
         """Each cell's best constant, where `by_moments` holds."""
@@ -131,24 +158,29 @@ class NumberFitter(Fitter[Array]):
     def stand_ins(self, rows: Scattered | Moments) -> Scattered:
         if isinstance(rows, Moments):
             assert isinstance(self._solver, OfMoments)
-            ys = self._solver.summary(rows)
+            targets = self._solver.summary(rows)
         elif isinstance(self._solver, Summarising):
-            ys = rows.solve(self._solver.summary)
+            targets = rows.solve(self._solver.summary)
         else:
             return rows
-        # Each cell that has weight gets a row for each of `ys`, with an equal share of it.
-        codes, y, weight = np.arange(len(rows), dtype=np.uint32), np.column_stack(ys), rows.total
+        # Each cell that has weight gets a row for each of its targets, with an equal share of it.
+        cell = np.arange(len(rows), dtype=np.uint32)
+        y = np.column_stack(targets)
+        weight = rows.total
         if not weight.all():
-            codes = np.flatnonzero(weight).astype(np.uint32)
-            y, weight = y.take(codes, axis=0), weight.take(codes)
-        each = len(ys)
-        return Scattered(codes.repeat(each), len(rows), y.ravel(), weight.repeat(each) / each)
+            cell = np.flatnonzero(weight).astype(np.uint32)
+            y = y.take(cell, axis=0)
+            weight = weight.take(cell)
+        rows_per_cell = len(targets)
+        row_weight = weight.repeat(rows_per_cell) / rows_per_cell
+        return Scattered(cell.repeat(rows_per_cell), len(rows), y=y.ravel(), w=row_weight)
 
     def solve(self, groups: Runs) -> Sequence[Array]:
         return [numeric.best(self.loss, groups)]
 
     def values(self, solved: Sequence[Array], filled: Array) -> Array:
-        return expanded(solved[0], filled) if solved else np.full(len(filled), np.nan)
+        [best] = solved or [np.empty(0)]
+        return expanded(best, filled)
 
     def blend(self, own: Array, above: Array, blend: Blend) -> Array:
         return blend.of_numbers(own, above)
@@ -183,17 +215,20 @@ class InterceptFitter(Fitter[Intercepts]):
         return [numeric.intercept(self.loss, groups), groups.average(groups.c)]
 
     def values(self, solved: Sequence[Array], filled: Array) -> Intercepts:
-        term, offset = solved or np.empty((2, 0))
-        return Intercepts(expanded(term, filled), expanded(offset, filled))
+        term, offset = solved or [np.empty(0), np.empty(0)]
+        return Intercepts(term=expanded(term, filled), offset=expanded(offset, filled))
 
     def blend(self, own: Intercepts, above: Intercepts, blend: Blend) -> Intercepts:
         # A cell of one class has an infinite intercept, which no blend would make finite. So what
         # is blended is the prediction for a row with the cell's mean offset.
-        inherited, link = above.term[blend.parent], numeric.link_of(self.loss)
-        z, rest = blend.credibility()
-        mix = link.mix(own.term + own.offset, inherited + own.offset, z, rest) - own.offset
-        term = np.where(rest == 0, own.term, np.where(z == 0, inherited, mix))
-        return Intercepts(term, own.offset)
+        inherited = above.term[blend.parent]
+        own_share, parent_share = blend.shares()
+        own_raw = own.term + own.offset
+        inherited_raw = inherited + own.offset
+        mixed_raw = numeric.link_of(self.loss).mix(own_raw, inherited_raw, own_share, parent_share)
+        term = np.where(own_share == 0, inherited, mixed_raw - own.offset)
+        term = np.where(parent_share == 0, own.term, term)
+        return Intercepts(term=term, offset=own.offset)
 
     def to_score(self, values: Intercepts, rows: Scattered) -> Column:
         return predicted(self.loss, values.term, rows.codes, rows.c)
@@ -211,16 +246,17 @@ class LabelFitter(Fitter[Shares]):
     def __init__(self, loss: Loss, outcomes: Outcomes) -> None:
         assert outcomes.labels is not None
         self._labels, codes = LabelLoss.of(loss, *outcomes.labels)
-        super().__init__(loss, codes, outcomes.w)
+        super().__init__(loss, y=codes, w=outcomes.w)
 
     def stand_ins(self, rows: Scattered) -> Scattered:
         """One row for each label of each cell, with that label's weight there."""
-        runs, filled = rows.in_runs(), np.flatnonzero(np.diff(rows.sort.offsets))
+        runs = rows.in_runs()
+        filled = np.flatnonzero(np.diff(rows.sort.offsets)).astype(np.uint32)
         if not len(filled):
             return rows
         sizes, codes, shares = runs.solve(self.solve, len(self._labels.values))
         weight = shares * np.repeat(runs.total, sizes)
-        return Scattered(np.repeat(filled.astype(np.uint32), sizes), len(rows), codes, weight)
+        return Scattered(filled.repeat(sizes), len(rows), y=codes, w=weight)
 
     def solve(self, groups: Runs) -> Sequence[Array]:
         tallies = in_order(tally(groups, len(self._labels.values)))
@@ -230,9 +266,10 @@ class LabelFitter(Fitter[Shares]):
         # A run cannot be empty, so a cell with no rows holds the first label.
         sizes, codes, shares = solved or np.empty((3, 0), np.uint32)
         sizes = expanded(sizes, filled, 1)
-        real = np.repeat(filled, sizes)
-        runs = Runs(offsets_of(sizes), expanded(codes, real, 0), expanded(1.0 * shares, real, 1))
-        return Shares(self._labels, runs)
+        is_real = np.repeat(filled, sizes)
+        codes = expanded(codes, is_real, 0)
+        shares = expanded(shares.astype(float, copy=False), is_real, 1)
+        return Shares(labels=self._labels, tallies=Runs(offsets_of(sizes), y=codes, w=shares))
 
     def blend(self, own: Shares, above: Shares, blend: Blend) -> Shares:
         return own.blended(self.loss, above, blend)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,16 @@ import polars as pl
 from polars_const.baselines.nested.blending import Blend
 from polars_const.catalogue import Loss
 from polars_const.groups.codes import encode
-from polars_const.groups.columns import Array, Column, Lazy, looked_up, offsets_of
+from polars_const.groups.columns import (
+    Array,
+    ByCell,
+    ByRow,
+    Column,
+    Lazy,
+    Offsets,
+    looked_up,
+    offsets_of,
+)
 from polars_const.groups.runs import Runs, in_blocks, joined
 from polars_const.per_group.labels import LabelLoss
 from polars_const.solvers.label_solvers import Chooser, ClassShares, Mode
@@ -17,8 +27,9 @@ from polars_const.solvers.tally import in_order, place_of, places_in
 from polars_const.support.jit import frozen, kernel
 from polars_const.support.threads import cached_property
 
-# Blending gives every cell a share of each of its parent's labels.
+# Blending gives every cell a share of each of its parent's labels. This many take about 1 GB.
 MAX_SHARES = 50_000_000
+PAST_ALL_LABELS = 2**32  # a code that sorts after every label's
 
 
 @dataclass(frozen=True)
@@ -40,85 +51,141 @@ class Shares:
         shares = maps.map.values().explode(empty_as_null=False)
         labels, codes = LabelLoss.of(loss, *encode(keys))
         offsets = offsets_of(maps.map.len().to_numpy())
-        return Shares(labels, in_order(Runs(offsets, codes, shares.to_numpy())))
+        tallies = Runs(offsets, y=codes, w=shares.to_numpy())
+        return Shares(labels=labels, tallies=in_order(tallies))
 
     @cached_property
-    def choice(self) -> Array:
+    def choice(self) -> ByCell:
         """The code of each cell's best label, under a loss whose constant is one label."""
         solver = self.labels.solver
         assert isinstance(solver, Chooser)
-        found = self.tallies.solve(lambda block: [solver.choose(block)])
-        return found[0] if found else np.empty(0, np.uint32)
+        if not len(self.tallies):
+            return np.empty(0, np.uint32)
+        [choice] = self.tallies.solve(lambda block: [solver.choose(block)])
+        return choice
 
-    def losses(self, cell: Column, y: Column) -> Lazy:
+    def losses(self, cell: Column, label: Column) -> Lazy:
         """The loss of each row, given its cell and the code of its label."""
-        solver, tallies = self.labels.solver, self.tallies
+        solver = self.labels.solver
         if isinstance(solver, Chooser):
-            return Lazy(solver.costs, y, looked_up(self.choice, cell))
+            return Lazy(solver.costs, label, looked_up(self.choice, cell))
         assert isinstance(solver, ClassShares)
-        both = tallies.solve(lambda block: [solver.own_losses(block), solver.absent_losses(block)])
-        own, absent = both or np.empty((2, 0))
 
-        def look_up(cell: Array, y: Array) -> Array:
-            place = places_in(tallies, cell, y)
-            return np.where(place < 0, absent[cell], own[place])
+        def solve(block: Runs) -> list[Array]:
+            return [solver.own_losses(block), solver.absent_losses(block)]
 
-        return Lazy(look_up, cell, y)
+        # The loss of each label that a cell has a share of, and each cell's loss for any other.
+        listed_losses, absent_losses = self.tallies.solve(solve) or [np.empty(0), np.empty(0)]
+
+        def look_up(cell: ByRow, label: ByRow) -> ByRow:
+            place = places_in(self.tallies, cell, label)
+            return np.where(place < 0, absent_losses[cell], listed_losses[place])
+
+        return Lazy(look_up, cell, label)
 
     def blended(self, loss: Loss, above: "Shares", blend: Blend) -> "Shares":
         """Each cell's own shares, pulled toward those of its parent among `above`."""
-        own, theirs, (z, rest) = self.tallies, above.tallies, blend.credibility()
-        first, count = theirs.offsets[:-1], theirs.sizes
+        if not len(self.tallies):
+            return self
+        inheritance = above._inheritance(blend)
+        inherited = int(inheritance.labels.sum())
+        if inherited > MAX_SHARES:
+            rule = f"blending takes at most {MAX_SHARES:,} shares (groups x folds x labels)"
+            raise loss.error(f"{rule}, so use prior=0 or fewer keys", f"{inherited:,}")
+        room = offsets_of(self.tallies.sizes + inheritance.labels)
+        own = _Tallies.of(self.tallies)
+        parents = _Tallies.of(above.tallies)
+
+        def mix(first_cell: int, end_cell: int) -> Sequence[Array]:
+            length = room[end_cell] - room[first_cell]
+            mixed = _Tallies(
+                offsets=np.zeros(end_cell - first_cell + 1, np.int64),
+                codes=np.empty(length, np.uint32),
+                shares=np.empty(length),
+            )
+            _mix(own, parents, inheritance, first_cell, mixed)
+            filled = slice(mixed.offsets[-1])
+            return np.diff(mixed.offsets), mixed.codes[filled], mixed.shares[filled]
+
+        sizes, codes, shares = joined(in_blocks(room, mix))
+        return Shares(labels=self.labels, tallies=Runs(offsets_of(sizes), y=codes, w=shares))
+
+    def _inheritance(self, blend: Blend) -> "_Inheritance":
+        """What the cells of the level below take from these, which are their parents."""
+        own_share, parent_share = blend.shares()
+        first_label = self.tallies.offsets[:-1]
+        labels = self.tallies.sizes
         if isinstance(self.labels.solver, Mode):
             # Of the labels that a cell lacks, only its parent's mode can win.
-            first, count = places_in(theirs, np.arange(len(theirs)), above.choice), count * 0 + 1
-        inherited = count[blend.parent] * (rest > 0)
-        if (total := int(inherited.sum())) > MAX_SHARES:
-            rule = f"blending takes at most {MAX_SHARES:,} shares (groups x folds x labels)"
-            raise loss.error(f"{rule}, so use prior=0 or fewer keys", f"{total:,}")
-        room, sizes = offsets_of(own.sizes + inherited), np.empty(len(own), np.int64)
-        cells = tuple(map(frozen, (blend.parent, z, rest, first[blend.parent], inherited)))
-
-        def mix(start: int, end: int) -> Sequence[Array]:
-            size = room[end] - room[start]
-            labels, shares = np.empty(size, np.uint32), np.empty(size)
-            n = _mix(_arrays(own), _arrays(theirs), cells, start, end, sizes, labels, shares)
-            return labels[:n], shares[:n]
-
-        mixed = joined(in_blocks(room, mix))
-        return Shares(self.labels, Runs(offsets_of(sizes), *mixed)) if mixed else self
+            first_label = places_in(self.tallies, np.arange(len(self.tallies)), self.choice)
+            labels = np.ones_like(labels)
+        return _Inheritance(
+            parent=frozen(blend.parent),
+            own_share=frozen(own_share),
+            parent_share=frozen(parent_share),
+            first_label=frozen(first_label[blend.parent]),
+            labels=frozen(labels[blend.parent] * (parent_share > 0)),
+        )
 
 
-def _arrays(tallies: Runs) -> tuple[Array, ...]:
-    """The offsets, codes and shares of the tallies, as a kernel takes them."""
-    return frozen(tallies.offsets), frozen(tallies.y), frozen(tallies.w)
+class _Tallies(NamedTuple):
+    """For a kernel: the labels of cell i, and their shares, are at offsets[i]:offsets[i + 1]."""
+
+    offsets: Offsets
+    codes: Array
+    shares: Array
+
+    @staticmethod
+    def of(runs: Runs) -> "_Tallies":
+        return _Tallies(offsets=frozen(runs.offsets), codes=frozen(runs.y), shares=frozen(runs.w))
+
+
+class _Inheritance(NamedTuple):
+    """Each cell's parent, its Z and 1 - Z, and the run of its parent's labels that it gains."""
+
+    parent: ByCell
+    own_share: ByCell
+    parent_share: ByCell
+    first_label: ByCell
+    labels: ByCell
 
 
 @kernel
 def _mix(
-    own: tuple[Array, ...], above: tuple[Array, ...], cells: tuple[Array, ...],
-    start: int, end: int, sizes: Array, labels: Array, shares: Array,
-) -> int:  # fmt: skip
-    """Write the blended tallies of the cells `start` to `end`, and give their total length.
+    own: _Tallies, parents: _Tallies, inheritance: _Inheritance, first_cell: int, mixed: _Tallies
+) -> None:
+    """Write the blended tallies of the cells from `first_cell` on.
 
-    Each cell's labels are merged, in order, with the `inherited` labels of its parent that begin
-    at `first`. `sizes` gets each cell's number of labels.
+    A cell's own labels and those that it inherits are both in order, and are merged as they go.
     """
-    (offsets, codes, weights), (their_offsets, their_codes, their_weights) = own, above
-    parent, z, rest, first, inherited = cells
-    n = 0
-    for cell in range(start, end):
-        i, j, before = offsets[cell], first[cell], n
-        own_end, their_end = offsets[cell + 1], j + inherited[cell]
-        while i < own_end or j < their_end:
-            ours = codes[i] if i < own_end else np.int64(2**32)
-            theirs = their_codes[j] if j < their_end else np.int64(2**32)
-            label, place = min(ours, theirs), j
-            if ours < theirs:
-                place = place_of(their_offsets, their_codes, parent[cell], int(label))
-            share = rest[cell] * their_weights[place] if place >= 0 else 0.0
-            share += z[cell] * weights[i] if ours == label else 0.0
-            labels[n], shares[n] = label, share
-            i, j, n = i + (ours == label), j + (theirs == label), n + (share > 0)
-        sizes[cell] = n - before
-    return n
+    written = 0
+    for index in range(len(mixed.offsets) - 1):
+        cell = first_cell + index
+        own_place = own.offsets[cell]
+        own_end = own.offsets[cell + 1]
+        parent_place = inheritance.first_label[cell]
+        parent_end = parent_place + inheritance.labels[cell]
+        while own_place < own_end or parent_place < parent_end:
+            own_label = np.int64(PAST_ALL_LABELS)
+            if own_place < own_end:
+                own_label = np.int64(own.codes[own_place])
+            parent_label = np.int64(PAST_ALL_LABELS)
+            if parent_place < parent_end:
+                parent_label = np.int64(parents.codes[parent_place])
+            label = min(own_label, parent_label)
+            place = parent_place
+            if own_label < parent_label:  # the parent may still have it, outside those inherited
+                place = place_of(parents.offsets, parents.codes, inheritance.parent[cell], label)
+            share = 0.0
+            if place >= 0:
+                share = inheritance.parent_share[cell] * parents.shares[place]
+            if own_label == label:
+                share += inheritance.own_share[cell] * own.shares[own_place]
+                own_place += 1
+            if parent_label == label:
+                parent_place += 1
+            if share > 0:
+                mixed.codes[written] = label
+                mixed.shares[written] = share
+                written += 1
+        mixed.offsets[index + 1] = written
