@@ -1,28 +1,33 @@
 """Keys and labels of any type as codes: UInt32 numbers from 0, in the order of the values."""
 
-from collections.abc import Callable
-
 import numpy as np
 import polars as pl
 
 from polars_const.groups.columns import (
     Array,
+    ByCode,
+    ByRow,
     Column,
     Lazy,
+    copy_into,
+    dtype_of,
     looked_up,
-    offsets_of,
     pieces,
     pieces_by_thread,
     scratch,
 )
+from polars_const.groups.hashing import Distinct
 from polars_const.support.jit import frozen, kernel
 from polars_const.support.threads import in_threads
 
-DENSE = 1 << 16  # integers in a range this short, or as short as the column, need no hashing
-_WIDE = pl.Int128, pl.UInt128  # NumPy has neither
+# Integers in a short range need no hashing: a table can have a place for each one in the range.
+SHORT_RANGE = 1 << 16  # such a table costs next to nothing, however few the rows
+LONGEST_RANGE = 1 << 26  # above this, such a table takes too much memory, however many the rows
+HASH_SEEDS = 4  # to try; two values share a 64-bit hash so rarely that a second seed would do
+_WIDER_THAN_NUMPY = pl.Int128, pl.UInt128
 
 
-def encode(column: pl.Series) -> tuple[Array, pl.Series]:
+def encode(column: pl.Series) -> tuple[ByRow, pl.Series]:
     """A code for each row, and the value of each code. Null, if there is one, comes last.
 
     >>> codes, values = encode(pl.Series(["b", None, "a", "b"]))
@@ -33,89 +38,134 @@ def encode(column: pl.Series) -> tuple[Array, pl.Series]:
     if column.null_count() == len(column):
         return np.zeros(len(column), np.uint32), column.head(1)
     physical = column.cast(pl.UInt8) if column.dtype == pl.Boolean else column.to_physical()
-    if not physical.dtype.is_integer() or physical.dtype in _WIDE:
-        return _by_hashes(column)
+    if not physical.dtype.is_integer() or physical.dtype in _WIDER_THAN_NUMPY:
+        return _encode_by_hashes(column)
 
-    # Null stands in as a value that is there anyway, until the others have their codes.
-    filled = physical.fill_null(strategy="min") if column.has_nulls() else physical
-    codes, distinct = rank(filled.to_numpy())
-    values = pl.Series("value", distinct)
-    named = isinstance(column.dtype, pl.Enum | pl.Categorical)
-    values = values.cat.to(column.dtype) if named else values.cast(column.dtype)
-    if column.has_nulls():
-        codes[column.is_null().arg_true().to_numpy()] = len(values)
-        values = values.extend_constant(None, 1)
-    if isinstance(column.dtype, pl.Categorical):  # its own codes are in order of appearance
+    codes, values = _encode_by_integers(column, physical)
+    if isinstance(column.dtype, pl.Categorical):
+        # Its integers are in order of appearance, and its codes must be in the order of the text.
         order = values.cast(pl.String).arg_sort(nulls_last=True).to_numpy()
         return renumber(codes, inverse(order)), values.gather(order)
     return codes, values
 
 
-def _by_hashes(column: pl.Series) -> tuple[Array, pl.Series]:
+def _encode_by_integers(column: pl.Series, physical: pl.Series) -> tuple[ByRow, pl.Series]:
+    """`encode` for a column that Polars stores as the integers `physical`, in their order."""
+    if column.has_nulls():
+        # Null stands in as a value that is there anyway, until the others have their codes.
+        physical = physical.fill_null(strategy="min")
+    codes, integers = rank(physical.to_numpy())
+    values = pl.Series("value", integers)
+    if isinstance(column.dtype, pl.Enum | pl.Categorical):
+        values = values.cat.to(column.dtype)
+    else:
+        values = values.cast(column.dtype)
+    if column.has_nulls():
+        null_rows = column.is_null().arg_true().to_numpy()
+        codes[null_rows] = len(values)
+        values = values.extend_constant(None, 1)
+    return codes, values
+
+
+def _encode_by_hashes(column: pl.Series) -> tuple[ByRow, pl.Series]:
     """`encode` for a column of any type.
 
     Rows with the same hash get the same code. Two values might share a hash, so every row is then
     compared with the value of its code.
     """
-
-    def in_order(rows: Array, _: Array) -> Array:
-        return column.gather(rows).arg_sort(nulls_last=True).to_numpy()
-
     if column.dtype == pl.Object:
         raise ValueError("keys and labels must be numbers, text or times, got Python objects")
-    for seed in range(4):  # two values share a 64-bit hash so rarely that one retry would do
-        codes, rows, _ = _hashed(column.hash(seed).to_numpy(), in_order)
-        values = column.gather(rows)
-        proposed = pl.lit(values).gather("code")
-        both = pl.LazyFrame({"value": column, "code": codes})
-        if both.select(proposed.eq_missing(pl.col("value")).all()).collect().item():
+    for seed in range(HASH_SEEDS):
+        hashes = Distinct(column.hash(seed).to_numpy())
+        unsorted = column.gather(hashes.first_rows)
+        order = unsorted.arg_sort(nulls_last=True).to_numpy()
+        codes = hashes.row_codes(inverse(order))
+        values = column.gather(hashes.first_rows[order])
+        if _decodes_to(column, codes, values):
             return codes, values
-    raise ValueError(f"cannot tell the values of type {column.dtype} apart")
+    problem = f"cannot tell the keys or labels of type {column.dtype} apart"
+    raise ValueError(f"{problem}; cast the column to text")
 
 
-def rank(numbers: Column, bounds: tuple[int, int] | None = None) -> tuple[Array, Array]:
+def _decodes_to(column: pl.Series, codes: ByRow, values: pl.Series) -> bool:
+    """Whether every row of the column holds the value of its code."""
+    rows = pl.LazyFrame({"value": column, "code": codes})
+    decoded = pl.lit(values).gather("code")
+    all_equal = decoded.eq_missing(pl.col("value")).all()
+    return bool(rows.select(all_equal).collect().item())
+
+
+def rank(numbers: Column, bounds: tuple[int, int] | None = None) -> tuple[ByRow, ByCode]:
     """`encode` for integers: a code for each row, and the integer of each code.
 
-    `bounds`, a least and a greatest value that no integer passes, save a pass over the rows.
+    `bounds` are a least and a greatest value that no integer passes. They save a pass over the
+    rows.
     """
-    rows, dtype = len(numbers), numbers[:0].dtype
-    if not rows:
+    if not len(numbers):
         return np.empty(0, np.uint32), numbers[:0]
-    if bounds is None:
-        ends = np.array(in_threads(lambda x: (numbers[x].min(), numbers[x].max()), pieces(0, rows)))
-        bounds = int(ends.min()), int(ends.max())
-    low, width = bounds[0], bounds[1] - bounds[0] + 1
-    if width > max(DENSE, min(2 * rows, 1 << 26)):
-        codes, _, distinct = _hashed(numbers, lambda _, found: np.argsort(found.astype(dtype)))
-        return codes, distinct.astype(dtype)
-    codes = scratch(rows, np.uint32)
-
-    def mark(parts: list[slice]) -> Array:
-        """Write each integer less `low` as its code, and give a mask of the codes that occur."""
-        seen, shift = np.zeros(width, bool), np.uint32(low % 2**32)
-        for part in parts:
-            # Both sides wrap to 32 bits alike, and their difference fits.
-            np.subtract(numbers[part], shift, codes[part], dtype=np.uint32, casting="unsafe")
-            if width > DENSE or not seen.all():
-                _mark(frozen(codes[part]), seen)
-        return seen
-
-    seen = np.logical_or.reduce(in_threads(mark, pieces_by_thread(rows, width // 8)))
-    if not seen.all():  # close the gaps
-        renumber(codes, np.cumsum(seen, dtype=np.uint32) - 1)
-    return codes, np.flatnonzero(seen).astype(dtype) + dtype.type(low)
+    least, greatest = _least_and_greatest(numbers) if bounds is None else bounds
+    width = greatest - least + 1
+    # A table of up to two places for each row is still quicker than hashing.
+    if width <= max(SHORT_RANGE, min(2 * len(numbers), LONGEST_RANGE)):
+        return _rank_in_range(numbers, least, width)
+    distinct = Distinct(numbers)
+    integers = distinct.integers.astype(dtype_of(numbers))
+    order = np.argsort(integers)
+    return distinct.row_codes(inverse(order)), integers[order]
 
 
-def pairs(first: Column, count: int, second: Column, width: int) -> tuple[Array, Array, Array]:
-    """Encode two columns of codes, which are under `count` and `width`, as one.
+def _least_and_greatest(numbers: Column) -> tuple[int, int]:
+    def of_piece(rows: slice) -> tuple[int, int]:
+        piece = numbers[rows]
+        return int(piece.min()), int(piece.max())
 
-    Gives a code for each row's pair, and for each such code, its first and its second code. Only
-    pairs that occur get a code, in order of the first and then of the second.
+    lows, highs = zip(*in_threads(of_piece, pieces(0, len(numbers))), strict=True)
+    return min(lows), max(highs)
+
+
+def _rank_in_range(numbers: Column, least: int, width: int) -> tuple[ByRow, ByCode]:
+    """`rank` for integers that all lie among the `width` consecutive ones from `least`."""
+    codes = scratch(len(numbers), np.uint32)
+    # An integer and `least` wrap around to 32 bits alike, and their difference fits.
+    shift = np.uint32(least % 2**32)
+
+    def shift_and_mark(share: list[slice]) -> Array:
+        """Write each integer less `least` as its code, and give a mask of the codes that occur."""
+        occurs = np.zeros(width, bool)
+        for rows in share:
+            np.subtract(numbers[rows], shift, out=codes[rows], dtype=np.uint32, casting="unsafe")
+            if width > SHORT_RANGE or not occurs.all():
+                _mark(frozen(codes[rows]), occurs)
+        return occurs
+
+    # A thread's mask has one byte for each code, and so costs an eighth of a table of numbers.
+    by_thread = pieces_by_thread(len(numbers), table=width // 8)
+    occurs = np.logical_or.reduce(in_threads(shift_and_mark, by_thread))
+    if not occurs.all():
+        renumber(codes, without_gaps(occurs))
+    dtype = dtype_of(numbers)
+    return codes, np.flatnonzero(occurs).astype(dtype) + dtype.type(least)
+
+
+@kernel
+def _mark(codes: ByRow, occurs: ByCode) -> None:
+    for row in range(len(codes)):
+        occurs[codes[row]] = True
+
+
+def pairs(first: Column, count: int, second: Column, width: int) -> tuple[ByRow, ByCode, ByCode]:
+    """Encode two columns of codes as one. `first` is under `count`, and `second` under `width`.
+
+    Gives a code for each row's pair; then, for each such code, the pair's first code; and then its
+    second code. Only pairs that occur get a code, in order of the first and then of the second.
     """
-    size = np.uint32(width) if count * width < 2**32 else np.int64(width)
-    codes, both = rank(Lazy(lambda a, b: a * size + b, first, second), (0, count * width - 1))
-    left = both // max(width, 1)
-    return codes, left.astype(np.uint32), (both - left * width).astype(np.uint32)
+    possible = count * width
+    stride = np.uint32(width) if possible < 2**32 else np.int64(width)
+    combined = Lazy(lambda first, second: first * stride + second, first, second)
+    codes, occurring = rank(combined, bounds=(0, possible - 1))
+    firsts = occurring // max(width, 1)
+    seconds = occurring - firsts * width
+    return codes, firsts.astype(np.uint32), seconds.astype(np.uint32)
 
 
 def inverse(order: Array) -> Array:
@@ -125,78 +175,12 @@ def inverse(order: Array) -> Array:
     return places
 
 
-def renumber(codes: Array, new: Array) -> Array:
+def without_gaps(stays: ByCode) -> ByCode:
+    """For each code that the mask `stays` selects, its new code once the others are dropped."""
+    return np.cumsum(stays, dtype=np.uint32) - 1
+
+
+def renumber(codes: ByRow, new: ByCode) -> ByRow:
     """Overwrite each code with `new[code]`, and give the same array."""
-    in_threads(lambda x: np.copyto(codes[x], looked_up(new, codes)[x]), pieces(0, len(codes)))
+    copy_into(codes, looked_up(new, codes))
     return codes
-
-
-@kernel
-def _mark(codes: Array, seen: Array) -> None:
-    for i in range(len(codes)):
-        seen[codes[i]] = True
-
-
-def _hashed(numbers: Column, in_order: Callable[[Array, Array], Array]) -> tuple[Array, ...]:
-    """Encode 64-bit integers by a hash table: a code for each row, and each code's row and integer.
-
-    `in_order` takes one row of each distinct integer, and those integers. It gives the permutation
-    that sorts them, and the codes follow that order.
-    """
-    # Each thread numbers its own rows. Numbering all that they found then joins their numberings.
-    codes, shares = scratch(len(numbers), np.uint32), pieces_by_thread(len(numbers), 0)
-    found = in_threads(lambda parts: _first_seen(numbers, parts, codes), shares)
-    distinct, rows = (np.concatenate(each) for each in zip(*found, strict=True))
-    merged = np.empty(len(distinct), np.uint32)
-    distinct, firsts = _first_seen(distinct, pieces(0, len(distinct)), merged)
-    order = in_order(rows[firsts], distinct)
-    new, starts = inverse(order)[merged], offsets_of(np.array([len(x) for x, _ in found]))
-    for parts, start in zip(shares, starts, strict=False):
-        renumber(codes[parts[0].start : parts[-1].stop], new[start:])
-    return codes, rows[firsts][order], distinct[order]
-
-
-def _first_seen(numbers: Column, parts: list[slice], codes: Array) -> tuple[Array, Array]:
-    """Number the integers in `parts` as they appear, into `codes`.
-
-    Gives the integer and the first row of each code. The hash table grows whenever it is full.
-    """
-    known, slots, count = np.empty((2, 0), np.int64), np.zeros(0, np.uint32), 0
-    for part in parts:
-        piece, done = frozen(numbers[part].astype(np.int64, copy=False)), 0
-        while done < len(piece):
-            if count == known.shape[1]:
-                old, known = known, np.empty((2, max(1 << 12, 4 * count)), np.int64)
-                slots = np.zeros(2 * known.shape[1], np.uint32)
-                _look_up(frozen(old[0]), 0, slots, known, 0, np.empty(count, np.uint32))
-                known[1, :count] = old[1]
-            rest = piece[done:], part.start + done, slots, known, count, codes[part][done:]
-            more, count = _look_up(*rest)
-            done += more
-    return known[0, :count], known[1, :count]
-
-
-@kernel
-def _look_up(
-    numbers: Array, first_row: int, slots: Array, known: Array, count: int, codes: Array
-) -> tuple[int, int]:
-    """Write the code of each number, adding new numbers to the hash table until it is full.
-
-    Gives how many numbers were done, and the new `count` of codes. `known[:, code]` is a code's
-    number and first row. `slots` is an open-addressing table of codes plus one, with 0 for free.
-    """
-    last, distinct = np.uint64(len(slots) - 1), known[0]
-    for i in range(len(numbers)):
-        number = numbers[i]
-        mixed = np.uint64(number ^ (number >> 32)) * np.uint64(0x9E3779B97F4A7C15)
-        slot = (mixed ^ (mixed >> np.uint64(32))) & last
-        while slots[slot] and distinct[np.uint64(slots[slot] - 1)] != number:
-            slot = (slot + np.uint64(1)) & last
-        if not slots[slot]:
-            if count == len(distinct):
-                return i, count
-            distinct[count], known[1, count] = number, first_row + i
-            count += 1
-            slots[slot] = count
-        codes[i] = slots[slot] - 1
-    return len(numbers), count

@@ -1,7 +1,7 @@
 """Columns of any length: worked on in pieces that fit the cache, and kept on disk if long.
 
 A column is a NumPy array with a value for each row, or a `Lazy` that computes any slice of one. A
-piece is a slice of consecutive rows.
+piece is a slice of consecutive rows. A mask is a column of Booleans that selects rows.
 """
 
 import mmap
@@ -31,119 +31,152 @@ ByFold: TypeAlias = Array  # a value for each fold
 ByCode: TypeAlias = Array  # a value for each distinct key or label, in the order of their codes
 Offsets: TypeAlias = Array  # where each run of rows starts, and then where the last run ends
 
-Term = Callable[..., Any]  # from pieces of columns to a value for each of their rows
+# Takes the same piece of one or more columns, and gives a value for each row of that piece.
+RowFunction: TypeAlias = Callable[..., Any]
 
 PIECE = 1 << 17  # rows; enough to hide Python's overhead, and few enough to stay in cache
 HELD = 12_000_000  # rows; the longest column of a scan that stays in memory
+_SHARED_FROM_PIECES = 4  # a shorter column is computed sooner than threads can share it
+_ROWS_PER_WRITE = 1 << 20  # when a file is filled with zeros; several megabytes
 
 _spilling = ContextVar("spilling", default=False)
 
 
 class Lazy:
-    """The column `term(*columns)`, which is never stored: each slice is computed when asked for."""
+    """The column `function(*columns)`, never stored: each slice is computed when asked for."""
 
-    def __init__(self, term: Term, *columns: "Column") -> None:
-        self._term, self._columns = term, columns
+    def __init__(self, function: RowFunction, *columns: "Column") -> None:
+        self._function = function
+        self._columns = columns
 
     def __len__(self) -> int:
         return len(self._columns[0])
 
-    def __getitem__(self, rows: slice) -> Array:
-        return np.asarray(self._term(*(column[rows] for column in self._columns)))
+    def __getitem__(self, rows: slice) -> ByRow:
+        arguments = [column[rows] for column in self._columns]
+        return np.asarray(self._function(*arguments))
 
 
-Column: TypeAlias = Array | Lazy
+Column: TypeAlias = ByRow | Lazy
 
 
-def same(x: Array) -> Array:
-    """The term that leaves a column as it is."""
-    return x
+def same(values: ByRow) -> ByRow:
+    """The row function that leaves a column as it is."""
+    return values
 
 
-def looked_up(values: Array, codes: Column) -> Lazy:
+def dtype_of(column: Column) -> np.dtype[Any]:
+    """The type of a column's values, found without computing any."""
+    return column[:0].dtype
+
+
+def looked_up(values: ByCode, codes: Column) -> Lazy:
     """The column `values[codes]`."""
     return Lazy(partial(_taken, frozen(values)), codes)
 
 
-def _taken(values: Array, codes: Array) -> Array:
+def _taken(values: ByCode, codes: ByRow) -> ByRow:
+    """The array `values[codes]`."""
     if codes.dtype != np.uint32:
         return values.take(codes)
-    # NumPy would widen the codes first.
-    _take(_bits(values), frozen(codes), _bits(result := np.empty(len(codes), values.dtype)))
+    # NumPy would first make a copy of the codes in 64 bits.
+    result = np.empty(len(codes), values.dtype)
+    _take(as_bits(values), frozen(codes), as_bits(result))
     return result
 
 
-def _bits(values: Array) -> Array:
+@kernel
+def _take(values: ByCode, codes: ByRow, result: ByRow) -> None:
+    for row in range(len(codes)):
+        result[row] = values[codes[row]]
+
+
+def as_bits(values: Array) -> Array:
     """A view as unsigned integers, so that a kernel that only copies is compiled once per width."""
     return values.view(f"u{values.itemsize}")
 
 
-@kernel
-def _take(values: Array, codes: Array, result: Array) -> None:
-    for i in range(len(codes)):
-        result[i] = values[codes[i]]
-
-
 def pieces(start: int, stop: int, size: int = 0) -> list[slice]:
-    """The rows from `start` up to `stop`, cut into slices of `size` rows, or else of PIECE."""
-    return [slice(*ends) for ends in pairwise([*range(start, stop, size or PIECE), stop])]
+    """The rows from `start` up to `stop`, cut into slices of `size` rows, or else of PIECE rows."""
+    starts = range(start, stop, size or PIECE)
+    return [slice(first, end) for first, end in pairwise([*starts, stop])]
 
 
 def pieces_by_thread(rows: int, table: int) -> list[list[slice]]:
     """All the rows, as one list of consecutive pieces for each thread.
 
-    Each thread will fill a table of length `table`, so it gets at least twice that many rows.
+    `table` is the length of a table that each thread will fill for itself. To pay for clearing and
+    merging that table, a thread gets at least twice that many rows.
     """
-    count = max(1, min(threads.COUNT, rows // max(PIECE, 2 * table)))
-    return [pieces(*ends) for ends in pairwise(rows * i // count for i in range(count + 1))]
+    least_rows = max(PIECE, 2 * table)
+    thread_count = max(1, min(threads.COUNT, rows // least_rows))
+    cuts = [rows * thread // thread_count for thread in range(thread_count + 1)]
+    return [pieces(start, stop) for start, stop in pairwise(cuts)]
 
 
-def stored(column: Column) -> Array:
+def stored(column: Column) -> ByRow:
     """The whole column as an array."""
     if not isinstance(column, Lazy):
         return column
+    if len(column) > _SHARED_FROM_PIECES * PIECE:
+        return chained(column)
     with np.errstate(all="ignore"):
-        return chained(column) if len(column) > 4 * PIECE else column[:]
+        return column[:]
 
 
-def chained(*columns: Column) -> Array:
-    """The columns end to end, as one array of the first one's type."""
-    starts = offsets_of(np.array([*map(len, columns)]))
-    result = scratch(starts[-1], columns[0][:0].dtype)
-    for column, start in zip(columns, starts, strict=False):
-        _fill(result[start:], column)
+def chained(*columns: Column) -> ByRow:
+    """The columns end to end, as one array of the first column's type."""
+    result = scratch(sum(map(len, columns)), dtype_of(columns[0]))
+    start = 0
+    for column in columns:
+        copy_into(result[start:], column)
+        start += len(column)
     return result
 
 
-def _fill(result: Array, column: Column) -> None:
-    in_threads(lambda rows: np.copyto(result[rows], column[rows]), pieces(0, len(column)))
+def copy_into(result: ByRow, column: Column) -> None:
+    """Write a column at the start of the array `result`, piece by piece."""
+
+    def copy_piece(rows: slice) -> None:
+        np.copyto(result[rows], column[rows])
+
+    in_threads(copy_piece, pieces(0, len(column)))
 
 
 def kept(mask: Column, *columns: Column | None) -> list[Any]:
-    """For each column, an array of the rows where the mask is true; None for a None."""
-    parts, mask = pieces(0, len(mask)), stored(mask)
-    starts = offsets_of(np.array([np.count_nonzero(mask[rows]) for rows in parts]))
-    results = [x if x is None else scratch(starts[-1], x[:0].dtype) for x in columns]
+    """For each column, an array of the rows where the mask is true. A None gives None."""
+    mask = stored(mask)
+    sources = pieces(0, len(mask))
+    counts = [np.count_nonzero(mask[rows]) for rows in sources]
+    offsets = offsets_of(np.array(counts))
+    targets = [slice(start, stop) for start, stop in pairwise(offsets)]
 
-    def copy(index: int) -> None:
-        rows, place = parts[index], slice(*starts[index : index + 2])
-        for column, result in zip(columns, results, strict=True):
-            if column is not None and result is not None:
-                _keep(frozen(mask[rows]), _bits(frozen(column[rows])), _bits(result[place]))
+    def kept_of(column: Column) -> ByRow:
+        result = scratch(offsets[-1], dtype_of(column))
 
-    in_threads(copy, range(len(parts)))
-    return results
+        def copy_piece(piece: int) -> None:
+            rows = sources[piece]
+            values = as_bits(frozen(column[rows]))
+            _keep(frozen(mask[rows]), values, as_bits(result[targets[piece]]))
+
+        in_threads(copy_piece, range(len(sources)))
+        return result
+
+    return [None if column is None else kept_of(column) for column in columns]
 
 
 @kernel
-def _keep(mask: Array, values: Array, result: Array) -> None:
-    i = n = np.uint64(0)
-    while n < np.uint64(len(result)):
-        result[n] = values[i]  # overwritten unless it is kept, which avoids a branch
-        n, i = n + np.uint64(mask[i]), i + np.uint64(1)
+def _keep(mask: ByRow, values: ByRow, result: Array) -> None:
+    """Fill `result` with the values where the mask is true."""
+    row = np.uint64(0)
+    count = np.uint64(0)
+    while count < np.uint64(len(result)):
+        result[count] = values[row]  # overwritten unless it is kept, which avoids a branch
+        count += np.uint64(mask[row])
+        row += np.uint64(1)
 
 
-def offsets_of(sizes: Array) -> Array:
+def offsets_of(sizes: ByGroup) -> Offsets:
     """For runs of these sizes laid end to end: where each starts, and then where the last ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, dtype=np.int64, out=offsets[1:])
@@ -174,9 +207,10 @@ def scratch(rows: int, dtype: DTypeLike = np.float64) -> Array:
     if rows <= HELD or not _spilling.get():
         return np.empty(rows, dtype)
     # The zeros are written now, when a full disk is an error. Through the map it would be a crash.
-    spill, zeros = Spill(), np.zeros(min(rows, 8 * PIECE), dtype)
-    for part in pieces(0, rows, len(zeros)):
-        spill.append(zeros[: part.stop - part.start])
+    spill = Spill()
+    zeros = np.zeros(min(rows, _ROWS_PER_WRITE), dtype)
+    for piece in pieces(0, rows, len(zeros)):
+        spill.append(zeros[: piece.stop - piece.start])
     return spill.mapped()
 
 
@@ -188,14 +222,19 @@ class Spill:
         weakref.finalize(self, self._file.close)
 
     def append(self, values: Array) -> None:
-        self._dtype, rest = values.dtype, np.ascontiguousarray(values).data.cast("B")
+        """Add values at the end of the column. All must be of one type."""
+        self._dtype = values.dtype
+        unwritten = np.ascontiguousarray(values).data.cast("B")
         try:
-            while rest:
-                rest = rest[self._file.write(rest) :]
+            while unwritten:
+                byte_count = self._file.write(unwritten)
+                unwritten = unwritten[byte_count:]
         except OSError as error:
-            where = f"cannot keep a long scan in {tempfile.gettempdir()}: {error.strerror}"
-            raise OSError(error.errno, f"{where}; set TMPDIR to a folder with room") from error
+            problem = f"cannot keep the rows of a long scan in {tempfile.gettempdir()}"
+            advice = "set TMPDIR to a folder with room"
+            raise OSError(error.errno, f"{problem}: {error.strerror}; {advice}") from error
 
     def mapped(self) -> Array:
         """All the values that were appended, as an array that the file backs."""
-        return np.frombuffer(mmap.mmap(self._file.fileno(), 0), self._dtype)
+        whole_file = mmap.mmap(self._file.fileno(), length=0)
+        return np.frombuffer(whole_file, self._dtype)

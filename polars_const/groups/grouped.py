@@ -1,4 +1,8 @@
-"""What solvers can ask of groups of rows, however those rows are laid out."""
+"""What solvers can ask of groups of rows, however those rows are laid out.
+
+There are two layouts. In `Runs` the rows of each group lie side by side. In `Scattered` they lie
+anywhere, and each row has its group's code.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
@@ -6,22 +10,46 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from polars_const.groups.columns import Array, Column, Lazy, Term, same
+from polars_const.groups.columns import ByGroup, Column, Lazy, RowFunction, same
 from polars_const.support.threads import cached_property
 
 if TYPE_CHECKING:
     from polars_const.groups.runs import Runs
 
-# For each cached result that a copy made by `having` can keep, the columns it depends on: y and w.
-_DEPENDS = {"sizes": "", "sort": "", "total": "w", "span": "y", "moments": "yw"}
+# A group is narrow if its range is under this share of its values' size. Rounding a constant to a
+# float then moves it by enough of that range to show in the score.
+NARROW = 1e-3
+
+# Weights are rescaled where their sums, or their products with y or its square, might leave the
+# range of a double. Weights are safe if each group's total lies within SAFE_TOTALS. Totals under
+# SMALL_TOTAL are safe only if the size of y also lies within SAFE_TARGETS.
+SAFE_TOTALS = 1e-30, 1e30
+SMALL_TOTAL = 2.0**-10
+SAFE_TARGETS = 1e-100, 1e100
+
+# The cached properties that a copy made by `having` can keep, and the columns that each depends on.
+_DEPENDS_ON: dict[str, set[str]] = {
+    "sizes": set(),
+    "sort": set(),
+    "total": {"w"},
+    "span": {"y"},
+    "moments": {"y", "w"},
+}
 
 
 class Grouped(ABC):
-    """Rows in groups. A `Column` has a value for each row, and an `Array` one for each group."""
+    """Rows in groups.
 
-    y: Column  # the target
-    w: Column | None  # a positive weight; None is 1 for every row
-    c: Column | None  # a prediction or an offset, where the caller has one
+    Attributes:
+        y: The target of each row.
+        w: The weight of each row, which is positive. None stands for a weight of 1 in every row.
+        c: A column that travels with the rows, if the caller has one: the predictions to be scored,
+            or the offsets on top of which an intercept is sought.
+    """
+
+    y: Column
+    w: Column | None
+    c: Column | None
 
     @abstractmethod
     def __len__(self) -> int:
@@ -29,19 +57,23 @@ class Grouped(ABC):
 
     @cached_property
     @abstractmethod
-    def sizes(self) -> Array:
+    def sizes(self) -> ByGroup:
         """Each group's number of rows."""
 
     @abstractmethod
-    def sum(self, term: Term, *columns: Column) -> Array:
-        """Each group's accurate sum of `term(*columns)`."""
+    def sum(self, function: RowFunction, *columns: Column) -> ByGroup:
+        """Each group's accurate sum of `function(*columns)`, with no weights."""
 
     @abstractmethod
-    def extent(self, x: Column) -> tuple[Array, Array]:
-        """Each group's least and greatest x; NaN where it holds one."""
+    def weighted_sum(self, function: RowFunction, *columns: Column) -> ByGroup:
+        """Each group's accurate sum of `function(*columns)` times the rows' weights."""
 
     @abstractmethod
-    def spread(self, values: Array) -> Column:
+    def extent(self, column: Column) -> tuple[ByGroup, ByGroup]:
+        """Each group's least and greatest value of a column; NaN where the group holds a NaN."""
+
+    @abstractmethod
+    def spread(self, values: ByGroup) -> Column:
         """From a value for each group, the column that gives each row its group's value."""
 
     @abstractmethod
@@ -53,101 +85,118 @@ class Grouped(ABC):
         """The groups that have rows, in the same order, with the rows of each side by side."""
 
     @abstractmethod
-    def only(self, wanted: Array) -> Self:
+    def only(self, wanted: ByGroup) -> Self:
         """The groups where the mask `wanted` is true, numbered anew, with a copy of their rows."""
 
     @abstractmethod
-    def solve(self, solver: Callable[[Self], Sequence[Array]]) -> list[Array]:
-        """The arrays that `solver` gives for all the groups. It is given them `rescaled`."""
+    def solve(self, solver: Callable[[Self], Sequence[ByGroup]]) -> list[ByGroup]:
+        """The arrays that `solver` gives for all the groups. It is given the groups `rescaled`."""
 
     @abstractmethod
     def solve_some(
-        self, wanted: Array, solver: Callable[[Self], Sequence[Array]], width: int
-    ) -> Sequence[Array]:
+        self, wanted: ByGroup, solver: Callable[[Self], Sequence[ByGroup]], width: int
+    ) -> Sequence[ByGroup]:
         """The `width` arrays that `solver` gives, with NaN for the groups outside the mask."""
 
-    def _knowing(self, other: Self, changed: Collection[str]) -> Self:
-        """Give `other`, a copy with `changed` columns, the cached results that still hold."""
-        for name, inputs in _DEPENDS.items():
-            if name in vars(self) and set(inputs).isdisjoint(changed):
-                vars(other)[name] = vars(self)[name]
-        return other
+    def _hand_on_cache(self, copy: Self, changed: Collection[str]) -> None:
+        """Give a copy of these groups the cached results that its `changed` columns leave true."""
+        cached = vars(self)
+        for name, inputs in _DEPENDS_ON.items():
+            if name in cached and inputs.isdisjoint(changed):
+                vars(copy)[name] = cached[name]
 
     @cached_property
-    def total(self) -> Array:
-        """Each group's weight."""
-        return self.sizes.astype(float) if self.w is None else self.sum(same, self.w)
+    def total(self) -> ByGroup:
+        """Each group's total weight."""
+        if self.w is None:
+            return self.sizes.astype(float)
+        return self.sum(same, self.w)
 
     @cached_property
-    def span(self) -> tuple[Array, Array]:
-        """Each group's least and greatest y; NaN if it holds a NaN."""
+    def span(self) -> tuple[ByGroup, ByGroup]:
+        """Each group's least and greatest y; NaN where the group holds a NaN."""
         return self.extent(self.y)
 
     @cached_property
-    def centre(self) -> Array:
+    def centre(self) -> ByGroup:
         """Each group's weighted mean of y, to a few ulps."""
-        origin, near = self.centred()
-        return self.within_span(origin + near.average(near.y))
+        origin, centred = self.centred()
+        return self.within_span(origin + centred.average(centred.y))
 
     @property
-    def finite(self) -> Array:
+    def finite(self) -> ByGroup:
         """Whether each group has rows, and its y is free of NaN and infinities."""
-        return np.isfinite(self.span[0]) & np.isfinite(self.span[1])
+        low, high = self.span
+        return np.isfinite(low) & np.isfinite(high)
 
     @cached_property
-    def narrow(self) -> Array:
+    def narrow(self) -> ByGroup:
         """Whether each group's y varies, but so little that a rounded constant scores worse."""
         low, high = self.span
-        return np.asarray((low < high) & (high - low < 1e-3 * np.abs(low)))
+        varies_little = high - low < NARROW * np.abs(low)
+        return np.asarray((low < high) & varies_little)
 
-    def centred(self) -> tuple[Array, Self]:
-        """Each group's origin, and the groups with y less that. It is 0 unless y is `narrow`."""
-        origin = np.where(self.narrow, self.span[0], 0)
+    def centred(self) -> tuple[ByGroup, Self]:
+        """Each group's origin, and the groups with that origin taken from y.
+
+        The origin of a `narrow` group is its least y. That of any other group is 0.
+        """
+        low, _ = self.span
+        origin = np.where(self.narrow, low, 0)
         if not origin.any():
             return origin, self
-        return origin, self.having(y=Lazy(np.subtract, self.y, self.spread(origin)))
+        shifted = Lazy(np.subtract, self.y, self.spread(origin))
+        return origin, self.having(y=shifted)
 
-    def mean(self, term: Term, *columns: Column) -> Array:
-        """Each group's weighted mean of `term(*columns)`."""
-        if self.w is None:
-            sums = self.sum(term, *columns)
-        else:
-            sums = self.sum(lambda w, *x: w * term(*x), self.w, *columns)
-        return self._from_sums(sums, term, *columns)
+    def mean(self, function: RowFunction, *columns: Column) -> ByGroup:
+        """Each group's weighted mean of `function(*columns)`."""
+        sums = self.weighted_sum(function, *columns)
+        return self._mean_from_sums(sums, Lazy(function, *columns))
 
-    def _from_sums(self, sums: Array, term: Term, *columns: Column) -> Array:
-        """`mean(term, *columns)`, given each group's weighted sum of the term."""
-        mean: Array = sums / self.total
-        if not (suspect := ~np.isfinite(sums)).any():
+    def average(self, column: Column) -> ByGroup:
+        """Each group's weighted mean of a column."""
+        return self.mean(same, column)
+
+    def _mean_from_sums(self, sums: ByGroup, column: Column) -> ByGroup:
+        """Each group's weighted mean of a column, given the column's weighted sums."""
+        mean: ByGroup = sums / self.total
+        may_have_overflowed = ~np.isfinite(sums)
+        if not may_have_overflowed.any():
             return mean
-        # A sum can overflow where its mean does not.
+        # A sum can overflow where its mean does not, so divide each row before adding it.
         totals = self.spread(self.total)
         shares = Lazy(np.reciprocal, totals) if self.w is None else Lazy(np.divide, self.w, totals)
-        careful = self.sum(lambda share, *x: share * term(*x), shares, *columns)
-        return np.where(suspect & np.isfinite(careful), careful, mean)
+        careful_mean = self.sum(np.multiply, shares, column)
+        return np.where(may_have_overflowed & np.isfinite(careful_mean), careful_mean, mean)
 
-    def average(self, x: Column) -> Array:
-        """Each group's weighted mean of a column."""
-        return self.mean(same, x)
-
-    def within_span(self, c: Array) -> Array:
+    def within_span(self, constants: ByGroup) -> ByGroup:
         """Each group's constant, moved back if rounding took it past the least or greatest y."""
-        return np.asarray(np.minimum(np.maximum(c, self.span[0]), self.span[1]))
+        low, high = self.span
+        return np.asarray(np.minimum(np.maximum(constants, low), high))
 
     def rescaled(self) -> Self:
         """The same groups, with weights whose sums, and products with y, stay within a double.
 
-        If any weights are extreme, each group's are scaled to about 1 by a power of two, which
-        rounds nothing and changes no mean.
+        If any weights are extreme, each group's weights are scaled to about 1 by a power of two,
+        which rounds nothing and changes no mean.
         """
-        if self.w is None:
+        if self.w is None or not self._has_extreme_weights():
             return self
-        least = self.total.min(initial=1, where=self.total > 0)
-        extreme = least < 1e-30 or self.total.max(initial=0) > 1e30
-        if not extreme and least < 2.0**-10:  # small weights matter only where y is extreme too
-            size = np.abs(self.span).max(axis=0)[self.total > 0]
-            extreme = ((size > 0) & (size < 1e-100) | (size > 1e100)).any()
-        if not extreme:
-            return self
-        _, exponent = np.frexp(self.extent(self.w)[1])
-        return self.having(w=Lazy(np.ldexp, self.w, self.spread(-exponent)))
+        _, heaviest = self.extent(self.w)
+        _, exponent = np.frexp(heaviest)
+        scaled = Lazy(np.ldexp, self.w, self.spread(-exponent))
+        return self.having(w=scaled)
+
+    def _has_extreme_weights(self) -> bool:
+        has_weight = self.total > 0
+        least_total = self.total.min(initial=1, where=has_weight)
+        greatest_total = self.total.max(initial=0)
+        floor, ceiling = SAFE_TOTALS
+        if least_total < floor or greatest_total > ceiling:
+            return True
+        if least_total >= SMALL_TOTAL:
+            return False
+        target_size = np.abs(self.span).max(axis=0)[has_weight]
+        floor, ceiling = SAFE_TARGETS
+        is_tiny = (target_size > 0) & (target_size < floor)
+        return bool(is_tiny.any() or (target_size > ceiling).any())

@@ -6,88 +6,115 @@ The group that was split is the parent of the new ones.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_const.groups.codes import pairs
-from polars_const.groups.columns import Array, kept
+from polars_const.groups.columns import ByGroup, ByRow, kept
 
 
 class Coded(NamedTuple):
     """A column as `encode` gives it: row i holds `values[codes[i]]`."""
 
-    codes: Array
+    codes: ByRow
     values: pl.Series
 
 
 class Branching(NamedTuple):
-    """The groups of one depth. Group g is the rows of `parent[g]` with key `values[digit[g]]`."""
+    """How one key splits the groups of one depth into those of the next.
 
-    parent: Array
-    digit: Array
+    Attributes:
+        parent: For each new group, the group that it was split from.
+        digit: For each new group, the code of its value of this key. A group's digits at all the
+            depths spell out its keys, as digits spell out a number.
+        values: The key's value for each of those codes.
+    """
+
+    parent: ByGroup
+    digit: ByGroup
     values: pl.Series
 
 
 @dataclass(frozen=True)
 class Keys:
-    """Row i is in group `codes[i]`, at the greatest depth. Groups are numbered in key order.
+    """The groups that some keys make. At each depth, groups are numbered in the order of the keys.
 
-    There is a branching for each key. With no keys, all rows are in group 0.
+    Attributes:
+        codes: Each row's group at the greatest depth. With no keys, all rows are in group 0.
+        branchings: One for each key, the broadest key first.
     """
 
-    codes: Array
+    codes: ByRow
     branchings: tuple[Branching, ...] = ()
 
     @staticmethod
     def of(columns: Sequence[Coded], height: int) -> "Keys":
         """The groups that some key columns of `height` rows make, broadest key first."""
-        return reduce(Keys.extended, columns, Keys(np.broadcast_to(np.uint32(0), height)))
+        keys = Keys(codes=np.broadcast_to(np.uint32(0), height))
+        for column in columns:
+            keys = keys.extended(column)
+        return keys
 
     @staticmethod
-    def flat(codes: Array, count: int) -> "Keys":
+    def flat(codes: ByRow, count: int) -> "Keys":
         """The groups of one key whose values are its codes, under `count`. Some may be empty."""
-        return Keys.of([Coded(codes, pl.int_range(count, eager=True))], len(codes))
+        key = Coded(codes=codes, values=pl.int_range(count, eager=True))
+        return Keys.of([key], len(codes))
 
     def extended(self, key: Coded) -> "Keys":
-        """The groups that one more key splits these into."""
-        count = len(key.values)
+        """The groups that one more key splits these groups into."""
+        value_count = len(key.values)
         if self.count == 1:
-            codes, parent, digit = key.codes, np.zeros(count, np.uint32), np.arange(count)
+            codes = key.codes
+            parent = np.zeros(value_count, np.uint32)
+            digit = np.arange(value_count)
         else:
-            codes, parent, digit = pairs(self.codes, self.count, key.codes, count)
-        return Keys(codes, (*self.branchings, Branching(parent, digit, key.values)))
+            codes, parent, digit = pairs(self.codes, self.count, key.codes, value_count)
+        branching = Branching(parent=parent, digit=digit, values=key.values)
+        return Keys(codes=codes, branchings=(*self.branchings, branching))
 
-    def only(self, mask: Array | None) -> "Keys":
+    def only(self, mask: ByRow | None) -> "Keys":
         """The same groups, with only the rows of a mask, or all for None. Some may be empty."""
         if mask is None:
             return self
         if not self.depth:
-            return Keys.of([], int(np.count_nonzero(mask)))
-        return Keys(kept(mask, self.codes)[0], self.branchings)
+            return Keys.of([], height=int(np.count_nonzero(mask)))
+        [codes] = kept(mask, self.codes)
+        return Keys(codes=codes, branchings=self.branchings)
 
     @property
     def depth(self) -> int:
+        """The number of keys."""
         return len(self.branchings)
 
     @property
     def count(self) -> int:
+        """How many groups all the keys make."""
         return self.count_at(self.depth)
 
     def count_at(self, depth: int) -> int:
         """How many groups the first `depth` keys make."""
-        return len(self.branchings[depth - 1].parent) if depth else 1
+        if depth == 0:
+            return 1
+        return len(self.branchings[depth - 1].parent)
 
     def columns(self, depth: int | None = None) -> list[pl.Series]:
-        """The key values of the groups at a depth, or the greatest: a series per key, by group."""
-        group: Array | slice = slice(None)
-        columns = []
-        for index, (parent, digit, values) in reversed([*enumerate(self.branchings[:depth])]):
-            columns.append(values.gather(digit[group]).alias(key_name(index)))
-            group = parent[group]
-        return columns[::-1]
+        """The keys of the groups at a depth, or at the greatest: a series for each key, by group.
+
+        The series are named by `key_name`.
+        """
+        branchings = self.branchings[:depth]
+        columns: list[pl.Series] = []
+        # Climb from the groups to the root. Each group starts as its own ancestor.
+        ancestor: ByGroup | slice = slice(None)
+        for index in reversed(range(len(branchings))):
+            branching = branchings[index]
+            column = branching.values.gather(branching.digit[ancestor])
+            columns.insert(0, column.alias(key_name(index)))
+            ancestor = branching.parent[ancestor]
+        return columns
 
 
 def key_name(index: int) -> str:

@@ -1,164 +1,252 @@
 """The moments of groups: their sizes, sums and extremes, from one pass over scattered rows.
 
 The moments of several groups merge into those of their union, with no second look at the rows.
+Kernels keep moments in a table, which has one record of eight floats for each group.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from polars_const.groups.columns import PIECE, Array, Column, pieces, pieces_by_thread
+from polars_const.groups.columns import (
+    Array,
+    ByGroup,
+    ByRow,
+    Column,
+    pieces,
+    pieces_by_thread,
+)
 from polars_const.support.jit import compensated_add, frozen, kernel, strict
 from polars_const.support.threads import cached_property, in_threads
 
-# The columns of a table of moments. The column after WEIGHT, and the one after SUM, holds what
-# rounding took from that sum. A row is WIDTH long, so that it fills one cache line.
-ROWS, WEIGHT, SUM, LOW, HIGH, WIDTH = 0, 1, 3, 5, 6, 8
-BLANK = (0.0, 0.0, 0.0, 0.0, 0.0, np.inf, -np.inf, 0.0)  # the row of an empty group
+Table: TypeAlias = Array  # [group, field]
+Record: TypeAlias = Array  # [field]: the moments of one group
+
+# The fields of a record.
+ROWS = 0
+WEIGHT = 1
+WEIGHT_LOST = 2  # what rounding has taken from WEIGHT
+SUM = 3  # of weight times y
+SUM_LOST = 4  # what rounding has taken from SUM
+LOW = 5  # the least y
+HIGH = 6  # the greatest y
+WIDTH = 8  # the last field is unused, so that a record fills exactly one cache line
+
+BLANK = (0.0, 0.0, 0.0, 0.0, 0.0, np.inf, -np.inf, 0.0)  # the record of an empty group
+CACHE_LINE = 64  # bytes
 CACHED = 1 << 17  # groups; a longer table does not stay in cache
+READ_AHEAD = 256  # rows whose records are fetched together from a table that is not in cache
+GROUPS_PER_TASK = 1 << 16  # when threads share the reading of a table
+
+
+class _Figures(NamedTuple):
+    """What a table says of each group, with an array for each figure."""
+
+    sizes: ByGroup
+    total: ByGroup
+    sum: ByGroup
+    low: ByGroup
+    high: ByGroup
+    centre: ByGroup
 
 
 @dataclass(frozen=True)
 class Moments:
-    """The moments of each group, as a row of `table`. Each property is indexed by group.
+    """The moments of each group.
 
     An empty group has no weight, and its span runs from inf to -inf. A NaN in y makes the group's
     sum NaN, and leaves its span alone.
+
+    Attributes:
+        table: A record for each group.
+        weighted: Whether the rows had weights. If not, the field ROWS stands for WEIGHT.
     """
 
-    table: Array
-    weighted: bool  # if not, the column WEIGHT is unused, and ROWS stands for it
+    table: Table
+    weighted: bool
 
     @staticmethod
     def of(codes: Column, count: int, y: Column, w: Column | None) -> "Moments":
         """The moments of `count` groups, where row i is in group `codes[i]`."""
 
-        def add(table: Array, rows: slice) -> None:
-            values, weights = y[rows].astype(np.float64, copy=False), None if w is None else w[rows]
-            _add(frozen(codes[rows]), frozen(values), frozen(weights), table)
+        def add_rows(table: Table, rows: slice) -> None:
+            targets = y[rows].astype(np.float64, copy=False)
+            weights = None if w is None else w[rows]
+            _add_rows(frozen(codes[rows]), frozen(targets), frozen(weights), table)
 
-        return Moments(_filled_table(add, len(codes), count), w is not None)
+        table = _filled_table(add_rows, len(codes), count)
+        return Moments(table=table, weighted=w is not None)
 
-    def merged(self, codes: Array, count: int) -> "Moments":
+    def merged(self, codes: ByGroup, count: int) -> "Moments":
         """The moments of `count` larger groups, where group g is part of group `codes[g]`."""
 
-        def add(table: Array, groups: slice) -> None:
-            _merge(frozen(codes[groups]), self.table[groups], table)
+        def add_groups(table: Table, groups: slice) -> None:
+            _add_records(frozen(codes[groups]), self.table[groups], table)
 
-        return Moments(_filled_table(add, len(codes), count), self.weighted)
+        table = _filled_table(add_groups, len(codes), count)
+        return Moments(table=table, weighted=self.weighted)
 
     def __len__(self) -> int:
         return len(self.table)
 
+    @property
+    def sizes(self) -> ByGroup:
+        """Each group's number of rows."""
+        return self._figures.sizes
+
+    @property
+    def total(self) -> ByGroup:
+        """Each group's total weight."""
+        return self._figures.total
+
+    @property
+    def sum(self) -> ByGroup:
+        """Each group's sum of weight times y."""
+        return self._figures.sum
+
+    @property
+    def span(self) -> tuple[ByGroup, ByGroup]:
+        """Each group's least and greatest y."""
+        return self._figures.low, self._figures.high
+
+    @property
+    def centre(self) -> ByGroup:
+        """Each group's weighted mean of y, unless its sum overflows."""
+        return self._figures.centre
+
     @cached_property
-    def _columns(self) -> Array:
-        """Size, weight, sum, low, high and mean, as [result, group], from one read of the table."""
-        columns, weight = np.empty((6, len(self))), WEIGHT if self.weighted else ROWS
-        parts = pieces(0, len(self), PIECE // 2)
-        in_threads(lambda x: _read(self.table, x.start, x.stop, weight, columns), parts)
-        return columns
+    def _figures(self) -> _Figures:
+        """All the figures, from one read of the table."""
+        count = len(self)
+        # One allocation, as a large one gets larger pages of memory, which are quicker to clear.
+        sizes, total, sums, low, high, centre = np.empty((len(_Figures._fields), count))
+        figures = _Figures(
+            sizes=sizes.view(np.int64), total=total, sum=sums, low=low, high=high, centre=centre
+        )
+        weight_field = WEIGHT if self.weighted else ROWS
 
-    @cached_property
-    def sizes(self) -> Array:
-        return np.asarray(self._columns[0], np.int64)
+        def read(groups: slice) -> None:
+            _read(self.table, groups.start, groups.stop, weight_field, tuple(figures))
 
-    @property
-    def total(self) -> Array:
-        return np.asarray(self._columns[1])
-
-    @property
-    def sum(self) -> Array:
-        """The sum of weight times y."""
-        return np.asarray(self._columns[2])
-
-    @property
-    def span(self) -> tuple[Array, Array]:
-        return self._columns[3], self._columns[4]
-
-    @property
-    def centre(self) -> Array:
-        """The weighted mean, unless its sum overflows."""
-        return np.asarray(self._columns[5])
+        in_threads(read, pieces(0, count, GROUPS_PER_TASK))
+        return figures
 
 
-def _filled_table(add: Callable[[Array, slice], None], rows: int, count: int) -> Array:
+def _filled_table(add: Callable[[Table, slice], None], rows: int, count: int) -> Table:
     """A table of `count` groups, after `add(table, piece)` for each piece of the rows.
 
-    Each thread fills a table of its own, and these are merged.
+    Each thread fills a table of its own, and these tables are merged.
     """
 
-    def run(parts: list[slice]) -> Array:
+    def fill(share: list[slice]) -> Table:
         table = empty(count)
         table[:] = BLANK
-        for part in parts:
-            add(table, part)
+        for piece in share:
+            add(table, piece)
         return table
 
-    first, *others = in_threads(run, pieces_by_thread(rows, count))
+    first, *others = in_threads(fill, pieces_by_thread(rows, table=count))
     for other in others:
-        _merge(frozen(np.arange(count, dtype=np.uint32)), other, first)
+        every_group = np.arange(count, dtype=np.uint32)
+        _add_records(frozen(every_group), other, first)
     return first
 
 
-def empty(count: int) -> Array:
+def empty(count: int) -> Table:
     """A table for `count` groups, not yet cleared, that starts on a cache line."""
     room = np.empty((count + 1) * WIDTH)
-    start = -room.ctypes.data % (8 * WIDTH) // 8
+    bytes_to_next_line = -room.ctypes.data % CACHE_LINE
+    start = bytes_to_next_line // room.itemsize
     return room[start : start + count * WIDTH].reshape(count, WIDTH)
 
 
 @strict
-def clear(row: Array) -> None:
-    """Give a row of a table the moments of an empty group."""
-    for column in range(WIDTH):
-        row[column] = BLANK[column]
+def clear(record: Record) -> None:
+    """Give a record the moments of an empty group."""
+    for field in range(WIDTH):
+        record[field] = BLANK[field]
 
 
 @strict
-def _include(
-    row: Array, rows: float, weight: float, term: float, low: float, high: float, weighted: bool
+def include(record: Record, other: Record) -> None:
+    """Add the moments in the record `other` to those in `record`."""
+    _add_weight(record, other[WEIGHT])
+    _add_targets(record, other[ROWS], other[SUM], other[LOW], other[HIGH])
+
+
+@strict
+def _add_weight(record: Record, weight: float) -> None:
+    total, lost = compensated_add(record[WEIGHT], record[WEIGHT_LOST], weight)
+    record[WEIGHT] = total
+    record[WEIGHT_LOST] = lost
+
+
+@strict
+def _add_targets(record: Record, rows: float, weighted_sum: float, low: float, high: float) -> None:
+    """Add some rows to a record, given their count, their weighted sum of y and their extremes."""
+    total, lost = compensated_add(record[SUM], record[SUM_LOST], weighted_sum)
+    old_low = record[LOW]
+    old_high = record[HIGH]
+    record[ROWS] += rows
+    record[SUM] = total
+    record[SUM_LOST] = lost
+    record[LOW] = low if low < old_low else old_low
+    record[HIGH] = high if high > old_high else old_high
+
+
+@kernel
+def _add_rows(codes: ByRow, y: ByRow, w: ByRow, table: Table) -> float:
+    """Add rows to the records of their groups. An empty `w` means that there are no weights.
+
+    The result means nothing. It only stops the compiler from dropping the reads ahead.
+    """
+    weighted = len(w) > 0
+    fetched = 0.0
+    for batch in range(0, len(codes), READ_AHEAD):
+        start = np.uint64(batch)
+        stop = np.uint64(min(batch + READ_AHEAD, len(codes)))
+        if len(table) > CACHED:
+            for row in range(start, stop):  # in a loop of their own, the cache misses overlap
+                fetched += table[codes[row], ROWS]
+        for row in range(start, stop):
+            record = table[codes[row]]
+            target = y[row]
+            weight = w[row] if weighted else 1.0
+            if weighted:
+                _add_weight(record, weight)
+            _add_targets(record, 1.0, weight * target, target, target)
+    return fetched
+
+
+@kernel
+def _add_records(codes: ByGroup, others: Table, table: Table) -> None:
+    """Add each record of `others` to the record of `table` that its code names."""
+    for group in range(len(codes)):
+        include(table[codes[group]], others[group])
+
+
+@kernel
+def _read(
+    table: Table, start: int, stop: int, weight_field: int, figures: tuple[ByGroup, ...]
 ) -> None:
-    size, total, lost, least, most = row[ROWS], row[SUM], row[SUM + 1], row[LOW], row[HIGH]
-    if weighted:
-        row[WEIGHT], row[WEIGHT + 1] = compensated_add(row[WEIGHT], row[WEIGHT + 1], weight)
-    row[SUM], row[SUM + 1] = compensated_add(total, lost, term)
-    row[ROWS], row[LOW] = size + rows, low if low < least else least
-    row[HIGH] = high if high > most else most
-
-
-@strict
-def include(row: Array, other: Array) -> None:
-    """Add the moments in one row of a table, `other`, to those in `row`."""
-    _include(row, other[ROWS], other[WEIGHT], other[SUM], other[LOW], other[HIGH], True)
-
-
-@kernel
-def _add(codes: Array, y: Array, w: Array, table: Array) -> float:
-    """Add rows to the table. The result only stops the compiler from dropping the reads ahead."""
-    ahead = 0.0
-    for start in range(0, len(codes), 256):
-        first, end = np.uint64(start), np.uint64(min(start + 256, len(codes)))
-        for i in range(first, end if len(table) > CACHED else first):  # cache misses now overlap
-            ahead += table[codes[i], ROWS]
-        for i in range(first, end):
-            weight = w[i] if len(w) else 1.0
-            _include(table[codes[i]], 1.0, weight, weight * y[i], y[i], y[i], len(w) > 0)
-    return ahead
-
-
-@kernel
-def _merge(codes: Array, other: Array, table: Array) -> None:
-    for i in range(len(codes)):
-        include(table[codes[i]], other[i])
-
-
-@kernel
-def _read(table: Array, start: int, stop: int, weight: int, columns: Array) -> None:
-    for code in range(np.uint64(start), np.uint64(stop)):
-        row = table[code]
-        total, low, high, mean = row[weight], row[LOW], row[HIGH], row[SUM] / row[weight]
-        columns[0, code], columns[2, code] = row[ROWS], row[SUM]
-        columns[1, code] = total if total < np.inf else np.inf  # past an overflow, it is NaN
-        columns[3, code], columns[4, code] = low, high
-        columns[5, code] = low if mean < low else high if mean > high else mean
+    """Write the `_Figures` of the groups from `start` up to `stop`."""
+    sizes, totals, sums, lows, highs, centres = figures
+    for group in range(np.uint64(start), np.uint64(stop)):
+        record = table[group]
+        total = record[weight_field]
+        low = record[LOW]
+        high = record[HIGH]
+        mean = record[SUM] / total
+        if mean < low:  # by rounding
+            mean = low
+        elif mean > high:
+            mean = high
+        sizes[group] = record[ROWS]
+        # A compensated sum that has overflowed is NaN.
+        totals[group] = total if total < np.inf else np.inf
+        sums[group] = record[SUM]
+        lows[group] = low
+        highs[group] = high
+        centres[group] = mean

@@ -11,39 +11,62 @@ from polars_const.solvers.rules import TEXT, UNIT
 
 
 def check_types(loss: Loss, types: Mapping[str, pl.DataType]) -> None:
-    """Refuse a column whose type the loss cannot take in its role."""
-    target, y_type = loss.definition.target, types["y"]
-    time = temporal.kind(y_type) if target is Target.REAL else None
+    """Refuse a column whose type the loss cannot take.
+
+    `types` has the type of each column by its role: "y", and others such as "weight" and "pred".
+    """
     for role, dtype in types.items():
-        if dtype == pl.Null:
-            continue
-        if time and role != "weight":
-            if temporal.kind(dtype) != time:
-                raise loss.error(f"{role} must be {time}, like y", dtype)
-        elif role == "weight" or not loss.definition.on_labels:
-            if not (dtype.is_numeric() or dtype == pl.Boolean):
-                binary = role == "y" and loss.definition.y_domain == UNIT
-                raise loss.error(f"{role} must be numeric", f"{dtype}{OTHER_LABELS * binary}")
-        elif target is Target.SHARES and role != "y" and not _holds_probabilities(dtype):
+        if dtype != pl.Null:
+            _check_type(loss, role, dtype, y_type=types["y"])
+
+
+def _check_type(loss: Loss, role: str, dtype: pl.DataType, *, y_type: pl.DataType) -> None:
+    target = loss.definition.target
+    kind_of_time = temporal.kind(y_type) if target is Target.REAL else None
+    if kind_of_time and role != "weight":
+        if temporal.kind(dtype) != kind_of_time:
+            raise loss.error(f"{role} must be {kind_of_time}, like y", dtype)
+    elif role == "weight" or not loss.definition.on_labels:
+        if not _is_number(dtype):
+            is_binary_target = role == "y" and loss.definition.y_domain == UNIT
+            advice = OTHER_LABELS if is_binary_target else ""
+            raise loss.error(f"{role} must be numeric", f"{dtype}{advice}")
+    elif target is Target.SHARES:
+        if role != "y" and not _holds_probabilities(dtype):
             raise loss.error(f"{role} must be a map or struct from label to probability", dtype)
-        elif target is Target.LABEL and not _comparable(dtype, y_type):
-            raise loss.error(f"{role} must be a label like y, {y_type}", dtype)
+    elif not _can_match(dtype, y_type):
+        raise loss.error(f"{role} must be a label like y, {y_type}", dtype)
 
 
 def check_link(loss: Loss, wanted: str, offset: bool) -> None:
-    """Refuse what is `wanted` of a loss with no link, and an offset for class shares."""
+    """Refuse a loss that has no link, and an `offset` for a loss of class shares.
+
+    `wanted` says what the user asked for that needs the link, for the message.
+    """
     if loss.definition.link is None:
-        linked = (d for d, x in zip(DECLARATIONS, examples(), strict=True) if x.definition.link)
-        choices = ", ".join(linked)
-        raise ValueError(f"{loss.name}: has no link, so no {wanted}; choose from {choices}")
+        by_name = zip(DECLARATIONS, examples(), strict=True)
+        choices = ", ".join(name for name, example in by_name if example.definition.link)
+        problem = f"{loss.name}: has no link, so no {wanted}"
+        raise ValueError(f"{problem}; the losses that have a link are {choices}")
     if offset and loss.definition.on_labels:
-        raise ValueError(f"{loss.name}: its intercept takes no offset")
+        raise ValueError(f"{loss.name}: this loss takes no offset; leave the offset out")
 
 
-def _comparable(a: pl.DataType, b: pl.DataType) -> bool:
-    numbers = all(dtype.is_numeric() or dtype == pl.Boolean for dtype in (a, b))
-    alike = a.base_type() == b.base_type() and temporal.kind(a) == temporal.kind(b)
-    return numbers or (isinstance(a, TEXT) and isinstance(b, TEXT)) or alike or b == pl.Null
+def _is_number(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype == pl.Boolean
+
+
+def _can_match(predicted: pl.DataType, actual: pl.DataType) -> bool:
+    """Whether a predicted label of one type can equal an actual label of the other."""
+    if actual == pl.Null:
+        return True
+    if _is_number(predicted) and _is_number(actual):
+        return True
+    if isinstance(predicted, TEXT) and isinstance(actual, TEXT):
+        return True
+    if predicted.base_type() != actual.base_type():
+        return False
+    return temporal.kind(predicted) == temporal.kind(actual)
 
 
 def _holds_probabilities(dtype: pl.DataType) -> bool:

@@ -1,7 +1,7 @@
 """The verbs for label losses, on groups whose y are codes. No group may be empty.
 
-Results are indexed by group. `shown` turns each row loss into the row's score, which differs only
-for `accuracy`. Taking 1 minus the mean afterwards would lose the digits of an accuracy near 0.
+`shown` turns each row's loss into the row's score. The two differ only for `accuracy`, whose score
+is 1 less the loss. Taking 1 less the mean loss afterwards would lose the digits of a score near 0.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from polars_const.catalogue import Loss, OfLabels
-from polars_const.groups.columns import Array, Term, offsets_of
+from polars_const.groups.columns import Array, ByGroup, ByRow, Offsets, RowFunction, offsets_of
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.runs import Runs
 from polars_const.solvers.label_solvers import Chooser, ClassShares, LabelSolver
-from polars_const.solvers.tally import in_order, shares_of, tally
+from polars_const.solvers.tally import in_order, ready_to_tally, shares_of, tally
 
 
 @dataclass(frozen=True)
@@ -26,65 +26,89 @@ class LabelLoss:
     values: pl.Series
 
     @staticmethod
-    def of(loss: Loss, codes: Array, seen: pl.Series) -> tuple["LabelLoss", Array]:
+    def of(loss: Loss, codes: ByRow, seen: pl.Series) -> tuple["LabelLoss", ByRow]:
         """The loss for a column of `codes`, whose labels are `seen`, and the codes that it takes.
 
-        They differ from those given if the loss has labels of its own, as `cost` does.
+        Those codes differ from the ones given if the loss has labels of its own, as `cost` does.
         """
         solver, codes, values = defined(loss).solver.coded(loss.name, codes, seen)
-        return LabelLoss(solver, values), codes
+        return LabelLoss(solver=solver, values=values), codes
+
+    def laid_out(self, groups: Grouped) -> Runs:
+        """The groups in the layout that is solved. Its rows may have been merged by label."""
+        return ready_to_tally(groups, len(self.values))
 
     def best(self, groups: Grouped) -> pl.Series:
-        """The best label, or for class shares a map from each label to its share."""
-        return self._constants(self._solve(groups, self._best))
+        """Each group's best label or, for class shares, a map from each label to its share."""
+        return self._decoded(self._solve(groups, self._constants))
 
-    def least(self, groups: Grouped, shown: Term) -> Array:
-        """The score of the best constant."""
-        return self._solve(groups, lambda tallies: self._optimum(tallies, shown)[:1])[0]
+    def least(self, groups: Grouped, shown: RowFunction) -> ByGroup:
+        """The score of each group's best constant."""
 
-    def optimum(self, groups: Grouped, shown: Term) -> tuple[pl.Series, Array]:
-        """`best` and `least` together."""
+        def score(tallies: Runs) -> list[ByGroup]:
+            if isinstance(self.solver, ClassShares):
+                return [self._score_of_shares(tallies)]
+            [choice] = self._constants(tallies)
+            return [self._score_of_choice(tallies, choice, shown)]
 
-        def both(tallies: Runs) -> Sequence[Array]:
-            least, *choice = self._optimum(tallies, shown)
-            return [least, *(choice or self._best(tallies))]
+        [scores] = self._solve(groups, score)
+        return scores
 
-        least, *constants = self._solve(groups, both)
-        return self._constants(constants), least
+    def optimum(self, groups: Grouped, shown: RowFunction) -> tuple[pl.Series, ByGroup]:
+        """`best` and `least` together, from one tally."""
 
-    def as_maps(self, offsets: Array, codes: Array, values: Array) -> pl.Series:
+        def score_and_constants(tallies: Runs) -> list[Array]:
+            constants = self._constants(tallies)
+            if isinstance(self.solver, ClassShares):
+                return [self._score_of_shares(tallies), *constants]
+            [choice] = constants
+            return [self._score_of_choice(tallies, choice, shown), choice]
+
+        scores, *constants = self._solve(groups, score_and_constants)
+        return self._decoded(constants), scores
+
+    def as_maps(self, offsets: Offsets, codes: ByRow, values: ByRow) -> pl.Series:
         """For each run, a map from the labels of its codes to its values."""
-        group = np.repeat(np.arange(len(offsets) - 1, dtype=np.uint32), np.diff(offsets))
-        pairs = pl.DataFrame({"key": self.values.gather(codes), "value": values}).to_struct("pair")
-        lists = pairs.to_frame().group_by(pl.Series(group).set_sorted(), maintain_order=True)
-        return lists.agg("pair")["pair"].list.to_map()
+        sizes = np.diff(offsets)
+        run_of_entry = np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)
+        entries = pl.DataFrame({"key": self.values.gather(codes), "value": values})
+        entries = entries.to_struct("entry").to_frame()
+        by_run = entries.group_by(pl.Series(run_of_entry).set_sorted(), maintain_order=True)
+        return by_run.agg("entry")["entry"].list.to_map()
 
     def _solve(self, groups: Grouped, work: Callable[[Runs], Sequence[Array]]) -> list[Array]:
         """The arrays that `work` gives for the tallies of the groups."""
-        count = len(self.values)
-        return groups.in_runs().solve(lambda block: work(tally(block, count)), count)
+        label_count = len(self.values)
 
-    def _best(self, tallies: Runs) -> Sequence[Array]:
-        """For `_constants`: the chosen codes, or the size, codes and shares of each map."""
+        def on_block(block: Runs) -> Sequence[Array]:
+            return work(tally(block, label_count))
+
+        # Each block clears a table of all the labels, so it should have at least that many rows.
+        return self.laid_out(groups).solve(on_block, rows=label_count)
+
+    def _constants(self, tallies: Runs) -> list[Array]:
+        """The best constants as arrays: the chosen codes, or each map's size, codes and shares."""
         if isinstance(self.solver, Chooser):
             return [self.solver.choose(tallies)]
         ordered = in_order(tallies)
         return [ordered.sizes, ordered.y, shares_of(ordered)]
 
-    def _constants(self, found: Sequence[Array]) -> pl.Series:
+    def _decoded(self, constants: Sequence[Array]) -> pl.Series:
+        """The arrays of `_constants`, as labels or maps."""
         if isinstance(self.solver, Chooser):
-            return self.values.gather(found[0])
-        sizes, codes, shares = found
+            [choice] = constants
+            return self.values.gather(choice)
+        sizes, codes, shares = constants
         return self.as_maps(offsets_of(sizes), codes, shares)
 
-    def _optimum(self, tallies: Runs, shown: Term) -> list[Array]:
-        """The least score, and then the best label if the constant is one."""
-        if isinstance(self.solver, ClassShares):
-            return [tallies.average(self.solver.own_losses(tallies))]
+    def _score_of_shares(self, tallies: Runs) -> ByGroup:
+        assert isinstance(self.solver, ClassShares)
+        return tallies.average(self.solver.own_losses(tallies))
+
+    def _score_of_choice(self, tallies: Runs, choice: ByGroup, shown: RowFunction) -> ByGroup:
         assert isinstance(self.solver, Chooser)
-        choice = self.solver.choose(tallies)
         losses = self.solver.costs(tallies.y, tallies.spread(choice))
-        return [tallies.mean(shown, losses), choice]
+        return tallies.mean(shown, losses)
 
 
 def defined(loss: Loss) -> OfLabels:
@@ -95,8 +119,8 @@ def defined(loss: Loss) -> OfLabels:
 
 
 def centred_logs(shares: pl.Series) -> pl.Series:
-    """The intercepts of maps of shares: their logs, less the mean of those."""
+    """The intercepts of maps of shares: the log of each share, less the mean log of its map."""
     logs = pl.element().struct.field("value").log()
-    entries = shares.alias("map").map.entries()
     centred = pl.element().struct.with_fields(value=logs - logs.mean())
+    entries = shares.alias("map").map.entries()
     return entries.list.eval(centred).list.to_map()

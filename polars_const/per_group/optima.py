@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_const.catalogue import Loss, flipped
 from polars_const.groups import temporal
-from polars_const.groups.columns import Array, Lazy
+from polars_const.groups.columns import ByGroup, Lazy
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.keys import Coded
 from polars_const.per_group import numeric
@@ -16,7 +16,7 @@ from polars_const.support.threads import cached_property
 
 
 class Optima:
-    """Solves losses on groups, none of them empty, whose rows all count. Results are by group.
+    """Solves losses on groups, none of them empty, whose rows all count.
 
     Args:
         groups: The rows, with any offsets as `c`. Their `y` holds floats, or ticks if the target is
@@ -26,13 +26,28 @@ class Optima:
     """
 
     def __init__(self, groups: Grouped, dtype: pl.DataType, labels: Coded | None = None) -> None:
-        self._groups, self._dtype, self._labels = groups, dtype, labels
-        self.solved = groups  # as `of` last laid them out, so that their sizes cost no second sort
+        self._groups = groups
+        self._dtype = dtype
+        self._labels = labels
+        self._last_solved = groups
+
+    @property
+    def sizes(self) -> ByGroup:
+        """Each group's number of rows."""
+        return self._groups.sizes
+
+    @property
+    def total(self) -> ByGroup:
+        """Each group's total weight. After `of`, it costs no further pass over the rows."""
+        return self._last_solved.total
 
     @cached_property
-    def origins(self) -> Array | None:
-        """For a target of times, each group's earliest tick."""
-        return self._groups.in_runs().span[0] if temporal.kind(self._dtype) else None
+    def origins(self) -> ByGroup | None:
+        """For a target of times, each group's earliest tick. For any other target, None."""
+        if not temporal.kind(self._dtype):
+            return None
+        earliest, _ = self._groups.in_runs().span
+        return earliest
 
     @cached_property
     def numbers(self) -> Grouped:
@@ -42,30 +57,40 @@ class Optima:
         """
         if self.origins is None:
             return self._groups
-        runs, seconds = self._groups.in_runs(), partial(temporal.seconds, dtype=self._dtype)
-        return runs.having(y=Lazy(seconds, runs.y, runs.spread(self.origins)))
+        runs = self._groups.in_runs()
+        to_seconds = partial(temporal.seconds, dtype=self._dtype)
+        return runs.having(y=Lazy(to_seconds, runs.y, runs.spread(self.origins)))
 
-    def constants(self, c: Array) -> pl.Series:
+    def constants(self, values: ByGroup) -> pl.Series:
         """Constants on the scale of `numbers`, as users see them: a time is a time again."""
         if self.origins is None:
-            return pl.Series(c)
-        return temporal.restore(c, self.origins, self._dtype)
+            return pl.Series(values)
+        return temporal.restore(values, self.origins, self._dtype)
 
     def coded(self, loss: Loss) -> tuple[LabelLoss, Grouped]:
         """A label loss for this target, and the groups with that loss's codes as y."""
         assert self._labels is not None
-        label_loss, codes = LabelLoss.of(loss, *self._labels)
-        return label_loss, self._groups if codes is self._groups.y else self._groups.having(y=codes)
+        label_loss, codes = LabelLoss.of(loss, self._labels.codes, self._labels.values)
+        return label_loss, self._groups.having(y=codes)
 
-    def of(self, losses: Sequence[Loss]) -> list[tuple[pl.Series, Array]]:
+    def of(self, losses: Sequence[Loss]) -> list[tuple[pl.Series, ByGroup]]:
         """For each loss, the best constants, or with offsets the intercepts, and their scores."""
-        found = {}
-        if of_numbers := [loss for loss in losses if not loss.definition.on_labels]:
-            self.solved = numeric.laid_out(of_numbers[0], self.numbers)
-            each = zip(of_numbers, numeric.bests(of_numbers, self.solved, True), strict=True)
-            found = {loss: (self.constants(c), score) for loss, (c, score) in each}
-        for loss in (loss for loss in losses if loss.definition.on_labels):
-            label_loss, groups = self.coded(loss)
-            self.solved = groups.in_runs()
-            found[loss] = label_loss.optimum(self.solved, partial(flipped, loss))
+        of_numbers = [loss for loss in losses if not loss.definition.on_labels]
+        found = self._of_numbers(of_numbers) if of_numbers else {}
+        for loss in losses:
+            if loss.definition.on_labels:
+                found[loss] = self._of_labels(loss)
         return [found[loss] for loss in losses]
+
+    def _of_numbers(self, losses: Sequence[Loss]) -> dict[Loss, tuple[pl.Series, ByGroup]]:
+        self._last_solved = numeric.laid_out(losses[0], self.numbers)
+        solved = numeric.bests(losses, self._last_solved, scored=True)
+        found = {}
+        for loss, (best, scores) in zip(losses, solved, strict=True):
+            found[loss] = self.constants(best), scores
+        return found
+
+    def _of_labels(self, loss: Loss) -> tuple[pl.Series, ByGroup]:
+        label_loss, groups = self.coded(loss)
+        self._last_solved = label_loss.laid_out(groups)
+        return label_loss.optimum(self._last_solved, shown=partial(flipped, loss))

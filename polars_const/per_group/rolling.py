@@ -37,7 +37,7 @@ def run(
     first_loss = loss[0] if isinstance(loss, list) else loss
     # Series methods read a name such as ^a$ as a pattern, so the user's names stop here.
     by_role = {role: column.alias(role) for role, column in zip(roles, lists, strict=True)}
-    columns, sizes = batch._flatten(first_loss, by_role)
+    columns, sizes = batch.flatten(first_loss, by_role)
     if "by" in columns:
         constants = _by_time(loss, window, columns, sizes)
     else:

@@ -1,22 +1,32 @@
-"""The solver for a user's own convex loss: a golden-section search on all groups together."""
+"""The solver for a user's own convex loss: a golden-section search on all groups together.
+
+The search keeps a bracket for each group: three constants, of which the middle one has the least
+loss. A convex loss then has its minimum between the outer two.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from polars_const.groups.columns import Array
+from polars_const.groups.columns import ByGroup
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.runs import Runs
 from polars_const.solvers.rules import broken
 from polars_const.solvers.solver import RowLoss, Solver, between
 
 # From a constant for each group, and a mask of groups, to the mean loss of each masked group.
-Objective = Callable[[Array, Array], Array]
+Objective: TypeAlias = Callable[[ByGroup, ByGroup], ByGroup]
 
-GOLDEN = (3 - 5**0.5) / 2
-LEVEL = 2e-15  # losses this close, in proportion, are equal
+GOLDEN = (3 - 5**0.5) / 2  # how far into a bracket's wider side each new constant is tried
+LEVEL = 2e-15  # losses this close, in proportion, are equal: it is about ten ulps
 DOUBLINGS = 600  # of the bracket, in search of a minimum outside the data
+# The search stops at this share of a bracket's first width. A loss that reaches 0 at a constant
+# of 0 never looks level, so nothing else would stop it.
+NARROWEST = 1e-22
+FLAT_PROBE = 1e-6  # share of the first bracket: how far from the minimum to look for a flat stretch
+EDGE_BISECTIONS = 52  # to find an edge of a flat stretch; one for each bit of a double
 
 
 @dataclass(frozen=True)
@@ -26,84 +36,157 @@ class GoldenSection(Solver):
     row: RowLoss
     calls_polars = True
 
-    def interval(self, groups: Grouped) -> tuple[Array, Array]:
+    def interval(self, groups: Grouped) -> tuple[ByGroup, ByGroup]:
         objective = _objective(self.row, groups.in_runs())
-        points, values = _bracket(objective, *groups.span)
-        ends = points[[0, 2]]
-        _narrow(objective, points, values)
-        c = _flat_midpoint(objective, points[1], values[1], ends)
-        return c, c
+        first_bracket = _bracket(objective, *groups.span)
+        minimum = _narrowed(objective, first_bracket).middle
+        best = _flat_midpoint(objective, minimum, first_bracket)
+        return best, best
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Point:
+    """A constant for each group, and the group's loss at that constant."""
+
+    constant: ByGroup
+    loss: ByGroup
+
+    def replaced(self, where: ByGroup, other: "_Point") -> "_Point":
+        """This point, but with `other` in the groups of the mask `where`."""
+        return _Point(
+            constant=np.where(where, other.constant, self.constant),
+            loss=np.where(where, other.loss, self.loss),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Bracket:
+    """Three points for each group, with rising constants."""
+
+    low: _Point
+    middle: _Point
+    high: _Point
+
+    @property
+    def width(self) -> ByGroup:
+        return np.asarray(self.high.constant - self.low.constant)
+
+    def replaced(self, where: ByGroup, *, low: _Point, middle: _Point, high: _Point) -> "_Bracket":
+        """This bracket, but with the given points in the groups of the mask `where`."""
+        return _Bracket(
+            low=self.low.replaced(where, low),
+            middle=self.middle.replaced(where, middle),
+            high=self.high.replaced(where, high),
+        )
 
 
 def _objective(row: RowLoss, groups: Runs) -> Objective:
-    def objective(c: Array, wanted: Array) -> Array:
-        # Leaving groups out costs a copy, so it waits until most have finished.
-        most = 2 * groups.sizes[wanted].sum() > len(groups.y)
-        some = groups if most else groups.only(wanted)
-        values = np.full(len(groups), np.nan)
-        if len(some):
-            values[wanted | most] = some.mean(row, some.y, some.spread(c if most else c[wanted]))
-        return np.where(np.isnan(values), np.inf, values)  # outside the loss's domain
+    """The mean row loss of these groups. It is infinite outside the loss's domain."""
+
+    def mean_loss(some: Runs, constants: ByGroup) -> ByGroup:
+        return some.mean(row, some.y, some.spread(constants))
+
+    def objective(constants: ByGroup, wanted: ByGroup) -> ByGroup:
+        losses = np.full(len(groups), np.nan)
+        # Leaving groups out costs a copy of the rows, so it waits until most have finished.
+        wanted_rows = groups.sizes[wanted].sum()
+        if 2 * wanted_rows > len(groups.y):
+            losses = mean_loss(groups, constants)
+        elif wanted_rows:
+            losses[wanted] = mean_loss(groups.only(wanted), constants[wanted])
+        return np.where(np.isnan(losses), np.inf, losses)
 
     return objective
 
 
-def _bracket(objective: Objective, low: Array, high: Array) -> tuple[Array, Array]:
-    """Three rising points with the least loss in the middle, and their losses: [point, group]."""
-    pad = np.where(low < high, 0, np.where(low == 0, 1, np.abs(low) / 2))
-    points = np.array([low - pad, between(low, high), high + pad])
-    values = np.array([objective(c, np.ones(len(low), bool)) for c in points])
-    if (undefined := np.isinf(values).all(axis=0)).any():
+def _tried(objective: Objective, constants: ByGroup, wanted: ByGroup) -> _Point:
+    """The point at these constants. Its loss means nothing outside the mask `wanted`."""
+    return _Point(constant=constants, loss=objective(constants, wanted))
+
+
+def _bracket(objective: Objective, least_y: ByGroup, greatest_y: ByGroup) -> _Bracket:
+    """A bracket with the least loss in the middle. It starts as the span of y, and moves out."""
+    everywhere = np.ones(len(least_y), bool)
+    # A group with one value of y gets room on both sides of it.
+    room = np.where(least_y == 0, 1, np.abs(least_y) / 2)
+    room = np.where(least_y < greatest_y, 0, room)
+    bracket = _Bracket(
+        low=_tried(objective, least_y - room, everywhere),
+        middle=_tried(objective, between(least_y, greatest_y), everywhere),
+        high=_tried(objective, greatest_y + room, everywhere),
+    )
+    losses = [bracket.low.loss, bracket.middle.loss, bracket.high.loss]
+    undefined = np.isinf(losses).all(axis=0)
+    if undefined.any():
         rule = "the loss must be finite somewhere between the least and greatest y"
-        raise broken("convex", rule, f"none in [{low[undefined][0]}, {high[undefined][0]}]")
+        span = f"[{least_y[undefined][0]}, {greatest_y[undefined][0]}]"
+        raise broken("convex", rule, f"no finite loss in {span}")
+
     for _ in range(DOUBLINGS):
-        left = values[0] < values[1]
-        right = ~left & (values[2] < values[1])
-        if not (moving := left | right).any() and np.isfinite(values[1]).all():
-            return points, values
-        width = points[2] - points[0]
-        new = np.where(left, points[0] - width, points[2] + width)
-        for old, added in ((points, new), (values, objective(new, moving | ~moving.any()))):
-            old[:] = np.where(left, [added, *old[:2]], np.where(right, [*old[1:], added], old))
+        low = bracket.low
+        middle = bracket.middle
+        high = bracket.high
+        goes_down = low.loss < middle.loss
+        goes_up = ~goes_down & (high.loss < middle.loss)
+        moving = goes_down | goes_up
+        if not moving.any() and np.isfinite(middle.loss).all():
+            return bracket
+        beyond = np.where(goes_down, low.constant - bracket.width, high.constant + bracket.width)
+        new = _tried(objective, beyond, moving)
+        bracket = bracket.replaced(goes_down, low=new, middle=low, high=middle)
+        bracket = bracket.replaced(goes_up, low=middle, middle=high, high=new)
     raise broken("convex", "the loss must have a minimum", "one that falls without end")
 
 
-def _narrow(objective: Objective, points: Array, values: Array) -> None:
-    """Shrink each bracket in place until its loss is level, which by convexity is the minimum."""
-    floor = 1e-22 * (points[2] - points[0])  # a loss that reaches 0 at c = 0 is never level
-    columns = np.arange(points.shape[1])
+def _narrowed(objective: Objective, bracket: _Bracket) -> _Bracket:
+    """Each bracket, shrunk until its loss is level. By convexity, its middle is then a minimum."""
+    least_width = NARROWEST * bracket.width
     while True:
-        low, middle, high = points
-        far = np.where(high - middle > middle - low, 2, 0)
-        new = middle + GOLDEN * (points[far, columns] - middle)
-        level = values.max(axis=0) - values[1] <= LEVEL * np.abs(values[1])
-        moving = ~level & (high - low > floor) & (new != middle)
+        low = bracket.low
+        middle = bracket.middle
+        high = bracket.high
+        wider_above = high.constant - middle.constant > middle.constant - low.constant
+        far_end = np.where(wider_above, high.constant, low.constant)
+        trial = middle.constant + GOLDEN * (far_end - middle.constant)
+
+        rise = np.maximum(low.loss, high.loss) - middle.loss
+        is_level = rise <= LEVEL * np.abs(middle.loss)
+        moving = ~is_level & (bracket.width > least_width) & (trial != middle.constant)
         if not moving.any():
-            return
-        value = objective(new, moving)
-        better, worse = moving & (value < values[1]), moving & (value >= values[1])
-        for old, added in ((points, new), (values, value)):
-            old[2 - far[better], better] = old[1, better]
-            old[1, better] = added[better]
-            old[far[worse], worse] = added[worse]
+            return bracket
+
+        # A better point becomes the middle, and a worse one becomes the end on its own side.
+        new = _tried(objective, trial, moving)
+        better = moving & (new.loss < middle.loss)
+        worse = moving & ~better
+        bracket = bracket.replaced(better & wider_above, low=middle, middle=new, high=high)
+        bracket = bracket.replaced(better & ~wider_above, low=low, middle=new, high=middle)
+        bracket = bracket.replaced(worse & wider_above, low=low, middle=middle, high=new)
+        bracket = bracket.replaced(worse & ~wider_above, low=new, middle=middle, high=high)
 
 
-def _flat_midpoint(objective: Objective, c: Array, least: Array, ends: Array) -> Array:
-    """Each group's c or, if the loss stays `least` beside it, the middle of that flat stretch.
+def _flat_midpoint(objective: Objective, minimum: _Point, bounds: _Bracket) -> ByGroup:
+    """Each group's minimum or, if the loss stays as low beside it, the middle of that flat stretch.
 
-    `ends[low or high, group]` bound the stretch.
+    The stretch is followed no further than the ends of `bounds`.
     """
-    ceiling, everywhere = least + LEVEL * np.abs(least), np.ones(len(c), bool)
-    step = 1e-6 * (ends[1] - ends[0])
-    flat = np.minimum(objective(c - step, everywhere), objective(c + step, everywhere)) <= ceiling
-    if not flat.any():
-        return c
-    edges = []
-    for outside in ends:
-        inside = c
-        for _ in range(52):
+    everywhere = np.ones(len(minimum.constant), bool)
+    ceiling = minimum.loss + LEVEL * np.abs(minimum.loss)
+    step = FLAT_PROBE * bounds.width
+    loss_below = objective(minimum.constant - step, everywhere)
+    loss_above = objective(minimum.constant + step, everywhere)
+    is_flat = np.minimum(loss_below, loss_above) <= ceiling
+    if not is_flat.any():
+        return minimum.constant
+
+    def edge_toward(outside: ByGroup) -> ByGroup:
+        inside = minimum.constant
+        for _ in range(EDGE_BISECTIONS):
             trial = inside / 2 + outside / 2
-            level = objective(trial, flat) <= ceiling
-            inside, outside = np.where(level, trial, inside), np.where(level, outside, trial)
-        edges.append(inside)
-    return np.where(flat, between(edges[0], edges[1]), c)
+            is_level = objective(trial, is_flat) <= ceiling
+            inside = np.where(is_level, trial, inside)
+            outside = np.where(is_level, outside, trial)
+        return inside
+
+    midpoint = between(edge_toward(bounds.low.constant), edge_toward(bounds.high.constant))
+    return np.where(is_flat, midpoint, minimum.constant)

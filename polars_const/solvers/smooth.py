@@ -1,39 +1,64 @@
 """One bracketed Newton search for every smooth loss, run on all groups together.
 
-Each row pulls the constant c toward itself, with minus the derivative of its loss. The best c is
-where a group's pulls sum to 0. A group is open until the search has found that point.
+Each row pulls the constant toward itself, with minus the derivative of its loss. The best constant
+is where a group's pulls sum to 0. A group is open until the search has found that point.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, reduce
+from typing import TypeAlias
 
 import numpy as np
 
-from polars_const.groups.columns import Array, Column
+from polars_const.groups.columns import Array, ByGroup, ByRow, Column, Offsets
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.runs import Runs
 from polars_const.solvers.solver import Solver, between
 from polars_const.support.jit import frozen, kernel, strict
 
-# A slope describes a loss at one row. It takes the residual r = x - c, the row's y, the least and
-# greatest r of the group (`Ends`), and the loss's parameters. x is y, except in a search for an
-# intercept. It gives `SlopeTerms`: the row's pull, the sum of the sizes of the terms in that pull,
-# and the loss's second derivative. All three may share any positive factor.
-Ends = tuple[float, float]
-SlopeTerms = tuple[float, float, float]
-Slope = Callable[..., SlopeTerms]
+# The least and the greatest residual of a group.
+Ends: TypeAlias = tuple[float, float]
+
+# One row's pull, the sum of the sizes of the terms that make up that pull, and the loss's second
+# derivative. All three may share any positive factor.
+SlopeTerms: TypeAlias = tuple[float, float, float]
+
+# Describes a loss at one row. It takes the row's residual, the row's y, the group's `Ends` and then
+# the loss's parameters. The residual is the row's position less the constant, and the position is
+# y, except in a search for an intercept.
+Slope: TypeAlias = Callable[..., SlopeTerms]
 
 BALANCED = 1e-13  # net pull, as a share of all pulls, at which the search has converged
-STEP_LIMIT = 500
+STEP_LIMIT = 500  # far more than the bisections that could close any bracket of doubles
+PATIENCE = 20  # steps; a search that takes more then bisects by magnitude at every other step
+SHRINKAGE = 0.75  # Newton's step is trusted if it is at most this share of the step before last
+TINIEST = 5e-324  # the least positive double
+
+# The rows of `sums[term, open group]`: each of the `SlopeTerms`, summed over a group.
+PULL = 0
+SIZE = 1
+CURVATURE = 2
+TERMS = 3
+
+# The fields of `state[group, field]`.
+LOW = 0  # the best constant lies above this one
+HIGH = 1  # and below this one
+PULL_AT_LOW = 2  # the size of the net pull at LOW
+PULL_AT_HIGH = 3
+LAST_STEP = 4  # its length
+STEP_BEFORE_LAST = 5
+FIELDS = 6
 
 
 @dataclass(frozen=True)
 class Smooth(Solver):
-    """The constant at which the pulls of a convex loss of y - c balance.
+    """The constant at which the pulls of a convex loss of the residual balance.
 
     Attributes:
+        slope: Describes the loss at one row.
+        parameters: The last arguments of `slope`.
         start: The solver of the loss that this one most resembles, which gives the first guess.
         linear_from: The residual beyond which the loss is exactly that of `start`, the median.
     """
@@ -43,107 +68,157 @@ class Smooth(Solver):
     start: Solver
     linear_from: float = math.inf
 
-    def interval(self, groups: Grouped) -> tuple[Array, Array]:
+    def interval(self, groups: Grouped) -> tuple[ByGroup, ByGroup]:
         runs = groups.in_runs()
-        lower, upper = self.start.interval(runs)
-        c = search(runs, self.slope, self.parameters, runs.y, between(lower, upper), *runs.span)
-        flat = upper - lower > 2 * self.linear_from  # no row is near, and the two sides balance
-        if not flat.any():
-            return c, c
-        lower, upper = lower + self.linear_from, upper - self.linear_from
-        return np.where(flat, lower, c), np.where(flat, upper, c)
-
-
-@cache
-def _summer(slope: Slope) -> Callable[..., None]:
-    """The kernel that writes `sums[term, j]`: each `SlopeTerms`, summed over the jth open group."""
-
-    def add_up(
-        offsets: Array, x: Array, y: Array, w: Array, parameters: tuple[float, ...],
-        open_groups: Array, c: Array, low: Array, high: Array, sums: Array,
-    ) -> None:  # fmt: skip
-        weighted = len(w) > 0
-        for j, g in enumerate(open_groups):
-            pull = size = curve = 0.0
-            centre = c[g]
-            ends = low[g] - centre, high[g] - centre
-            for i in range(np.uint64(offsets[g]), np.uint64(offsets[g + 1])):
-                row_pull, row_size, row_curve = slope(x[i] - centre, y[i], ends, *parameters)
-                weight = w[i] if weighted else 1.0
-                pull += weight * row_pull
-                size += weight * row_size
-                curve += weight * row_curve
-            sums[0, j], sums[1, j], sums[2, j] = pull, size, curve
-
-    return kernel(add_up)
+        lower_guess, upper_guess = self.start.interval(runs)
+        least_y, greatest_y = runs.span
+        best = search(
+            runs,
+            self.slope,
+            parameters=self.parameters,
+            positions=runs.y,
+            start=between(lower_guess, upper_guess),
+            low=least_y,
+            high=greatest_y,
+        )
+        # Between two medians that are far apart, no row is near and the two sides balance.
+        is_flat = upper_guess - lower_guess > 2 * self.linear_from
+        if not is_flat.any():
+            return best, best
+        lower = np.where(is_flat, lower_guess + self.linear_from, best)
+        upper = np.where(is_flat, upper_guess - self.linear_from, best)
+        return lower, upper
 
 
 def search(
-    groups: Runs, slope: Slope, parameters: tuple[float, ...], x: Column,
-    start: Array, low: Array, high: Array,
-) -> Array:  # fmt: skip
-    """For each group, the c between its `low` and `high` at which the pulls of x - c balance."""
-    add_up, bracket = _summer(slope), (frozen(low), frozen(high))
-    c, open_groups = np.clip(start, low, high), np.flatnonzero(low < high)
-    state = np.full((len(groups), 6), np.inf)
-    state[:, 0], state[:, 1] = np.nextafter(low, -np.inf), np.nextafter(high, np.inf)
+    groups: Runs,
+    slope: Slope,
+    *,
+    parameters: tuple[float, ...],
+    positions: Column,
+    start: ByGroup,
+    low: ByGroup,
+    high: ByGroup,
+) -> ByGroup:
+    """For each group, the constant between its `low` and `high` at which its rows' pulls balance.
 
-    def add_piece(offsets: Array, *columns: Array | None) -> Array:
-        sums = np.empty((3, len(open_groups)))
-        add_up(frozen(offsets), *map(frozen, columns), parameters, open_groups, c, *bracket, sums)
+    A row's residual is its position less the constant. The search begins at `start`.
+    """
+    sum_slopes = _summing_kernel(slope)
+    bounds = frozen(low), frozen(high)
+    constants = np.clip(start, low, high)
+    open_groups = np.flatnonzero(low < high)
+    # The bracket excludes its ends, so it starts just outside `low` and `high`.
+    state = np.full((len(groups), FIELDS), np.inf)
+    state[:, LOW] = np.nextafter(low, -np.inf)
+    state[:, HIGH] = np.nextafter(high, np.inf)
+
+    def sum_piece(offsets: Offsets, positions: ByRow, y: ByRow, w: ByRow | None) -> Array:
+        sums = np.empty((TERMS, len(open_groups)))
+        rows = frozen(positions), frozen(y), frozen(w)
+        sum_slopes(frozen(offsets), rows, parameters, open_groups, constants, bounds, sums)
         return sums
 
     for step in range(STEP_LIMIT):
         if not len(open_groups):
-            return c
-        sums = reduce(np.add, groups.in_pieces(add_piece, x, groups.y, groups.w))
-        if not np.isfinite(sums[:2]).all():
-            raise ValueError("the search for the best constant overflowed; rescale y")
-        open_groups = open_groups[: _advance(open_groups, sums, state, c, step)]
+            return constants
+        sums = reduce(np.add, groups.in_pieces(sum_piece, positions, groups.y, groups.w))
+        if not np.isfinite(sums[[PULL, SIZE]]).all():
+            problem = "the search for the best constant overflowed, as y is too large"
+            raise ValueError(f"{problem}; divide y by a power of ten")
+        still_open = _advance(open_groups, sums, state, constants, step)
+        open_groups = open_groups[:still_open]
     raise ValueError(f"the search for the best constant did not converge in {STEP_LIMIT} steps")
 
 
-@kernel
-def _advance(open_groups: Array, sums: Array, state: Array, c: Array, step: int) -> int:
-    """Take one step for each open group. Move those still open to the front, and count them.
+@cache
+def _summing_kernel(slope: Slope) -> Callable[..., None]:
+    """The kernel that writes `sums[term, open group]` for this slope."""
 
-    The step is Newton's, or a bisection where that would leave the bracket or is not shrinking.
-    `state[group]` holds the bracket's two ends, the net pull at each, and the last two steps.
+    def sum_slopes(  # noqa: PLR0917
+        offsets: Offsets,
+        rows: tuple[ByRow, ByRow, ByRow],
+        parameters: tuple[float, ...],
+        open_groups: Array,
+        constants: ByGroup,
+        bounds: tuple[ByGroup, ByGroup],
+        sums: Array,
+    ) -> None:
+        positions, y, w = rows
+        low, high = bounds
+        weighted = len(w) > 0
+        for place, group in enumerate(open_groups):
+            constant = constants[group]
+            ends = low[group] - constant, high[group] - constant
+            pull = size = curvature = 0.0
+            for row in range(np.uint64(offsets[group]), np.uint64(offsets[group + 1])):
+                residual = positions[row] - constant
+                row_pull, row_size, row_curvature = slope(residual, y[row], ends, *parameters)
+                weight = w[row] if weighted else 1.0
+                pull += weight * row_pull
+                size += weight * row_size
+                curvature += weight * row_curvature
+            sums[PULL, place] = pull
+            sums[SIZE, place] = size
+            sums[CURVATURE, place] = curvature
+
+    return kernel(sum_slopes)
+
+
+@kernel
+def _advance(open_groups: Array, sums: Array, state: Array, constants: ByGroup, step: int) -> int:
+    """Take one step for each open group. Move the groups still open to the front, and count them.
+
+    The step is Newton's, or a bisection where Newton's would leave the bracket or is not shrinking.
     """
-    still = 0
-    for j, g in enumerate(open_groups):
-        pull, size, curve = sums[0, j], sums[1, j], sums[2, j]
-        if abs(pull) <= BALANCED * size:
+    overdue = step > PATIENCE and step % 2 == 0
+    still_open = 0
+    for place, group in enumerate(open_groups):
+        pull = sums[PULL, place]
+        if abs(pull) <= BALANCED * sums[SIZE, place]:
             continue
-        end = 0 if pull > 0 else 1
-        state[g, end], state[g, 2 + end] = c[g], abs(pull)
-        low, high = state[g, 0], state[g, 1]
-        new = c[g] + pull / curve
-        if new == c[g]:
+
+        constant = constants[group]
+        if pull > 0:
+            state[group, LOW] = constant
+            state[group, PULL_AT_LOW] = abs(pull)
+        else:
+            state[group, HIGH] = constant
+            state[group, PULL_AT_HIGH] = abs(pull)
+        low = state[group, LOW]
+        high = state[group, HIGH]
+
+        new = constant + pull / sums[CURVATURE, place]
+        if new == constant:
             new = np.nextafter(new, math.copysign(np.inf, pull))
-        overdue = step > 20 and step % 2 == 0
-        if overdue or not (low < new < high and abs(new - c[g]) <= 0.75 * state[g, 5]):
+        shrinks = abs(new - constant) <= SHRINKAGE * state[group, STEP_BEFORE_LAST]
+        if overdue or not (low < new < high and shrinks):
             new = _middle(low, high, overdue)
+
         if low < new < high:
-            state[g, 4], state[g, 5] = abs(new - c[g]), state[g, 4]
-            c[g], open_groups[still] = new, g
-            still += 1
+            state[group, STEP_BEFORE_LAST] = state[group, LAST_STEP]
+            state[group, LAST_STEP] = abs(new - constant)
+            constants[group] = new
+            open_groups[still_open] = group
+            still_open += 1
         else:  # no float is left between the ends
-            c[g] = low if state[g, 2] < state[g, 3] else high
-    return still
+            low_is_nearer = state[group, PULL_AT_LOW] < state[group, PULL_AT_HIGH]
+            constants[group] = low if low_is_nearer else high
+    return still_open
 
 
 @strict
 def _middle(low: float, high: float, by_magnitude: bool) -> float:
-    """The midpoint of a bracket, or `by_magnitude` its geometric mean.
+    """The midpoint of a bracket or, `by_magnitude`, its geometric mean.
 
-    Taking that now and then bounds the number of steps, however near 0 the root lies.
+    Taking the geometric mean now and then bounds the number of steps, however near 0 the root lies.
     """
     middle = low / 2 + high / 2
     if not by_magnitude:
         return middle
     if low < 0 < high:
         return 0.0
-    geometric = math.sqrt(max(abs(low), 5e-324)) * math.sqrt(max(abs(high), 5e-324))
-    geometric = math.copysign(geometric, middle)
+    root_of_low = math.sqrt(max(abs(low), TINIEST))
+    root_of_high = math.sqrt(max(abs(high), TINIEST))
+    geometric = math.copysign(root_of_low * root_of_high, middle)
     return geometric if low < geometric < high else middle

@@ -10,5 +10,6 @@ def needing(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        way_on = f'run pip install ".[{extra}]" in the project folder'
-        raise ModuleNotFoundError(f"this needs {error.name}: {way_on}", name=error.name) from None
+        advice = f'run pip install ".[{extra}]" in the project folder'
+        message = f"this feature needs {error.name}, which is not installed: {advice}"
+        raise ModuleNotFoundError(message, name=error.name) from None

@@ -7,4 +7,11 @@ def inert(text: str) -> str:
     >>> print(inert("a\\tb"))
     a\\tb
     """
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(map(_spelt_out, text))
+
+
+def _spelt_out(character: str) -> str:
+    """A printable character as it is, and any other as its escape sequence."""
+    if character.isprintable():
+        return character
+    return character.encode("unicode_escape").decode("ascii")

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-QUIET_SECONDS = 0.5
+QUIET_SECONDS = 0.5  # a loop that ends sooner shows no bar, which would only flicker
 
 
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
@@ -16,15 +16,22 @@ def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[
     >>> sum(track([1, 2, 3], "Adding"))
     6
     """
-    remaining, start = iter(items), time.monotonic()
+    remaining = iter(items)
+    start = time.monotonic()
     for done, item in enumerate(remaining, 1):
         yield item
-        slow = time.monotonic() - start > QUIET_SECONDS
-        if slow and done != total and sys.stderr and sys.stderr.isatty():
-            yield from _shown(remaining, label, done, total)
+        is_slow = time.monotonic() - start > QUIET_SECONDS
+        if is_slow and done != total and _has_terminal():
+            yield from _with_bar(remaining, label, done=done, total=total)
 
 
-def _shown(items: Iterator[T], label: str, done: int, total: int | None) -> Iterator[T]:
+def _has_terminal() -> bool:
+    """Whether standard error is a terminal. A program with no console has no standard error."""
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
+def _with_bar(items: Iterator[T], label: str, *, done: int, total: int | None) -> Iterator[T]:
+    """Yield the items, under a bar that starts with `done` of `total` complete."""
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress

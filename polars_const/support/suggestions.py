@@ -5,11 +5,13 @@ from collections.abc import Iterable
 
 
 def nearest(name: object, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name, if a known one is like it.
+    """The end of a message about an unknown name, if a known name is like it; else "".
 
     >>> nearest("Dealy", ["delay", "route"])
     ". Did you mean 'delay'?"
     """
-    folded = {choice.casefold(): choice for choice in known}
-    close = difflib.get_close_matches(str(name).casefold(), folded, 1)
-    return f". Did you mean {folded[close[0]]!r}?" if close else ""
+    by_lower_case = {choice.casefold(): choice for choice in known}
+    matches = difflib.get_close_matches(str(name).casefold(), by_lower_case, n=1)
+    if not matches:
+        return ""
+    return f". Did you mean {by_lower_case[matches[0]]!r}?"

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from operator import length_hint
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,8 +16,8 @@ import polars as pl
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-COUNT = pl.thread_pool_size()
-_POOL = ThreadPoolExecutor(max(COUNT - 1, 1), "polars_const")
+COUNT = pl.thread_pool_size()  # the threads that share work: the calling one, and those of the pool
+_POOL = ThreadPoolExecutor(max_workers=max(COUNT - 1, 1), thread_name_prefix="polars_const")
 _alone = ContextVar("alone", default=False)
 
 if TYPE_CHECKING:
@@ -25,9 +25,10 @@ if TYPE_CHECKING:
 else:
 
     def cached_property(method: object) -> object:
-        """That of `functools`, without the lock that all instances share in Python 3.11.
+        """`functools.cached_property`, without the lock that all instances share in Python 3.11.
 
-        A verb that held it while waiting for Polars would deadlock with one on Polars' threads.
+        A verb that held that lock while it waited for Polars would deadlock with another verb that
+        runs on one of Polars' threads.
         """
         cached = functools.cached_property(method)
         cached.lock = nullcontext()
@@ -36,7 +37,10 @@ else:
 
 @contextmanager
 def alone(wanted: bool = True) -> Iterator[None]:
-    """Keep all work on this thread: for tasks that call Polars, whose threads may be waiting."""
+    """Within this block, if `wanted`, `in_threads` keeps all work on the calling thread.
+
+    Tasks that call Polars need this, since Polars' own threads may all be waiting for us.
+    """
     token = _alone.set(_alone.get() or wanted)
     try:
         yield
@@ -45,37 +49,62 @@ def alone(wanted: bool = True) -> Iterator[None]:
 
 
 def in_threads(function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
-    """`function` of each task, in the order of the tasks, with NumPy's float warnings off.
+    """The result of `function` for each task, in the order of the tasks.
 
-    The calling thread and the pool's each take the next task until none is left, so a generator of
-    tasks is never more than COUNT ahead. Work that is already shared is not shared again. If
-    several tasks fail, the error is that of the earliest, as it would be on one thread.
+    NumPy's floating-point warnings are off while the tasks run. Work that is already shared between
+    threads is not shared again. If several tasks fail, the error is that of the earliest task, as
+    it would be on one thread.
     """
-    if _alone.get() or (count := min(COUNT, length_hint(tasks, COUNT))) <= 1:
+    thread_count = min(COUNT, length_hint(tasks, COUNT))
+    if _alone.get() or thread_count <= 1:
         with np.errstate(all="ignore"):
-            return [*map(function, tasks)]
-    results, errors = dict[int, Result](), dict[int, BaseException]()
-    helpers: list[Future[None]] = []
-    queue, numbers, lock = iter(tasks), itertools.count(), threading.Lock()
+            return [function(task) for task in tasks]
 
-    def work() -> None:
-        index = -1
+    shared = _SharedTasks(function, tasks)
+    helpers: list[Future[None]] = []
+    with suppress(RuntimeError):  # once the main thread has ended, the pool takes no more work
+        for _ in range(thread_count - 1):
+            helpers.append(_POOL.submit(shared.work))
+    shared.work()
+    # A helper that has not started by now has nothing left to do.
+    started = [helper for helper in helpers if not helper.cancel()]
+    wait(started)
+    return shared.results()
+
+
+class _SharedTasks(Generic[Task, Result]):
+    """Tasks that several threads take in turn.
+
+    A thread takes a task only when it is free, so a generator of tasks is never more than COUNT
+    tasks ahead of the work.
+    """
+
+    def __init__(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> None:
+        self._function = function
+        self._waiting = iter(tasks)
+        self._task_numbers = itertools.count()
+        self._lock = threading.Lock()
+        self._results: dict[int, Result] = {}  # by task number
+        self._errors: dict[int, BaseException] = {}  # by task number
+
+    def work(self) -> None:
+        """Do tasks on this thread, until none is left or one has failed on any thread."""
+        number = -1
         try:
             with np.errstate(all="ignore"), alone():
-                while not errors:
-                    with lock:
-                        index = next(numbers)
-                        taken = [*itertools.islice(queue, 1)]
-                    if not taken:
-                        return
-                    results[index] = function(taken[0])
+                while not self._errors:
+                    with self._lock:
+                        number = next(self._task_numbers)
+                        try:
+                            task = next(self._waiting)
+                        except StopIteration:
+                            return
+                    self._results[number] = self._function(task)
         except BaseException as error:
-            errors[index] = error
+            self._errors[number] = error
 
-    with suppress(RuntimeError):  # once the main thread has ended, the pool takes no more work
-        helpers.extend(_POOL.submit(work) for _ in range(count - 1))
-    work()
-    wait([helper for helper in helpers if not helper.cancel()])
-    if errors:
-        raise errors[min(errors)]
-    return [results[index] for index in range(len(results))]
+    def results(self) -> list[Result]:
+        """The results in the order of the tasks. Raises the earliest task's error, if any."""
+        if self._errors:
+            raise self._errors[min(self._errors)]
+        return [self._results[number] for number in range(len(self._results))]

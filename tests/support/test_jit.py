@@ -76,7 +76,7 @@ def test_no_cache_file_is_named_after_an_address():
     wrapper = jit.kernel(len).__code__
     found = [x for m in modules for x in vars(m).values() if getattr(x, "__code__", 0) is wrapper]
     assert len(found) > 10
-    assert not [x for x in found if b" at 0x" in jit._code(x.__wrapped__)]
+    assert not [x for x in found if b" at 0x" in jit._fingerprint(x.__wrapped__)]
 
 
 def test_numba_can_be_switched_off(python):
@@ -100,7 +100,7 @@ def test_a_damaged_or_stale_cache_is_not_used(python, installed):
     assert run() == "[1. 5.]"
     assert index.stat().st_size
     source = installed / "support/jit.py"
-    source.write_text(source.read_text().replace("new = total + term", "new = total + term + 100"))
+    source.write_text(source.read_text().replace("= total + term", "= total + term + 100"))
     assert run() == "[101. 105.]"
 
 
