@@ -141,8 +141,7 @@ def _filled_table(add: Callable[[Table, slice], None], rows: int, count: int) ->
     """
 
     def fill(share: list[slice]) -> Table:
-        table = empty(count)
-        table[:] = BLANK
+        table = _blank_table(count)
         for piece in share:
             add(table, piece)
         return table
@@ -154,26 +153,22 @@ def _filled_table(add: Callable[[Table, slice], None], rows: int, count: int) ->
     return first
 
 
-def empty(count: int) -> Table:
-    """A table for `count` groups, not yet cleared, that starts on a cache line."""
+def _blank_table(count: int) -> Table:
+    """A table of `count` empty groups, which starts on a cache line."""
     room = np.empty((count + 1) * WIDTH)
     bytes_to_next_line = -room.ctypes.data % CACHE_LINE
     start = bytes_to_next_line // room.itemsize
-    return room[start : start + count * WIDTH].reshape(count, WIDTH)
+    table = room[start : start + count * WIDTH].reshape(count, WIDTH)
+    _clear(table)
+    return table
 
 
-@strict
-def clear(record: Record) -> None:
-    """Give a record the moments of an empty group."""
-    for field in range(WIDTH):
-        record[field] = BLANK[field]
-
-
-@strict
-def include(record: Record, other: Record) -> None:
-    """Add the moments in the record `other` to those in `record`."""
-    _add_weight(record, other[WEIGHT])
-    _add_targets(record, other[ROWS], other[SUM], other[LOW], other[HIGH])
+@kernel
+def _clear(table: Table) -> None:
+    """`table[:] = BLANK`, which NumPy does five times as slowly."""
+    for group in range(len(table)):
+        for field in range(WIDTH):
+            table[group, field] = BLANK[field]
 
 
 @strict
@@ -224,7 +219,10 @@ def _add_rows(codes: ByRow, y: ByRow, w: ByRow, table: Table) -> float:
 def _add_records(codes: ByGroup, others: Table, table: Table) -> None:
     """Add each record of `others` to the record of `table` that its code names."""
     for group in range(len(codes)):
-        include(table[codes[group]], others[group])
+        record = table[codes[group]]
+        other = others[group]
+        _add_weight(record, other[WEIGHT])
+        _add_targets(record, other[ROWS], other[SUM], other[LOW], other[HIGH])
 
 
 @kernel

@@ -21,11 +21,6 @@ from polars_const.groups.columns import (
 from polars_const.support.jit import frozen, kernel
 from polars_const.support.threads import in_threads
 
-# Among few codes, such as folds, rows in turn often add to the same count, and each must then wait
-# for the one before. So they take turns among several copies of the counts, called lanes.
-FEW_CODES = 64
-LANES = 8  # a power of two
-
 
 class CountingSort:
     """A stable counting sort of rows by their codes.
@@ -69,23 +64,20 @@ def sizes_of(codes: Column, count: int) -> ByCode:
 
 def _sizes_by_thread(codes: Column, count: int) -> list[ByCode]:
     """`sizes_of` for the rows that `pieces_by_thread` gives to each thread."""
-    lanes = LANES if count <= FEW_CODES else 1
 
     def count_share(share: list[slice]) -> ByCode:
-        sizes = np.zeros((lanes, count), np.int64)
+        sizes = np.zeros(count, np.int64)
         for rows in share:
             _count(frozen(codes[rows]), sizes)
-        return reduce(np.add, sizes)
+        return sizes
 
     return in_threads(count_share, pieces_by_thread(len(codes), table=count))
 
 
 @kernel
-def _count(codes: ByRow, sizes: Array) -> None:
-    """Add each row to `sizes[lane, code]`, taking the lanes in turn."""
-    last_lane = np.uint64(len(sizes) - 1)
-    for row in range(np.uint64(len(codes))):
-        sizes[np.uint64(row) & last_lane, codes[row]] += 1
+def _count(codes: ByRow, sizes: ByCode) -> None:
+    for row in range(len(codes)):
+        sizes[codes[row]] += 1
 
 
 @kernel

@@ -6,8 +6,7 @@ import numpy as np
 
 from polars_const.groups.columns import ByGroup, ByRow, Lazy
 from polars_const.groups.grouped import Grouped
-from polars_const.groups.moments import Moments
-from polars_const.solvers.solver import OfMoments, Scorer, Summarising, between
+from polars_const.solvers.solver import MeanAndSpan, OfMoments, Scorer, Summarising, between
 
 NEARLY_ALL = 0.999  # above this, 1 less a share has lost three of its digits or more
 
@@ -16,7 +15,7 @@ NEARLY_ALL = 0.999  # above this, 1 less a share has lost three of its digits or
 class Mean(OfMoments):
     """The weighted mean."""
 
-    def of(self, groups: Grouped | Moments) -> ByGroup:
+    def of(self, groups: MeanAndSpan) -> ByGroup:
         return groups.centre
 
 
@@ -85,9 +84,9 @@ class BetweenExtremes(OfMoments):
 
     share: float = 0.5
 
-    def of(self, groups: Grouped | Moments) -> ByGroup:
+    def of(self, groups: MeanAndSpan) -> ByGroup:
         low, high = groups.span
         return between(low, high, self.share)
 
-    def summary(self, groups: Grouped | Moments) -> list[ByGroup]:
+    def summary(self, groups: MeanAndSpan) -> list[ByGroup]:
         return list(groups.span)

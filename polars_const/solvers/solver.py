@@ -2,19 +2,30 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Protocol, TypeAlias
 
 import numpy as np
 
 from polars_const.groups.columns import Array, ByGroup, ByRow, Column, Lazy
 from polars_const.groups.grouped import Grouped
-from polars_const.groups.moments import Moments
 
 # From each row's target and prediction to a new array of the rows' losses.
 RowLoss: TypeAlias = Callable[[ByRow, ByRow], ByRow]
 
 # From groups, and a prediction for each of their rows, to each group's score.
 Scorer: TypeAlias = Callable[[Grouped, Column], ByGroup]
+
+
+class MeanAndSpan(Protocol):
+    """Anything that knows each group's mean and extremes, such as `Grouped` or `Moments`."""
+
+    @property
+    def centre(self) -> ByGroup:
+        """Each group's weighted mean of y."""
+
+    @property
+    def span(self) -> tuple[ByGroup, ByGroup]:
+        """Each group's least and greatest y."""
 
 
 class Solver(ABC):
@@ -62,7 +73,7 @@ class OfMoments(Summarising):
     """A solver that needs only each group's mean or extremes."""
 
     @abstractmethod
-    def of(self, groups: Grouped | Moments) -> ByGroup:
+    def of(self, groups: MeanAndSpan) -> ByGroup:
         """Each group's best constant, which is its only minimiser."""
 
     def best(self, groups: Grouped) -> ByGroup:
@@ -72,7 +83,7 @@ class OfMoments(Summarising):
         best = self.of(groups)
         return best, best
 
-    def summary(self, groups: Grouped | Moments) -> list[ByGroup]:
+    def summary(self, groups: MeanAndSpan) -> list[ByGroup]:
         return [self.of(groups)]
 
 

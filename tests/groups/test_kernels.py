@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 import polars_const as const
 from polars_const.groups import columns, runs
 from polars_const.per_group import batch
-from polars_const.solvers import elementary
+from polars_const.solvers import elementary, rules, tally
 
 
 def test_exp_and_log_match_numpy():
@@ -147,3 +147,32 @@ def test_an_argument_that_draws_random_numbers_is_read_once(engine):
     best = const.best(pl.col("y").sample(fraction=1, with_replacement=True), "mae")
     found = {rows.select(best).collect(engine=engine).item().total_seconds() for _ in range(30)}
     assert found == {100}
+
+
+@pytest.mark.parametrize("weight", [None, 0.1, 1e308, 1e-320])
+@pytest.mark.parametrize("loss", ["accuracy", "gini"])
+def test_labels_tallied_in_place_equal_those_of_sorted_runs(loss, weight, monkeypatch):
+    """Group 3 has no y, group 4 lacks a label, and the weights' sums may overflow."""
+    rng = np.random.default_rng(5)
+    data = pl.DataFrame({"g": rng.integers(9, size=400), "y": rng.integers(4, size=400)})
+    skipped = (pl.col("g") == 3) | ((pl.col("g") == 4) & (pl.col("y") == 0))
+    data = data.with_columns(pl.when(~skipped).then("y"), w=pl.lit(weight, pl.Float64))
+
+    def solved():
+        table = const.best_by(data, "y", loss, by="g", weight="w" if weight else None)
+        return table.with_columns(pl.col("best").map.entries()) if loss == "gini" else table
+
+    in_place = solved()
+    monkeypatch.setattr(tally, "MOST_PAIRS", 0)
+    assert_frame_equal(in_place, solved(), rel_tol=1e-13, abs_tol=0)
+    assert in_place["rows"].sum() == data["y"].count()
+
+
+@pytest.mark.parametrize("rows", [slice(0, 50), slice(3, 45), slice(11, 12), slice(0, 0)], ids=str)
+def test_arrays_read_from_a_series_keep_its_offset_and_chunks(rows):
+    whole = pl.Series([None if row % 3 == 2 else float(row) for row in range(50)])
+    for column in (whole[rows], pl.concat([whole[:20], whole[20:]], rechunk=False)[rows]):
+        present = rules.as_mask(column.is_not_null())
+        assert present.tolist() == [value is not None for value in column]
+        assert rules.floats_ignoring_nulls(column)[present].tolist() == list(column.drop_nulls())
+    assert rules.as_mask(whole.is_null()[rows]).tolist() == whole.is_null()[rows].to_list()
