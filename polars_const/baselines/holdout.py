@@ -107,6 +107,7 @@ class Holdout:
         return Task(
             loss=loss,
             recipe=self.recipe,
+            scheme=self.scheme,
             by=self.by,
             split=self.split,
             groups=self._groups,

@@ -9,6 +9,7 @@ from polars_const.catalogue import Loss
 from polars_const.groups.columns import ByFold, looked_up, stored
 from polars_const.groups.keys import Keys
 from polars_const.splits.plans import Plan
+from polars_const.splits.scheme import Scheme
 from polars_const.splits.split import Learnable, Split
 from polars_const.tables.crossed import Crossed
 from polars_const.tables.rows import By, FittedKey, Key, Rows, all_of, listed_by, partial_mask
@@ -74,6 +75,7 @@ class Task:
 
     loss: Loss
     recipe: Recipe
+    scheme: Scheme
     by: tuple[FittedKey, ...]
     split: Split
     groups: Keys

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from polars_const.groups.codes import inverse, pairs
+from polars_const.groups.codes import pairs
 from polars_const.groups.columns import (
     Array,
     ByGroup,
@@ -20,7 +20,7 @@ from polars_const.groups.columns import (
 )
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import sizes_of
-from polars_const.support.jit import kernel
+from polars_const.support.jit import frozen, kernel, strict
 from polars_const.support.threads import in_threads
 from polars_const.tables.rows import Outcomes
 
@@ -37,10 +37,9 @@ def one_fold(rows: int) -> ByRow:
 def random_folds(rows: int, count: int, seed: int) -> ByRow:
     """A fold for each row. Each `count` rows in turn go once round the folds, so sizes are even."""
     fold = scratch(rows, np.uint32)
-    wrapped_seed = np.uint64(int(seed) % 2**64)
 
     def deal(piece: slice) -> None:
-        _deal(fold[piece], piece.start, int(count), wrapped_seed)
+        _deal(fold[piece], piece.start, int(count), _wrapped(seed))
 
     in_threads(deal, pieces(0, rows))
     return fold
@@ -51,7 +50,9 @@ def folds_by_value(
 ) -> ByRow:
     """Random folds for the rows of a mask, which the order of the table does not change.
 
-    The rows are dealt in the order of the `leading` columns, and then of their outcomes.
+    The rows draw their folds in the order of the `leading` columns, and then of their outcomes.
+    Going round the folds instead would give every fold the same spread of a group's targets. Each
+    would then mirror the others, and even a key of pure noise would seem to predict well.
     """
     labels = outcomes.labels.codes if outcomes.labels else None
     optional = [*leading, outcomes.numbers, labels, outcomes.w, outcomes.offset]
@@ -60,8 +61,13 @@ def folds_by_value(
         columns = kept(mask, *columns)
     table = pl.DataFrame({f"column{place}": column for place, column in enumerate(columns)})
     order = table.select(pl.arg_sort_by(table.columns)).to_series()
-    dealt = random_folds(len(order), count, seed)
-    return np.asarray(dealt[inverse(order.to_numpy())])
+    fold = np.empty(len(order), np.uint32)
+    _draw_in_order(frozen(order.to_numpy()), count, _wrapped(seed), fold)
+    return fold
+
+
+def _wrapped(seed: int) -> np.uint64:
+    return np.uint64(int(seed) % 2**64)
 
 
 def cluster_folds(groups: ByRow, clusters: Keys, *, count: int, seed: int) -> ByRow:
@@ -126,21 +132,32 @@ class _CrossTable:
 
 
 @kernel
-def _deal(folds: Array, first: int, count: int, seed: np.uint64) -> None:
-    """Fill in the folds of the rows from `first` on.
-
-    Turn r starts at the fold that SplitMix64 draws from the seed and r, in every release alike.
-    """
+def _deal(folds: ByRow, first_row: int, count: int, seed: np.uint64) -> None:
+    """Fill in the folds of the rows from `first_row` on. Each turn starts at a random fold."""
     row = 0
-    step = first % count
-    turn = np.uint64(first // count)
+    turn = first_row // count
+    place_in_turn = first_row % count
     while row < len(folds):
-        turn += np.uint64(1)
-        z = seed * np.uint64(0xD1342543DE82EF95) + turn * np.uint64(0x9E3779B97F4A7C15)
-        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        start = np.int64((z >> np.uint64(32)) * np.uint64(count) >> np.uint64(32))
-        for place in range(step, min(count, step + len(folds) - row)):
+        start = _draw(seed, turn, count)
+        for place in range(place_in_turn, min(count, place_in_turn + len(folds) - row)):
             folds[np.uint64(row)] = start + place - count * (start + place >= count)
             row += 1
-        step = 0
+        turn += 1
+        place_in_turn = 0
+
+
+@kernel
+def _draw_in_order(order: ByRow, count: int, seed: np.uint64, folds: ByRow) -> None:
+    """Give the rows, taken in this order, each a fold that is drawn by itself."""
+    for turn in range(len(order)):
+        folds[order[turn]] = _draw(seed, turn, count)
+
+
+@strict
+def _draw(seed: np.uint64, turn: int, count: int) -> np.int64:
+    """The fold that SplitMix64 draws from a seed and a turn, in every release alike."""
+    state = seed * np.uint64(0xD1342543DE82EF95)
+    state += np.uint64(turn + 1) * np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((state >> np.uint64(32)) * np.uint64(count) >> np.uint64(32))

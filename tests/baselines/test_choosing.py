@@ -48,3 +48,11 @@ def test_groups_that_each_lie_in_one_named_fold_give_one_prior_in_any_order():
     assert (
         len({const.fit(rows, "y", "mse", by="group", folds="fold").prior for rows in orders}) == 1
     )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_folds_dealt_by_value_do_not_make_a_key_of_noise_look_useful(seed):
+    rng = np.random.default_rng(seed)
+    group = rng.integers(100, size=2000)
+    data = pl.DataFrame({"group": group, "fold": group % 5, "y": rng.normal(size=2000)})
+    assert const.fit(data, "y", "mse", by="group", folds="fold").prior >= 32

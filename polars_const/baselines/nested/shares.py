@@ -87,7 +87,7 @@ class Shares:
         """Each cell's own shares, pulled toward those of its parent among `above`."""
         if not len(self.tallies):
             return self
-        inheritance = above._inheritance(blend)
+        inheritance = above.inheritance(blend)
         inherited = int(inheritance.labels.sum())
         if inherited > MAX_SHARES:
             rule = f"blending takes at most {MAX_SHARES:,} shares (groups x folds x labels)"
@@ -110,7 +110,7 @@ class Shares:
         sizes, codes, shares = joined(in_blocks(room, mix))
         return Shares(labels=self.labels, tallies=Runs(offsets_of(sizes), y=codes, w=shares))
 
-    def _inheritance(self, blend: Blend) -> "_Inheritance":
+    def inheritance(self, blend: Blend) -> "_Inheritance":
         """What the cells of the level below take from these, which are their parents."""
         own_share, parent_share = blend.shares()
         first_label = self.tallies.offsets[:-1]
@@ -175,7 +175,9 @@ def _mix(
             label = min(own_label, parent_label)
             place = parent_place
             if own_label < parent_label:  # the parent may still have it, outside those inherited
-                place = place_of(parents.offsets, parents.codes, inheritance.parent[cell], label)
+                place = place_of(
+                    parents.offsets, parents.codes, inheritance.parent[cell], int(label)
+                )
             share = 0.0
             if place >= 0:
                 share = inheritance.parent_share[cell] * parents.shares[place]

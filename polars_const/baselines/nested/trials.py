@@ -47,7 +47,7 @@ class TrialRows:
             return [all_rows for _ in plan.validations]
         global_level = hierarchy.levels[0]
         overall = [global_level.estimates(validation.fitted_on) for validation in plan.validations]
-        return [all_rows._possible(hierarchy, estimates.values) for estimates in overall]
+        return [all_rows.only_possible(hierarchy, estimates.values) for estimates in overall]
 
     @staticmethod
     def _from_cells(hierarchy: Hierarchy[Values], by_cell: Scattered) -> "TrialRows":
@@ -59,7 +59,7 @@ class TrialRows:
         by_fold = Scattered(fold, cells.folds, y=targets, w=by_cell.w)
         return TrialRows(by_cell=by_cell, by_fold=by_fold)
 
-    def _possible(self, hierarchy: Hierarchy[Values], overall: Values) -> "TrialRows":
+    def only_possible(self, hierarchy: Hierarchy[Values], overall: Values) -> "TrialRows":
         """Those of these rows whose loss is finite under their fold's global constant."""
         fitter = hierarchy.fitter
         rows = self.by_cell

@@ -4,7 +4,6 @@ A block keeps all history until some window has clearly done better, which shows
 drift. It then takes the window with the least loss so far.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
