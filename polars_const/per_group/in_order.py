@@ -106,8 +106,10 @@ class NumbersInOrder:
     @threads.cached_property
     def _relative_weights(self) -> ByRow:
         rows = self._moderate
-        weight = 1.0 if rows.w is None else rows.w
-        return np.asarray(weight / np.abs(rows.y))
+        size = Lazy(np.abs, rows.y)
+        if rows.w is None:
+            return stored(Lazy(np.reciprocal, size))
+        return stored(Lazy(np.divide, rows.w, size))
 
     @threads.cached_property
     def _sum_tree(self) -> SumTree:

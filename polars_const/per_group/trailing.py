@@ -17,7 +17,15 @@ Closed: TypeAlias = Literal["right", "left", "both", "none"]
 WindowSize: TypeAlias = int | str | timedelta
 
 LONGEST_COUNT = np.iinfo(np.int64).max
-_DURATION = re.compile(r"([0-9]+(ns|us|ms|s|m|h|d|w|mo|q|y))+")  # Polars' own notation
+# Polars counts a duration in 64 bits of nanoseconds, and silently wraps around past 292 years.
+LONGEST_YEARS = 250
+
+# The units of a duration in Polars' notation, and roughly how many seconds each has.
+_DAY = 86_400
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3_600, "d": _DAY}
+_SECONDS |= {"w": 7 * _DAY, "mo": 30 * _DAY, "q": 91 * _DAY, "y": 365 * _DAY}
+_TERM = re.compile(r"([0-9]+)(ns|us|ms|mo|[smhdwqy])")
+_DURATION = re.compile(f"(?:{_TERM.pattern})+")
 _COUNT = re.compile(r"[0-9]+i")
 
 
@@ -63,13 +71,14 @@ class Trailing:
         """The same, for rows whose times rise within each group and are never null."""
         if isinstance(self.size, int):
             ends = times.cast(pl.Int64).to_numpy()
-            earliest_end = self.size - LONGEST_COUNT - 1  # any earlier, and the start would wrap
-            beginnings = np.maximum(ends, earliest_end) - self.size
+            beginnings = ends - self.size
         else:
             if times.dtype == pl.Date:  # so that the window may be a number of hours
                 times = times.cast(pl.Datetime("us"))
             ends = times.to_physical().to_numpy()
             beginnings = times.dt.offset_by(f"-{self.size}").to_physical().to_numpy()
+        # A beginning that lies before the earliest time that 64 bits can hold has wrapped around.
+        beginnings = np.where(beginnings > ends, -LONGEST_COUNT, beginnings)
         starts, stops = np.empty((2, 1, len(times)), np.uint32)
         rows = frozen(offsets), frozen(ends)
         _place(*rows, frozen(beginnings), not self.holds_start, starts[0])
@@ -106,8 +115,12 @@ def _size(window_size: WindowSize) -> int | str:
         size = f"{window_size.days}d{window_size.seconds}s{window_size.microseconds}us"
     elif isinstance(window_size, str) and _COUNT.fullmatch(window_size):
         size = int(window_size.removesuffix("i"))
-    if isinstance(size, str) and _DURATION.fullmatch(size) and re.search("[1-9]", size):
-        return size
+    if isinstance(size, str) and _DURATION.fullmatch(size):
+        seconds = sum(float(count) * _SECONDS[unit] for count, unit in _TERM.findall(size))
+        if seconds > LONGEST_YEARS * _SECONDS["y"]:
+            raise _error(f"window_size must be at most {LONGEST_YEARS} years", window_size)
+        if seconds > 0:
+            return size
     if isinstance(size, Integral) and _is_count(size) and int(size) > 0:
         return min(int(size), LONGEST_COUNT)
     rule = 'window_size must be a positive whole number, or a positive duration such as "90d"'

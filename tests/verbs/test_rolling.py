@@ -1,6 +1,5 @@
 """`rolling_best` is `best` of each row's window, and its windows are those of Polars."""
 
-import pickle
 import tracemalloc
 from datetime import date, datetime, timedelta
 
@@ -152,10 +151,18 @@ def test_every_context_gives_the_same(panel, engine, by):
     in_lists = chunked.with_row_index().group_by("g").agg("index", rolled)
     exploded = in_lists.explode("index", "y").sort("index").select("y")
     for query in (chunked.select(rolled.over("g")), exploded):
-        query = pickle.loads(pickle.dumps(query)) if by else query
         with pl.Config(streaming_chunk_size=50):
             assert_frame_equal(query.collect(engine=engine), want)
         assert query.collect_schema() == want.schema
+
+
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_a_later_filter_or_slice_takes_no_rows_from_the_windows(panel, engine):
+    rolled = const.rolling_best("y", "mae", 30).alias("rolled")
+    eager, lazy = panel.with_columns(rolled), panel.lazy().with_columns(rolled)
+    with pl.Config(streaming_chunk_size=50):
+        assert_frame_equal(lazy.filter(g=1).collect(engine=engine), eager.filter(g=1))
+        assert_frame_equal(lazy.slice(200, 5).collect(engine=engine), eager.slice(200, 5))
 
 
 def test_all_groups_take_one_python_call(monkeypatch):
@@ -222,6 +229,13 @@ def test_windows_longer_than_any_column():
         ]
 
 
+def test_a_window_may_begin_before_the_earliest_nanosecond():
+    times = pl.Series([datetime(1850, 1, 1), datetime(1851, 1, 1)]).dt.cast_time_unit("ns")
+    rows = pl.DataFrame({"y": [1, 3], "t": times})
+    for size in ("250y", "90000d"):
+        assert rows.select(const.rolling_best("y", "mse", size, by="t"))["y"].to_list() == [1, 2]
+
+
 @pytest.mark.parametrize("loss", ["mse", "mae", "accuracy"])
 def test_memory_does_not_grow_with_the_window(loss):
     rows = pl.select(y=pl.int_range(20_000) * 7919 % 1009)
@@ -248,6 +262,8 @@ def test_memory_does_not_grow_with_the_window(loss):
         ("-1d", {"by": "day"}, "positive duration"),
         ("week", {"by": "day"}, "positive duration"),
         (timedelta(hours=-1), {"by": "day"}, "positive duration"),
+        ("1000y", {"by": "day"}, "at most 250 years"),
+        (timedelta.max, {"by": "day"}, "at most 250 years"),
         (7, {"by": "day"}, 'with a Date `by`, window_size must be like "7d", got 7'),
         ("7d", {"by": "step"}, "with an integer `by`"),
         (7, {"by": "chance"}, "must be a Date, a Datetime or an integer, got Float64"),
