@@ -1,6 +1,7 @@
 """The Polars verbs, beside the best that a user could write, and beside `implode`."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,16 @@ import polars_const as const
 from benchmarks.harness import ALLOWANCE, GROUP_COUNTS, Case, Job, Jobs, Settings, table
 from benchmarks.survey import calls, in_catalogue
 
-y, w = pl.col("y"), pl.col("w")
+y = pl.col("y")
+w = pl.col("w")
+
+Pull = Callable[[np.ndarray], float]
+
+# Limits on our time, as multiples of the time of `implode`: for the searches, and in the survey.
+SEARCH_CAP = 1.5
+LP_CAP = 2.25
+SURVEY_CAP = 3
+TRANSCENDENTAL_CAP = 6
 
 MEANS = ("mse best", "mse score", "weighted mean")
 TRANSCENDENTAL = {"lp", "fair", "log_cosh", "msle", "poisson", "gamma", "tweedie", "log_loss"}
@@ -43,6 +53,26 @@ SHAPES: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {
 }
 
 
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """One of our expressions, its peer, and the ratios of their times that we must and aim to meet.
+
+    The peer is a Polars expression, or else a pull whose root SciPy finds for each group.
+    """
+
+    name: str
+    ours: pl.Expr
+    columns: tuple[str, ...] = ("y",)
+    peer: pl.Expr | Pull | None = None
+    peer_name: str = ""
+    must: float | None = None
+    aim: float | None = None
+
+    @property
+    def has_native_peer(self) -> bool:
+        return isinstance(self.peer, pl.Expr)
+
+
 def query(df: pl.DataFrame, expression: pl.Expr, context: str) -> Job:
     keys = [key for key in ("g", "h") if key in df.columns]
     if context == "over":
@@ -60,53 +90,82 @@ def query(df: pl.DataFrame, expression: pl.Expr, context: str) -> Job:
     return run
 
 
-def root_of(pull: Callable[[np.ndarray], float], v: np.ndarray) -> float:
-    return brentq(lambda c: pull(v - c), v.min(), v.max())
+def root_of(pull: Pull, values: np.ndarray) -> float:
+    return brentq(lambda c: pull(values - c), values.min(), values.max())
 
 
-def scipy_per_group(df: pl.DataFrame, solve: Callable[[np.ndarray], float]) -> list[float]:
+def scipy_per_group(df: pl.DataFrame, pull: Pull) -> list[float]:
     lists = df.group_by("g").agg(y)["y"]
-    groups = np.split(lists.explode().to_numpy(), lists.list.len().cum_sum().to_numpy()[:-1])
-    return [solve(v) for v in groups]
+    ends = lists.list.len().cum_sum().to_numpy()
+    groups = np.split(lists.explode().to_numpy(), ends[:-1])
+    return [root_of(pull, values) for values in groups]
 
 
-def jobs(data: Callable[[], pl.DataFrame], context: str, ours: pl.Expr, peer, columns) -> Jobs:
+def jobs(data: Callable[[], pl.DataFrame], context: str, target: Target) -> Jobs:
     df = data()
-    if peer is not None:
-        native = isinstance(peer, pl.Expr)
-        peer = query(df, peer, context) if native else partial(scipy_per_group, df, peer)
-    # Under `over`, each row would get a copy of its group's list.
-    grouping = query(df, pl.col(columns).implode(), context.replace("over", "eager"))
-    return Jobs(query(df, ours, context), peer, grouping if df["g"].n_unique() > 1 else None)
+    peer = None
+    if target.has_native_peer:
+        peer = query(df, target.peer, context)
+    elif target.peer is not None:
+        peer = partial(scipy_per_group, df, target.peer)
+    grouping = None
+    if df["g"].n_unique() > 1:
+        # Under `over`, each row would get a copy of its group's list.
+        grouping = query(df, pl.col(target.columns).implode(), context.replace("over", "eager"))
+    return Jobs(ours=query(df, target.ours, context), peer=peer, grouping=grouping)
 
 
-def targets(groups: int) -> Iterator[tuple]:
-    """Name, our expression, the columns it reads, the peer and its name, and the ratios to it."""
+def targets(groups: int) -> Iterator[Target]:
     many = groups >= 100_000
-    yield "mse best", const.best(y, "mse"), "y", y.mean(), "mean", 1.5, 1.1
-    yield "mse score", const.score(y, "mse"), "y", y.var(ddof=0), "var", 1.5, 1.1
-    ours, peer = const.best(y, "mse", weight=w), (y * w).sum() / w.sum()
-    yield "weighted mean", ours, ["y", "w"], peer, "ratio of sums", 1.5, 1.1
-    yield "mae best", const.best(y, "mae"), "y", y.median(), "median", 1.25, 0.5 if many else None
-    ours, peer = const.score(y, "mae"), (y - y.median()).abs().mean()
-    yield "mae score", ours, "y", peer, "median, abs, mean", 1 / 1.5 if many else 1.1, 0.5
-    ours = const.best(y, "pinball", q=0.9, weight=w)
-    peer = y.sort().filter(w.sort_by(y).cum_sum() >= 0.9 * w.sum()).first()
-    yield "weighted quantile", ours, ["y", "w"], peer, "sort, cum_sum, filter", 1 / 3, 1 / 5
+    of_mean = partial(Target, must=1.5, aim=1.1)
+    yield of_mean(name="mse best", ours=const.best(y, "mse"), peer=y.mean(), peer_name="mean")
+    yield of_mean(name="mse score", ours=const.score(y, "mse"), peer=y.var(ddof=0), peer_name="var")
+    yield of_mean(
+        name="weighted mean",
+        ours=const.best(y, "mse", weight=w),
+        columns=("y", "w"),
+        peer=(y * w).sum() / w.sum(),
+        peer_name="ratio of sums",
+    )
+    yield Target(
+        name="mae best",
+        ours=const.best(y, "mae"),
+        peer=y.median(),
+        peer_name="median",
+        must=1.25,
+        aim=0.5 if many else None,
+    )
+    yield Target(
+        name="mae score",
+        ours=const.score(y, "mae"),
+        peer=(y - y.median()).abs().mean(),
+        peer_name="median, abs, mean",
+        must=1 / 1.5 if many else 1.1,
+        aim=0.5,
+    )
+    reaches_level = w.sort_by(y).cum_sum() >= 0.9 * w.sum()
+    yield Target(
+        name="weighted quantile",
+        ours=const.best(y, "pinball", q=0.9, weight=w),
+        columns=("y", "w"),
+        peer=y.sort().filter(reaches_level).first(),
+        peer_name="sort, cum_sum, filter",
+        must=1 / 3,
+        aim=1 / 5,
+    )
     for kind, column in (("integers", "label"), ("text", "text")):
-        ours, peer = const.best(column, "accuracy"), pl.col(column).mode().min()
-        yield f"mode of {kind}", ours, column, peer, "mode, min", 1 / 1.5 if many else 1.1, 1 / 3
+        yield Target(
+            name=f"mode of {kind}",
+            ours=const.best(column, "accuracy"),
+            columns=(column,),
+            peer=pl.col(column).mode().min(),
+            peer_name="mode, min",
+            must=1 / 1.5 if many else 1.1,
+            aim=1 / 3,
+        )
     for name, pull in PULLS.items():
         ours = const.best(y, in_catalogue(name))
-        yield f"{name} best", ours, "y", partial(root_of, pull), "brentq", None, None
-
-
-def survey() -> Iterator[tuple[str, pl.Expr, list[str], int]]:
-    """Every loss and verb, weighted and not, with its columns and its limit as times `implode`."""
-    for title, verb, target, loss, columns in calls():
-        slow = loss in TRANSCENDENTAL or (loss, verb) in TRANSCENDENTAL_VERBS
-        ours = getattr(const, verb)(target, in_catalogue(loss), **columns)
-        yield title, ours, [target, *columns.values()], 6 if slow else 3
+        yield Target(name=f"{name} best", ours=ours, peer=pull, peer_name="brentq")
 
 
 def with_predictions(settings: Settings, groups: int) -> pl.DataFrame:
@@ -116,35 +175,74 @@ def with_predictions(settings: Settings, groups: int) -> pl.DataFrame:
     return table(settings, groups).with_columns(chance=chance, guess=guess, shares=shares)
 
 
-def cases(settings: Settings) -> Iterator[Case]:
-    case = partial(Case, allowance=ALLOWANCE)
-    for groups in (*GROUP_COUNTS, 1_000_000):
-        data, size = partial(table, settings, groups), f"{groups:,} groups"
-        for name, ours, columns, peer, peer_name, must, aim in targets(groups):
-            native = isinstance(peer, pl.Expr)
-            if not native and groups == 1_000_000:
-                continue  # SciPy would take a minute for each; the survey has these
-            for context in ("eager", "lazy") if native else ("eager",):
-                prepare = partial(jobs, data, context, ours, peer, columns)
-                title = f"polars {name}, {size}, {context}"
-                cap = None if native else 2.25 if name == "lp best" else 1.5
-                # Exact results come before the speed of Polars' streaming sums.
-                limit = None if context == "lazy" and name in MEANS else must
-                wide = groups not in GROUP_COUNTS
-                yield case(title, prepare, peer_name, limit, aim, cap, wide=wide)
-        for name, ours, columns, cap in survey():
-            data = partial(with_predictions, settings, groups)
-            prepare = partial(jobs, data, "eager", ours, None, columns)
-            yield case(f"polars survey {name}, {size}", prepare, cap=cap, wide=True)
+case = partial(Case, allowance=ALLOWANCE)
 
-    shapes = [(shape, change, "eager") for shape, change in SHAPES.items()]
-    for shape, change, context in shapes + [
-        (c, pl.DataFrame.clone, c) for c in ("over", "rolling")
-    ]:
-        data = partial(lambda change: change(table(settings, 1000)), change)
-        for name, ours, columns, peer, peer_name, *_ in targets(1000):
-            native = isinstance(peer, pl.Expr)
-            prepare = partial(jobs, data, context, ours, peer if native else None, columns)
-            cap = 6 if name.split()[0] in TRANSCENDENTAL else 3
-            title = f"polars shape {shape}: {name}"
-            yield case(title, prepare, peer_name * native, cap=cap, wide=True)
+
+def target_cases(settings: Settings, groups: int) -> Iterator[Case]:
+    """The verbs beside their peers."""
+    data = partial(table, settings, groups)
+    for target in targets(groups):
+        contexts = ["eager", "lazy"]
+        cap = None
+        if not target.has_native_peer:
+            if groups == 1_000_000:
+                continue  # SciPy would take a minute for each; the survey has these
+            contexts = ["eager"]
+            cap = LP_CAP if target.name == "lp best" else SEARCH_CAP
+        for context in contexts:
+            # Exact results come before the speed of Polars' streaming sums.
+            is_excused = context == "lazy" and target.name in MEANS
+            yield case(
+                name=f"polars {target.name}, {groups:,} groups, {context}",
+                prepare=partial(jobs, data, context, target),
+                peer=target.peer_name,
+                must=None if is_excused else target.must,
+                aim=target.aim,
+                cap=cap,
+                wide=groups not in GROUP_COUNTS,
+            )
+
+
+def survey_cases(settings: Settings, groups: int) -> Iterator[Case]:
+    """Every loss and verb, weighted and not, beside `implode` alone."""
+    data = partial(with_predictions, settings, groups)
+    for title, verb, column, loss, others in calls():
+        ours = getattr(const, verb)(column, in_catalogue(loss), **others)
+        target = Target(name=title, ours=ours, columns=(column, *others.values()))
+        is_slow = loss in TRANSCENDENTAL or (loss, verb) in TRANSCENDENTAL_VERBS
+        yield case(
+            name=f"polars survey {title}, {groups:,} groups",
+            prepare=partial(jobs, data, "eager", target),
+            cap=TRANSCENDENTAL_CAP if is_slow else SURVEY_CAP,
+            wide=True,
+        )
+
+
+def shape_cases(settings: Settings, shape: str, context: str) -> Iterator[Case]:
+    """The targets on data of an awkward shape, or in another context."""
+    change = SHAPES.get(shape, pl.DataFrame.clone)
+
+    def data() -> pl.DataFrame:
+        return change(table(settings, 1000))
+
+    for target in targets(1000):
+        if not target.has_native_peer:
+            target = replace(target, peer=None, peer_name="")
+        is_slow = target.name.split()[0] in TRANSCENDENTAL
+        yield case(
+            name=f"polars shape {shape}: {target.name}",
+            prepare=partial(jobs, data, context, target),
+            peer=target.peer_name,
+            cap=TRANSCENDENTAL_CAP if is_slow else SURVEY_CAP,
+            wide=True,
+        )
+
+
+def cases(settings: Settings) -> Iterator[Case]:
+    for groups in (*GROUP_COUNTS, 1_000_000):
+        yield from target_cases(settings, groups)
+        yield from survey_cases(settings, groups)
+    for shape in SHAPES:
+        yield from shape_cases(settings, shape, "eager")
+    for context in ("over", "rolling"):
+        yield from shape_cases(settings, context, context)

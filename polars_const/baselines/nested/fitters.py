@@ -23,7 +23,7 @@ from polars_const.per_group import numeric
 from polars_const.per_group.labels import LabelLoss
 from polars_const.solvers.label_solvers import Chooser
 from polars_const.solvers.links import Log
-from polars_const.solvers.solver import OfMoments, Summarising
+from polars_const.solvers.solver import MeanAndSpan, OfMoments, Summarising
 from polars_const.solvers.tally import in_order, shares_of, tally
 from polars_const.support.threads import cached_property
 from polars_const.tables.rows import Outcomes
@@ -149,7 +149,7 @@ class NumberFitter(Fitter[Array]):
         [least_weight], _ = rows.extent(self.w)
         return bool(least_weight > MIN_SUMMED_WEIGHT)
 
-    def of_moments(self, cells: Moments) -> Array:
+    def of_moments(self, cells: MeanAndSpan) -> Array:
         """Each cell's best constant, where `by_moments` holds."""
         assert isinstance(self._solver, OfMoments)
         with np.errstate(all="ignore"):

@@ -56,7 +56,7 @@ def intervals(windows: Windows, y: ByRow, w: ByRow | None, q: float) -> tuple[By
 
 
 @kernel
-def _solve_bundles(
+def _solve_bundles(  # noqa: PLR0917
     bundles: Bundles, first: int, end: int, q: float, work: Work, answers: Array
 ) -> None:
     """Write the answer of each search of the bundles from `first` up to `end`."""

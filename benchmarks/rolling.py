@@ -1,4 +1,4 @@
-"""Constants over time: rolling windows beside Polars' and pandas' own, and forward blocks."""
+"""`rolling_best` beside the rolling windows of Polars and pandas."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 
 import polars_const as const
-from benchmarks.baselines import with_folds
-from benchmarks.harness import ALLOWANCE, GROUP_COUNTS, Case, Jobs, Settings, table
+from benchmarks.harness import ALLOWANCE, Case, Jobs, Settings, table
 
 WINDOWS = (30, 365, 5_000)
 y = pl.col("y")
@@ -33,7 +32,7 @@ def beside_pandas(settings: Settings, size: int) -> Jobs:
     return Jobs(partial(data.select, const.rolling_best(y, "mae", size, weight="w")), peer)
 
 
-def rolling_cases(settings: Settings) -> Iterator[Case]:
+def cases(settings: Settings) -> Iterator[Case]:
     """Our weighted constants, beside peers that have no weights."""
     case = partial(Case, allowance=ALLOWANCE)
     rising = y + pl.col("row")
@@ -60,30 +59,3 @@ def rolling_cases(settings: Settings) -> Iterator[Case]:
         ours = const.rolling_best(y, "mse", size, weight="w")
         prepare = partial(beside_polars, settings, 1, ours, y.rolling_mean(size, min_samples=1))
         yield case(f"rolling_best weighted mean, {size:,} rows", prepare, "rolling_mean", wide=True)
-
-
-def forward_reports(settings: Settings, groups: int, loss: str, ours, peer) -> Jobs:
-    """The same report under two ways of going forward."""
-    data, by = with_folds(settings, groups, "integer")
-    data = data.with_columns(month=pl.col("day") * 12 // 365)
-    report = partial(const.report, data, "y", loss, pred="pred", by=by)
-    return Jobs(partial(report, folds=ours), partial(report, folds=peer))
-
-
-def forward_cases(settings: Settings) -> Iterator[Case]:
-    case = partial(Case, allowance=ALLOWANCE)
-    months = const.forward("month", window=None)
-    days = const.forward("day", window=None)
-    automatic = const.forward("day", window="auto")
-    for groups in GROUP_COUNTS:
-        prepare = partial(forward_reports, settings, groups, "mae", days, months)
-        yield case(f"365 blocks, mae, {groups:,} groups", prepare, "12 blocks", 3, 1.5)
-        for loss in ("mse", "mae"):
-            prepare = partial(forward_reports, settings, groups, loss, automatic, days)
-            title = f"365 blocks, automatic window, {loss}, {groups:,} groups"
-            yield case(title, prepare, "window=None", 5, 2)
-
-
-def cases(settings: Settings) -> Iterator[Case]:
-    yield from rolling_cases(settings)
-    yield from forward_cases(settings)
