@@ -100,7 +100,7 @@ def _pair_numbers(group: ByRow, groups: int, fold: ByRow, folds: int) -> ByRow:
 
 
 @kernel
-def _find(  # noqa: PLR0917
+def _find(
     layout: tuple[ByCell, ByCell, Offsets],
     cells: Array,
     first_fold: ByFold,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from polars_const.groups.codes import pairs
 from polars_const.groups.columns import Array, ByRow, Lazy, chained, looked_up, stored
 from polars_const.groups.keys import Coded
 from polars_const.groups.scattered import sizes_of
@@ -17,6 +18,11 @@ from polars_const.splits.forward import MAX_BLOCKS, MAX_CUTOFFS, Forward
 from polars_const.splits.split import Mode, Split
 from polars_const.tables import key_types
 from polars_const.tables.rows import Rows
+
+# A backtest of large tables tries windows on only as many steps as hold this many rows, but on no
+# fewer steps than it takes to average out the shocks that the rows of one step share.
+ENOUGH_ROWS = 200_000
+ENOUGH_STEPS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +36,7 @@ class Steps:
         lead: How many steps lie between the history and a typical forecast. A window is judged by
             how well it would have forecast that far ahead.
         keeps_first: Whether step 0 is a `train` with no times, which no window or gap leaves out.
+        most_scored: How many steps of a long history priors and windows are tried on.
     """
 
     of_row: ByRow
@@ -37,6 +44,7 @@ class Steps:
     gap: int
     lead: int
     keeps_first: bool = False
+    most_scored: int = MAX_BLOCKS
 
 
 def forward_steps(folds: Forward, split: Split) -> Steps:
@@ -79,18 +87,26 @@ def backtest_steps(split: Split, *, time: str, cutoff: str) -> Steps:
     typical_horizon = int(np.median(horizons)) if len(horizons) else 1
     _require_history(split.train, history, times_known, origin)
     step = chained(history.codes, looked_up(times_known, origin.codes))
-    return Steps(of_row=step, predicted=np.unique(times_known), gap=0, lead=typical_horizon - 1)
+    steps_for_enough_rows = ENOUGH_ROWS * len(history.values) // max(split.train.height, 1)
+    return Steps(
+        of_row=step,
+        predicted=np.unique(times_known),
+        gap=0,
+        lead=typical_horizon - 1,
+        most_scored=min(max(steps_for_enough_rows, ENOUGH_STEPS), MAX_BLOCKS),
+    )
 
 
-def _horizons(name: str, *, history: Coded, forecast: Coded, origin: Coded) -> ByRow:
-    """How many distinct times each forecast lies after its cutoff, which must be at least one."""
+def _horizons(name: str, *, history: Coded, forecast: Coded, origin: Coded) -> Array:
+    """For each pair of a cutoff and a forecast's time, how many distinct times they are apart."""
     _, forecast_rank, all_times = key_types.common_codes(name, history.values, forecast.values)
     time_rank, origin_rank, _ = key_types.common_codes(name, all_times, origin.values)
     times_known = time_rank.searchsorted(origin_rank, side="right")
-    horizons = forecast_rank[forecast.codes] + 1 - times_known[origin.codes]
+    _, cutoff, time = pairs(origin.codes, len(origin.values), forecast.codes, len(forecast.values))
+    horizons = forecast_rank[time] + 1 - times_known[cutoff]
     if horizons.min(initial=1) < 1:
-        row = np.argmax(horizons < 1)
-        got = f"{_value(forecast, row)} for {_value(origin, row)}"
+        pair = np.argmax(horizons < 1)
+        got = f"{forecast.values[int(time[pair])]} for {origin.values[int(cutoff[pair])]}"
         raise ValueError(f"a forecast must be for a time after its cutoff, got {got}")
     return np.asarray(horizons)
 
@@ -131,10 +147,6 @@ def _times(rows: Rows, name: str) -> Coded:
     if times.values.has_nulls() or has_nan:
         raise ValueError(f"forward needs a time for every row, but {name!r} has a null or NaN")
     return times
-
-
-def _value(column: Coded, row: np.intp) -> object:
-    return column.values[int(column.codes[row])]
 
 
 def _blocks(folds: Forward, times: Coded) -> tuple[ByRow, int]:

@@ -14,7 +14,7 @@ import numpy as np
 from polars_const.groups.columns import Array, ByFold, ByRow, Lazy, looked_up, stored
 from polars_const.groups.scattered import sizes_of
 from polars_const.splits.fold_sets import FoldSets
-from polars_const.splits.forward import MAX_BLOCKS, Window
+from polars_const.splits.forward import Window
 from polars_const.splits.plans import INNER_FOLDS, Plan, Validation
 from polars_const.splits.split import Learnable
 from polars_const.splits.steps import Steps
@@ -75,8 +75,8 @@ def _steps_to_score(steps: Steps) -> Array:
         return steps.predicted
     first = int(steps.predicted[0]) - steps.gap
     last = int(steps.predicted[-1])
-    before = np.arange(max(first - MAX_BLOCKS, 0), max(first, 0))
-    between = np.linspace(max(first, 0), last, 2 * MAX_BLOCKS).round()
+    before = np.arange(max(first - steps.most_scored, 0), max(first, 0))
+    between = np.linspace(max(first, 0), last, 2 * steps.most_scored).round()
     return np.union1d(before, between.astype(np.int64))
 
 

@@ -12,10 +12,20 @@ from polars_const.baselines.nested.fitters import Values
 from polars_const.baselines.nested.hierarchy import Hierarchy
 from polars_const.baselines.scoring import scored_as
 from polars_const.catalogue import Loss, Target
-from polars_const.groups.columns import ByFold, Column, Lazy, kept, looked_up, stored
+from polars_const.groups.codes import rank
+from polars_const.groups.columns import (
+    ByFold,
+    ByRow,
+    Column,
+    Lazy,
+    expanded,
+    kept,
+    looked_up,
+    stored,
+)
 from polars_const.groups.scattered import Scattered
 from polars_const.per_group import numeric
-from polars_const.splits.plans import Plan
+from polars_const.splits.plans import Plan, Validation
 
 
 def has_edge(loss: Loss) -> bool:
@@ -29,47 +39,63 @@ class TrialRows:
 
     Attributes:
         by_cell: The rows by their cell in the last level.
-        by_fold: The same rows by their fold, with the targets that `scoring.py` compares with.
+        by_fold: The same rows in a group for each fold that has any, with the targets that
+            `scoring.py` compares with.
+        has_rows: Which folds those are.
     """
 
     by_cell: Scattered
     by_fold: Scattered
+    has_rows: ByFold
 
     @staticmethod
     def of(hierarchy: Hierarchy[Values], plan: Plan) -> list["TrialRows"]:
-        """The rows for each of a plan's validations.
-
-        Rows that even the global constant rules out, such as the only one of a class, are left
-        out. Their loss is infinite under every prior, and must not drown the others'.
-        """
-        all_rows = TrialRows._from_cells(hierarchy, hierarchy.levels[-1].rows)
-        if not has_edge(hierarchy.fitter.loss):
-            return [all_rows for _ in plan.validations]
-        global_level = hierarchy.levels[0]
-        overall = [global_level.estimates(validation.fitted_on) for validation in plan.validations]
-        return [all_rows.only_possible(hierarchy, estimates.values) for estimates in overall]
+        """For each of a plan's validations, the rows that it has constants for."""
+        all_rows = TrialRows.from_cells(hierarchy, hierarchy.levels[-1].rows)
+        by_validation = []
+        for validation in plan.validations:
+            has_constants = validation.fitted_on.sums(all_rows.has_rows.astype(float)) > 0
+            rows = all_rows
+            if not has_constants[all_rows.has_rows].all():
+                is_scored = looked_up(has_constants[all_rows.has_rows], all_rows.by_fold.codes)
+                rows = rows.only(hierarchy, stored(is_scored))
+            if has_edge(hierarchy.fitter.loss):
+                rows = rows.only(hierarchy, _possible(hierarchy, rows, validation))
+            by_validation.append(rows)
+        return by_validation
 
     @staticmethod
-    def _from_cells(hierarchy: Hierarchy[Values], by_cell: Scattered) -> "TrialRows":
+    def from_cells(hierarchy: Hierarchy[Values], by_cell: Scattered) -> "TrialRows":
         cells = hierarchy.levels[-1].cells
-        fold = stored(looked_up(cells.fold, by_cell.codes))
+        fold, filled_folds = rank(looked_up(cells.fold, by_cell.codes), (0, cells.folds))
         targets: Column = by_cell.y
         if hierarchy.fitter.loss.definition.on_labels:
             targets = np.broadcast_to(0.0, len(by_cell.y))
-        by_fold = Scattered(fold, cells.folds, y=targets, w=by_cell.w)
-        return TrialRows(by_cell=by_cell, by_fold=by_fold)
+        by_fold = Scattered(fold, len(filled_folds), y=targets, w=by_cell.w)
+        has_rows = np.isin(np.arange(cells.folds), filled_folds)
+        return TrialRows(by_cell=by_cell, by_fold=by_fold, has_rows=has_rows)
 
-    def only_possible(self, hierarchy: Hierarchy[Values], overall: Values) -> "TrialRows":
-        """Those of these rows whose loss is finite under their fold's global constant."""
-        fitter = hierarchy.fitter
-        rows = self.by_cell
-        predictions = fitter.to_score(overall, replace(rows, codes=self.by_fold.codes))
-        row_losses = Lazy(numeric.defined(scored_as(fitter.loss)).row, self.by_fold.y, predictions)
-        is_possible = stored(Lazy(lambda row_loss: row_loss != math.inf, row_losses))
-        if is_possible.all():
+    def only(self, hierarchy: Hierarchy[Values], mask: ByRow) -> "TrialRows":
+        """The rows of a mask."""
+        if mask.all():
             return self
-        codes, y, w, c = kept(is_possible, rows.codes, rows.y, rows.w, rows.c)
-        return TrialRows._from_cells(hierarchy, Scattered(codes, rows.count, y=y, w=w, c=c))
+        rows = self.by_cell
+        codes, y, w, c = kept(mask, rows.codes, rows.y, rows.w, rows.c)
+        return TrialRows.from_cells(hierarchy, Scattered(codes, rows.count, y=y, w=w, c=c))
+
+
+def _possible(hierarchy: Hierarchy[Values], rows: TrialRows, validation: Validation) -> ByRow:
+    """The mask of the rows whose loss is finite under their fold's global constant.
+
+    Any other, such as the only row of a class, has an infinite loss under every prior, which must
+    not drown the losses of the rest.
+    """
+    fitter = hierarchy.fitter
+    overall = hierarchy.levels[0].estimates(validation.fitted_on).values
+    fold = looked_up(hierarchy.levels[-1].cells.fold, rows.by_cell.codes)
+    predictions = fitter.to_score(overall, replace(rows.by_cell, codes=fold))
+    row_losses = Lazy(numeric.defined(scored_as(fitter.loss)).row, rows.by_fold.y, predictions)
+    return stored(Lazy(lambda row_loss: row_loss != math.inf, row_losses))
 
 
 class Trial(Generic[Values]):
@@ -94,10 +120,7 @@ class Trial(Generic[Values]):
         self._validations = plan.validations
         self._rows = rows
         self._estimates = [hierarchy.estimates(round_.fitted_on) for round_ in plan.validations]
-        weights = []
-        for estimates, round_rows in zip(self._estimates, rows, strict=True):
-            has_constants = estimates[0].weight > 0
-            weights.append(np.where(has_constants & counted, round_rows.by_fold.total, 0))
+        weights = [expanded(own.by_fold.total, own.has_rows, 0) * counted for own in rows]
         self.evidence = Evidence(hierarchy.fitter.loss, plan.validations, weights)
         self.average_weight = _average_weight(hierarchy, plan)
 
@@ -115,7 +138,8 @@ class Trial(Generic[Values]):
             upper_priors = upper_priors[serves]
         *_, values = self._hierarchy.blended(self._estimates[index], priors[serves], upper_priors)
         predictions = fitter.to_score(values, rows.by_cell)
-        return numeric.score(scored_as(fitter.loss), rows.by_fold.having(c=predictions))
+        scores = numeric.score(scored_as(fitter.loss), rows.by_fold.having(c=predictions))
+        return expanded(scores, rows.has_rows)
 
 
 def _average_weight(hierarchy: Hierarchy[Values], plan: Plan) -> ByFold:
