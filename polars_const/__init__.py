@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps these in step w
     from polars_const.judging.verdict import verdict as verdict
     from polars_const.macros.install import register as register
     from polars_const.queries.best_by import best_by as best_by
+    from polars_const.queries.find_segments import find_segments as find_segments
     from polars_const.queries.fit import fit as fit
     from polars_const.queries.fit import out_of_fold as out_of_fold
     from polars_const.queries.rank_keys import rank_keys as rank_keys
@@ -42,6 +43,7 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps these in step w
 _MODULES = {
     "baselines.baseline": ("Baseline", "load"),
     "queries.best_by": ("best_by",),
+    "queries.find_segments": ("find_segments",),
     "queries.fit": ("fit", "out_of_fold"),
     "splits.forward": ("forward",),
     "tables.bins": ("bins",),
