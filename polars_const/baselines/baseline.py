@@ -1,34 +1,33 @@
 """A fitted baseline: the constants of every level, and nothing else."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from os import PathLike
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Literal, overload
 
 import numpy as np
 import polars as pl
 
-from polars_const.baselines import saving
-from polars_const.baselines.crossed.terms import as_constants
 from polars_const.baselines.held_out import Constants, Folding, HeldOut, KeyExample
 from polars_const.baselines.learner import Prior, given_prior
+from polars_const.baselines.serving import lookup, saving, sql_query
+from polars_const.baselines.serving.lookup import Found, NewGroups
+from polars_const.baselines.serving.saving import Settings
 from polars_const.catalogue import Convex, Loss
-from polars_const.groups.columns import Array
-from polars_const.groups.keys import key_name, key_names
+from polars_const.groups.columns import ByRow, looked_up, stored
+from polars_const.groups.keys import Keys, key_name, key_names
 from polars_const.per_group import checks, labels, numeric
 from polars_const.splits.folds import one_fold
 from polars_const.splits.forward import Forward
 from polars_const.splits.scheme import Folds
-from polars_const.support.threads import cached_property
-from polars_const.tables.bins import Bins, FittedBins, as_numbers
+from polars_const.support.files import replacing
+from polars_const.tables.bins import Bins, FittedBins
 from polars_const.tables.crossed import Crossed
 from polars_const.tables.frames import Data, is_spark, pick, with_key_names
-from polars_const.tables.key_types import Cast, common_cast
 from polars_const.tables.reading import batches
-from polars_const.tables.rows import By, FittedKey, Key, Rows, check_finite, listed_by
-
-Casts = dict[str, Cast]  # for each key, the cast after which our values match those of the rows
+from polars_const.tables.rows import By, FittedKey, Key, Rows, check_finite, coded_key, listed_by
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +41,11 @@ class Baseline:
             each term has its own, which `priors` gives.
         by: The keys: column names, or fitted bins.
         offset: The column of offsets, if the constants are intercepts.
+        tables: A table for each level of the keys, from the global constant down. That of level d
+            has the first d keys (named `key0`, `key1` and so on), `rows`, `weight`, `constant`
+            and `score`. Crossed keys have a table for each term, from the intercept on.
+        bounds: For crossed keys, the least and the greatest constant that a row may get: the range
+            of the training targets. A time is given in seconds since 1970.
         crossed: Whether the keys cross, rather than nest.
     """
 
@@ -50,118 +54,195 @@ class Baseline:
     prior: Prior
     by: tuple[FittedKey, ...]
     offset: str | None
-    # Level d has the first d keys, `rows`, `weight`, `constant` and `score`.
-    _levels: tuple[pl.DataFrame, ...] = field(repr=False)
+    tables: tuple[pl.DataFrame, ...] = field(repr=False)
+    bounds: tuple[float, float] | None = field(default=None, repr=False)
 
     crossed: ClassVar[bool] = False
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Baseline) or self._settings != other._settings:
-            return False
-        return all(map(pl.DataFrame.equals, self._levels, other._levels))
-
-    def __hash__(self) -> int:
-        return hash(self._settings)
-
-    @property
-    def _settings(self) -> saving.Settings:
-        return self.y, self.loss, self.prior, self.by, self.offset
 
     @property
     def table(self) -> pl.DataFrame:
         """A row per group, in key order: the keys, `rows`, `weight`, `constant` and its `score`."""
-        return with_key_names(self._levels[-1], key_names(self.by))
+        return with_key_names(self.tables[-1], key_names(self.by))
 
-    def predict(self, data: Data, *, raw: bool = False) -> pl.Series:
+    @overload
+    def predict(
+        self, data: Data, *, raw: bool = False, details: Literal[False] = False
+    ) -> pl.Series: ...
+
+    @overload
+    def predict(self, data: Data, *, raw: bool = False, details: Literal[True]) -> pl.DataFrame: ...
+
+    def predict(self, data: Data, *, raw: bool = False, details: bool = False) -> Data:
         """Each row's constant, in row order. An unseen group takes its nearest known parent's.
 
-        With an offset, it is the inverse link of the row's offset plus its intercept. A Spark
-        DataFrame comes back as one, with the column `constant` added.
+        With an offset, the prediction is the inverse link of the row's offset plus its intercept.
+        A Spark DataFrame comes back as one, with the new columns added.
 
         Args:
             data: A table with the key columns, and the offset if there is one.
             raw: Give the link scale, offset included, as `init_score` and `base_margin` take it.
+            details: Give a frame of `constant` and `fallback`, in place of a Series. A row is a
+                fallback if its group had no training rows, or with crossed keys if one of its
+                values had none.
         """
         if raw:
             checks.check_link(self.loss, "raw prediction", offset=False)
-        columns = key_names(self.by) | ({} if self.offset is None else {"offset": self.offset})
+        columns = key_names(self.by)
+        if self.offset is not None:
+            columns["offset"] = self.offset
         if is_spark(data):
-            from polars_const.tables.spark_columns import with_constant
+            from polars_const.tables.spark_columns import with_results
 
-            return with_constant(data, columns.values(), partial(self.predict, raw=raw))  # type: ignore[return-value]
-        parts = batches(data, pick(data, columns), columns)
-        return pl.concat(self._predict(batch, raw) for batch in parts).alias("constant")
+            predict = partial(self._predictions, columns=columns, raw=raw, details=details)
+            return with_results(data, columns.values(), predict)
+        predictions = self._predictions(data, columns=columns, raw=raw, details=details)
+        return predictions if details else predictions["constant"]
+
+    def to_sql(self, source: str) -> str:
+        """One DuckDB SELECT that gives the rows of `source` with `constant` and `fallback`.
+
+        The query holds the constants themselves, so it needs no macro and no file. It holds up to
+        500,000 keys and constants.
+
+        Args:
+            source: The name of a table or a view, such as `orders` or `shop.orders`. For a dbt
+                model, it may be `{{ ref('orders') }}` or `{{ source('shop', 'orders') }}`.
+
+        >>> import duckdb, polars_const as const
+        >>> train = pl.DataFrame({"shop": ["a", "a", "b"], "sales": [1, 3, 8]})
+        >>> base = const.fit(train, "sales", "mse", by="shop", prior=0)
+        >>> con = duckdb.connect().execute("CREATE TABLE orders AS SELECT 'a' AS shop")
+        >>> con.sql(base.to_sql("orders")).fetchall()
+        [('a', 2.0, False)]
+        """
+        self._require_constants()
+        return sql_query.query(self._settings, self.tables, source)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write one Parquet file, which `const.load` reads and Polars and DuckDB can query."""
-        saving.write(path, self._settings, self._levels)
+        """Write one Parquet file, which `const.load` reads and Polars and DuckDB can query.
 
-    def _held_out(self, loss: Loss, rows: Rows) -> HeldOut:
-        """The constants of other rows, in the record that holding rows out gives."""
-        groups, everything = rows.keys(self.by), self._levels[0]
-        constants, known = self._look_up(groups.columns(), groups.count)
-        seen = self._levels[bool(self.by)].filter(pl.col("rows") > 0).to_series()
-        examples = (
-            [KeyExample(name=str(self.by[0]), value=seen[0])] if self.by and len(seen) else []
-        )
-        fitted_rows = everything["rows"].cast(pl.Float64).to_numpy()
-        priors = np.array([np.nan if self.prior == "auto" else self.prior])
-        found = Constants(
+        If the writing fails, an earlier file of that name is left as it was.
+        """
+        target = Path(path).expanduser()
+        if not target.parent.is_dir():
+            raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
+        content = saving.to_bytes(self._settings, self.tables)
+        with replacing(target) as draft:
+            draft.write_bytes(content)
+
+    def held_out(self, loss: Loss, rows: Rows) -> HeldOut:
+        """The constants of other rows, in the record that `report` judges models against."""
+        groups = rows.keys(self.by)
+        if groups.count:
+            self._require_constants()
+        found = self._found(groups)
+        overall = self.tables[0]
+        constants = Constants(
             cell=groups.codes,
-            values=constants,
-            is_fallback=known < groups.depth,
-            key_is_known=[known > 0],
-            overall=everything["constant"],
-            priors=priors,
+            values=found.values,
+            is_fallback=found.is_fallback,
+            key_is_known=found.key_is_known,
+            overall=overall["constant"],
+            priors=np.array([np.nan if self.prior == "auto" else self.prior]),
         )
-        folds = Folding(of_row=one_fold(rows.height), fitted_rows=fitted_rows)
+        fitted_rows = overall["rows"].cast(pl.Float64).to_numpy()
         return HeldOut(
-            loss=loss, rows=rows, groups=groups, folds=folds, constants=found, examples=examples
+            loss=loss,
+            rows=rows,
+            groups=groups,
+            folds=Folding(of_row=one_fold(rows.height), fitted_rows=fitted_rows),
+            constants=constants,
+            examples=self._examples(),
         )
 
-    @cached_property
-    def _constants(self) -> pl.Series:
-        """The constants of all levels, from the global one down."""
-        return pl.concat([level["constant"] for level in self._levels], rechunk=True)
+    _held_out = held_out
 
-    def _look_up(self, keys: Sequence[pl.Series], height: int) -> tuple[pl.Series, Array]:
-        """For each row of keys, its constant, and how many of its keys are known."""
-        if height and not self._levels[0]["rows"].item():
-            raise ValueError(f"{self.loss.name}: no rows to fit a constant on")
-        names = key_names(self.by)
-        new = dict(zip(names, keys, strict=True))
-        fitted = {k: next(x[k] for x in self._levels if k in x.columns) for k in names}
-        casts = {k: common_cast(name, fitted[k], new[k]) for k, name in names.items()}
-        rows = pl.DataFrame(height=height).with_columns(**{k: casts[k](new[k]) for k in names})
-        return self._matched(rows.with_row_index("row"), casts)
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Baseline) or self._settings != other._settings:
+            return False
+        if len(self.tables) != len(other.tables):
+            return False
+        return all(map(pl.DataFrame.equals, self.tables, other.tables))
 
-    def _matched(self, unplaced: pl.DataFrame, casts: Casts) -> tuple[pl.Series, Array]:
-        """`_look_up` for numbered rows of keys, which the `casts` of our own keys would match."""
-        height = len(unplaced)
-        place, known = np.zeros(height, np.uint32), np.zeros(height, np.uint8)
-        for depth in range(len(casts), 0, -1):
-            level = self._levels[depth].with_row_index("place", sum(map(len, self._levels[:depth])))
-            found = _joined(unplaced, level, casts, "place", "rows")
-            row, at = (x.to_numpy() for x in found.filter(found["rows"] > 0).select("row", "place"))
-            place[row], known[row] = at, depth
-            if len(row) == len(unplaced):
-                break
-            unplaced = unplaced.filter(known[unplaced["row"].to_numpy()] == 0)
-        return self._constants.gather(place), known
+    def __hash__(self) -> int:
+        return hash(self._settings)
 
-    def _predict(self, batch: pl.DataFrame, raw: bool) -> pl.Series:
-        keys = [as_key(key, batch[key_name(index)]) for index, key in enumerate(self.by)]
-        constants = self._look_up(keys, len(batch))[0]
-        if self.offset is not None:
-            total = constants.to_numpy() + self._offsets(batch["offset"])
-            return pl.Series(total if raw else numeric.link_of(self.loss).inverse(total))
-        if not raw or constants.dtype.is_temporal():
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle as a call of `polars_const.load`, on the bytes that `save` would write.
+
+        The loss goes beside them, since a file holds a user's own convex loss by name only.
+        """
+        return load, (saving.to_bytes(self._settings, self.tables),), {"loss": self.loss}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Take the fields in a pickle. Releases 0.2.0 and 0.3.0 called the tables `_levels`."""
+        if "_levels" in state:
+            state = {**state, "tables": state["_levels"]}
+        own_names = {own.name for own in fields(self)}
+        vars(self).update((name, state[name]) for name in own_names & state.keys())
+
+    @property
+    def _settings(self) -> Settings:
+        return Settings(
+            y=self.y,
+            loss=self.loss,
+            prior=self.prior,
+            by=self.by,
+            offset=self.offset,
+            crossed=self.crossed,
+            bounds=self.bounds,
+        )
+
+    def _require_constants(self) -> None:
+        if not self.tables[0]["rows"].item():
+            raise ValueError(f"{self.loss.name}: the baseline had no rows to fit a constant on")
+
+    def _examples(self) -> list[KeyExample]:
+        """A value of each key that had training rows, or none if no row was fitted on."""
+        examples = []
+        for name, key in zip(key_names(self.by), self.by, strict=True):
+            table = lookup.table_of_key(self.tables, name)
+            seen = table[name].filter(table["rows"] > 0)
+            if len(seen):
+                examples.append(KeyExample(name=str(key), value=seen[0]))
+        return examples
+
+    def _found(self, groups: Keys) -> Found:
+        """The constant of each of some new groups. With an offset, it is an intercept."""
+        return lookup.nearest_constants(NewGroups.of(groups, self.by, self.tables), self.tables)
+
+    def _predictions(
+        self, data: Data, *, columns: dict[str, str], raw: bool, details: bool
+    ) -> pl.DataFrame:
+        """The frame of `constant`, and with `details` of `fallback`, for a table's `columns`."""
+        parts = []
+        for batch in batches(data, pick(data, columns), columns):
+            if len(batch):
+                self._require_constants()
+            keys = [coded_key(key, batch[key_name(place)]) for place, key in enumerate(self.by)]
+            groups = Keys.of(keys, len(batch))
+            found = self._found(groups)
+            if self.offset is None:
+                values = self._on_link_scale(found.values) if raw else found.values
+                constants = values.gather(groups.codes)
+            else:
+                intercepts = stored(looked_up(found.values.to_numpy(), groups.codes))
+                total = intercepts + self._offsets(batch["offset"])
+                constants = pl.Series(total if raw else numeric.link_of(self.loss).inverse(total))
+            part = {"constant": constants}
+            if details:
+                part["fallback"] = pl.Series(found.is_fallback).gather(groups.codes)
+            parts.append(pl.DataFrame(part))
+        return pl.concat(parts)
+
+    def _on_link_scale(self, constants: pl.Series) -> pl.Series:
+        if constants.dtype.is_temporal():
             return constants
         if self.loss.definition.on_labels:
             return labels.centred_logs(constants)
         return pl.Series(numeric.link_of(self.loss).apply(constants.to_numpy()))
 
-    def _offsets(self, column: pl.Series) -> Array:
+    def _offsets(self, column: pl.Series) -> ByRow:
         checks.check_types(self.loss, {"y": pl.Float64(), "offset": column.dtype})
         if column.has_nulls():
             raise self.loss.error(f"every row to predict needs an offset, {self.offset!r}", "null")
@@ -178,60 +259,93 @@ class CrossedBaseline(Baseline):
     @property
     def table(self) -> pl.DataFrame:
         """A tariff: `term`, the keys (null outside the term), `rows`, `weight` and `effect`."""
-        names, table = key_names(self.by), pl.concat(self._levels, how="diagonal")
-        return with_key_names(table.select("term", *names, "rows", "weight", "effect"), names)
+        names = key_names(self.by)
+        stacked = pl.concat(self.tables, how="diagonal")
+        return with_key_names(stacked.select("term", *names, "rows", "weight", "effect"), names)
 
     @property
     def priors(self) -> dict[str, float]:
         """Each term's prior: the weight at which a level keeps about half of its own effect."""
-        return dict(pl.concat(x.select("term", "prior").head(1) for x in self._levels[1:]).rows())
+        terms = [table for table in self.tables[1:] if len(table)]
+        return {table["term"][0]: table["prior"][0] for table in terms}
 
-    def _matched(self, unplaced: pl.DataFrame, casts: Casts) -> tuple[pl.Series, Array]:
-        intercept, *terms = self._levels
-        raw = np.full(len(unplaced), intercept["effect"][0])
-        known = np.zeros(len(unplaced), np.uint8)
-        for term in terms:
-            found = _joined(unplaced, term, casts, "effect")
-            raw[row := found["row"].to_numpy()] += found["effect"].to_numpy()
-            known[row] = len(casts)
-        dtype = intercept["constant"].dtype
-        return as_constants(self.loss, dtype, self.offset is not None, raw), known
-
-
-def _joined(rows: pl.DataFrame, table: pl.DataFrame, casts: Casts, *columns: str) -> pl.DataFrame:
-    """The `row` of each of the `rows` that has its keys in a table, and those columns of it."""
-    keys = {k: cast(table[k]) for k, cast in casts.items() if k in table.columns}
-    groups = table.select(columns).with_columns(**keys)
-    return rows.select("row", *keys).join(groups, [*keys], nulls_equal=True)
+    def _found(self, groups: Keys) -> Found:
+        found = lookup.summed_effects(NewGroups.of(groups, self.by, self.tables), self.tables)
+        constants = lookup.constants_of(
+            found.values.to_numpy(),
+            loss=self.loss,
+            dtype=self.tables[0]["constant"].dtype,
+            has_offset=self.offset is not None,
+            bounds=self.bounds,
+        )
+        return replace(found, values=constants)
 
 
-def as_key(key: FittedKey, column: pl.Series) -> pl.Series:
-    """The column itself, or for bins each row's bin."""
-    if isinstance(key, str):
-        return column
-    codes, names = key.coded(column.dtype, as_numbers(key.column, column))
-    return names.gather(codes)
+def load(path: str | PathLike[str] | bytes) -> Baseline:
+    """Read a `Baseline` that `save` wrote. No code runs, and a damaged file is refused.
+
+    Args:
+        path: The file's path, or its content as bytes.
+
+    >>> import tempfile
+    >>> import polars_const as const
+    >>> base = const.fit(pl.DataFrame({"y": [1, 2, 9]}), "y", "mae")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     base.save(f"{folder}/base.parquet")
+    ...     const.load(f"{folder}/base.parquet") == base
+    True
+    """
+    if isinstance(path, bytes):
+        settings, tables = saving.from_bytes(path, "the content")
+    else:
+        settings, tables = saving.from_bytes(Path(path).expanduser().read_bytes(), str(path))
+    kind = CrossedBaseline if settings.crossed else Baseline
+    return kind(
+        y=settings.y,
+        loss=settings.loss,
+        prior=settings.prior,
+        by=settings.by,
+        offset=settings.offset,
+        tables=tables,
+        bounds=settings.bounds,
+    )
+
+
+# A pickle names a function by its module. With this, it holds only the public name.
+load.__module__ = "polars_const"
+__test__ = {"load": load}  # or doctest would take the function for another module's
 
 
 def check_target(base: Baseline, y: str, losses: Sequence[Loss], offset: str | None) -> None:
     """Refuse a target, a loss or an offset that a `Baseline`'s constants are not the best for."""
-    fitted = "the baseline was fitted"
     if y != base.y:
-        raise ValueError(f"{fitted} on {base.y!r}, so the target must have that name")
+        raise ValueError(
+            f"the baseline was fitted on {base.y!r}, so the target must have that name"
+        )
     for loss in losses:
-        own = isinstance(loss, Convex) and isinstance(base.loss, Convex)
-        ours, theirs = loss.definition, base.loss.definition
-        if not own and (ours.solver != theirs.solver or (base.offset and ours.link != theirs.link)):
-            raise ValueError(f"{fitted} under {base.loss}, so it is no rival under {loss}")
+        if not _has_same_constants(base, loss):
+            raise ValueError(
+                f"the baseline was fitted under {base.loss}, so it is no rival under {loss}"
+            )
     if offset is not None and base.offset is None:
-        raise ValueError(f"{fitted} with no offset; fit it with one")
+        raise ValueError("the baseline was fitted with no offset; fit it with one")
+
+
+def _has_same_constants(base: Baseline, loss: Loss) -> bool:
+    """Whether a fit under this loss would give the `Baseline`'s constants."""
+    if isinstance(loss, Convex) and isinstance(base.loss, Convex):
+        return True  # two expressions cannot be compared, so the user's word is taken
+    asked = loss.definition
+    fitted = base.loss.definition
+    if base.offset is not None and asked.link != fitted.link:
+        return False
+    return asked.solver == fitted.solver
 
 
 def check_fitting(base: Baseline, by: By, prior: Prior, folds: Folds) -> None:
     """Refuse arguments that ask for another fit than the one that a `Baseline` holds."""
-    keys, names = listed_by(by), [*map(str, base.by)]
-    alike = isinstance(by, Crossed) == base.crossed and len(keys) == len(names)
-    if keys and not (alike and all(map(_is_key, keys, base.by))):
+    if listed_by(by) and not _has_same_keys(base, by):
+        names = [str(key) for key in base.by]
         shown = Crossed(tuple(names)) if base.crossed else names
         raise ValueError(f"the baseline was fitted by {shown}; leave by out")
     if isinstance(folds, Forward):
@@ -240,23 +354,17 @@ def check_fitting(base: Baseline, by: By, prior: Prior, folds: Folds) -> None:
         raise ValueError(f"the baseline was fitted with prior={base.prior}; leave prior out")
 
 
-def _is_key(asked: Key, fitted: Key) -> bool:
+def _has_same_keys(base: Baseline, by: By) -> bool:
+    keys = listed_by(by)
+    if isinstance(by, Crossed) != base.crossed or len(keys) != len(base.by):
+        return False
+    if isinstance(by, Crossed) and not by.interactions and len(base.tables) > 1 + len(keys):
+        return False  # beside the intercept and each key's own term, it has one of several keys
+    return all(map(_is_same_key, keys, base.by))
+
+
+def _is_same_key(asked: Key, fitted: FittedKey) -> bool:
     """Whether a Baseline's key can be the one asked for. A count of bins fits any edges."""
     if isinstance(asked, Bins) and isinstance(asked.edges, tuple):
         return FittedBins.fit(asked, pl.Null(), np.empty(0)) == fitted
     return str(asked) == str(fitted)
-
-
-def load(path: str | PathLike[str]) -> Baseline:
-    """Read a `Baseline` that `save` wrote. No code runs, and an unknown format is refused.
-
-    >>> import pathlib, tempfile
-    >>> import polars_const as const
-    >>> base = const.fit(pl.DataFrame({"y": [1, 2, 9]}), "y", "mae")
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     base.save(path := pathlib.Path(folder, "base.parquet"))
-    ...     load(path) == base
-    True
-    """
-    settings, levels = saving.read(path)
-    return (CrossedBaseline if "term" in levels[0].columns else Baseline)(*settings, levels)

@@ -1,6 +1,5 @@
 """Fit constants per group, to apply to new rows or to the same rows out of fold."""
 
-from dataclasses import replace
 from typing import Unpack
 
 import polars as pl
@@ -66,8 +65,7 @@ def fit(
         if recipe.crossed or scheme.forward:
             raise refusal_of_spark("a fit with const.crossed or const.forward")
         source = fitting.Source.of(train, y, [loss], weight, offset)
-        base = fitting.fit(source, loss, recipe, scheme)
-        return replace(fitting.scored(source, base), offset=offset)
+        return fitting.scored(source, fitting.fit(source, loss, recipe, scheme))
     fold_columns = scheme.data_columns(Mode.FIT_ONLY, chooses_prior=recipe.chooses_prior)
     with spilling(isinstance(train, pl.LazyFrame)):
         rows = read(train, y, [loss], weight, offset, [*recipe.keys, *fold_columns])

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, functions
 from pyspark.sql.types import StructType
 
 from polars_const.tables.rows import Names, listed_names
-from polars_const.tables.spark_columns import arrow_field, by_position, picked, result_schemas
+from polars_const.tables.spark_columns import ResultTypes, arrow_field, picked
 
 
 def agg(
@@ -24,29 +24,33 @@ def agg(
 
     >>> agg(flights, "route", median=const.best("delay", "mae")).show()  # doctest: +SKIP
     """
-    keys, each = listed_names("by", by), [*exprs, *(x.alias(name) for name, x in named.items())]
-    if not each:
+    keys = listed_names("by", by)
+    aggregates = [*exprs, *(expr.alias(name) for name, expr in named.items())]
+    if not aggregates:
         raise ValueError("agg needs at least one expression")
     if buckets < 1:
         raise ValueError(f"buckets must be at least 1, got {buckets}")
-    hashed, _ = picked(spark_df, keys)
-    schema, originals = _polars_schema(spark_df.schema)
-    used, no_rows = _dry_run(schema, keys, each)
-    places, arrow_in = picked(spark_df, (originals[name] for name in used))
-    result_schema, arrow_out = result_schemas(spark_df, no_rows)
+    picked(spark_df, keys)  # refuses a key that is missing, or that Polars cannot hold
+    schema, spark_names = _polars_schema(spark_df.schema)
+    used, example = _dry_run(schema, keys, aggregates)
+    inputs = picked(spark_df, [spark_names[name] for name in used])
+    input_schema = inputs.schema
+    result_types = ResultTypes.of(spark_df, example)
 
-    def aggregate(table: pa.Table) -> pa.Table:
-        rows = pl.LazyFrame(table.rename_columns(used).cast(arrow_in))
+    def aggregate(bucket: pa.Table) -> pa.Table:
+        rows = pl.LazyFrame(bucket.rename_columns(input_schema.names).cast(input_schema))
         # Unread columns return as placeholders, so that pl.nth(3) still means the same column.
-        whole = rows.match_to_schema(schema, missing_columns="insert")
-        return _aggregate(whole, keys, each).to_arrow().cast(arrow_out)
+        whole = rows.match_to_schema(schema, missing_columns="insert", extra_columns="ignore")
+        return result_types.to_arrow(_aggregate(whole, keys, aggregates))
 
-    narrow = by_position(spark_df).select(*places)
+    narrow = spark_df.select(*inputs.columns)
     if not keys:  # beside one other row, so that there is a result even for no rows
-        both = narrow.groupBy().cogroup(spark_df.sparkSession.range(1).groupBy())
-        return both.applyInArrow(lambda table, _: aggregate(table), result_schema)
-    bucket = functions.pmod(functions.xxhash64(*hashed), buckets)
-    return narrow.groupBy(bucket).applyInArrow(aggregate, result_schema)
+        one_row = spark_df.sparkSession.range(1)
+        both = narrow.groupBy().cogroup(one_row.groupBy())
+        return both.applyInArrow(lambda bucket, _: aggregate(bucket), result_types.spark)
+    key_columns = [narrow.columns[used.index(key)] for key in keys]
+    bucket_number = functions.pmod(functions.xxhash64(*key_columns), buckets)
+    return narrow.groupBy(bucket_number).applyInArrow(aggregate, result_types.spark)
 
 
 def _polars_schema(spark_schema: StructType) -> tuple[pl.Schema, dict[str, str]]:
@@ -54,35 +58,40 @@ def _polars_schema(spark_schema: StructType) -> tuple[pl.Schema, dict[str, str]]
 
     A repeated name gets a suffix, and a type that Polars lacks is Null. `picked` refuses both.
     """
-    schema, originals = pl.Schema(), {}
+    schema = pl.Schema()
+    spark_names = {}
     for field in spark_schema:
         name = field.name
-        while name in schema or (name != field.name and name in spark_schema.names):
-            name += "_"
-        originals[name], schema[name] = field.name, pl.Null
+        if name in schema:
+            while name in schema or name in spark_schema.names:
+                name += "_"
+        spark_names[name] = field.name
+        schema[name] = pl.Null
         with suppress(ValueError):
             schema[name] = pl.Series(pa.nulls(0, arrow_field(field).type)).dtype
-    return schema, originals
+    return schema, spark_names
 
 
 def _aggregate(rows: pl.LazyFrame, keys: list[str], exprs: Sequence[pl.Expr]) -> pl.DataFrame:
-    columns = [pl.nth(rows.collect_schema().names().index(key)) for key in keys]
-    result = rows.group_by(columns).agg(*exprs) if keys else rows.select(*exprs)
-    # Spark has no unsigned integers, which is what Polars counts in.
-    return result.cast({pl.selectors.unsigned_integer(): pl.Int64}).collect()
+    if not keys:
+        return rows.select(*exprs).collect()
+    names = rows.collect_schema().names()
+    return rows.group_by(pl.nth(names.index(key)) for key in keys).agg(*exprs).collect()
 
 
 def _dry_run(
     schema: pl.Schema, keys: list[str], exprs: Sequence[pl.Expr]
 ) -> tuple[list[str], pl.DataFrame]:
-    """Run the query on no rows: the columns that Polars asks for, and the result.
+    """Run the query on no rows. Gives the columns that Polars asks for, and the result.
 
     An expression's own list of column names would miss those behind selectors and patterns.
     """
-    used: list[str] = []
+    used = dict.fromkeys(keys)
 
     def source(columns: list[str] | None, *_: object) -> Iterator[pl.DataFrame]:
-        used.extend(name for name in columns or schema if name not in used)
-        yield pl.DataFrame(schema={name: schema[name] for name in columns or schema})
+        wanted = schema.names() if columns is None else columns
+        used.update(dict.fromkeys(wanted))
+        yield pl.DataFrame(schema={name: schema[name] for name in wanted})
 
-    return used, _aggregate(register_io_source(source, schema=schema), keys, exprs)
+    result = _aggregate(register_io_source(source, schema=schema), keys, exprs)
+    return list(used), result

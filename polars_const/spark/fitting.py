@@ -10,19 +10,19 @@ import polars as pl
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
-import polars_const as const
 from polars_const.baselines.baseline import Baseline
-from polars_const.baselines.holdout import Holdout
+from polars_const.baselines.holdout import Holdout, refuse_single_rows
 from polars_const.baselines.learner import Recipe
-from polars_const.baselines.nested import tables as level_tables
+from polars_const.baselines.nested.tables import scores_by
 from polars_const.catalogue import Loss
+from polars_const.groups.columns import ByGroup
 from polars_const.groups.keys import key_names
 from polars_const.judging import skill
 from polars_const.spark import stand_ins
 from polars_const.spark.parts import Batches, Frames, Parts, key_columns
 from polars_const.splits.scheme import Scheme
 from polars_const.splits.split import Mode, Split
-from polars_const.tables.bins import Bins
+from polars_const.tables.bins import Bins, FittedBins
 from polars_const.tables.rows import FittedKey, Key, Rows, read
 
 SAMPLE_ROWS = 500_000  # about how many rows choose a prior
@@ -44,9 +44,10 @@ class Source:
         spark_df: DataFrame, y: str, losses: Sequence[Loss], weight: str | None, offset: str | None
     ) -> "Source":
         reader = partial(read, y=y, losses=losses, weight=weight, offset=offset)
-        return Source(spark_df, [y, weight, offset], reader)
+        return Source(spark_df=spark_df, columns=[y, weight, offset], read=reader)
 
     def parts(self, keys: Sequence[Key]) -> Parts:
+        """The source's columns and those of the keys."""
         return Parts.of(self.spark_df, [*self.columns, *map(str, keys)])
 
     def no_rows(self, *keys: Key) -> Rows:
@@ -54,91 +55,162 @@ class Source:
         return self.read(self.parts(keys).empty, keys=keys)
 
     def map(self, work: Work, keys: Sequence[Key], whole: Sequence[FittedKey] | None) -> Parts:
-        """The result of `work` for each part, after a shuffle if some groups must be `whole`."""
-        parts, read = self.parts(keys), partial(self.read, keys=keys)
-        return (parts if whole is None else parts.shuffled(whole)).map(lambda x: work(read(x)))
+        """The result of `work` for each part's rows, with these `keys` read.
+
+        Each group of the keys `whole` is first brought into one part. With None, no row moves.
+        """
+        parts = self.parts(keys)
+        if whole is not None:
+            parts = parts.shuffled(whole)
+        read_part = partial(self.read, keys=keys)
+        return parts.map(lambda part: work(read_part(part)))
 
     def fitted(self, key: Key) -> FittedKey:
         """The key, with the edges of any bins. For a count of bins, one task reads all the rows."""
         if not (isinstance(key, Bins) and isinstance(key.edges, int)):
             return self.no_rows(key).fitted(key)
-        found = self.map(lambda rows: pl.DataFrame([[pickle.dumps(rows.fitted(key))]]), [key], [])
-        return pickle.loads(found.collect().item())  # type: ignore[no-any-return]
+
+        def edges(rows: Rows) -> pl.DataFrame:
+            return pl.DataFrame({"pickled": [pickle.dumps(rows.fitted(key))]})
+
+        fitted: FittedBins = pickle.loads(self.map(edges, [key], whole=[]).collect().item())
+        return fitted
 
 
 def best_by(
-    spark_df: DataFrame, y: str, losses: Sequence[Loss], keys: Sequence[Key], weight: str | None
+    spark_df: DataFrame,
+    solve: Callable[..., pl.DataFrame],
+    *,
+    y: str,
+    losses: Sequence[Loss],
+    keys: Sequence[Key],
+    weight: str | None,
 ) -> pl.DataFrame:
-    """As `const.best_by`, which is run on whole groups."""
+    """The results of `solve(part, by=keys)` for parts that hold whole groups, in key order."""
     source = Source.of(spark_df, y, losses, weight, None)
-    by = [*map(source.fitted, keys)]
-    solve = partial(const.best_by, y=y, loss=losses, by=by, weight=weight)
-    table = source.parts(by).shuffled(by).map(solve).collect()
-    return table.sort(pl.nth(range(len(by))), nulls_last=True, maintain_order=True) if by else table
+    by = [source.fitted(key) for key in keys]
+    table = source.parts(by).shuffled(by).map(partial(solve, by=by)).collect()
+    if not by:
+        return table
+    return table.sort(pl.nth(range(len(by))), nulls_last=True, maintain_order=True)
 
 
 def fit(source: Source, loss: Loss, recipe: Recipe, scheme: Scheme) -> Baseline:
-    """As `const.fit`, but the result has null scores, and does not name its offset."""
-    keys, read = [*map(source.fitted, recipe.keys)], source.read
-    given, seed = recipe.prior, int(scheme.seed) % 2**64
+    """As `const.fit`, for nested keys, except that the scores are null until `scored` adds them."""
+    by = [source.fitted(key) for key in recipe.keys]
     fold_columns = scheme.data_columns(Mode.FIT_ONLY, chooses_prior=recipe.chooses_prior)
-    columns = source.parts([*keys, *fold_columns])
+    no_rows = source.no_rows(*by, *fold_columns)  # a wrong column is refused before any job
+    tables = _stand_ins(source, loss, by, merging=stand_ins.merges(loss, no_rows))
+    prior = recipe.prior
+    if prior is None:
+        sizes = stand_ins.sizes_of(loss, tables[-1])
+        refuse_single_rows(sizes["rows"].to_numpy())
+        seed = int(scheme.seed) % 2**64
+        sample = _sampled(source.parts([*by, *fold_columns]), by, sizes, seed)
+        choose = partial(
+            _chosen_prior,
+            read_part=partial(source.read, keys=[*by, *fold_columns]),
+            loss=loss,
+            recipe=replace(recipe, keys=list(by)),
+            scheme=scheme,
+            seed=seed,
+        )
+        prior = sample.shuffled([]).map(choose).collect().item()
+    return Baseline(
+        y=no_rows.y,
+        loss=loss,
+        prior=prior,
+        by=tuple(by),
+        offset=no_rows.offset,
+        tables=stand_ins.blended(loss, tables, prior),
+    )
 
-    def choose(frame: pl.LazyFrame) -> pl.DataFrame:
-        sample = frame.collect()
-        # Counted folds follow the order of the rows, which a shuffle leaves to chance.
-        sample = sample[np.random.default_rng(seed).permutation(sample.hash_rows().arg_sort())]
-        split = Split.fit_only(read(sample, keys=[*keys, *fold_columns]))
-        holdout = Holdout(split, replace(recipe, keys=[*keys]), scheme)
-        return pl.DataFrame([[holdout.baseline(loss).prior]])
 
-    if stand_ins.merges(loss, rows := source.no_rows(*keys)):
-        parts, on = source.map(partial(stand_ins.of, loss, keys), keys, None), [*key_names(keys)]
-        tables = [parts.shuffled(on).map(lambda x: stand_ins.merged(loss, x.collect())).collect()]
-    else:
-        levels = (keys[:depth] for depth in range(len(keys) + 1))
-        tables = [source.map(partial(stand_ins.of, loss, x), x, whole=x).collect() for x in levels]
-    if given is None:
-        sample = _sampled(columns, keys, stand_ins.sizes_of(loss, tables[-1]), seed)
-        given = sample.shuffled([]).map(choose).collect().item()
-    return Baseline(rows.y, loss, given, tuple(keys), None, stand_ins.blended(loss, tables, given))
+def _stand_ins(
+    source: Source, loss: Loss, by: Sequence[FittedKey], *, merging: bool
+) -> list[pl.DataFrame]:
+    """The table of stand-ins of each level or, if they merge, of the last level only."""
+    if merging:
+        of_parts = source.map(partial(stand_ins.of, loss, by), by, whole=None)
+        by_group = of_parts.shuffled(list(key_names(by)))
+        return [by_group.map(lambda part: stand_ins.merged(loss, part.collect())).collect()]
+    tables = []
+    for depth in range(len(by) + 1):
+        keys = by[:depth]
+        tables.append(source.map(partial(stand_ins.of, loss, keys), keys, whole=keys).collect())
+    return tables
+
+
+def _chosen_prior(
+    part: pl.LazyFrame,
+    *,
+    read_part: Callable[[pl.DataFrame], Rows],
+    loss: Loss,
+    recipe: Recipe,
+    scheme: Scheme,
+    seed: int,
+) -> pl.DataFrame:
+    """The prior that a local fit chooses on a sample, as a frame of one cell."""
+    sample = part.collect()
+    # Counted folds follow the order of the rows, which a shuffle leaves to chance.
+    by_content = sample.hash_rows().arg_sort()
+    order = np.random.default_rng(seed).permutation(by_content)
+    holdout = Holdout(Split.fit_only(read_part(sample[order])), recipe, scheme)
+    return pl.DataFrame({"prior": [holdout.baseline(loss).prior]})
 
 
 def scored(source: Source, base: Baseline) -> Baseline:
-    """The baseline with the score of each group's constant."""
-    loss, by, (*above, last) = base.loss, base.by, base._levels
+    """The baseline with the score of each group's constant, which takes one more pass."""
+    loss = base.loss
+    *upper_levels, last_level = base.tables
+    if not last_level["rows"].sum():
+        return base
 
     def scores(rows: Rows) -> pl.DataFrame:
-        held = base._held_out(loss, rows)
-        table = level_tables.scores_by(loss, rows, held.groups, held.constants.values)
+        held = base.held_out(loss, rows)
+        table = scores_by(loss, rows, held.groups, held.constants.values)
         return pl.DataFrame([*held.groups.columns(), *table])
 
-    if last["rows"].sum():
-        pools = skill.is_mean(loss) or loss.definition.power == np.inf
-        found = source.map(scores, by, None if pools else by).summed(loss, [*key_names(by)])
-        last = last.with_columns(score=pl.when(pl.col("rows") > 0).then(found["score"]))
-    return replace(base, _levels=(*above, last))
+    # A mean or a maximum of rows can be pooled from parts. Other scores need each group whole.
+    can_pool = skill.is_mean(loss) or loss.definition.power == np.inf
+    of_parts = source.map(scores, base.by, whole=None if can_pool else base.by)
+    pooled = of_parts.summed(loss, list(key_names(base.by)))
+    score = pl.when(pl.col("rows") > 0).then(pooled["score"])
+    return replace(base, tables=(*upper_levels, last_level.with_columns(score=score)))
 
 
 def _sampled(parts: Parts, by: Sequence[FittedKey], sizes: pl.DataFrame, seed: int) -> Parts:
-    """About SAMPLE_ROWS rows, each as likely as any other, given the `sizes` of the groups.
+    """About SAMPLE_ROWS rows, each as likely as any other, given the `sizes` of the groups."""
+    keys = list(key_names(by))
+    rate = _sampling_rates(sizes, keys, seed)
+    rates = sizes.select(*keys, rate=rate).filter(rate > 0)
+    frames = parts.frames
+
+    def thinned(batches: Batches) -> Frames:
+        task = TaskContext.get()
+        assert task is not None
+        draws = np.random.default_rng([seed, task.partitionId()])
+        for frame in frames(batches):
+            row_keys = key_columns(by, frame)
+            by_row = row_keys.join(rates, keys, "left", nulls_equal=True, maintain_order="left")
+            yield frame.filter(draws.random(len(frame)) < by_row["rate"].to_numpy())
+
+    return replace(parts, frames=thinned)
+
+
+def _sampling_rates(sizes: pl.DataFrame, keys: Sequence[str], seed: int) -> ByGroup:
+    """For each group, the chance that one of its rows is in the sample; 0 if it is left out.
 
     From the broadest level down, a small group is taken whole or not at all, so that it keeps its
     weight and its children. A large one is taken more often, and thinned to make up for that.
     """
-    on, rng, rows = [*key_names(by)], np.random.default_rng(seed), sizes["rows"].to_numpy()
+    draws = np.random.default_rng(seed)
+    rows = sizes["rows"].to_numpy()
     rate = np.full(len(rows), SAMPLE_ROWS / max(rows.sum(), SAMPLE_ROWS))
-    for depth in range(len(on)):
-        group = sizes.select(pl.struct(on[: depth + 1]).rle_id()).to_series().to_numpy()
-        chance = np.clip(rate * np.bincount(group, rows)[group] / WHOLE_ROWS, rate, 1)
-        rate = np.divide(rate, chance, out=rate * 0, where=rng.random(len(rows))[group] < chance)
-    rates, frames = sizes.select(*on, rate=rate).filter(rate > 0), parts.frames
-
-    def thinned(batches: Batches) -> Frames:
-        draws = np.random.default_rng([seed, TaskContext.get().partitionId()])  # type: ignore[union-attr]
-        for frame in frames(batches):
-            own = key_columns(by, frame)
-            own = own.join(rates, on, "left", nulls_equal=True, maintain_order="left")
-            yield frame.filter(draws.random(len(frame)) < own["rate"].to_numpy())
-
-    return replace(parts, frames=thinned)
+    for depth in range(1, len(keys) + 1):
+        ancestor = sizes.select(pl.struct(keys[:depth]).rle_id()).to_series().to_numpy()
+        ancestor_rows = np.bincount(ancestor, rows)[ancestor]
+        chance = np.clip(rate * ancestor_rows / WHOLE_ROWS, rate, 1)
+        is_taken = draws.random(len(rows))[ancestor] < chance
+        rate = np.divide(rate, chance, out=np.zeros(len(rows)), where=is_taken)
+    return rate

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 # Under most losses, each block or cutoff costs one more fit of a good part of the rows.
 MAX_BLOCKS = 400
@@ -19,8 +19,12 @@ class Forward:
     time: str
     blocks: int | None
     window: Window
-    gap: int
-    cutoff: str | None
+    gap: int = 0  # a pickle of 0.2.0 has neither of these fields, and so takes their defaults
+    cutoff: str | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle as a call of `polars_const.forward`, which later releases will still have."""
+        return forward, (self.time, self.blocks, self.window, self.gap, self.cutoff)
 
 
 def forward(
@@ -61,6 +65,11 @@ def forward(
     if cutoff is not None and (blocks or gap):
         raise ValueError("the cutoffs say what is fitted on, so leave out blocks and gap")
     return Forward(time=time, blocks=blocks, window=window, gap=gap, cutoff=cutoff)
+
+
+# A pickle names a function by its module. With this, it holds only the public name.
+forward.__module__ = "polars_const"
+__test__ = {"forward": forward}  # or doctest would take the function for another module's
 
 
 def _count(name: str, value: object, *, least: int) -> int:

@@ -1,6 +1,8 @@
 """Keys that cross, so that each has an effect of its own."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from polars_const.tables.bins import Bins
 
@@ -21,6 +23,10 @@ class Crossed:
         if not self.interactions:
             arguments.append("interactions=False")
         return f"crossed({', '.join(arguments)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle as a call of `polars_const.crossed`, which later releases will still have."""
+        return partial(crossed, interactions=self.interactions), self.keys
 
 
 def crossed(*keys: str | Bins | int, interactions: bool = True) -> Crossed:
@@ -53,3 +59,8 @@ def crossed(*keys: str | Bins | int, interactions: bool = True) -> Crossed:
             f"{rule}, or up to {MAX_TARIFF_KEYS} with interactions=False, got {keys!r}"
         )
     return Crossed(keys, interactions)
+
+
+# A pickle names a function by its module. With this, it holds only the public name.
+crossed.__module__ = "polars_const"
+__test__ = {"crossed": crossed}  # or doctest would take the function for another module's

@@ -25,25 +25,26 @@ def lazy(data: Data) -> pl.LazyFrame:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return data.lazy()
     if _is_pandas(data) or _is_relation(data):
-        return _columns_at(data, [(name, i) for i, name in enumerate(names(data))])
+        return _columns_at(data, [(name, place) for place, name in enumerate(names(data))])
     if is_spark(data):
         raise refusal_of_spark("this call")
     if not hasattr(data, "__arrow_c_stream__"):
-        path = isinstance(data, str | PathLike)
-        hint = "; read the file first, with pl.scan_parquet or const.load, say" if path else ""
         kinds = "a Polars frame, a pandas frame, an Arrow table or a DuckDB relation"
-        raise ValueError(f"data must be {kinds}, got {type(data).__name__}{hint}")
+        message = f"data must be {kinds}, got {type(data).__name__}"
+        if isinstance(data, str | PathLike):
+            message += "; read the file first, with pl.scan_parquet or const.load, say"
+        raise ValueError(message)
     frame = pl.DataFrame(data)
-    for i, (name, dtype) in enumerate(frame.schema.items()):
-        if dtype == pl.Categorical and hasattr(data, "column"):
-            frame.replace_column(i, _from_arrow(name, data.column(i)))
+    for place, (name, dtype) in enumerate(frame.schema.items()):
+        if dtype == pl.Categorical and hasattr(data, "column"):  # it may have a declared order
+            frame.replace_column(place, _from_arrow(name, data.column(place)))
     return frame.lazy()
 
 
 def names(data: Data) -> list[str]:
     """The names of a table's columns."""
     if _is_pandas(data) or _is_relation(data):
-        return [*map(str, data.columns)]
+        return [str(name) for name in data.columns]
     return lazy(data).collect_schema().names()
 
 
@@ -69,7 +70,8 @@ def pick(data: Data, columns: Mapping[str, str]) -> pl.LazyFrame:
     >>> pick(pl.DataFrame({"*": [1], "b": [2]}), {"y": "*"}).collect().to_dicts()
     [{'y': 1}]
     """
-    data = data if _is_pandas(data) or _is_relation(data) else lazy(data)
+    if not (_is_pandas(data) or _is_relation(data)):
+        data = lazy(data)
     known = names(data)
     return _columns_at(data, [(new, place_of(name, known)) for new, name in columns.items()])
 
@@ -83,38 +85,53 @@ def _columns_at(data: Data, places: Sequence[tuple[str, int]]) -> pl.LazyFrame:
         return pl.LazyFrame().select(row=pl.int_range(height))
     if _is_pandas(data):
         # Its other columns may be costly to convert, or hold objects that cannot be.
-        return pl.LazyFrame([_from_pandas(data.iloc[:, i]).alias(new) for new, i in places])
+        columns = [_from_pandas(data.iloc[:, place]).alias(new) for new, place in places]
+        return pl.LazyFrame(columns)
     if is_polars:
-        return pl.LazyFrame.select(data, (pl.nth(i).alias(new) for new, i in places))
-    # Polars cannot import an INTERVAL, so it travels as microseconds. An ENUM loses its order.
-    cells, columns = [], []
-    for k, (new, i) in enumerate(places):
-        cell, column, sql_type = f"#{i + 1}", pl.nth(k).alias(new), data.types[i]
-        if sql_type.id == "interval":
-            cell, column = f"epoch_us({cell})", column.cast(pl.Duration("us"))
-        elif sql_type.id == "enum":
-            column = column.cast(pl.Enum(sql_type.children[0][1]))
-        cells.append(f"{cell} AS c{k}")
-        columns.append(column)
-    return pl.LazyFrame(data.project(", ".join(cells))).select(columns)
+        return pl.LazyFrame.select(data, (pl.nth(place).alias(new) for new, place in places))
+    return _from_relation(data, places)
+
+
+def _from_relation(relation: Any, places: Sequence[tuple[str, int]]) -> pl.LazyFrame:
+    """`_columns_at` for a DuckDB relation."""
+    in_sql = []
+    in_polars = []
+    for index, (new, place) in enumerate(places):
+        sql_type = relation.types[place]
+        sql_column = f"#{place + 1}"
+        column = pl.nth(index).alias(new)
+        if sql_type.id == "interval":  # Polars cannot import one, so it travels as microseconds
+            sql_column = f"epoch_us({sql_column})"
+            column = column.cast(pl.Duration("us"))
+        elif sql_type.id == "enum":  # it would lose its order
+            column = column.cast(pl.Enum(dict(sql_type.children)["values"]))
+        in_sql.append(f"{sql_column} AS c{index}")
+        in_polars.append(column)
+    return pl.LazyFrame(relation.project(", ".join(in_sql))).select(in_polars)
 
 
 def series(values: Any) -> pl.Series:
-    """A list, an array, or a series of Polars, pandas or Arrow."""
+    """A list, an array, or a series of Polars, pandas or Arrow, as a Polars series."""
     if is_spark(values):
         raise refusal_of_spark("this call")
+    if isinstance(values, pl.Series):
+        return values
     if hasattr(values, "iloc"):
         return _from_pandas(values)
     if type(values).__module__.startswith("pyarrow"):
         return _from_arrow("", values)
-    objects = not isinstance(values, pl.Series) and str(getattr(values, "dtype", "")) == "object"
-    return pl.Series([*values] if objects else values, strict=not isinstance(values, list | tuple))
+    if isinstance(values, list | tuple):
+        return pl.Series(values, strict=False)
+    holds_objects = str(getattr(values, "dtype", "")) == "object"
+    return pl.Series(list(values) if holds_objects else values)
 
 
 def is_spark(data: Data) -> bool:
     """Whether a table is a Spark DataFrame, classic or Connect. PySpark is not imported."""
-    bases = type(data).__mro__
-    return any(x.__name__ == "DataFrame" and x.__module__.startswith("pyspark.sql") for x in bases)
+    for base in type(data).__mro__:
+        if base.__name__ == "DataFrame" and base.__module__.startswith("pyspark.sql"):
+            return True
+    return False
 
 
 def refusal_of_spark(what: str) -> ValueError:
@@ -146,24 +163,33 @@ def _from_pandas(column: Any) -> pl.Series:
     """A column by its meaning, also where Arrow would give a type's raw numbers or refuse it."""
     import pandas as pd
 
-    name, dtype = str(column.name), column.dtype
+    dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        values = dtype.categories
-        ranges = isinstance(values.dtype, pd.IntervalDtype)
-        labels = _from_pandas(pd.Series(values.astype(str) if ranges else values, name=name))
-        if labels.dtype == pl.String:
-            labels = labels.cast(pl.Enum(labels) if dtype.ordered else pl.Categorical)
-        elif dtype.ordered and not labels.is_sorted():
-            raise ValueError(f"the order of the categories of {name!r} is kept only for text")
-        codes = pl.Series(column.cat.codes.to_numpy())
-        return labels.gather(codes.set(codes < 0, None))
+        return _from_categorical(column)
     if isinstance(dtype, pd.IntervalDtype):
-        return _from_pandas(column.astype("category").cat.as_ordered())
+        return _from_categorical(column.astype("category").cat.as_ordered())
     if isinstance(dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     if isinstance(dtype, pd.PeriodDtype):
         column = column.dt.start_time
-    return of_one_type(name, column)
+    return of_one_type(str(column.name), column)
+
+
+def _from_categorical(column: Any) -> pl.Series:
+    """A pandas column of categories. Ordered text, or ordered intervals, become an Enum."""
+    import pandas as pd
+
+    name = str(column.name)
+    categories = column.dtype.categories
+    if isinstance(categories.dtype, pd.IntervalDtype):
+        categories = categories.astype(str)
+    labels = _from_pandas(pd.Series(categories, name=name))
+    if labels.dtype == pl.String:
+        labels = labels.cast(pl.Enum(labels) if column.dtype.ordered else pl.Categorical)
+    elif column.dtype.ordered and not labels.is_sorted():
+        raise ValueError(f"the order of the categories of {name!r} is kept only for text")
+    codes = pl.Series(column.cat.codes.to_numpy())
+    return labels.gather(codes.set(codes < 0, None))
 
 
 def of_one_type(name: str, column: Any) -> pl.Series:
@@ -171,7 +197,8 @@ def of_one_type(name: str, column: Any) -> pl.Series:
     import pyarrow as pa
 
     with suppress(pa.ArrowException, OverflowError, TypeError):
-        if not isinstance((values := pa.array(column, from_pandas=True)).type, pa.ExtensionType):
+        values = pa.array(column, from_pandas=True)
+        if not isinstance(values.type, pa.ExtensionType):
             return _from_arrow(name, values)
     kinds = ", ".join(sorted({type(value).__name__ for value in column}))
     rule = "must hold numbers, text or times of one type"
@@ -184,11 +211,12 @@ def with_key_names(table: pl.DataFrame, keys: Mapping[str, str]) -> pl.DataFrame
     >>> with_key_names(pl.DataFrame({"by0": [1], "rows": [2]}), {"by0": "rows"}).columns
     ['rows_key', 'rows']
     """
-    ours = set(table.columns) - set(keys)
-    given: dict[str, str] = {}
+    results = set(table.columns) - set(keys)
+    shown: dict[str, str] = {}
     for key, name in keys.items():
-        taken = ours | {*given.values()} | ({*keys.values()} - {name})
+        other_keys = set(keys.values()) - {name}
+        taken = results | other_keys | set(shown.values())
         while name in taken:
             name += "_key"
-        given[key] = name
-    return pl.DataFrame([column.alias(given.get(column.name, column.name)) for column in table])
+        shown[key] = name
+    return pl.DataFrame([column.alias(shown.get(column.name, column.name)) for column in table])

@@ -11,52 +11,60 @@ import polars as pl
 
 from polars_const.groups import temporal
 from polars_const.groups.codes import encode
-from polars_const.groups.columns import Array, chained, looked_up
+from polars_const.groups.columns import ByRow, chained, looked_up
 from polars_const.groups.keys import Coded
 from polars_const.solvers.rules import TEXT
 from polars_const.tables.rows import Outcomes
 
 Cast = Callable[[pl.Series], pl.Series]
 
-# From 2 to this power on, one float of the type stands for several whole numbers.
-_PRECISION: dict[object, int] = {pl.Float16: 11, pl.Float32: 24, pl.Float64: 53}
+_SIGNIFICANT_BITS: dict[object, int] = {pl.Float16: 11, pl.Float32: 24, pl.Float64: 53}
+
+
+def first_inexact(dtype: pl.DataType) -> int:
+    """The number from which on one float of this type stands for several whole numbers."""
+    return 1 << _SIGNIFICANT_BITS[dtype.base_type()]
+
+
+def tells_nan_from_null(fitted: pl.Series) -> bool:
+    """Whether NaN and null are two keys. pandas has only NaN, so they are one unless both occur."""
+    return fitted.dtype.is_float() and fitted.has_nulls() and fitted.is_nan().any()
 
 
 def common_cast(name: str, fitted: pl.Series, new: pl.Series) -> Cast:
     """A cast for both columns, after which their values are equal if they mean the same.
 
-    pandas has only NaN for a missing number, so NaN matches null unless `fitted` holds both.
+    Where a match would be a guess, it is an error that names the column `name`.
     """
-    distinct = fitted.dtype.is_float() and fitted.has_nulls() and fitted.is_nan().any()
-
-    def missing_as_null(values: pl.Series) -> pl.Series:
-        return values.fill_nan(None) if values.dtype.is_float() and not distinct else values
-
-    cast = _common_cast(name, missing_as_null(fitted), missing_as_null(new))
-    return lambda values: cast(missing_as_null(values))
+    if tells_nan_from_null(fitted):
+        return _cast_of_types(name, fitted, new)
+    cast = _cast_of_types(name, nan_as_null(fitted), nan_as_null(new))
+    return lambda values: cast(nan_as_null(values))
 
 
-def _common_cast(name: str, fitted: pl.Series, new: pl.Series) -> Cast:
-    a, b = fitted.dtype, new.dtype
-    if a == b or new.null_count() == len(new):
-        return partial(_unless_null, a)
+def nan_as_null(values: pl.Series) -> pl.Series:
+    """A column of any type, with null in place of any NaN."""
+    return values.fill_nan(None) if values.dtype.is_float() else values
+
+
+def _cast_of_types(name: str, fitted: pl.Series, new: pl.Series) -> Cast:
+    if fitted.dtype == new.dtype or new.null_count() == len(new):
+        return partial(_unless_null, fitted.dtype)
     if fitted.null_count() == len(fitted):
-        return partial(_unless_null, b)
-    if isinstance(a, pl.Enum) and isinstance(b, TEXT):  # its declared order settles ties
-        others = new.cast(pl.String).unique().drop_nulls().sort()
-        ordered = pl.Enum(pl.concat([a.categories, others]).unique(maintain_order=True))
-        return lambda values: values.cast(pl.String).cast(ordered)
-    if isinstance(a, TEXT) and isinstance(b, TEXT):
-        return lambda values: values.cast(pl.String)
-    if temporal.kind(a) and temporal.kind(a) == temporal.kind(b):
+        return partial(_unless_null, new.dtype)
+    if isinstance(fitted.dtype, TEXT) and isinstance(new.dtype, TEXT):
+        return _text_cast(fitted, new)
+    kind_of_time = temporal.kind(fitted.dtype)
+    if kind_of_time is not None and kind_of_time == temporal.kind(new.dtype):
         return _time_cast(name, fitted, new)
-    if not (a.is_numeric() and b.is_numeric()):
-        raise ValueError(f"{name!r}: a value of type {b} cannot match the fitted one of type {a}")
-    if a.is_float() or b.is_float():
+    if not (fitted.dtype.is_numeric() and new.dtype.is_numeric()):
+        raise ValueError(
+            f"{name!r}: a value of type {new.dtype} cannot match the fitted one of type "
+            f"{fitted.dtype}"
+        )
+    if fitted.dtype.is_float() or new.dtype.is_float():
         return _float_cast(name, fitted, new)
-    scale = max(dtype.scale if isinstance(dtype, pl.Decimal) else 0 for dtype in (a, b))
-    exact = pl.Int128 if a.is_integer() and b.is_integer() else pl.Decimal(38, scale)
-    return lambda values: values.cast(exact)
+    return _exact_cast(fitted, new)
 
 
 def _unless_null(dtype: pl.DataType, values: pl.Series) -> pl.Series:
@@ -66,40 +74,64 @@ def _unless_null(dtype: pl.DataType, values: pl.Series) -> pl.Series:
     return pl.Series(values.name, dtype=dtype).clear(len(values))
 
 
+def _text_cast(fitted: pl.Series, new: pl.Series) -> Cast:
+    """The cast to text. A fitted Enum keeps its declared order, which settles ties."""
+    if not isinstance(fitted.dtype, pl.Enum):
+        return lambda values: values.cast(pl.String)
+    others = new.cast(pl.String).unique().drop_nulls().sort()
+    categories = pl.concat([fitted.dtype.categories, others])
+    ordered = pl.Enum(categories.unique(maintain_order=True))
+    return lambda values: values.cast(pl.String).cast(ordered)
+
+
+def _exact_cast(fitted: pl.Series, new: pl.Series) -> Cast:
+    """The cast of integers and decimals to a type that holds both."""
+    dtypes = (fitted.dtype, new.dtype)
+    scales = [dtype.scale for dtype in dtypes if isinstance(dtype, pl.Decimal)]
+    exact = pl.Decimal(38, max(scales)) if scales else pl.Int128()
+    return lambda values: values.cast(exact)
+
+
 def _time_cast(name: str, fitted: pl.Series, new: pl.Series) -> Cast:
     """The cast to a unit that holds every time of both columns exactly."""
-    for dtype in (temporal.constant_type(column.dtype) for column in (fitted, new)):
-        cast = partial(pl.Series.cast, dtype=dtype, strict=False)
-        instants = temporal.nanoseconds
-        if all(instants(cast(column)).equals(instants(column)) for column in (fitted, new)):
+    for column in (fitted, new):
+        cast = partial(pl.Series.cast, dtype=temporal.constant_type(column.dtype), strict=False)
+        if _keeps_times(cast, fitted) and _keeps_times(cast, new):
             return cast
     cause = f"neither {fitted.dtype} nor {new.dtype} can hold the times of both tables"
     raise ValueError(f"{name!r}: {cause}; give them one type")
 
 
+def _keeps_times(cast: Cast, times: pl.Series) -> bool:
+    return temporal.nanoseconds(cast(times)).equals(temporal.nanoseconds(times))
+
+
 def _float_cast(name: str, fitted: pl.Series, new: pl.Series) -> Cast:
     """The cast to the narrower float, which has lost the digits that would tell more."""
-    floats = (column.dtype for column in (fitted, new) if column.dtype.is_float())
-    dtype = min(floats, key=lambda dtype: _PRECISION[dtype.base_type()])
+    floats = [column.dtype for column in (fitted, new) if column.dtype.is_float()]
+    narrow = min(floats, key=first_inexact)
 
-    def cast(values: pl.Series) -> pl.Series:  # a Decimal goes by its text, which rounds once
-        return (values.cast(pl.String) if values.dtype.is_decimal() else values).cast(dtype)
+    def cast(values: pl.Series) -> pl.Series:
+        if values.dtype.is_decimal():  # by way of its text, a Decimal is rounded only once
+            values = values.cast(pl.String)
+        return values.cast(narrow)
 
-    wider = new if fitted.dtype == dtype else fitted
-    large = wider.filter(wider.cast(pl.Float64).abs() >= 2 ** _PRECISION[dtype.base_type()])
+    wider = new if fitted.dtype == narrow else fitted
+    large = wider.filter(wider.cast(pl.Float64).abs() >= first_inexact(narrow))
     if wider.dtype.is_float():  # 1e12 still means 1e12 as a Float32, since it prints so
         printed = cast(large).cast(pl.String).cast(pl.Float64)
         large = large.filter((cast(large) != large) & (printed != large))
-    cannot_tell = f"{name!r}: a key of type {dtype} cannot tell"
+    cannot_tell = f"{name!r}: a key of type {narrow} cannot tell"
     if len(large):
         way_on = f"give both tables the type {wider.dtype}"
         raise ValueError(f"{cannot_tell} {large[0]} from its neighbours; {way_on}")
-    if (distinct := fitted.unique()).len() > cast(distinct).n_unique():
+    distinct = fitted.unique()
+    if cast(distinct).n_unique() < len(distinct):
         raise ValueError(f"{cannot_tell} the fitted {fitted.dtype} keys apart")
     return cast
 
 
-def common_codes(name: str, fitted: pl.Series, new: pl.Series) -> tuple[Array, Array, pl.Series]:
+def common_codes(name: str, fitted: pl.Series, new: pl.Series) -> tuple[ByRow, ByRow, pl.Series]:
     """Codes for the values of each column in one shared order, and the value of each code."""
     cast = common_cast(name, fitted, new)
     codes, values = encode(pl.concat([cast(fitted), cast(new)]))
@@ -108,20 +140,37 @@ def common_codes(name: str, fitted: pl.Series, new: pl.Series) -> tuple[Array, A
 
 def stacked(name: str, fitted: Coded, new: Coded) -> Coded:
     """One coded column of the fitted rows and then the new ones."""
-    first, second, values = common_codes(name, fitted.values, new.values)
-    return Coded(chained(looked_up(first, fitted.codes), looked_up(second, new.codes)), values)
+    fitted_codes, new_codes, values = common_codes(name, fitted.values, new.values)
+    codes = chained(looked_up(fitted_codes, fitted.codes), looked_up(new_codes, new.codes))
+    return Coded(codes=codes, values=values)
 
 
 def stacked_outcomes(name: str, fitted: Outcomes, new: Outcomes) -> Outcomes:
     """The outcomes of the fitted rows and then of the new ones."""
-    if fitted.numbers is not None and (fitted.timed or new.timed) and fitted.dtype != new.dtype:
-        times = [pl.Series(x.numbers).cast(temporal.constant_type(x.dtype)) for x in (fitted, new)]
-        cast = common_cast(name, *times)
-        fitted, new = (
-            replace(side, dtype=column.dtype, numbers=temporal.ticks(column))
-            for side, column in zip((fitted, new), map(cast, times), strict=True)
-        )
-    both = ((x.numbers, x.w, x.offset) for x in (fitted, new))
-    numbers, w, offset = (a if a is None else chained(a, b) for a, b in zip(*both, strict=True))
-    labels = fitted.labels and new.labels and stacked(name, fitted.labels, new.labels)
-    return Outcomes(fitted.dtype, numbers, labels, w, offset)
+    has_times = fitted.numbers is not None and (fitted.timed or new.timed)
+    if has_times and fitted.dtype != new.dtype:
+        cast = common_cast(name, _times(fitted), _times(new))
+        fitted = _with_times(fitted, cast(_times(fitted)))
+        new = _with_times(new, cast(_times(new)))
+    labels = None
+    if fitted.labels is not None and new.labels is not None:
+        labels = stacked(name, fitted.labels, new.labels)
+    return Outcomes(
+        dtype=fitted.dtype,
+        numbers=_end_to_end(fitted.numbers, new.numbers),
+        labels=labels,
+        w=_end_to_end(fitted.w, new.w),
+        offset=_end_to_end(fitted.offset, new.offset),
+    )
+
+
+def _times(outcomes: Outcomes) -> pl.Series:
+    return pl.Series(outcomes.numbers).cast(temporal.constant_type(outcomes.dtype))
+
+
+def _with_times(outcomes: Outcomes, times: pl.Series) -> Outcomes:
+    return replace(outcomes, dtype=times.dtype, numbers=temporal.ticks(times))
+
+
+def _end_to_end(fitted: ByRow | None, new: ByRow | None) -> ByRow | None:
+    return None if fitted is None or new is None else chained(fitted, new)

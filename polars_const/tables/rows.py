@@ -4,18 +4,18 @@ A row counts if it has a target, a weight above 0 and, where one is named, an of
 array of Booleans over the rows of the table, and None is the mask of all rows.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from types import UnionType
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import Protocol, TypeAlias, cast
 
 import numpy as np
 import polars as pl
 
 from polars_const.catalogue import Loss
 from polars_const.groups import temporal
-from polars_const.groups.codes import encode
-from polars_const.groups.columns import Array, Column, Lazy, kept, pieces, stored
+from polars_const.groups.columns import ByRow, Column, Lazy, kept, pieces, stored
 from polars_const.groups.keys import Coded, Keys
 from polars_const.per_group import checks, numeric
 from polars_const.solvers import rules
@@ -24,9 +24,6 @@ from polars_const.tables import reading
 from polars_const.tables.bins import Bins, FittedBins, as_numbers
 from polars_const.tables.crossed import Crossed
 from polars_const.tables.frames import Data, pick
-
-if TYPE_CHECKING:
-    from polars_const.judging.predictions import Predictions
 
 Names: TypeAlias = str | Sequence[str] | None
 Key: TypeAlias = str | Bins | FittedBins
@@ -38,13 +35,14 @@ def listed_keys(argument: str, given: By, kind: type | UnionType = Key) -> list[
     """One key, several or none, as a list with no repeats. `argument` names them in an error."""
     if given is None:
         return []
-    keys = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    keys = list(cast(Iterable[object], given)) if is_several else [given]
     if any(isinstance(key, Crossed) for key in keys):
         rule = "crossed keys are the whole by of fit, out_of_fold, report or an estimator"
         raise ValueError(f"{argument} cannot take {given!r} here: {rule}")
     if not all(isinstance(key, kind) for key in keys):
         raise ValueError(f"{argument} must be column names, got {given!r}")
-    return [*dict.fromkeys(cast(list[Key], keys))]
+    return list(dict.fromkeys(cast(list[Key], keys)))
 
 
 def listed_by(by: By) -> list[Key]:
@@ -54,10 +52,10 @@ def listed_by(by: By) -> list[Key]:
 
 def listed_names(argument: str, given: Names) -> list[str]:
     """As `listed_keys`, where bins are not allowed."""
-    return [*map(str, listed_keys(argument, given, str))]
+    return [str(key) for key in listed_keys(argument, given, str)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Outcomes:
     """The targets, weights and offsets of some rows.
 
@@ -65,16 +63,18 @@ class Outcomes:
         dtype: The type of the user's target column.
         numbers: The target as floats, or as ticks for a time, if a loss of numbers needs it.
         labels: The target as codes, if a label loss needs it.
+        w: The weights, if the user gave any.
+        offset: The offsets, if the user gave any.
     """
 
     dtype: pl.DataType
-    numbers: Array | None
+    numbers: ByRow | None
     labels: Coded | None
-    w: Array | None
-    offset: Array | None
+    w: ByRow | None
+    offset: ByRow | None
 
     def __len__(self) -> int:
-        column = self.labels.codes if self.labels else self.numbers
+        column = self.numbers if self.labels is None else self.labels.codes
         assert column is not None
         return len(column)
 
@@ -86,28 +86,30 @@ class Outcomes:
     @cached_property
     def origin(self) -> int:
         """The earliest tick of a target of times, and otherwise 0."""
-        ticks = self.numbers if self.timed and len(self) else None
-        return 0 if ticks is None else int(ticks.min())
+        if not self.timed or self.numbers is None or not len(self):
+            return 0
+        return int(self.numbers.min())
 
     @cached_property
-    def y(self) -> Array:
+    def y(self) -> ByRow:
         """The target as floats. A time is the seconds since `origin`."""
         assert self.numbers is not None
         if not self.timed:
             return self.numbers
-        return stored(Lazy(lambda x: temporal.seconds(x, self.origin, self.dtype), self.numbers))
+        in_seconds = partial(temporal.seconds, origin=self.origin, dtype=self.dtype)
+        return stored(Lazy(in_seconds, self.numbers))
 
     def only(self, mask: Column | None) -> "Outcomes":
         """The outcomes of the rows that a mask selects."""
         if mask is None:
             return self
-        codes = self.labels.codes if self.labels else None
+        codes = None if self.labels is None else self.labels.codes
         numbers, codes, w, offset = kept(mask, self.numbers, codes, self.w, self.offset)
-        labels = self.labels and Coded(codes, self.labels.values)
+        labels = None if self.labels is None else Coded(codes=codes, values=self.labels.values)
         return replace(self, numbers=numbers, labels=labels, w=w, offset=offset)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Rows:
     """Every row of a table.
 
@@ -116,15 +118,16 @@ class Rows:
         offset: The user's name for the offset, if there is one.
         used: The mask of the rows that count.
         outcomes: Those of all rows. In a row that does not count, they mean nothing.
-        table: The arrays and codes that were read, by slot.
+        table: The arrays and codes that were read. Each has a slot: our own name for it.
+        schema: The type of the user's column, for each slot that was read from one.
     """
 
     y: str
     offset: str | None
-    used: Array | None
+    used: ByRow | None
     outcomes: Outcomes
     table: reading.Table
-    _schema: pl.Schema
+    schema: pl.Schema
     _bins: dict[Bins, FittedBins] = field(default_factory=dict)
 
     @property
@@ -136,9 +139,9 @@ class Rows:
         """The outcomes of the rows that count."""
         return self.outcomes.only(self.used)
 
-    def numbers(self, key: Bins | FittedBins) -> tuple[pl.DataType, Array]:
+    def numbers(self, key: Bins | FittedBins) -> tuple[pl.DataType, ByRow]:
         """The type of a column that was read to be binned, and its values `as_numbers`."""
-        return self._schema[_slot(key)], self.table.arrays[_slot(key)]
+        return self.schema[_slot(key)], self.table.arrays[_slot(key)]
 
     def has_key(self, name: str) -> bool:
         """Whether a column was read as a key."""
@@ -146,36 +149,65 @@ class Rows:
 
     def fitted(self, key: Key) -> FittedKey:
         """The key, with the edges of its bins fitted on these rows if it has none yet."""
-        if isinstance(key, Bins) and key not in self._bins:
+        if not isinstance(key, Bins):
+            return key
+        if key not in self._bins:
             self._bins[key] = FittedBins.fit(key, *self.numbers(key))
-        return self._bins[key] if isinstance(key, Bins) else key
+        return self._bins[key]
 
     def coded(self, key: Key) -> Coded:
         """Each row's code for a key. A column that was read to be binned can also be a key."""
-        if isinstance(key := self.fitted(key), FittedBins):
+        key = self.fitted(key)
+        if isinstance(key, FittedBins):
             return key.coded(*self.numbers(key))
-        if _slot(key) in self.table.coded:
+        if self.has_key(key):
             return self.table.coded[_slot(key)]
-        return Coded(*encode(pl.Series(self.table.arrays[f"binned {key}"], nan_to_null=True)))
+        numbers = self.table.arrays[_binned_slot(key)]
+        return reading.coded_column(pl.Series(numbers, nan_to_null=True))
 
     def keys(self, keys: Iterable[Key]) -> Keys:
         """Each row's group under several keys."""
-        return Keys.of([*map(self.coded, keys)], self.height)
+        return Keys.of([self.coded(key) for key in keys], self.height)
 
 
 def _slot(key: Key) -> str:
     """Our name for a key's column. The prefix keeps it apart from `y`, `weight` and the like."""
-    return f"{'key' if isinstance(key, str) else 'binned'} {key}"
+    return f"key {key}" if isinstance(key, str) else _binned_slot(key.column)
+
+
+def _binned_slot(column: str) -> str:
+    return f"binned {column}"
+
+
+def coded_key(key: FittedKey, column: pl.Series) -> Coded:
+    """The code of each value of a key's column, or for bins the code of each value's bin."""
+    if isinstance(key, str):
+        return reading.coded_column(column)
+    return key.coded(column.dtype, as_numbers(key.column, column))
+
+
+class Predictions(Protocol):
+    """Models' predictions, which are read in the same pass as the rows that they are for."""
+
+    @property
+    def columns(self) -> Mapping[str, str]:
+        """The user's name for each slot that is a column of the table."""
+
+    def check(self, data: Data, frame: pl.LazyFrame, /) -> None:
+        """Refuse what is wrong with the types of `frame`, the slots that were picked of `data`."""
+
+    def convert(self, batch: pl.DataFrame, used: pl.Series | None, /) -> reading.Converted:
+        """What to keep of a batch, in which `used` marks the rows that count."""
 
 
 def read(
     data: Data,
     y: str,
     losses: Sequence[Loss],
-    weight: str | None,
-    offset: str | None,
-    keys: Iterable[Key],
-    predictions: "Predictions | None" = None,
+    weight: str | None = None,
+    offset: str | None = None,
+    keys: Iterable[Key] = (),
+    predictions: Predictions | None = None,
     to_offset: Callable[[pl.Series], pl.Series] | None = None,
 ) -> Rows:
     """Read the columns and any predictions in one pass, and refuse what the losses cannot take.
@@ -184,48 +216,84 @@ def read(
     """
     if offset == y:
         raise ValueError(f"the offset must not be the target, {y!r}: every constant would be 0")
-    slots = {_slot(key): key for key in keys}
-    roles = {"y": y} | {k: v for k, v in (("weight", weight), ("offset", offset)) if v is not None}
-    names = roles | {slot: str(key) for slot, key in slots.items()}
-    names |= predictions.columns if predictions else {}
+    roles = {"y": y}
+    if weight is not None:
+        roles["weight"] = weight
+    if offset is not None:
+        roles["offset"] = offset
+    key_slots = {_slot(key): key for key in keys}
+    names = roles | {slot: str(key) for slot, key in key_slots.items()}
+    if predictions is not None:
+        names.update(predictions.columns)
+
     frame = pick(data, names)
     schema = frame.collect_schema()
     for loss in losses:
         if offset is not None:
             _check_offset(loss, schema["y"])
         checks.check_types(loss, {role: schema[role] for role in roles})
-
-    def convert(batch: pl.DataFrame) -> dict[str, Array | pl.Series | None]:
-        floats = {role: batch[role].cast(pl.Float64) for role in roles if role != "y"}
-        if to_offset:
-            floats["offset"] = to_offset(floats["offset"])
-        target = batch["y"]
-        used = rules.counted(losses[0].name, [target, *floats.values()], floats.get("weight"))
-        found: dict[str, Array | pl.Series | None] = {k: rules.floats(v) for k, v in floats.items()}
-        found["used"] = None if used is None else used.to_numpy()
-        if any(loss.definition.on_labels for loss in losses):
-            found["labels"] = target if used is None else target.zip_with(used, target.clear(1))
-        if not all(loss.definition.on_labels for loss in losses):
-            timed = temporal.kind(target.dtype)
-            found["y"] = temporal.ticks(target) if timed else rules.floats(target)
-        for slot, key in slots.items():
-            found[slot] = batch[slot] if isinstance(key, str) else as_numbers(str(key), batch[slot])
-        return {**found, **(predictions.convert(batch, used) if predictions else {})}
-
-    if predictions:
+    if predictions is not None:
         predictions.check(data, frame)
+
+    convert = partial(
+        _converted, losses=losses, key_slots=key_slots, predictions=predictions, to_offset=to_offset
+    )
     table = reading.read(reading.batches(data, frame, names), convert)
-    arrays, labels = table.arrays, table.coded.get("labels")
-    labels = labels and Coded(labels.codes, labels.values.drop_nulls())
-    numbers, w, offsets = map(arrays.get, ("y", "weight", "offset"))
-    outcomes = Outcomes(schema["y"], numbers, labels, w, offsets)
-    rows = Rows(y, offset, partial_mask(arrays.get("used")), outcomes, table, schema)
-    for loss in losses:
-        if not loss.definition.on_labels and not outcomes.timed:
-            numeric.check(loss, "y", rows.counted.y)
-    if rows.counted.offset is not None:
-        check_finite(losses[0], rows.counted.offset)
+    rows = Rows(
+        y=y,
+        offset=offset,
+        used=partial_mask(table.arrays.get("used")),
+        outcomes=_outcomes(table, schema["y"]),
+        table=table,
+        schema=schema,
+    )
+    _check_values(rows, losses)
     return rows
+
+
+def _converted(
+    batch: pl.DataFrame,
+    *,
+    losses: Sequence[Loss],
+    key_slots: Mapping[str, Key],
+    predictions: Predictions | None,
+    to_offset: Callable[[pl.Series], pl.Series] | None,
+) -> reading.Converted:
+    """What `read` keeps of a batch, by slot."""
+    target = batch["y"]
+    floats = {role: batch[role].cast(pl.Float64) for role in ("weight", "offset") if role in batch}
+    if to_offset is not None:
+        floats["offset"] = to_offset(floats["offset"])
+    used = rules.counted(losses[0].name, [target, *floats.values()], floats.get("weight"))
+
+    slots: dict[str, ByRow | pl.Series | None] = {}
+    slots["used"] = None if used is None else rules.as_mask(used)
+    for role, column in floats.items():
+        slots[role] = rules.floats(column)
+    on_labels = [loss.definition.on_labels for loss in losses]
+    if any(on_labels):  # a row that does not count must add no label
+        slots["labels"] = target if used is None else target.zip_with(used, target.clear(1))
+    if not all(on_labels):
+        is_time = temporal.kind(target.dtype) is not None
+        slots["y"] = temporal.ticks(target) if is_time else rules.floats_ignoring_nulls(target)
+    for slot, key in key_slots.items():
+        slots[slot] = batch[slot] if isinstance(key, str) else as_numbers(key.column, batch[slot])
+    if predictions is not None:
+        slots.update(predictions.convert(batch, used))
+    return slots
+
+
+def _outcomes(table: reading.Table, dtype: pl.DataType) -> Outcomes:
+    labels = table.coded.get("labels")
+    if labels is not None:
+        labels = Coded(codes=labels.codes, values=labels.values.drop_nulls())
+    return Outcomes(
+        dtype=dtype,
+        numbers=table.arrays.get("y"),
+        labels=labels,
+        w=table.arrays.get("weight"),
+        offset=table.arrays.get("offset"),
+    )
 
 
 def _check_offset(loss: Loss, y: pl.DataType) -> None:
@@ -234,10 +302,21 @@ def _check_offset(loss: Loss, y: pl.DataType) -> None:
         raise loss.error("with an offset, y must be numeric; subtract one time from the other", y)
 
 
-def check_finite(loss: Loss, offset: Array) -> None:
+def _check_values(rows: Rows, losses: Sequence[Loss]) -> None:
+    """Refuse a target outside a loss's domain, or an offset that is not finite."""
+    for loss in losses:
+        if not loss.definition.on_labels and not rows.outcomes.timed:
+            numeric.check(loss, "y", rows.counted.y)
+    if rows.counted.offset is not None:
+        check_finite(losses[0], rows.counted.offset)
+
+
+def check_finite(loss: Loss, offset: ByRow) -> None:
     """Refuse an infinite or NaN offset: one would spoil the global constant, and so all others."""
     for rows in pieces(0, len(offset)):
-        if len(bad := offset[rows][~np.isfinite(offset[rows])]):
+        piece = offset[rows]
+        bad = piece[~np.isfinite(piece)]
+        if len(bad):
             raise loss.error("an offset must be finite; leave out rows of no exposure", bad[0])
 
 
@@ -246,14 +325,16 @@ def only(mask: Column | None, column: Column) -> Column:
     return column if mask is None else kept(mask, column)[0]
 
 
-def partial_mask(mask: Array | None) -> Array | None:
+def partial_mask(mask: ByRow | None) -> ByRow | None:
     """The mask, or None if it selects every row."""
     return None if mask is None or mask.all() else mask
 
 
-def all_of(*masks: Array | None) -> Array | None:
+def all_of(*masks: ByRow | None) -> ByRow | None:
     """The mask of the rows that every one of these masks selects."""
-    some = [mask for mask in masks if mask is not None]
-    if len(some) < 2:
-        return some[0] if some else None
-    return stored(Lazy(lambda *masks: np.logical_and.reduce(masks), *some))
+    given = [mask for mask in masks if mask is not None]
+    if not given:
+        return None
+    if len(given) == 1:
+        return given[0]
+    return stored(Lazy(lambda *parts: np.logical_and.reduce(parts), *given))

@@ -1,69 +1,153 @@
-"""Columns from Spark to Polars and back: their names, their types, and one more for `predict`."""
+"""Columns from Spark to Polars and back: their names, their types, and those that `predict` adds."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from dataclasses import dataclass
 from itertools import islice
 
 import polars as pl
 import pyarrow as pa
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, functions, types
-from pyspark.sql.pandas.functions import arrow_udf
+from pyspark.sql import Column, DataFrame, functions, types
+
+# PySpark has no public way to convert a schema, so pyproject.toml caps its release.
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from polars_const.tables.frames import place_of
 from polars_const.tables.reading import BATCH_ROWS
 
+_LARGE_TYPES = "spark.sql.execution.arrow.useLargeVarTypes"
 
-def by_position(spark_df: DataFrame) -> DataFrame:
-    """The columns as c0, c1 and so on. Spark parses dots in names, and ignores their case."""
-    return spark_df.toDF(*(f"c{index}" for index in range(len(spark_df.columns))))
+
+@dataclass(frozen=True, kw_only=True)
+class Picked:
+    """Some columns of a Spark DataFrame.
+
+    Attributes:
+        columns: The columns under plain names of ours, which Spark will not parse.
+        schema: Their own names, and the types in which Polars gets them.
+    """
+
+    columns: list[Column]
+    schema: pa.Schema
+
+
+def picked(spark_df: DataFrame, names: Iterable[str | None]) -> Picked:
+    """The named columns, each once. With no names, a column of zeros keeps count of the rows."""
+    places = [place_of(name, spark_df.columns) for name in dict.fromkeys(names) if name is not None]
+    if not places:
+        return Picked(columns=[functions.lit(0)], schema=pa.schema({"row": pa.int32()}))
+    return Picked(
+        columns=[_column_at(spark_df, place).alias(f"c{place}") for place in places],
+        schema=pa.schema(arrow_field(spark_df.schema[place]) for place in places),
+    )
+
+
+def _column_at(spark_df: DataFrame, place: int) -> Column:
+    """A column by its index. In a name, Spark parses dots and ignores letter case."""
+    name = spark_df.columns[place]
+    namesakes = [other for other in spark_df.columns if other.lower() == name.lower()]
+    if len(namesakes) == 1:
+        escaped = name.replace("`", "``")
+        return functions.col(f"`{escaped}`")
+    # A cast renames a struct's fields by position. Spark then reads all the columns.
+    numbered = types.StructType()
+    for index, field in enumerate(spark_df.schema):
+        numbered.add(f"c{index}", field.dataType)
+    return functions.struct("*").cast(numbered)[f"c{place}"]
 
 
 def arrow_field(field: types.StructField) -> pa.Field:
     """A column of Spark's as Polars will get it, with any timestamps in UTC."""
-    convert = partial(to_arrow_schema, error_on_duplicated_field_names_in_struct=True)
     try:
-        return convert(types.StructType([field]), timezone="UTC")[0]
+        [converted] = to_arrow_schema(
+            types.StructType([field]),
+            timezone="UTC",
+            error_on_duplicated_field_names_in_struct=True,
+        )
     except PySparkException:
         column = f"the column {field.name!r}, which is {field.dataType.simpleString()}"
         raise ValueError(f"Polars has no type for {column}; cast it in Spark") from None
-
-
-def picked(spark_df: DataFrame, names: Iterable[str | None]) -> tuple[list[str], pa.Schema]:
-    """The named columns, each once: their names `by_position`, and their schema for `to_polars`."""
-    places = {place_of(name, spark_df.columns): None for name in names if name is not None}
-    return [f"c{i}" for i in places], pa.schema(arrow_field(spark_df.schema[i]) for i in places)
+    return converted
 
 
 def to_polars(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pl.DataFrame]:
     """Spark's small batches of `picked` columns, as frames of about BATCH_ROWS rows."""
-    for first in (rest := iter(batches)):
-        some = pa.Table.from_batches([first, *islice(rest, BATCH_ROWS // max(len(first), 1))])
-        yield pl.DataFrame(some.rename_columns(schema.names).cast(schema))
+    remaining = iter(batches)
+    for first in remaining:
+        following = islice(remaining, BATCH_ROWS // max(len(first), 1))
+        table = pa.Table.from_batches([first, *following])
+        yield pl.DataFrame(table.rename_columns(schema.names).cast(schema))
 
 
-def result_schemas(spark_df: DataFrame, result: pl.DataFrame) -> tuple[types.StructType, pa.Schema]:
-    """Spark's schema for a frame's columns, and the Arrow schema that its session takes them in."""
-    schema = from_arrow_schema(result.to_arrow().schema, prefer_timestamp_ntz=True)
-    setting = spark_df.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes")
-    large = str(setting).lower() == "true"
-    return schema, to_arrow_schema(schema, timezone="UTC", prefers_large_types=large)
+@dataclass(frozen=True, kw_only=True)
+class ResultTypes:
+    """The types in which frames of one schema go back to Spark.
+
+    Attributes:
+        spark: The schema to declare to Spark.
+        arrow: The Arrow schema in which its session takes the rows.
+    """
+
+    spark: types.StructType
+    arrow: pa.Schema
+
+    @staticmethod
+    def of(spark_df: DataFrame, example: pl.DataFrame) -> "ResultTypes":
+        """The types for frames like the example, in the session of a DataFrame."""
+        narrowed = _in_types_of_spark(example).to_arrow()
+        schema = from_arrow_schema(narrowed.schema, prefer_timestamp_ntz=True)
+        setting = spark_df.sparkSession.conf.get(_LARGE_TYPES)
+        is_large = str(setting).lower() == "true"
+        arrow = to_arrow_schema(schema, timezone="UTC", prefers_large_types=is_large)
+        return ResultTypes(spark=schema, arrow=arrow)
+
+    def to_arrow(self, frame: pl.DataFrame) -> pa.Table:
+        """A frame as Spark takes it."""
+        return _in_types_of_spark(frame).to_arrow().cast(self.arrow)
 
 
-def with_constant(
-    spark_df: DataFrame, names: Iterable[str], predict: Callable[[pl.DataFrame], pl.Series]
+def _in_types_of_spark(frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([column.cast(_nearest_type(column.dtype)) for column in frame])
+
+
+def _nearest_type(dtype: pl.DataType) -> pl.DataType:
+    """The type that Spark has for these values. It has no unsigned integers and no nanoseconds."""
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({name: _nearest_type(inner) for name, inner in pl.Schema(dtype).items()})
+    if isinstance(dtype, pl.Map):
+        return pl.Map(_nearest_type(dtype.key), _nearest_type(dtype.value))  # type: ignore[arg-type]
+    if isinstance(dtype, pl.List | pl.Array):
+        return pl.List(_nearest_type(dtype.inner))  # type: ignore[arg-type]
+    if isinstance(dtype, pl.Enum | pl.Categorical):
+        return pl.String()
+    if isinstance(dtype, pl.Datetime):
+        return pl.Datetime("us", dtype.time_zone)
+    if isinstance(dtype, pl.Duration):
+        return pl.Duration("us")
+    if isinstance(dtype, pl.Int128 | pl.UInt128):
+        return pl.Decimal(38, 0)
+    if dtype.is_unsigned_integer():
+        return pl.Int64()
+    return pl.Float32() if dtype == pl.Float16 else dtype
+
+
+def with_results(
+    spark_df: DataFrame, names: Iterable[str], predict: Callable[[pl.DataFrame], pl.DataFrame]
 ) -> DataFrame:
-    """The DataFrame with the column `constant`, which `predict` gives for the named columns."""
-    if "constant" in map(str.lower, spark_df.columns):
-        raise ValueError("the DataFrame has a column 'constant' already; rename or drop it")
-    places, schema = picked(spark_df, names or spark_df.columns[:1])
-    result, arrow = result_schemas(spark_df, predict(pl.DataFrame(schema.empty_table())).to_frame())
+    """The DataFrame's own columns, and then those that `predict` gives for the named ones."""
+    inputs = picked(spark_df, names)
+    schema = inputs.schema
+    example = predict(pl.DataFrame(schema.empty_table()))
+    for name in spark_df.columns:
+        if name.lower() in example.columns:
+            raise ValueError(f"the DataFrame has a column {name!r} already; rename or drop it")
+    result_types = ResultTypes.of(spark_df, example)
 
-    def constants(structs: Iterator[pa.Array]) -> Iterator[pa.Array]:
+    def predictions(structs: Iterator[pa.Array]) -> Iterator[pa.Array]:
         for rows in to_polars(schema, map(pa.RecordBatch.from_struct_array, structs)):
-            yield from predict(rows).to_frame().to_arrow().cast(arrow).column(0).chunks
+            for batch in result_types.to_arrow(predict(rows)).to_batches():
+                yield batch.to_struct_array()
 
-    udf = arrow_udf(constants, result[0].dataType)  # type: ignore[call-overload]
-    constant = udf(functions.struct(*places))
-    return by_position(spark_df).select("*", constant).toDF(*spark_df.columns, "constant")
+    udf = functions.arrow_udf(predictions, result_types.spark)  # type: ignore[call-overload]
+    results = udf(functions.struct(*inputs.columns))
+    return spark_df.select("*", *(results[name].alias(name) for name in example.columns))

@@ -207,7 +207,7 @@ def test_best_by_matches_for_several_losses_and_counted_bins(tables):
 def test_fit_and_predict_match(tables, y, loss, options):
     here, there = (const.fit(train, y, loss, prior=3, **options) for train, _ in tables)
     assert here._settings == there._settings
-    for ours, theirs in zip(here._levels, there._levels, strict=True):
+    for ours, theirs in zip(here.tables, there.tables, strict=True):
         assert_same(ours, theirs)
     (_, test), (_, spark_test) = tables
     got = pl.DataFrame(there.predict(spark_test).toArrow()).sort("id")

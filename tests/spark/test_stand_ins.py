@@ -47,7 +47,7 @@ def test_every_level_is_that_of_a_local_fit(awkward, y, loss, offset, prior):
         time=(pl.col("y") * 1e10 + 1.7e15).cast(pl.Int64).cast(pl.Datetime("us")),
     )
     base = const.fit(frame, y, loss, by=BY, weight="w", offset=offset, prior=prior)
-    for got, want in zip(blended(frame, y, base.loss, offset, prior), base._levels, strict=True):
+    for got, want in zip(blended(frame, y, base.loss, offset, prior), base.tables, strict=True):
         if y == "time":  # a stand-in is itself rounded to a tick
             assert (got["constant"] - want["constant"]).abs().max() <= timedelta(microseconds=1)
             got = got.with_columns(want["constant"])
@@ -60,5 +60,5 @@ def test_every_level_is_that_of_a_local_fit(awkward, y, loss, offset, prior):
 def test_with_no_rows_that_count_the_constants_are_null(awkward, y, loss):
     frame = awkward(0).with_columns(w=0)
     base = const.fit(frame, y, loss, by=BY, weight="w", prior=3)
-    for got, want in zip(blended(frame, y, base.loss, None, 3), base._levels, strict=True):
+    for got, want in zip(blended(frame, y, base.loss, None, 3), base.tables, strict=True):
         assert_frame_equal(got, want)

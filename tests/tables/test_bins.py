@@ -44,6 +44,14 @@ def test_bins_are_fitted_once_and_kept(tmp_path):
             {"(-inf, 100000.4]": 2, "(100000.4, inf)": 2},
         ),
         (pl.Series([0.1, 0.7], dtype=pl.Float16), [0.1], {"(-inf, 0.1]": 1, "(0.1, inf)": 1}),
+        ([1.0, 2, 3, 4, *[math.inf] * 4], 2, {"(-inf, 4]": 4, "(4, inf)": 4}),
+        ([*[-math.inf] * 4, 1.5, 2, 3, 4], 2, {"(-inf, 1]": 4, "(1, inf)": 4}),
+        (
+            pl.Series([-math.inf, 0, math.inf], dtype=pl.Float32),
+            3,
+            {"(-inf, -1]": 1, "(-1, 0]": 1, "(0, inf)": 1},
+        ),
+        ([math.inf, math.inf], 2, {"(-inf, inf)": 2}),
         ([7, 7], 3, {"(-inf, inf)": 2}),
         (
             [1 / 3, 0.3333334, 1],

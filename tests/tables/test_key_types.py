@@ -61,9 +61,9 @@ def test_keys_match_by_what_they_mean(fitted, given):
 def test_a_match_that_would_be_a_guess_is_refused(fitted, given, message):
     train, test = pl.DataFrame({"k": fitted, "y": [2, 15]}), pl.DataFrame({"k": given, "y": 1})
     with pytest.raises(ValueError, match=message):
-        const.fit(train, "y", "mse", by="k").predict(test)
+        const.fit(train, "y", "mse", by="k", prior=0).predict(test)
     with pytest.raises(ValueError, match=message):
-        const.report(test, "y", "mse", by="k", train=train)
+        const.report(test, "y", "mse", by="k", train=train, prior=0)
 
 
 def test_a_column_that_is_all_missing_takes_the_null_group():

@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -14,7 +15,7 @@ import pytest
 
 import polars_const as const
 
-SAVED = Path(__file__).parents[1] / "fixtures" / "baseline_format_1.parquet"
+SAVED = Path(__file__).parents[2] / "fixtures" / "baseline_format_1.parquet"
 
 
 @pytest.mark.parametrize("name", ["mse", "mae", "zero_one"])
@@ -114,7 +115,7 @@ def test_other_files_are_refused(tmp_path):
     described = json.loads(pl.read_parquet_metadata(SAVED)["polars_const"])
     for frame, metadata, message in [
         (table, {}, "is not a saved baseline"),
-        (table, {"polars_const": json.dumps(described | {"format": 3})}, "of format 3"),
+        (table, {"polars_const": json.dumps(described | {"format": 99})}, "of format 99"),
         (table.drop("score"), {"polars_const": json.dumps(described)}, "damaged"),
     ]:
         frame.write_parquet(path, metadata=metadata)
@@ -177,3 +178,28 @@ def test_the_labels_of_a_cost_matrix_keep_their_type(labels, tmp_path):
     base = const.fit(pl.DataFrame({"y": labels}), "y", "cost", costs=costs)
     base.save(tmp_path / "base")
     assert const.load(tmp_path / "base") == base
+
+
+def test_details_mark_the_rows_whose_group_had_no_training_rows():
+    train = pl.DataFrame({"a": [*"ppqq"], "b": [*"xyxz"], "y": [1, 3, 8, None]})
+    new = pl.DataFrame({"a": [*"pqqpr"], "b": [*"xyzwx"]})
+    nested = const.fit(train, "y", "mse", by=["a", "b"], prior=0)
+    want = [(1, False), (8, True), (8, True), (2, True), (4, True)]
+    assert nested.predict(new, details=True).rows() == want
+    schema = {"constant": pl.Float64, "fallback": pl.Boolean}
+    assert nested.predict(new.clear(), details=True).schema == schema
+    # With crossed keys, a new combination of known values is no fallback.
+    crossed = const.fit(train.drop_nulls(), "y", "mse", by=const.crossed("a", "b"), prior=1)
+    details = crossed.predict(new.lazy(), details=True)
+    assert details["fallback"].to_list() == [False, False, True, True, True]
+    assert details["constant"].equals(crossed.predict(new))
+
+
+def test_bounds_are_saved_and_a_key_may_have_their_name(tmp_path):
+    train = pl.DataFrame({"lowest": [*"ppq"], "highest": [*"xyx"], "y": [3, 5, 5]})
+    base = const.fit(train, "y", "mse", by=const.crossed("lowest", "highest"), prior=0.01)
+    base = replace(base, bounds=(3.5, 4.5))
+    base.save(tmp_path / "base")
+    assert const.load(tmp_path / "base") == base != replace(base, bounds=None)
+    loaded = const.load((tmp_path / "base").read_bytes())
+    assert loaded.predict(train).to_list() == [3.5, 4.5, 4.5]
