@@ -1,4 +1,8 @@
-"""Whether two results of a verb agree, to the accuracy that the library promises."""
+"""Whether two results of a verb agree, to the accuracy that the library promises.
+
+Throughout, `rows` is a frame as in `engines.py`, `got` is a result under test and `want` is the
+result that it should match.
+"""
 
 import math
 from datetime import date, timedelta
@@ -10,58 +14,103 @@ import polars.selectors as cs
 from polars_const.catalogue import Loss
 from polars_const.validation import reference
 
-ACCURACY = 1e-9
-FLAT = 1e-12
-ULPS = 4 * 2.0**-52
+ACCURACY = 1e-9  # of a score, relative; of a constant, as a share of its group's range
+FLAT = 1e-12  # a loss that changes by no more than this share is flat to rounding
+ULPS = 4 * 2.0**-52  # a few units in the last place, as a share of a number
 MICROSECOND = 1e-6
+TICK_SLACK = 1.5 * MICROSECOND  # a time halfway between two ticks may round to either
 
 
 def agree(rows: pl.DataFrame, verb: str, loss: Loss, got: list[Any], want: list[Any]) -> list[bool]:
     """For each group of `rows`, in order, whether `got` is close enough to `want`."""
     if verb in ("score", "skill"):
-        ids = rows["group"].unique().sort()
-        if ("pred" if verb == "score" else "baseline") in rows.columns:
-            rows = rows.drop("offset", strict=False)  # no constant is fitted on top of it
-        return [
-            _score_close(verb, a, b, ACCURACY)
-            or _score_close(verb, a, b, ACCURACY + _offset_rounding(rows, group, loss))
-            for a, b, group in zip(got, want, ids, strict=True)
-        ]
-    groups = zip(got, want, _constant_slack(rows, verb, loss).rows(), strict=True)
+        return _scores_agree(rows, verb, loss, got, want)
+    slacks = _constant_slacks(rows, verb, loss)
     return [
-        _close(a, b, slack) or _equally_good(rows, group, loss, a, b)
-        for a, b, (group, slack) in groups
+        _close(found, wanted, slack) or _equally_good(rows.filter(group=group), loss, found, wanted)
+        for found, wanted, (group, slack) in zip(got, want, slacks.rows(), strict=True)
     ]
 
 
-def _score_close(verb: str, a: Any, b: Any, accuracy: float) -> bool:
-    if verb == "skill":  # one less a ratio of two scores
-        return _close(a, b, (ACCURACY + accuracy) * abs(1 - (b or 0)) + ULPS)
-    return _close(a, b, accuracy * abs(b or 0))
+def _close(got: Any, want: Any, slack: float) -> bool:
+    """Whether two results are equal or, if they are numbers or times, within `slack`."""
+    if got == want:
+        return True
+    if isinstance(got, dict) and isinstance(want, dict):  # an interval, or class shares
+        if list(got) != list(want):
+            return False
+        return all(_close(got[key], want[key], slack) for key in got)
+    if isinstance(got, float) and isinstance(want, float):
+        if math.isfinite(got) and math.isfinite(want):
+            return abs(got - want) <= slack
+        return math.isnan(got) and math.isnan(want)
+    is_time = isinstance(got, date | timedelta) and type(got) is type(want)
+    if is_time and slack > 0:  # with no slack, the time is a label
+        seconds_apart = abs(reference.exact(got) - reference.exact(want))
+        return seconds_apart <= slack + TICK_SLACK
+    return False
 
 
-def _offset_rounding(rows: pl.DataFrame, group: Any, loss: Loss) -> float:
-    """The relative change in a least score if each y - offset is rounded the worst way."""
-    exact = reference.definition(loss.name, loss.params)
-    additive = isinstance(exact, reference.OfNumbers) and exact.link == "identity"
-    if not additive or "offset" not in rows.columns or rows.schema["y"].is_temporal():
+# Scores and skills
+
+
+def _scores_agree(
+    rows: pl.DataFrame, verb: str, loss: Loss, got: list[Any], want: list[Any]
+) -> list[bool]:
+    """`agree` for the verbs `score` and `skill`."""
+    in_place_of_constant = "pred" if verb == "score" else "baseline"
+    if in_place_of_constant in rows.columns:
+        rows = rows.drop("offset", strict=False)  # no constant is fitted on top of the offset
+
+    def agrees(found: Any, wanted: Any, group: Any) -> bool:
+        if _score_close(verb, found, wanted, ACCURACY):
+            return True
+        rounding = _offset_rounding(rows.filter(group=group), loss)
+        return _score_close(verb, found, wanted, ACCURACY + rounding)
+
+    groups = rows["group"].unique().sort()
+    return [agrees(*results) for results in zip(got, want, groups, strict=True)]
+
+
+def _score_close(verb: str, got: Any, want: Any, accuracy: float) -> bool:
+    """Whether two scores or skills agree, if the least score has this relative accuracy."""
+    wanted = 0 if want is None else want
+    if verb == "score":
+        return _close(got, want, accuracy * abs(wanted))
+    ratio_of_scores = abs(1 - wanted)  # both of which have an error
+    return _close(got, want, (ACCURACY + accuracy) * ratio_of_scores + ULPS)
+
+
+def _offset_rounding(rows: pl.DataFrame, loss: Loss) -> float:
+    """The relative change in a group's least score if each y - offset is rounded the worst way."""
+    definition = reference.definition(loss.name, loss.params)
+    is_additive = isinstance(definition, reference.OfNumbers) and definition.link == "identity"
+    if not is_additive or "offset" not in rows.columns or rows.schema["y"].is_temporal():
         return 0
-    used = rows.filter(group=group).drop_nulls().filter(_number(rows, "weight", 1) > 0)
-    columns = used.select(cs.by_name("y", "weight", "offset", require_all=False)).cast(pl.Float64)
-    values = columns.to_dict(as_series=False)
-    intercept = reference.evaluate("intercept", loss.name, loss.params, values)
+    counted = rows.drop_nulls().filter(_as_number(rows, "weight", default=1) > 0)
+    numbers = counted.select(cs.by_name("y", "weight", "offset", require_all=False))
+    columns = numbers.cast(pl.Float64).to_dict(as_series=False)
+    intercept = reference.evaluate("intercept", loss.name, loss.params, columns)
     if intercept is None or not math.isfinite(intercept):
         return 0
-    values["baseline"] = [reference.exact(o) + reference.exact(intercept) for o in values["offset"]]
-    values["pred"] = [
-        c + reference.exact(math.ulp(y - o)) * (1 if c > y else -1)
-        for y, o, c in zip(values["y"], values["offset"], values["baseline"], strict=True)
-    ]
-    return abs(reference.evaluate("skill", loss.name, loss.params, values) or 0)
+
+    # The change is minus the skill of the best predictions, each moved one ulp away from its y.
+    columns["baseline"] = []
+    columns["pred"] = []
+    for y, offset in zip(columns["y"], columns["offset"], strict=True):
+        best = reference.exact(offset) + reference.exact(intercept)
+        ulp = reference.exact(math.ulp(y - offset))
+        columns["baseline"].append(best)
+        columns["pred"].append(best + ulp if best > y else best - ulp)
+    skill = reference.evaluate("skill", loss.name, loss.params, columns)
+    return 0 if skill is None else abs(skill)
 
 
-def _constant_slack(rows: pl.DataFrame, verb: str, loss: Loss) -> pl.DataFrame:
-    """Each group with the error allowed in its constant: a part of its range, and a few ulps."""
+# Constants, intervals and intercepts
+
+
+def _constant_slacks(rows: pl.DataFrame, verb: str, loss: Loss) -> pl.DataFrame:
+    """Each `group`, in order, with the `slack`: the error that is allowed in its constant."""
     match reference.definition(loss.name, loss.params):
         case reference.OfShares():
             slack = pl.lit(ACCURACY)
@@ -70,54 +119,66 @@ def _constant_slack(rows: pl.DataFrame, verb: str, loss: Loss) -> pl.DataFrame:
         case reference.OfNumbers(link=reference.Link()) if verb == "intercept":
             slack = pl.lit(ACCURACY)
         case reference.OfNumbers():
-            y, offset = _number(rows, "y", 0), _number(rows, "offset", 0)
-            values = (y - offset).filter(_number(rows, "weight", 1) > 0)
-            size = pl.max_horizontal(y.abs(), offset.abs()).filter(_number(rows, "weight", 1) > 0)
-            slack = ACCURACY * values.max() - ACCURACY * values.min() + ULPS * size.max()
+            slack = _slack_of_number(rows)
     return rows.group_by("group").agg(slack=slack.fill_null(0)).sort("group")
 
 
-def _number(rows: pl.DataFrame, name: str, default: float) -> pl.Expr:
-    """A column as floats, in seconds if it is temporal."""
+def _slack_of_number(rows: pl.DataFrame) -> pl.Expr:
+    """A small part of a group's range, and a few ulps of its largest value."""
+    y = _as_number(rows, "y", default=0)
+    offset = _as_number(rows, "offset", default=0)
+    has_weight = _as_number(rows, "weight", default=1) > 0
+    residuals = (y - offset).filter(has_weight)
+    sizes = pl.max_horizontal(y.abs(), offset.abs()).filter(has_weight)
+    # Each end is scaled first, since the range itself might overflow.
+    part_of_range = ACCURACY * residuals.max() - ACCURACY * residuals.min()
+    return part_of_range + ULPS * sizes.max()
+
+
+def _as_number(rows: pl.DataFrame, name: str, *, default: float) -> pl.Expr:
+    """A column as floats, in seconds if it holds times; `default` if there is no such column."""
     if name not in rows.columns:
         return pl.repeat(default, pl.len(), dtype=pl.Float64)
-    if name in rows.select(cs.date() | cs.datetime()).columns:
+    if rows.schema[name] in (pl.Date, pl.Datetime):
         return pl.col(name).dt.epoch("us") * MICROSECOND
     if rows.schema[name] == pl.Duration:
         return pl.col(name).dt.total_microseconds() * MICROSECOND
     return pl.col(name).cast(pl.Float64)
 
 
-def _close(a: Any, b: Any, slack: float) -> bool:
-    if a == b:
-        return True
-    if isinstance(a, dict) and isinstance(b, dict):
-        return list(a) == list(b) and all(_close(a[key], b[key], slack) for key in a)
-    if isinstance(a, float) and isinstance(b, float):
-        if not math.isfinite(a) or not math.isfinite(b):
-            return math.isnan(a) and math.isnan(b)
-        return abs(a - b) <= slack
-    if isinstance(a, date | timedelta) and type(a) is type(b):
-        # A constant halfway between two ticks may round to either.
-        return slack > 0 and abs(reference.exact(a) - reference.exact(b)) <= slack + 1.5e-6
-    return False
-
-
-def _equally_good(rows: pl.DataFrame, group: Any, loss: Loss, a: Any, b: Any) -> bool:
-    """Whether the loss is flat to rounding between two constants."""
-    exact = reference.definition(loss.name, loss.params)
-    if not (isinstance(exact, reference.OfNumbers) and exact.search and exact.search.may_be_flat):
+def _equally_good(rows: pl.DataFrame, loss: Loss, got: Any, want: Any) -> bool:
+    """Whether one group's loss is flat to rounding between two constants."""
+    definition = reference.definition(loss.name, loss.params)
+    search = definition.search if isinstance(definition, reference.OfNumbers) else None
+    if search is None or not search.may_be_flat:
         return False
-    if isinstance(a, dict) and isinstance(b, dict):
-        return all(_equally_good(rows, group, loss, a[end], b[end]) for end in b)
-    if any(c is None or (isinstance(c, float) and not math.isfinite(c)) for c in (a, b)):
+    if isinstance(got, dict) and isinstance(want, dict):  # the two ends of an interval
+        return all(_equally_good(rows, loss, got[end], want[end]) for end in want)
+    if not _is_finite(got) or not _is_finite(want):
         return False
-    columns = rows.filter(group=group).drop("group").to_dict(as_series=False)
-    offsets = columns.pop("offset", [0] * len(columns["y"]))
-    a, b = reference.exact(a), reference.exact(b)
-    for name, c in [("pred", a), ("baseline", b)]:
-        columns[name] = [None if o is None else reference.exact(o) + c for o in offsets]
+
+    columns = rows.drop("group").to_dict(as_series=False)
+    offsets = columns.pop("offset", [0] * len(rows))
+    columns["pred"] = [_plus_offset(got, offset) for offset in offsets]
+    columns["baseline"] = [_plus_offset(want, offset) for offset in offsets]
     change = reference.evaluate("skill", loss.name, loss.params, columns)
-    spread = reference.evaluate("score", "mae", {}, columns)
-    # Any smooth loss barely changes near its minimum, so a short step may change it even less.
-    return bool(spread and change is not None and abs(change) <= FLAT * min(1, abs(a - b) / spread))
+    typical_error = reference.evaluate("score", "mae", {}, columns)
+    if change is None or not typical_error:
+        return False
+    # Any smooth loss barely changes near its minimum, so a short step must change it even less.
+    step = abs(reference.exact(got) - reference.exact(want))
+    return bool(abs(change) <= FLAT * min(1, step / typical_error))
+
+
+def _is_finite(constant: Any) -> bool:
+    """Whether a constant is a finite number or a time."""
+    if isinstance(constant, float):
+        return math.isfinite(constant)
+    return constant is not None
+
+
+def _plus_offset(constant: Any, offset: Any) -> Any:
+    """A row's exact prediction, or None if the row has no offset."""
+    if offset is None:
+        return None
+    return reference.exact(offset) + reference.exact(constant)

@@ -22,32 +22,37 @@ def on_polars(rows: pl.DataFrame, verb: str, loss: str, params: Params) -> list[
     if verb == "best_by":
         table = const.best_by(rows, "y", const.loss(loss, **params), by="group", **columns)
         return table["best"].to_list()
-    result = getattr(const, verb)("y", loss, **columns, **params)
-    return rows.lazy().group_by("group").agg(result).sort("group").collect()["y"].to_list()
+    aggregate = getattr(const, verb)("y", loss, **columns, **params)
+    table = rows.lazy().group_by("group").agg(aggregate).sort("group").collect()
+    return table["y"].to_list()
 
 
 def on_duckdb(
     con: duckdb.DuckDBPyConnection, rows: pl.DataFrame, verb: str, loss: str, params: Params
 ) -> list[Any]:
     """The results of the macros in `con`. `verb` may also be "best_by", the table macro."""
-    named = [f'"{name}" := "{name}"' for name in _optional_columns(rows)]
-    named += [f"{name} := {_literal(value)}" for name, value in params.items()]
-    tail = "".join(f", {argument}" for argument in named)
+    keywords = [f'"{name}" := "{name}"' for name in _optional_columns(rows)]
+    keywords += [f"{name} := {_literal(value)}" for name, value in params.items()]
     if verb == "best_by":
-        result = f"""best FROM const_best_by('source', y, {_literal(loss)}, "group"{tail})"""
+        arguments = ", ".join(["'source'", "y", _literal(loss), '"group"', *keywords])
+        select = f"SELECT best FROM const_best_by({arguments})"
     else:
-        result = f'const_{verb}(y, {_literal(loss)}{tail}) FROM source GROUP BY "group"'
+        arguments = ", ".join(["y", _literal(loss), *keywords])
+        select = f'SELECT const_{verb}({arguments}) FROM source GROUP BY "group"'
+
     con.register("arrow_rows", rows.to_arrow())
     columns = ", ".join(_column(name, dtype) for name, dtype in rows.schema.items())
-    query = f'WITH source AS (SELECT {columns} FROM arrow_rows) SELECT {result} ORDER BY "group"'
+    query = f'WITH source AS (SELECT {columns} FROM arrow_rows) {select} ORDER BY "group"'
     return [value for (value,) in con.execute(query).fetchall()]
 
 
 def on_reference(rows: pl.DataFrame, verb: str, loss: str, params: Params) -> list[Any]:
-    y = rows.schema["y"]
-    order = y.categories.to_list() if isinstance(y, pl.Enum) else None
-    groups = rows.group_by("group").agg(pl.all()).sort("group").drop("group")
-    return [reference.evaluate(verb, loss, params, g, order) for g in groups.iter_rows(named=True)]
+    """The results of the reference."""
+    y_type = rows.schema["y"]
+    label_order = y_type.categories.to_list() if isinstance(y_type, pl.Enum) else None
+    lists = rows.group_by("group").agg(pl.all()).sort("group").drop("group")
+    groups = lists.iter_rows(named=True)
+    return [reference.evaluate(verb, loss, params, columns, label_order) for columns in groups]
 
 
 def _optional_columns(rows: pl.DataFrame) -> list[str]:
@@ -55,15 +60,19 @@ def _optional_columns(rows: pl.DataFrame) -> list[str]:
 
 
 def _literal(value: Any) -> str:
+    """A loss's name or parameter as SQL."""
     if isinstance(value, Mapping):
-        return f"MAP {{{', '.join(f'{_literal(k)}: {_literal(v)}' for k, v in value.items())}}}"
+        entries = [f"{_literal(key)}: {_literal(item)}" for key, item in value.items()]
+        return "MAP {" + ", ".join(entries) + "}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_literal, value))}]"
+        return "[" + ", ".join(map(_literal, value)) + "]"
     return str(duckdb.ConstantExpression(value))
 
 
 def _column(name: str, dtype: pl.DataType) -> str:
+    """The SQL that selects a column of the Arrow table."""
+    if not isinstance(dtype, pl.Enum):
+        return f'"{name}"'
     # Arrow carries no declared order, which decides ties between the labels of an Enum.
-    if isinstance(dtype, pl.Enum):
-        return f'"{name}"::ENUM({", ".join(map(_literal, dtype.categories))}) AS "{name}"'
-    return f'"{name}"'
+    labels = ", ".join(map(_literal, dtype.categories))
+    return f'"{name}"::ENUM({labels}) AS "{name}"'

@@ -7,12 +7,12 @@ valid data; refusing bad data is the engines' job.
 import decimal
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any, assert_never
 
-from polars_const.validation.reference.arithmetic import CONTEXT, exact
+from polars_const.validation.reference.arithmetic import CONTEXT, INFINITIES, exact
 from polars_const.validation.reference.groups import Group, LabelGroup, NumberGroup, Row, ShareGroup
 from polars_const.validation.reference.kinds import Definition, OfLabels, OfNumbers, OfShares
 from polars_const.validation.reference.links import Link
@@ -28,16 +28,19 @@ def definition(name: str, params: Mapping[str, Any]) -> Definition:
     Traceback (most recent call last):
     ValueError: unknown loss 'rmsle'; choose from mse, ...
     """
-    if name.lower() not in DECLARATIONS:
+    known_name = name.lower()
+    if known_name not in DECLARATIONS:
         raise ValueError(f"unknown loss {name!r}; choose from {', '.join(DECLARATIONS)}")
     if any(isinstance(value, Mapping) for value in params.values()):
-        return DECLARATIONS[name.lower()](**params)
-    return _with_numbers(name.lower(), **params)
+        return DECLARATIONS[known_name](**params)  # a matrix of costs, which no cache can key on
+    return _with_numbers(known_name, **params)
 
 
 @lru_cache(maxsize=256)  # one object per loss, so that its searches are remembered
 def _with_numbers(name: str, /, **params: float) -> Definition:
-    return DECLARATIONS[name](**{key: decimal.Decimal(value) for key, value in params.items()})
+    """`definition` for a loss whose parameters are all numbers."""
+    decimals = {key: decimal.Decimal(value) for key, value in params.items()}
+    return DECLARATIONS[name](**decimals)
 
 
 def evaluate(
@@ -61,47 +64,64 @@ def evaluate(
     >>> evaluate("score", "mse", {}, {"y": [1, 4], "weight": [2, 1]})
     2.0
     """
-    declared, rows = definition(loss, params), _present_rows(columns)
+    declared = definition(loss, params)
+    rows = _counted_rows(columns)
     if not rows:
         return None
     if _is_undefined(declared, rows):
         return {"lower": math.nan, "upper": math.nan} if verb == "interval" else math.nan
     with decimal.localcontext(CONTEXT):
-        return getattr(_group(declared, rows, order), verb)()
+        group = _group(declared, rows, order)
+        return getattr(group, verb)()
 
 
 def _group(loss: Definition, rows: list[Row], order: Sequence[Any] | None) -> Group:
+    """The rows, as the kind of group that answers the verbs for this kind of loss."""
+    place_of_label = order.index if order else None
     match loss:
         case OfNumbers():
             return NumberGroup(loss, rows)
         case OfLabels():
-            return LabelGroup(loss, rows, order.index if order else None)
+            return LabelGroup(loss, rows, place_of_label)
         case OfShares():
-            return ShareGroup(loss, rows, order.index if order else None)
+            return ShareGroup(loss, rows, place_of_label)
         case _:
             assert_never(loss)
 
 
-def _present_rows(columns: Mapping[str, Sequence[Any]]) -> list[Row]:
-    """The rows that count. Repeats become one row with their total weight."""
-    hashable = (
-        [tuple(v.items()) if isinstance(v, dict) else v for v in c] for c in columns.values()
-    )
+def _counted_rows(columns: Mapping[str, Sequence[Any]]) -> list[Row]:
+    """The rows that count. Equal rows become one row, with their total weight."""
+    hashable_columns = [map(_hashable, column) for column in columns.values()]
+    repeats_of = Counter(zip(*hashable_columns, strict=True))
     rows = []
-    for values, repeats in Counter(zip(*hashable, strict=True)).items():
-        row = Row(**dict(zip(columns, values, strict=True)))
+    for values, repeats in repeats_of.items():
+        by_name = dict(zip(columns, values, strict=True))
+        row = Row(**by_name)
         if row.weight != 0 and None not in _scalars(values):
             rows.append(row._replace(weight=Fraction(row.weight) * repeats))
     return rows
 
 
-def _scalars(values: Iterable[Any]) -> list[Any]:
-    """The values, with each map replaced by its probabilities."""
-    return [x for v in values for x in (dict(v).values() if isinstance(v, tuple) else [v])]
+def _hashable(value: Any) -> Any:
+    """A value as it is, but a map of class probabilities as a tuple of its items."""
+    return tuple(value.items()) if isinstance(value, dict) else value
+
+
+def _scalars(values: Iterable[Any]) -> Iterator[Any]:
+    """Some `_hashable` values, with each map replaced by its probabilities."""
+    for value in values:
+        if isinstance(value, tuple):
+            yield from dict(value).values()
+        else:
+            yield value
 
 
 def _is_undefined(loss: Definition, rows: list[Row]) -> bool:
-    if any(value != value for row in rows for value in _scalars(row)):
-        return True
-    numbers = (x for row in rows for x in (row.y, row.offset))
-    return isinstance(loss, OfNumbers) and any(x in (math.inf, -math.inf) for x in numbers)
+    """Whether the group's result is NaN: it holds a NaN, or an infinite numeric y or offset."""
+    for row in rows:
+        if any(value != value for value in _scalars(row)):  # true only of NaN, in any type
+            return True
+        is_infinite = row.y in INFINITIES or row.offset in INFINITIES
+        if is_infinite and isinstance(loss, OfNumbers):
+            return True
+    return False

@@ -1,35 +1,48 @@
 """What a loss must declare: one class for losses of numbers, of labels and of class shares."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, Literal
 
+from polars_const.validation.reference.arithmetic import WeightedLosses
 from polars_const.validation.reference.links import Link
 from polars_const.validation.reference.minimisers import Minimisers, Pairs, Search, Shares
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class Survivor:
+    """What becomes of one value of y under a loss that trims or caps.
+
+    Attributes:
+        counts_as: The value that its rows have instead.
+        part_kept: The part of their weight that its rows keep.
+    """
+
+    counts_as: Fraction
+    part_kept: Fraction
+
+
+@dataclass(frozen=True, kw_only=True)
 class OfNumbers:
     """A loss whose best constant is a number.
 
     Attributes:
         row: The loss of the prediction c for the target y.
-        combine: Makes a score of each row's loss and weight.
+        combine: Makes a score from the loss and the weight of each row.
         minimisers: Finds the best constants.
         link: The scale on which offsets are added, if the loss takes them.
-        trimming: Maps each y that stays to the value that it counts as, and the part of its
-            weight that it keeps.
-        emphasis: A factor of y by which `row` scales the loss that `minimisers` solves.
+        trimming: Says what becomes of each y that is not trimmed away.
+        emphasis: For a loss that is a plainer one times a factor that depends on y, that factor.
+            `minimisers` then solves the plainer loss, with the factor in the weights.
     """
 
     row: Callable[[Decimal, Decimal], Decimal]
-    combine: Callable[[Sequence[tuple[Decimal, Decimal]]], Decimal]
+    combine: Callable[[WeightedLosses], Decimal]
     minimisers: Minimisers
     link: Link | Literal["identity"] | None
-    _: KW_ONLY
-    trimming: Callable[[Pairs], Mapping[Fraction, tuple[Fraction, Fraction]]] | None = None
+    trimming: Callable[[Pairs], Mapping[Fraction, Survivor]] | None = None
     emphasis: Callable[[Fraction], Fraction] | None = None
 
     @property
@@ -38,7 +51,7 @@ class OfNumbers:
         return self.minimisers if isinstance(self.minimisers, Search) else None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OfLabels:
     """A loss whose best constant is a label.
 
@@ -50,11 +63,10 @@ class OfLabels:
 
     row: Callable[[Any, Any], Decimal]
     tied: Callable[[Shares], list[Any]]
-    _: KW_ONLY
     higher_is_better: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OfShares:
     """A loss whose best constant is each label's share.
 

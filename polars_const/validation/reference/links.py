@@ -4,46 +4,78 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from polars_const.validation.reference.arithmetic import bisect
-
-Rows = Sequence[tuple[Decimal, Decimal, Decimal]]  # (y, weight, offset)
+from polars_const.validation.reference.arithmetic import bisect, total
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class OffsetRow:
+    """One row, whose offset is on the scale of the link."""
+
+    y: Decimal
+    weight: Decimal
+    offset: Decimal
+
+
+@dataclass(frozen=True, kw_only=True)
 class Link:
-    intercept: Callable[[Rows], Decimal]
+    """A scale on which a term is added to each row's offset.
+
+    Attributes:
+        intercept: Finds the best term for some rows.
+        inverse: Turns an offset plus that term into a prediction.
+    """
+
+    intercept: Callable[[Sequence[OffsetRow]], Decimal]
     inverse: Callable[[Decimal], Decimal]
 
 
-def _log_sum(rows: Rows, term: Callable[[Decimal, Decimal], Decimal]) -> Decimal:
-    return sum((w * term(y, o) for y, w, o in rows), Decimal(0)).ln()
+def _log_of_sum(rows: Sequence[OffsetRow], term: Callable[[OffsetRow], Decimal]) -> Decimal:
+    """The log of the weighted sum of a term of each row."""
+    return total(row.weight * term(row) for row in rows).ln()
 
 
 def log(power: Decimal) -> Link:
     """The log link, under the Tweedie deviance of this power."""
 
-    def intercept(rows: Rows) -> Decimal:
-        observed = _log_sum(rows, lambda y, o: y * ((1 - power) * o).exp())
-        return observed - _log_sum(rows, lambda y, o: ((2 - power) * o).exp())
+    def intercept(rows: Sequence[OffsetRow]) -> Decimal:
+        observed = _log_of_sum(rows, lambda row: row.y * ((1 - power) * row.offset).exp())
+        expected = _log_of_sum(rows, lambda row: ((2 - power) * row.offset).exp())
+        return observed - expected
 
-    return Link(intercept, Decimal.exp)
-
-
-def _logistic_intercept(rows: Rows) -> Decimal:
-    def pull(c: Decimal) -> Decimal:
-        # y - 1 / (1 + e^-x), in a form that keeps its digits when the probability is nearly 1
-        odds = [(y, w, (o + c).exp()) for y, w, o in rows]
-        return sum((w * (y - (1 - y) * x) / (1 + x) for y, w, x in odds), Decimal(0))
-
-    logit = _log_sum(rows, lambda y, o: y) - _log_sum(rows, lambda y, o: 1 - y)
-    low, high = logit - max(o for *_, o in rows), logit - min(o for *_, o in rows)
-    return low if low == high else bisect(pull, low, (low + high) / 2, high)
+    return Link(intercept=intercept, inverse=Decimal.exp)
 
 
-def _exponential_intercept(rows: Rows) -> Decimal:
-    positive = _log_sum(rows, lambda y, o: y / o.exp())
-    return (positive - _log_sum(rows, lambda y, o: (1 - y) * o.exp())) / 2
+def _logistic(raw: Decimal) -> Decimal:
+    return 1 / (1 + (-raw).exp())
 
 
-LOGIT = Link(_logistic_intercept, lambda raw: 1 / (1 + (-raw).exp()))
-HALF_LOGIT = Link(_exponential_intercept, lambda raw: LOGIT.inverse(2 * raw))
+def _logistic_intercept(rows: Sequence[OffsetRow]) -> Decimal:
+    """The intercept under log loss: where the predictions add up to the targets."""
+
+    def weighted_residual(row: OffsetRow, intercept: Decimal) -> Decimal:
+        # y less the probability, in a form that keeps its digits when the probability is nearly 1.
+        odds = (row.offset + intercept).exp()
+        return row.weight * (row.y - (1 - row.y) * odds) / (1 + odds)
+
+    def pull(intercept: Decimal) -> Decimal:
+        return total(weighted_residual(row, intercept) for row in rows)
+
+    log_positives = _log_of_sum(rows, lambda row: row.y)
+    log_negatives = _log_of_sum(rows, lambda row: 1 - row.y)
+    logit = log_positives - log_negatives
+    low = logit - max(row.offset for row in rows)
+    high = logit - min(row.offset for row in rows)
+    if low == high:
+        return low
+    return bisect(pull, low=low, start=(low + high) / 2, high=high)
+
+
+def _exponential_intercept(rows: Sequence[OffsetRow]) -> Decimal:
+    """The intercept under the exponential loss, which has a formula."""
+    log_positives = _log_of_sum(rows, lambda row: row.y / row.offset.exp())
+    log_negatives = _log_of_sum(rows, lambda row: (1 - row.y) * row.offset.exp())
+    return (log_positives - log_negatives) / 2
+
+
+LOGIT = Link(intercept=_logistic_intercept, inverse=_logistic)
+HALF_LOGIT = Link(intercept=_exponential_intercept, inverse=lambda raw: _logistic(2 * raw))

@@ -1,33 +1,60 @@
 """Each loss, declared once: a function of its parameters that gives its textbook definition.
 
-Every public function here is a loss, and a second name for one is an alias.
+Every public function here is a loss, and a second name for one is an alias. As in the manual's
+formulas, y is a row's target, c is its prediction, and r is the residual y - c.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 from polars_const.validation.reference import links, minimisers
-from polars_const.validation.reference.arithmetic import INFINITY, average, digits_for, to_decimal
-from polars_const.validation.reference.kinds import Definition, OfLabels, OfNumbers, OfShares
+from polars_const.validation.reference.arithmetic import (
+    INFINITY,
+    WeightedLosses,
+    average,
+    digits_for,
+    to_decimal,
+    total,
+)
+from polars_const.validation.reference.kinds import (
+    Definition,
+    OfLabels,
+    OfNumbers,
+    OfShares,
+    Survivor,
+)
 from polars_const.validation.reference.minimisers import HALF, TIE, Ends, Minimisers, Pairs, Search
 
 
-def _of_residual(row: Callable[[Decimal], Decimal], best: Minimisers) -> OfNumbers:
-    """The mean of a loss of r = y - c."""
-    return OfNumbers(lambda y, c: row(y - c), average, best, "identity")
+def _of_residual(loss: Callable[[Decimal], Decimal], best: Minimisers) -> OfNumbers:
+    """The mean of a loss of r."""
+
+    def row(y: Decimal, c: Decimal) -> Decimal:
+        return loss(y - c)
+
+    return OfNumbers(row=row, combine=average, minimisers=best, link="identity")
+
+
+def _solved_by_mean(row: Callable[[Decimal, Decimal], Decimal], link: links.Link) -> OfNumbers:
+    """The mean of a row loss whose best constant is the mean of y."""
+    return OfNumbers(row=row, combine=average, minimisers=minimisers.mean, link=link)
 
 
 def _tilt(r: Decimal, q: Decimal | None) -> Decimal:
-    """The pinball factor for the side that the residual lies on."""
-    return Decimal(1) if q is None else q if r >= 0 else 1 - q
+    """The pinball factor for the side that the residual lies on; 1 if there is no q."""
+    if q is None:
+        return Decimal(1)
+    return q if r >= 0 else 1 - q
 
 
-def _tilted(q: Decimal | None, inside: Minimisers) -> Minimisers:
+def _unless_at_an_end(q: Decimal | None, usual: Minimisers) -> Minimisers:
     """At q = 0 or 1, errors on one side cost nothing, and the least or greatest y is taken."""
-    return minimisers.between_extremes(q) if q is not None and q in (0, 1) else inside
+    if q is not None and q in (0, 1):
+        return minimisers.between_extremes(q)
+    return usual
 
 
 def _times(share: Decimal, value: Decimal) -> Decimal:
@@ -35,8 +62,11 @@ def _times(share: Decimal, value: Decimal) -> Decimal:
     return share * value if share else share
 
 
-def _largest(losses: Sequence[tuple[Decimal, Decimal]]) -> Decimal:
+def _largest(losses: WeightedLosses) -> Decimal:
     return max(loss for loss, _ in losses)
+
+
+# Losses of the residual
 
 
 def mse() -> OfNumbers:
@@ -52,19 +82,26 @@ def mae() -> OfNumbers:
 
 
 def pinball(q: Decimal) -> OfNumbers:
-    return _of_residual(lambda r: _tilt(r, q) * abs(r), _tilted(q, minimisers.quantiles(q)))
+    best = _unless_at_an_end(q, minimisers.quantiles(q))
+    return _of_residual(lambda r: _tilt(r, q) * abs(r), best)
 
 
 def max_error() -> OfNumbers:
-    return replace(_of_residual(abs, minimisers.between_extremes(HALF)), combine=_largest)
+    return replace(mae(), combine=_largest, minimisers=minimisers.between_extremes(HALF))
 
 
 def lp(p: Decimal, q: Decimal | None = None) -> OfNumbers:
     def pull(r: Decimal) -> Decimal:
-        return (p * (_tilt(r, q) * abs(r)).ln()).exp() / r if r else r
+        if not r:
+            return r
+        error = _tilt(r, q) * abs(r)
+        # A whole power needs only a few products. For any other, this form is quicker than `**`.
+        powered = error**p if p % 1 == 0 else (p * error.ln()).exp()
+        return powered / r
 
-    def norm(losses: Sequence[tuple[Decimal, Decimal]]) -> Decimal:
-        return average([(loss**p, w) for loss, w in losses]) ** (1 / p)
+    def norm(losses: WeightedLosses) -> Decimal:
+        powered = [(loss**p, weight) for loss, weight in losses]
+        return average(powered) ** (1 / p)
 
     plain = mae() if q is None else pinball(q)
     if p == 1:
@@ -73,88 +110,106 @@ def lp(p: Decimal, q: Decimal | None = None) -> OfNumbers:
         level = HALF if q is None else q
         return replace(plain, combine=_largest, minimisers=minimisers.between_extremes(level))
     search = Search(minimisers.summed(pull), may_be_flat=True)
-    return replace(plain, combine=norm, minimisers=_tilted(q, search))
+    return replace(plain, combine=norm, minimisers=_unless_at_an_end(q, search))
 
 
 def expectile(q: Decimal) -> OfNumbers:
-    search = Search(minimisers.summed(lambda r: _tilt(r, q) * r), may_be_flat=False)
-    return _of_residual(lambda r: _tilt(r, q) * r**2, _tilted(q, search))
+    net_pull = minimisers.summed(lambda r: _tilt(r, q) * r)
+    best = _unless_at_an_end(q, Search(net_pull, may_be_flat=False))
+    return _of_residual(lambda r: _tilt(r, q) * r**2, best)
 
 
 def huber(delta: Decimal) -> OfNumbers:
-    def row(r: Decimal) -> Decimal:
-        return r**2 / 2 if abs(r) <= delta else delta * (abs(r) - delta / 2)
+    def loss(r: Decimal) -> Decimal:
+        if abs(r) <= delta:
+            return r**2 / 2
+        return delta * (abs(r) - delta / 2)
 
     def plateau(pairs: Pairs) -> Ends | None:
-        below, above = minimisers.medians(pairs)
-        lower, upper = below + Fraction(delta), above - Fraction(delta)
+        """The loss is flat where no row is within delta, and the two sides have equal weight."""
+        lower_median, upper_median = minimisers.medians(pairs)
+        lower = lower_median + Fraction(delta)
+        upper = upper_median - Fraction(delta)
         return (lower, upper) if lower < upper else None
 
-    pull = minimisers.summed(lambda r: max(-delta, min(delta, r)))
-    return _of_residual(row, Search(pull, may_be_flat=False, plateau=plateau))
+    net_pull = minimisers.summed(lambda r: max(-delta, min(delta, r)))
+    return _of_residual(loss, Search(net_pull, may_be_flat=False, plateau=plateau))
 
 
 def pseudo_huber(delta: Decimal) -> OfNumbers:
-    def row(r: Decimal) -> Decimal:
-        u = r / delta
-        with digits_for(u):
-            return delta**2 * ((1 + u**2).sqrt() - 1)
+    def loss(r: Decimal) -> Decimal:
+        scaled = r / delta
+        with digits_for(scaled):
+            return delta**2 * ((1 + scaled**2).sqrt() - 1)
 
-    pull = minimisers.summed(lambda r: r / (1 + (r / delta) ** 2).sqrt())
-    return _of_residual(row, Search(pull, may_be_flat=True))
+    net_pull = minimisers.summed(lambda r: r / (1 + (r / delta) ** 2).sqrt())
+    return _of_residual(loss, Search(net_pull, may_be_flat=True))
 
 
 def fair(delta: Decimal) -> OfNumbers:
-    def row(r: Decimal) -> Decimal:
-        u = abs(r) / delta
-        with digits_for(u):
-            return delta**2 * (u - (1 + u).ln())
+    def loss(r: Decimal) -> Decimal:
+        scaled = abs(r) / delta
+        with digits_for(scaled):
+            return delta**2 * (scaled - (1 + scaled).ln())
 
-    pull = minimisers.summed(lambda r: r / (1 + abs(r) / delta))
-    return _of_residual(row, Search(pull, may_be_flat=True))
+    net_pull = minimisers.summed(lambda r: r / (1 + abs(r) / delta))
+    return _of_residual(loss, Search(net_pull, may_be_flat=True))
 
 
 def log_cosh() -> OfNumbers:
-    def row(r: Decimal) -> Decimal:
+    def loss(r: Decimal) -> Decimal:
         with digits_for(r):  # cosh r with e^|r|, which overflows, taken out
-            return abs(r) + ((1 + (-2 * abs(r)).exp()) / 2).ln()
+            decay = (-2 * abs(r)).exp()
+            return abs(r) + ((1 + decay) / 2).ln()
 
     def net_pull(pairs: Pairs) -> minimisers.Pull:
-        """The sum of w tanh r, as signs less tails: far from the data, only the tails differ."""
+        """The weighted sum of tanh r, as signs less tails: far from the data, only tails differ."""
+        least, greatest = minimisers.extremes(pairs)
 
         def pull(c: Decimal) -> Decimal:
-            signs, tails = Fraction(0), Decimal(0)
-            with digits_for(to_decimal(pairs[-1][0] - pairs[0][0])):
+            signs = Fraction(0)
+            tails = Decimal(0)
+            with digits_for(to_decimal(greatest - least)):
                 for value, weight in pairs:
                     r = to_decimal(value) - c
-                    sign, decay = (r > 0) - (r < 0), (-2 * abs(r)).exp()
+                    sign = int(r.compare(0))
+                    decay = (-2 * abs(r)).exp()
                     signs += sign * weight
                     tails += sign * to_decimal(weight) * 2 * decay / (1 + decay)
                 return to_decimal(signs) - tails
 
         return pull
 
-    return _of_residual(row, Search(net_pull, may_be_flat=True))
+    return _of_residual(loss, Search(net_pull, may_be_flat=True))
 
 
 def trimmed(trim: Decimal) -> OfNumbers:
-    def cut(pairs: Pairs) -> dict[Fraction, tuple[Fraction, Fraction]]:
-        return {y: (y, part) for y, part in minimisers.survivors(pairs, Fraction(trim)).items()}
+    def cut(pairs: Pairs) -> dict[Fraction, Survivor]:
+        kept = minimisers.survivors(pairs, Fraction(trim))
+        return {y: Survivor(counts_as=y, part_kept=part) for y, part in kept.items()}
 
     return replace(mse(), trimming=cut)
 
 
 def winsorized(trim: Decimal) -> OfNumbers:
-    def cap(pairs: Pairs) -> dict[Fraction, tuple[Fraction, Fraction]]:
+    def cap(pairs: Pairs) -> dict[Fraction, Survivor]:
         kept = minimisers.survivors(pairs, Fraction(trim))
-        low, high = min(kept), max(kept)
-        return {y: (min(max(y, low), high), Fraction(1)) for y, _ in pairs}
+        low = min(kept)
+        high = max(kept)
+        whole = Fraction(1)
+        return {y: Survivor(counts_as=min(max(y, low), high), part_kept=whole) for y, _ in pairs}
 
     return replace(mse(), trimming=cap)
 
 
+# Losses of amounts
+
+
 def mape() -> OfNumbers:
-    return replace(mae(), row=lambda y, c: abs(y - c) / abs(y), emphasis=lambda y: 1 / abs(y))
+    def row(y: Decimal, c: Decimal) -> Decimal:
+        return abs(y - c) / abs(y)
+
+    return replace(mae(), row=row, emphasis=lambda y: 1 / abs(y))
 
 
 def msle() -> OfNumbers:
@@ -163,15 +218,16 @@ def msle() -> OfNumbers:
             return ((1 + y) / (1 + c)).ln() ** 2
 
     def log_mean(pairs: Pairs) -> Ends:
-        low, high = pairs[0][0], pairs[-1][0]
-        if low == high:
-            return low, high
-        with digits_for(to_decimal(high - low)):
-            log, _ = minimisers.mean(tuple((Fraction(to_decimal(1 + v).ln()), w) for v, w in pairs))
-            best = Fraction(to_decimal(log).exp() - 1)
+        least, greatest = minimisers.extremes(pairs)
+        if least == greatest:
+            return least, greatest
+        with digits_for(to_decimal(greatest - least)):
+            logs = [(Fraction(to_decimal(1 + y).ln()), weight) for y, weight in pairs]
+            mean_log, _ = minimisers.mean(tuple(logs))
+            best = Fraction(to_decimal(mean_log).exp() - 1)
         return best, best
 
-    return OfNumbers(row, average, log_mean, None)
+    return OfNumbers(row=row, combine=average, minimisers=log_mean, link=None)
 
 
 def poisson() -> OfNumbers:
@@ -192,18 +248,25 @@ def tweedie(power: Decimal) -> OfNumbers:
             return 2 * (_times(y, (y / c).ln()) - y + c)
         if power == 2:
             return 2 * ((c / y).ln() + y / c - 1)
-        a, b = 1 - power, 2 - power
-        return 2 * (y**b / (a * b) - y * c**a / a + c**b / b)
+        of_target = y ** (2 - power) / ((1 - power) * (2 - power))
+        of_both = y * c ** (1 - power) / (1 - power)
+        of_prediction = c ** (2 - power) / (2 - power)
+        return 2 * (of_target - of_both + of_prediction)
 
-    return OfNumbers(row, average, minimisers.mean, links.log(power))
+    return _solved_by_mean(row, links.log(power))
+
+
+# Losses of probabilities
 
 
 def log_loss() -> OfNumbers:
     def row(y: Decimal, c: Decimal) -> Decimal:
         with digits_for(c):
-            return _times(y, -c.ln()) + _times(1 - y, -(1 - c).ln())
+            if_positive = -c.ln()
+            if_negative = -(1 - c).ln()
+            return _times(y, if_positive) + _times(1 - y, if_negative)
 
-    return OfNumbers(row, average, minimisers.mean, links.LOGIT)
+    return _solved_by_mean(row, links.LOGIT)
 
 
 def brier() -> OfNumbers:
@@ -212,17 +275,22 @@ def brier() -> OfNumbers:
 
 def exponential() -> OfNumbers:
     def row(y: Decimal, c: Decimal) -> Decimal:
-        return _times(y, ((1 - c) / c).sqrt()) + _times(1 - y, (c / (1 - c)).sqrt())
+        if_positive = ((1 - c) / c).sqrt()
+        if_negative = (c / (1 - c)).sqrt()
+        return _times(y, if_positive) + _times(1 - y, if_negative)
 
-    return OfNumbers(row, average, minimisers.mean, links.HALF_LOGIT)
+    return _solved_by_mean(row, links.HALF_LOGIT)
+
+
+# Losses of labels
 
 
 def zero_one() -> OfLabels:
     def modes(shares: minimisers.Shares) -> list[Any]:
-        limit = max(shares.values()) - TIE
-        return [label for label, share in shares.items() if share >= limit]
+        enough = max(shares.values()) - TIE
+        return [label for label, share in shares.items() if share >= enough]
 
-    return OfLabels(lambda y, c: Decimal(y != c), modes, higher_is_better=False)
+    return OfLabels(row=lambda y, c: Decimal(y != c), tied=modes, higher_is_better=False)
 
 
 def accuracy() -> OfLabels:
@@ -230,32 +298,44 @@ def accuracy() -> OfLabels:
 
 
 def cross_entropy() -> OfShares:
-    def centred_logs(shares: Mapping[Any, Decimal]) -> dict[Any, Decimal]:
-        centre = sum((share.ln() for share in shares.values()), Decimal(0)) / len(shares)
-        return {label: share.ln() - centre for label, share in shares.items()}
+    def row(y: Any, c: Mapping[Any, Decimal]) -> Decimal:
+        return -c.get(y, Decimal(0)).ln()
 
-    return OfShares(lambda y, c: -c.get(y, Decimal(0)).ln(), centred_logs)
+    def centred_logs(shares: Mapping[Any, Decimal]) -> dict[Any, Decimal]:
+        logs = {label: share.ln() for label, share in shares.items()}
+        mean_log = total(logs.values()) / len(logs)
+        return {label: log - mean_log for label, log in logs.items()}
+
+    return OfShares(row=row, link=centred_logs)
 
 
 def gini() -> OfShares:
     def row(y: Any, c: Mapping[Any, Decimal]) -> Decimal:
-        return sum((((k == y) - c.get(k, Decimal(0))) ** 2 for k in {y, *c}), Decimal(0))
+        errors = [int(label == y) - c.get(label, Decimal(0)) for label in {y, *c}]
+        return total(error**2 for error in errors)
 
-    return OfShares(row, None)
+    return OfShares(row=row, link=None)
 
 
 def cost(costs: Mapping[Any, Mapping[Any, float]]) -> OfLabels:
-    def cheapest(shares: minimisers.Shares) -> list[Any]:
-        risk = {c: sum(s * Fraction(costs[y][c]) for y, s in shares.items()) for c in costs}
-        return [c for c in costs if risk[c] <= min(risk.values()) * (1 + TIE)]
+    def row(y: Any, c: Any) -> Decimal:
+        return Decimal(costs[y][c])
 
-    return OfLabels(lambda y, c: Decimal(costs[y][c]), cheapest, higher_is_better=False)
+    def cheapest(shares: minimisers.Shares) -> list[Any]:
+        expected_cost = {}
+        for c in costs:
+            expected_cost[c] = sum(share * Fraction(costs[y][c]) for y, share in shares.items())
+        limit = min(expected_cost.values()) * (1 + TIE)
+        return [c for c in costs if expected_cost[c] <= limit]
+
+    return OfLabels(row=row, tied=cheapest, higher_is_better=False)
 
 
 squared_error = l2 = mse
 absolute_error = l1 = mae
 quantile = mwae = pinball
 
+# The public functions that this file defines, by each of their names.
 DECLARATIONS: dict[str, Callable[..., Definition]] = {
     name: value
     for name, value in globals().items()

@@ -7,16 +7,19 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeAlias
 
-from polars_const.validation.reference.arithmetic import bisect, to_decimal
+from polars_const.validation.reference.arithmetic import bisect, to_decimal, total
 
-Pairs = tuple[tuple[Fraction, Fraction], ...]  # (value, weight), in order of value
-Ends = tuple[Fraction, Fraction]  # the smallest and the largest minimiser
-Minimisers = Callable[[Pairs], Ends]
-Pull = Callable[[Decimal], Decimal]
-Shares = Mapping[Any, Fraction]  # of the total weight, by value
-TIE = Fraction(1, 10**14)
+Pairs: TypeAlias = tuple[tuple[Fraction, Fraction], ...]  # (value, weight), in order of value
+Ends: TypeAlias = tuple[Fraction, Fraction]  # the least and the greatest minimiser
+Minimisers: TypeAlias = Callable[[Pairs], Ends]
+Shares: TypeAlias = Mapping[Any, Fraction]  # of the total weight, by value
+
+# A pull is minus the slope of a loss, up to a factor: positive if a higher constant would do better.
+Pull: TypeAlias = Callable[[Decimal], Decimal]
+
+TIE = Fraction(1, 10**14)  # shares of the weight that differ by no more than this are equal
 HALF = Fraction(1, 2)
 
 
@@ -25,12 +28,22 @@ def shares(pairs: Iterable[tuple[Any, Fraction]]) -> Shares:
     weights: dict[Any, Fraction] = defaultdict(Fraction)
     for value, weight in pairs:
         weights[value] += weight
-    total = sum(weights.values())
-    return {value: weight / total for value, weight in weights.items()}
+    total_weight = sum(weights.values())
+    return {value: weight / total_weight for value, weight in weights.items()}
+
+
+def extremes(pairs: Pairs) -> tuple[Fraction, Fraction]:
+    """The least and the greatest value."""
+    least, _ = pairs[0]
+    greatest, _ = pairs[-1]
+    return least, greatest
 
 
 def mean(pairs: Pairs) -> Ends:
-    best = Fraction(sum(v * w for v, w in pairs), sum(w for _, w in pairs))
+    """The weighted mean."""
+    weighted_sum = sum(value * weight for value, weight in pairs)
+    total_weight = sum(weight for _, weight in pairs)
+    best = Fraction(weighted_sum, total_weight)
     return best, best
 
 
@@ -38,7 +51,8 @@ def between_extremes(q: Decimal | Fraction) -> Minimisers:
     """The point that lies the share q of the way from the least value to the greatest."""
 
     def minimisers(pairs: Pairs) -> Ends:
-        best = pairs[0][0] + Fraction(q) * (pairs[-1][0] - pairs[0][0])
+        least, greatest = extremes(pairs)
+        best = least + Fraction(q) * (greatest - least)
         return best, best
 
     return minimisers
@@ -48,10 +62,15 @@ def quantiles(q: Decimal | Fraction) -> Minimisers:
     """The first value at which the share q of the weight is reached, and the first past it."""
 
     def minimisers(pairs: Pairs) -> Ends:
-        reached = [*zip((v for v, _ in pairs), accumulate(w for _, w in pairs), strict=True)]
-        greatest, total = reached[-1]
-        lower = next(v for v, w in reached if w >= (Fraction(q) - TIE) * total)
-        return lower, next((v for v, w in reached if w > (Fraction(q) + TIE) * total), greatest)
+        values, weights = zip(*pairs, strict=True)
+        cumulative = list(accumulate(weights))
+        total_weight = cumulative[-1]
+        to_reach = (Fraction(q) - TIE) * total_weight
+        to_pass = (Fraction(q) + TIE) * total_weight
+        steps = list(zip(values, cumulative, strict=True))
+        reaching = [value for value, weight in steps if weight >= to_reach]
+        passing = [value for value, weight in steps if weight > to_pass]
+        return reaching[0], passing[0] if passing else values[-1]
 
     return minimisers
 
@@ -61,22 +80,26 @@ medians = quantiles(HALF)
 
 def survivors(pairs: Pairs, trim: Fraction) -> dict[Fraction, Fraction]:
     """The values that survive trimming, each with the part of its weight that it keeps."""
-    kept, below = {}, Fraction(0)
-    for value, share in shares(pairs).items():
+    share_of = shares(pairs)
+    kept = {}
+    below = Fraction(0)
+    for value, share in share_of.items():
         inside = min(below + share, 1 - trim) - max(below, trim)
         if inside > TIE:
             kept[value] = inside / share
         below += share
-    # A trim of 1/2, to rounding, leaves the medians.
-    return kept or {value: 1 / shares(pairs)[value] for value in medians(pairs)}
+    if kept:
+        return kept
+    # A trim of 1/2, to rounding, leaves the medians, with equal weight.
+    return {value: 1 / share_of[value] for value in medians(pairs)}
 
 
 def summed(pull: Pull) -> Callable[[Pairs], Pull]:
-    """The net pull on a constant, from that of one residual: its loss's slope, up to a factor."""
+    """From the pull of one residual, the way to find the net pull of some rows on a constant."""
 
     def net_pull(pairs: Pairs) -> Pull:
-        rows = [(to_decimal(v), to_decimal(w)) for v, w in pairs]
-        return lambda c: sum((w * pull(v - c) for v, w in rows), Decimal(0))
+        rows = [(to_decimal(value), to_decimal(weight)) for value, weight in pairs]
+        return lambda constant: total(weight * pull(value - constant) for value, weight in rows)
 
     return net_pull
 
@@ -98,14 +121,16 @@ class Search:
     plateau: Callable[[Pairs], Ends | None] | None = None
 
     def __call__(self, pairs: Pairs) -> Ends:
-        return (self.plateau and self.plateau(pairs)) or _root(self, pairs)
+        tied = None if self.plateau is None else self.plateau(pairs)
+        return _root(self, pairs) if tied is None else tied
 
 
 @lru_cache(maxsize=1024)  # every verb asks for the same search
 def _root(search: Search, pairs: Pairs) -> Ends:
-    low, high = pairs[0][0], pairs[-1][0]
-    if low == high:
-        return low, high
-    start = sum(medians(pairs)) * HALF
-    best = Fraction(bisect(search.net_pull(pairs), *map(to_decimal, (low, start, high))))
+    least, greatest = extremes(pairs)
+    if least == greatest:
+        return least, greatest
+    median = sum(medians(pairs)) * HALF
+    low, start, high = map(to_decimal, (least, median, greatest))
+    best = Fraction(bisect(search.net_pull(pairs), low=low, start=start, high=high))
     return best, best
