@@ -67,9 +67,7 @@ def best_by(
     if is_spark(data):
         from polars_const.spark import fitting
 
-        if confidence is not None:
-            raise ValueError("best_by does not take confidence on a Spark DataFrame")
-        return fitting.best_by(data, y, losses, keys, weight)
+        return fitting.best_by(data, solve, y=y, losses=losses, keys=keys, weight=weight)
     return solve(data, by=keys)
 
 
