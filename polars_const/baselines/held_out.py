@@ -49,11 +49,13 @@ class Folding:
         fitted_rows: For each fold, how many rows its constants were fitted on. With none, they
             mean nothing; going forward in time, such a fold is history.
         windows: Going forward in time, each fold's window, where infinity is all history.
+        counted_rows: How many of the table's rows that count each fold has, if that is known.
     """
 
     of_row: ByRow
     fitted_rows: ByFold
     windows: ByFold | None = None
+    counted_rows: ByFold | None = None
 
     def sizes(self, mask: ByRow | None) -> ByFold:
         """How many rows of a mask each fold has."""

@@ -133,13 +133,17 @@ class Holdout:
         if self.scheme.forward and len(self.split.test.counted) and not fitted_rows.any():
             time = self.scheme.forward.time
             raise ValueError(f"no block of {time!r} has earlier rows to fit a constant on")
+        folds = Folding(
+            of_row=plan.fold[test_rows],
+            fitted_rows=fitted_rows,
+            windows=plan.window,
+            counted_rows=rows_per_fold if self.split.mode is Mode.OUT_OF_FOLD else None,
+        )
         return HeldOut(
             loss=task.loss,
             rows=self.split.test,
             groups=Keys(task.groups.codes[test_rows], task.groups.branchings),
-            folds=Folding(
-                of_row=plan.fold[test_rows], fitted_rows=fitted_rows, windows=plan.window
-            ),
+            folds=folds,
             constants=constants,
             examples=self._examples(),
         )

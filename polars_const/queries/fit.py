@@ -108,6 +108,8 @@ def out_of_fold(
     scheme = scheme_of(folds, cluster, seed)
     fold_columns = scheme.data_columns(Mode.OUT_OF_FOLD, chooses_prior=recipe.chooses_prior)
     with spilling(isinstance(data, pl.LazyFrame)):
-        rows = read(data, y, [loss], weight, offset, [*recipe.keys, *fold_columns])
+        rows = read(
+            data, y, [loss], weight=weight, offset=offset, keys=[*recipe.keys, *fold_columns]
+        )
         held = Holdout(Split.out_of_fold(rows), recipe, scheme).held_out(loss)
     return held.predictions()

@@ -121,8 +121,8 @@ def test_fit_keeps_the_latest_window():
         {"t": [date(2020, 1, d) for d in (1, 2, 3)], "g": [*"abb"], "y": [100, 2, 4]}
     )
     base = const.fit(data, "y", "mse", by="g", folds=const.forward("t", window=2))
-    assert base.table.select("g", "rows", "constant").rows() == [("a", 0, None), ("b", 2, 3)]
-    assert base.predict(data).to_list() == [3, 3, 3]
+    assert base.table.select("g", "rows", "constant").rows() == [("a", 0, 3), ("b", 2, 3)]
+    assert base.predict(data, details=True).rows() == [(3, False)] * 3
     assert (
         const.fit(data, "y", "mse", folds=const.forward("t", window=None)).table["rows"].item() == 3
     )

@@ -18,6 +18,7 @@ from polars_const.baselines.nested.trials import Trial, TrialRows, has_edge
 from polars_const.baselines.nested.windows import choose_windows
 from polars_const.groups import temporal
 from polars_const.groups.columns import ByCell, ByFold
+from polars_const.groups.scattered import sizes_of
 from polars_const.per_group.batch import Verb, result_type
 from polars_const.splits.plans import Plan
 from polars_const.splits.split import Mode
@@ -71,8 +72,13 @@ class NestedLearner:
         task = self.task
         rows = task.final_rows()
         prior = self.final_prior()
-        tables = level_tables(task.loss, rows, task.groups, prior)
-        return Baseline(rows.y, task.loss, prior, task.by, rows.offset, tables)
+        is_seen = None
+        if task.plan.window is not None:
+            is_seen = sizes_of(task.learnable.select(task.groups.codes), task.groups.count) > 0
+        tables = level_tables(task.loss, rows, task.groups, prior, is_seen=is_seen)
+        return Baseline(
+            y=rows.y, loss=task.loss, prior=prior, by=task.by, offset=rows.offset, tables=tables
+        )
 
     def final_prior(self) -> float:
         """The prior of the plan's last fold, which in a fit stands for the rows yet to come."""
