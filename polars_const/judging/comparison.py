@@ -1,268 +1,344 @@
-"""The rows of a report under one loss: each model against each baseline, pooled and by segment."""
+"""Compare each model with each baseline under one loss, pooled and by segment.
 
+`totals` is the first pass over the rows, and `spread` the second. `table` runs both, and has
+`report_rows.py` turn their sums into a report. On Spark, each pass runs on every part of the rows.
+"""
+
+import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from polars_const import catalogue
-from polars_const.baselines.nested.fitters import fitter_for
-from polars_const.baselines.nested.hierarchy import unblended
-from polars_const.baselines.scoring import to_score
-from polars_const.catalogue import Loss
-from polars_const.groups.codes import encode
-from polars_const.groups.columns import Array, Column, Lazy, looked_up, stored
-from polars_const.groups.keys import Coded, Keys
-from polars_const.groups.scattered import Scattered, sizes_of
-from polars_const.judging.interval import Noise
+from polars_const.baselines.held_out import HeldOut
+from polars_const.groups.columns import ByRow, Column, Lazy, looked_up, stored
+from polars_const.groups.keys import Keys
+from polars_const.groups.scattered import sizes_of
+from polars_const.judging.calibration import Calibration
+from polars_const.judging.constants import ConstantPredictions
+from polars_const.judging.contests import Contest, Match
+from polars_const.judging.interval import BySegment
 from polars_const.judging.predictions import Forecast
+from polars_const.judging.report_rows import Heading, report_rows
 from polars_const.judging.scope import Scope
-from polars_const.judging.skill import ScoredRows, skill_of, with_skill
+from polars_const.judging.scored import Prediction, ScoredRows
+from polars_const.judging.setting import Setting
+from polars_const.judging.sums import Block, Counts, Scores, Spread, Totals
 from polars_const.per_group import numeric
 from polars_const.support.threads import cached_property
 from polars_const.tables.rows import all_of, only
 
-GLOBAL, NESTED, CROSSED = "the global constant", "the constant per", "the crossed constant per"
-COLUMNS = (
-    *("pooled", "model", "rows", "weight", "score", "baseline_score", "skill", "skill_se"),
-    *("global_skill", "oracle_score", "prior", "skipped_rows", "fallback_rows", "infinite_rows"),
-    *("loss", "missing_rows", "clusters", "excess", "baseline", "skill_lower", "skill_upper"),
-    *("constant_skill", "fitted_rows", "predicted_share", "periods", "constants", "out_of_fold"),
-    *("constant_lower", "hindsight_skill", "stand_in_rows", "no_interval", *Noise._fields),
-)
+FIRST_ROWS = 1000  # these mostly show that a model's predictions vary, with no look at the others
 
 
-class Setting(NamedTuple):
-    """What the rows of a report say of how it was made.
-
-    Attributes:
-        constants: The name of the held-out constants, such as "the constant per shop".
-        out_of_fold: Whether they were fitted on other folds of the same rows, in no order of time.
-        clustered: Whether a `cluster` was named.
-    """
-
-    constants: str
-    out_of_fold: bool
-    clustered: bool
-
-
-class _Pair(NamedTuple):
-    """A model and a baseline: their names in the report, and their floats for the scored rows.
-
-    Attributes:
-        missing: Whether each of all rows has a target, but no prediction from the model.
-        rival: The baseline, if it is a column and not the constants.
-    """
-
-    model_name: str
-    baseline_name: str
-    model: Column
-    baseline: Column
-    missing: Array | None
-    rival: Forecast | None
-
-
-@dataclass(frozen=True)
 class Comparison:
-    """Models and rivals under one loss. `totals` and `moves` are those of `skill.py`.
+    """The matches of one contest, on some rows.
 
-    Attributes:
-        segments: The segment of each of all rows.
+    Args:
+        by_level: The held-out constants under each of the contest's losses.
+        oracle: Constants that were fitted on all the scored rows, if these are only a part.
     """
 
-    scope: Scope
-    models: Sequence[Forecast]
-    rivals: Sequence[Forecast]
-    segments: Keys
-    setting: Setting
+    def __init__(
+        self,
+        contest: Contest,
+        by_level: Sequence[HeldOut],
+        setting: Setting,
+        *,
+        oracle: Sequence[HeldOut] | None = None,
+    ) -> None:
+        self.contest = contest
+        self.setting = setting
+        self.scope = Scope(
+            held=by_level[0],
+            scheme=setting.scheme,
+            models=setting.models,
+            skips_missing=setting.skips_missing,
+        )
+        self._by_level = by_level
+        self._given_oracle = oracle
+        self._rows = by_level[0].rows
+        self._constants = ConstantPredictions(scope=self.scope, by_level=by_level)
 
     def table(self) -> pl.DataFrame:
         """The rows of the report."""
-        held, scored = self.scope.held, self.scope.scored
-        held.require_constants(scored)
-        held.require_known_keys(scored)
-        totals = self.totals(self.in_sample(held.groups))
-        prior = held.median_prior(self.scope.fold_sizes)
-        return report_rows(held.loss, totals.hstack(self.moves(totals)), prior, self.setting)
-
-    def totals(self, oracle: Column) -> pl.DataFrame:
-        """For each row of the report: its segment's keys, its names, counts of rows and scores.
-
-        `oracle` holds the scored rows' floats under constants that were fitted on those rows.
-        """
-        scope, held, tables = self.scope, self.scope.held, []
-        unseen = held.constants.is_fallback
-        fallback = (
-            looked_up(unseen, only(scope.scored, held.constants.cell)) if unseen.any() else None
-        )
-        out_of_fold = self.setting.out_of_fold
-        hindsight = self.in_sample(held.rows.keys([])) if out_of_fold else self._overall
-        fitted_rows = looked_up(held.folds.fitted_rows, only(scope.scored, held.folds.of_row))
-        for pair, (keys, rows) in product(self._pairs, self._splits):
-            pooled, totals = not keys.depth, rows.totals(pair.model, pair.baseline)
-            missing = _count(keys, pair.missing, all_rows=False)
-            gaps = pair.rival and self._missing(pair.rival, scope.scored)
-            fitted = (
-                [scope.fold_sizes @ held.folds.fitted_rows] if pooled else rows.sum(fitted_rows)
-            )
-            columns = totals | {
-                "hindsight_score": rows.score(hindsight),
-                "constant_score": rows.score(self.constants),
-                "global_score": rows.score(self._overall),
-                "oracle_score": rows.score(oracle),
-                "skipped_rows": _count(keys, scope.recent) - totals["rows"],
-                "fallback_rows": _count(rows.segments, fallback, all_rows=False),
-                "stand_in_rows": _count(keys, gaps, all_rows=False),
-                "missing_rows": missing,
-                "predicted_rows": totals["rows"] - (0 if scope.skip else missing),
-                "rows_with_target": _count(keys, all_of(scope.recent, held.rows.used)),
-                "fitted_total": fitted,
-            }
-            named = (key.clear(1) if pooled else key for key in self.segments.columns())
-            names = {"model": pl.lit(pair.model_name), "baseline": pl.lit(pair.baseline_name)}
-            kinds = {"is_rival": pair.rival is not None, "has_model": bool(self.models)}
-            table = pl.DataFrame([*named, *pl.DataFrame(columns)])
-            tables.append(table.with_columns(pooled=pooled, **names, **kinds))
+        self.scope.require_constants()
+        heading = self.heading()
+        tables = []
+        for block in self.blocks():
+            totals = self.totals(block)
+            spread = self.spread(block, totals)
+            keys = self.segment_keys(block)
+            tables.append(report_rows(heading, block, keys=keys, totals=totals, spread=spread))
         return pl.concat(tables)
 
-    def moves(self, totals: pl.DataFrame) -> pl.DataFrame:
-        """The sums for each row's interval, given totals with the same rows in the same order."""
-        tables: list[pl.DataFrame] = []
-        for pair, (keys, rows) in product(self._pairs, self._splits):
-            own = totals.slice(sum(map(len, tables)), keys.count)
-            tables.append(pl.DataFrame(rows.moves(pair.model, pair.baseline, own)))
-        return pl.concat(tables)
+    def blocks(self) -> list[Block]:
+        """For each match in turn, its pooled row and then any segments."""
+        kinds = [True, False] if self.setting.segments else [True]
+        matches = self.contest.matches
+        return [Block(match=match, pooled=pooled) for match in matches for pooled in kinds]
 
-    @cached_property
-    def _splits(self) -> list[tuple[Keys, ScoredRows]]:
-        """For the pooled row and then any segments: each row's segment, and the scored rows."""
-        pooled = self.scope.held.rows.keys([])
-        each = [pooled, self.segments] if self.segments.depth else [pooled]
-        return [(keys, self.scope.split(keys)) for keys in each]
-
-    @cached_property
-    def constants(self) -> Column:
-        """The scored rows' floats under the held-out constants."""
-        return self.scope.held.to_score(self.scope.scored, self.scope.outcomes)
-
-    @cached_property
-    def _overall(self) -> Column:
-        held, scope = self.scope.held, self.scope
-        return to_score(
-            held.loss, held.constants.overall, only(scope.scored, held.folds.of_row), scope.outcomes
+    def heading(self) -> Heading:
+        """What all the rows of this comparison have in common."""
+        fold_sizes = self.scope.fold_sizes
+        priors = [held.median_prior(fold_sizes) for held in self._by_level]
+        windows = [held.median_window(fold_sizes) for held in self._by_level]
+        known_windows = [window for window in windows if window is not None]
+        return Heading(
+            contest=self.contest,
+            setting=self.setting,
+            prior=statistics.median(priors),
+            window=statistics.median_high(known_windows) if known_windows else None,
+            target_is_time=self._rows.outcomes.timed,
         )
 
-    def in_sample(self, groups: Keys) -> Column:
-        """The scored rows' floats under each group's best constant on those very rows."""
-        if not len(outcomes := self.scope.outcomes):
-            return np.empty(0)
-        held, groups = self.scope.held, groups.only(self.scope.scored)
-        if held.constants.in_sample and self.scope.scored is held.rows.used:
-            return to_score(
-                held.loss, held.constants.in_sample(groups.depth), groups.codes, outcomes
-            )
-        fitter = fitter_for(held.loss, outcomes)
-        constants = fitter.constants(unblended(fitter, groups.codes, groups.count))
-        return to_score(held.loss, constants, groups.codes, outcomes)
+    def segment_keys(self, block: Block) -> list[pl.Series]:
+        """A column for each key of a block's segments. In a pooled row, they are null."""
+        if not self.setting.segments:
+            return []
+        columns = self._segmented.keys.columns()
+        return [column.clear(1) for column in columns] if block.pooled else columns
+
+    def totals(self, block: Block) -> Totals:
+        """The first pass: a block's scores, and its counts of rows."""
+        segments = self._pooled if block.pooled else self._segmented
+        match = block.match
+        constant_score = segments.score("constants", self._constants.per_group)
+        global_score = segments.score("global", self._constants.overall)
+        baseline_score = constant_score if match.model else global_score
+        plain_score = constant_score
+        if match.model:
+            plain_score = segments.score(match.model, self._plain(match))
+        score = plain_score
+        if match.rival:
+            baseline_score = segments.score(match.rival, self._baseline(match))
+            if match.model and match.model.present(self._rows) is not None:
+                score = segments.rows.score(self._model(match))
+        hindsight_score = global_score
+        if self.setting.out_of_fold:
+            hindsight_score = segments.score("hindsight", self._hindsight)
+        scores = Scores(
+            score=score,
+            baseline_score=baseline_score,
+            plain_score=plain_score,
+            constant_score=constant_score,
+            global_score=global_score,
+            oracle_score=segments.score("oracle", self._oracle),
+            hindsight_score=hindsight_score,
+        )
+        return Totals(
+            sample=segments.rows.sample,
+            scores=scores,
+            counts=self._counts(block, segments, scores),
+            ruled_out=self._ruled_out(match, scores) if block.pooled else None,
+        )
+
+    def spread(self, block: Block, totals: Totals) -> Spread:
+        """The second pass, given the `totals` of all the rows, of which these may be a part."""
+        rows = (self._pooled if block.pooled else self._segmented).rows
+        match = block.match
+        model = self._model(match)
+        against_baseline = rows.movement(model, self._baseline(match), totals.against_baseline())
+        against_constants = None
+        if match.model and match.rival:
+            duel = totals.against_constants()
+            against_constants = rows.movement(self._plain(match), self._constants.per_group, duel)
+        against_global = None
+        if block.pooled and (match.model or match.rival) and totals.hurdle_is_global(block):
+            duel = totals.against_global()
+            against_global = rows.movement(self._plain(match), self._constants.overall, duel)
+        return Spread(
+            against_baseline=against_baseline,
+            against_constants=against_constants,
+            against_global=against_global,
+            calibrations=_calibrations(block, rows, model, totals.sample.weight),
+        )
 
     @cached_property
-    def _pairs(self) -> list[_Pair]:
-        """Each model against the constants, and then against each rival.
+    def _pooled(self) -> "_Segmentation":
+        return self._segmentation(self._rows.keys([]))
 
-        With no model, the constants take its place, and the global constant takes theirs.
-        """
-        constants, pairs, rivals = self.constants, [], []
-        for x in self.rivals:
-            rivals.append((f"column {x.name!r}", self._floats(x, "baseline", constants), x))
-        if not self.models:
-            each = [(GLOBAL, self._overall, None), *rivals]
-            return [_Pair("baseline", name, constants, c, None, rival) for name, c, rival in each]
-        for model in self.models:
-            missing = self._missing(model, self.scope.recent)
-            for name, c, rival in [(self.setting.constants, constants, None), *rivals]:
-                floats = self._floats(model, "pred", c)
-                pairs.append(_Pair(model.name, name, floats, c, missing, rival))
-        return pairs
+    @cached_property
+    def _segmented(self) -> "_Segmentation":
+        return self._segmentation(self._rows.keys(self.setting.segments))
 
-    def _floats(self, forecast: Forecast, role: str, stand_in: Column) -> Column:
-        """A forecast's floats for the scored rows, with those of `stand_in` where it has none."""
-        rows, scored, outcomes = self.scope.held.rows, self.scope.scored, self.scope.outcomes
-        c = only(scored, rows.table.arrays[forecast.slot])
-        if not forecast.loss.definition.on_labels:
-            numeric.check(forecast.loss, role, c)
-            if outcomes.timed:  # times were read as the seconds that they miss by
-                c = Lazy(np.subtract, outcomes.y, c)
-        present = forecast.present(rows)
-        return c if present is None else Lazy(np.where, only(scored, present), c, stand_in)
+    def _segmentation(self, keys: Keys) -> "_Segmentation":
+        return _Segmentation(keys, self.scope.scored_rows(self.contest.losses, keys))
 
-    def _missing(self, forecast: Forecast, mask: Array | None) -> Array | None:
-        """The rows of a mask that have a target but no such forecast; None if there are none."""
-        if (present := forecast.present(rows := self.scope.held.rows)) is None:
+    @cached_property
+    def _oracle(self) -> Prediction:
+        if self._given_oracle is None:
+            return self._constants.oracle()
+        return ConstantPredictions(scope=self.scope, by_level=self._given_oracle).per_group
+
+    @cached_property
+    def _hindsight(self) -> Prediction:
+        return self._constants.hindsight()
+
+    def _baseline(self, match: Match) -> Prediction:
+        if match.rival:
+            return self._filled(match.rival, self._constants.per_group)
+        return self._constants.per_group if match.model else self._constants.overall
+
+    def _model(self, match: Match) -> Prediction:
+        """The model, with its baseline standing in where it has no prediction."""
+        if match.model is None:
+            return self._constants.per_group
+        return self._filled(match.model, self._baseline(match))
+
+    def _plain(self, match: Match) -> Prediction:
+        """The model, with the constants standing in where it has no prediction."""
+        return self._model(Match(model=match.model, rival=None))
+
+    def _filled(self, forecast: Forecast, stand_in: Prediction) -> Prediction:
+        """A forecast of the scored rows, with another prediction in the rows that it lacks."""
+        own = self._forecasts[forecast]
+        present = forecast.present(self._rows)
+        if present is None:
+            return own
+        present = stored(only(self.scope.scored, present))
+        return [Lazy(np.where, present, *both) for both in zip(own, stand_in, strict=True)]
+
+    @cached_property
+    def _forecasts(self) -> dict[Forecast, Prediction]:
+        """Each model's and rival's own floats for the scored rows, checked once."""
+        forecasts: dict[Forecast, Prediction] = {}
+        for match in self.contest.matches:
+            for forecast in (match.rival, match.model):
+                if forecast and forecast not in forecasts:
+                    forecasts[forecast] = self._checked(forecast)
+        return forecasts
+
+    def _checked(self, forecast: Forecast) -> Prediction:
+        outcomes = self.scope.outcomes
+        columns = []
+        for slot in forecast.slots:
+            column = only(self.scope.scored, self._rows.table.arrays[slot.name])
+            if not slot.loss.definition.on_labels:
+                numeric.check(slot.loss, forecast.given.argument, column)
+                if outcomes.timed:  # times were read as the seconds that they miss by
+                    column = Lazy(np.subtract, outcomes.y, column)
+            columns.append(column)
+        return columns
+
+    def _counts(self, block: Block, segments: "_Segmentation", scores: Scores) -> Counts:
+        scope = self.scope
+        match = block.match
+        rows = segments.rows.sample.rows
+        none = np.zeros(len(rows), np.int64)
+        with_target = all_of(scope.recent, self._rows.used)
+        missing = self._lacking(match.model, segments, with_target)
+        infinite = none
+        is_finite = np.isfinite(scores.score) & np.isfinite(scores.baseline_score)
+        if not is_finite[rows > 0].all():
+            infinite = segments.rows.infinite_rows(self._model(match), self._baseline(match))
+        least, greatest = self._prediction_span(match.model if block.pooled else None)
+        return Counts(
+            skipped_rows=segments.count(scope.recent) - rows,
+            fallback_rows=none if self._fallbacks is None else segments.count(self._fallbacks),
+            stand_in_rows=self._lacking(match.rival, segments, scope.scored),
+            missing_rows=missing,
+            infinite_rows=infinite,
+            rows_with_target=segments.count(with_target),
+            predicted_rows=rows if scope.skips_missing else rows - missing,
+            fitted_total=self._fitted_total(block, segments.rows),
+            least_prediction=np.full(len(rows), least),
+            greatest_prediction=np.full(len(rows), greatest),
+        )
+
+    def _lacking(
+        self, forecast: Forecast | None, segments: "_Segmentation", mask: ByRow | None
+    ) -> BySegment:
+        """How many rows of a mask a forecast has no prediction for."""
+        present = forecast.present(self._rows) if forecast else None
+        if present is None:
+            return np.zeros(segments.keys.count, np.int64)
+        absent = stored(Lazy(np.logical_not, present))
+        return segments.count(all_of(absent, mask))
+
+    @cached_property
+    def _fallbacks(self) -> ByRow | None:
+        """The mask of the scored rows whose group was unseen, or None if no group was."""
+        constants = self.scope.held.constants
+        if not constants.is_fallback.any():
             return None
-        return all_of(stored(Lazy(np.logical_not, present)), rows.used, mask)
+        is_fallback = stored(looked_up(constants.is_fallback, constants.cell))
+        return all_of(is_fallback, self.scope.scored)
+
+    def _fitted_total(self, block: Block, rows: ScoredRows) -> BySegment:
+        folds = self.scope.held.folds
+        if block.pooled:
+            return np.array([self.scope.fold_sizes @ folds.fitted_rows], float)
+        fold = only(self.scope.scored, folds.of_row)
+        return rows.groups.sum(np.float64, looked_up(folds.fitted_rows, fold))
+
+    def _prediction_span(self, model: Forecast | None) -> tuple[float, float]:
+        """Two numbers that are equal only if a model gives every scored row the same prediction."""
+        if model is None:
+            return -np.inf, np.inf
+        mask = all_of(self.scope.scored, model.present(self._rows))
+        least = greatest = 0.0
+        for numbers in model.as_numbers(self._rows):
+            first_rows = numbers[:FIRST_ROWS]
+            seen = first_rows if mask is None else first_rows[mask[:FIRST_ROWS]]
+            if (seen == seen[:1]).all():
+                seen = stored(only(mask, numbers))
+            least += float(seen.min(initial=np.inf))
+            greatest += float(seen.max(initial=-np.inf))
+        return least, greatest
+
+    def _ruled_out(self, match: Match, scores: Scores) -> str | None:
+        """As text, a target on which the baseline's loss, or that of a constant, is infinite."""
+        rows = self._pooled.rows
+        if np.isinf(scores.baseline_score).any():
+            return rows.ruled_out(self._baseline(match))
+        if np.isinf(scores.constant_score).any():
+            return rows.ruled_out(self._constants.per_group)
+        if np.isinf(scores.global_score).any():
+            return rows.ruled_out(self._constants.overall)
+        return None
 
 
-def _count(keys: Keys, mask: Column | None, all_rows: bool = True) -> Array:
-    """How many rows of a mask each group has. None stands for `all_rows`, or else for no rows."""
-    if mask is None and not all_rows:
-        return np.zeros(keys.count, np.int64)
-    if keys.depth:
-        return sizes_of(only(mask, keys.codes), keys.count)
-    return np.array([len(keys.codes) if mask is None else np.count_nonzero(stored(mask))])
+class _Segmentation:
+    """The rows of a table as one pooled segment, or split into several.
 
-
-@np.errstate(all="ignore")
-def combined(loss: Loss, parts: pl.DataFrame, on: Sequence[str]) -> pl.DataFrame:
-    """The sums of all rows, from those of the parts of a split that keeps clusters whole.
-
-    `parts` stacks the parts' tables, such as their `totals` or `moves`. The result has the same
-    columns, and a row for each value of the columns `on`, in order. Scores are pooled by the loss's
-    norm, of text the least is kept, and all else adds up, but for the span of the targets.
+    Attributes:
+        keys: The segment of each of all rows.
+        rows: The scored rows.
     """
-    keys, power = Keys.of([Coded(*encode(parts[x])) for x in on], len(parts)), loss.definition.power
-    filled = parts["weight"].to_numpy() > 0
-    w = parts["weight"].to_numpy()[filled]
-    groups = Scattered(keys.codes[filled], keys.count, np.zeros(len(w)), w)
 
-    def pooled(c: Array) -> Array:  # a norm would drop the sign of a user's own loss
-        norm = catalogue.loss("lp", p=power)
-        return groups.average(c) if power == 1 else numeric.score(norm, groups.having(c=c))
+    def __init__(self, keys: Keys, rows: ScoredRows) -> None:
+        self.keys = keys
+        self.rows = rows
+        self._scores: dict[str | Forecast, BySegment] = {}
 
-    def merged(name: str) -> pl.Expr:
-        if name == "least_target" or not parts[name].dtype.is_numeric():
-            return pl.min(name)
-        return pl.max(name) if name == "greatest_target" else pl.sum(name)
+    def score(self, name: str | Forecast, prediction: Prediction) -> BySegment:
+        """A prediction's score. Several matches need it, so it is kept under a name."""
+        if name not in self._scores:
+            self._scores[name] = self.rows.score(prediction)
+        return self._scores[name]
 
-    each = (pl.first(x) if x in on else merged(x) for x in parts.columns)
-    sums = parts.group_by(group=pl.Series(keys.codes)).agg(each).sort("group").drop("group")
-    scores = {x.name: pooled(x.to_numpy()[filled]) for x in parts if x.name.endswith("score")}
-    return sums.with_columns(**scores)
+    def count(self, mask: Column | None) -> BySegment:
+        """How many rows of a mask over all rows each segment has."""
+        if self.keys.depth:
+            return sizes_of(only(mask, self.keys.codes), self.keys.count)
+        if mask is None:
+            return np.array([len(self.keys.codes)])
+        return np.array([np.count_nonzero(stored(mask))])
 
 
-def report_rows(loss: Loss, sums: pl.DataFrame, prior: float, setting: Setting) -> pl.DataFrame:
-    """The rows of a report, from the columns of `Comparison.totals` and `Comparison.moves`."""
-    scored, scores = pl.when(pl.col("rows") > 0), ("score", "baseline_score", "oracle_score")
-    hindsight_skill = skill_of(sums, "hindsight_score", "baseline_score")
-    table = with_skill(loss, sums, setting.clustered).with_columns(
-        **{name: scored.then(catalogue.flipped(loss, pl.col(name))) for name in scores},
-        global_skill=skill_of(sums, "score", "global_score"),
-        constant_skill=skill_of(sums, "score", "constant_score"),
-        constant_lower=pl.when("has_model").then("skill_lower"),
-        hindsight_skill=pl.when(setting.out_of_fold).then(hindsight_skill),
-        fitted_rows=scored.then(pl.col("fitted_total") / pl.col("rows")),
-        predicted_share=(pl.col("predicted_rows") / pl.col("rows_with_target")).fill_nan(None),
-        prior=pl.lit(prior).fill_nan(None),
-        loss=pl.lit(str(loss)),
-        constants=pl.lit(setting.constants),
-        out_of_fold=setting.out_of_fold,
-    )
-    segments = sums.columns[: sums.columns.index("rows")]
-    if sums["is_rival"].any():  # a model's rows against the constants only lend their figures
-        lent = pl.col("global_skill", "constant_skill", "constant_lower", "hindsight_skill")
-        lent = lent.filter(~pl.col("is_rival")).first().over("model", "pooled", *segments)
-        table = table.with_columns(lent).filter("is_rival")
-    is_history = pl.col("rows") + pl.col("skipped_rows") == 0
-    return table.filter(pl.col("pooled") | ~is_history).select(*segments, *COLUMNS)
+def _calibrations(
+    block: Block, rows: ScoredRows, model: Prediction, whole_weight: BySegment
+) -> list[Calibration]:
+    """The model's calibration at each level. Labels have no order, and so no calibration."""
+    if rows.losses[0].definition.on_labels:
+        return []
+    calibrations = []
+    for loss, column in zip(rows.losses, model, strict=True):
+        calibration = Calibration.of(rows, column, whole_weight)
+        if block.pooled:
+            calibration = calibration.with_units(
+                rows, loss, predicted=column, whole_weight=whole_weight
+            )
+        calibrations.append(calibration)
+    return calibrations

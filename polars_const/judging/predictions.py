@@ -1,144 +1,194 @@
-"""The predictions that a report judges: columns, arrays, or class probabilities."""
+"""Read the predictions of models and rivals: columns, arrays, or class probabilities."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import mul
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from polars_const.catalogue import Loss, Params, Target
-from polars_const.catalogue.lists import Losses, listed_losses
+from polars_const.catalogue import Loss, Target
 from polars_const.groups import temporal
 from polars_const.groups.codes import encode
-from polars_const.groups.columns import Array, expanded
+from polars_const.groups.columns import Array, ByRow, expanded
 from polars_const.per_group import checks, labels
 from polars_const.solvers import label_matching, rules
 from polars_const.solvers.label_solvers import Cheapest, Chooser
 from polars_const.tables import frames
 from polars_const.tables.frames import Data
-from polars_const.tables.rows import Names, Rows, listed_names, partial_mask
+from polars_const.tables.rows import Rows, all_of, partial_mask
 
-# A column or several, or a model's name and its values: a column, an array, or with `classes` a
-# matrix or a list of columns.
-Pred: TypeAlias = Names | Mapping[str, Any]
+Argument: TypeAlias = Literal["pred", "baseline"]
 
 
-class Forecast(NamedTuple):
-    """A model's or a rival's predictions under one loss.
+@dataclass(frozen=True, kw_only=True)
+class Given:
+    """A model or a rival, as the user gave it.
 
     Attributes:
-        slot: Our name for their array.
-        mask_slot: Our name for the mask of the rows that have one.
+        title: How a report names it as a baseline.
+        inputs: Our name for its column or array, or for each of them.
+        is_wide: Whether it has an input for each class, or for each level of a set of quantiles.
+    """
+
+    argument: Argument
+    name: str
+    title: str
+    inputs: tuple[str, ...]
+    is_wide: bool
+
+    def __str__(self) -> str:
+        return f"{self.argument} {self.name!r}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slot:
+    """One column of predictions under one loss, and our names for the arrays that it is read into.
+
+    Attributes:
+        name: That of its floats: the prediction of a number, the seconds by which a time was
+            missed, or under a label loss the row's loss.
     """
 
     loss: Loss
+    given: Given
     name: str
-    slot: str
-    mask_slot: str
 
-    def present(self, rows: Rows) -> Array | None:
-        """The mask of the rows that have this prediction."""
-        return partial_mask(rows.table.arrays.get(self.mask_slot))
+    @property
+    def mask_name(self) -> str:
+        """That of the mask of the rows that have a prediction."""
+        return f"{self.name} present"
 
-
-def listed_models(pred: Pred) -> dict[str, Any]:
-    """Each model's name, and its values as they were given."""
-    if isinstance(pred, Mapping | list | tuple) and not pred:
-        raise ValueError("pred names no model; leave it out to judge the constants themselves")
-    if not isinstance(pred, Mapping):
-        if np.ndim(pred) and not isinstance(pred, list | tuple):  # type: ignore[arg-type]
-            raise ValueError('pred must be column names; give an array as {"my model": values}')
-        return {name: name for name in listed_names("pred", pred)}
-    if not all(isinstance(name, str) for name in pred):
-        raise ValueError(f"pred must map each model's name to its values, got {[*pred]!r}")
-    return dict(pred)
+    @property
+    def stand_for_name(self) -> str:
+        """That of numbers which stand for labels or times, and are equal where those are."""
+        return f"{self.name} as a number"
 
 
-def paired(loss: Losses, params: Params, models: Sequence[str]) -> dict[Loss, list[str]]:
-    """The models to judge under each loss: all of them, unless a list of q pairs them off."""
-    if not models or not np.ndim(q := params.get("q")):  # type: ignore[arg-type]
-        return {each: [*models] for each in listed_losses(loss, params)}
-    assert isinstance(q, Iterable)
-    if len(levels := [*q]) != len(models):
-        counts = f"{len(levels)} and {len(models)}"
-        raise ValueError(f"a list of q pairs with pred, but there are {counts}")
-    judged: dict[Loss, list[str]] = {}
-    for level, model in zip(levels, models, strict=True):
-        for each in listed_losses(loss, params | {"q": level}):
-            judged.setdefault(each, []).append(model)
-    return judged
+@dataclass(frozen=True, kw_only=True)
+class Forecast:
+    """A model or a rival under one loss. A set of quantiles has a slot for each level."""
+
+    given: Given
+    slots: tuple[Slot, ...]
+
+    def present(self, rows: Rows) -> ByRow | None:
+        """The mask of the rows that have a prediction; of a set of quantiles, at every level."""
+        masks = (rows.table.arrays.get(slot.mask_name) for slot in self.slots)
+        return partial_mask(all_of(*masks))
+
+    def as_numbers(self, rows: Rows) -> list[ByRow]:
+        """For each slot, numbers that are equal where its predictions are."""
+        arrays = rows.table.arrays
+        return [arrays.get(slot.stand_for_name, arrays[slot.name]) for slot in self.slots]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Mismatch:
+    """Some names of probabilities, and a label that none of them names, to show in an error."""
+
+    names: list[Any]
+    label: object
 
 
 @dataclass
 class Predictions:
-    """Reads forecasts in the same pass as the rows, as one float per row and forecast.
-
-    That float is the prediction of a number, the seconds by which a time was missed, or under a
-    label loss the row's loss.
+    """Reads forecasts in the same pass as the rows: `tables.rows.read` calls `check` and `convert`.
 
     Attributes:
         classes: The label of each column of a matrix of probabilities.
-        columns: The user's name for each slot that is a column of the table.
+        columns: For each input that is a column of the table, the user's name for it.
     """
 
     classes: Sequence[Any] | None
     columns: dict[str, str] = field(default_factory=dict)
-    _given: dict[str, pl.Series] = field(default_factory=dict)  # arrays, by slot
-    _indexes: dict[str, Any] = field(default_factory=dict)  # of pandas values, by model
-    _forecasts: dict[Forecast, tuple[str, pl.Expr]] = field(default_factory=dict)
-    # For class probabilities, once read: an example while they name no label, and then None.
-    _unnamed: dict[Forecast, list[Any] | None] = field(default_factory=dict)
-    _by_class: bool = False
+    _arrays: dict[str, pl.Series] = field(default_factory=dict)  # by input, named as in errors
+    _pandas_indexes: dict[str, Any] = field(default_factory=dict)  # by the name in errors
+    _expressions: dict[Slot, pl.Expr] = field(default_factory=dict)
+    _mismatches: dict[Slot, _Mismatch] = field(default_factory=dict)
+    _matched: set[Slot] = field(default_factory=set)  # the probabilities that have named a label
+    _uses_classes: bool = False
     _rows_read: int = 0
-
-    def add(self, loss: Loss, role: str, name: str, values: Any) -> Forecast:
-        """Note a forecast to be read. `role` is "pred" or "baseline", for errors."""
-        listed = isinstance(values, list | tuple) and all(isinstance(x, str) for x in values)
-        if isinstance(values, str):
-            expression = self._column(values)
-        elif listed and self.classes is not None and len(values) == len(self.classes):
-            expression = self._of_classes(loss, name, [*map(self._column, values)])
-        elif np.ndim(values) == 2 or isinstance(values, pl.DataFrame):
-            each = [self._array(name, column, values) for column in np.asarray(values).T]
-            expression = self._of_classes(loss, name, each)
-        else:
-            expression = self._array(name, values, values)
-        slot = f"prediction {len(self._forecasts)}"
-        forecast = Forecast(loss, name, slot, f"{slot} present")
-        self._forecasts[forecast] = role, expression
-        return forecast
-
-    def add_rivals(self, loss: Loss, columns: Names) -> list[Forecast]:
-        """Note the columns of a report's `baseline` argument."""
-        return [self.add(loss, "baseline", x, x) for x in listed_names("baseline", columns)]
 
     @property
     def has_arrays(self) -> bool:
         """Whether any values were given beside the table, and so rely on the order of its rows."""
-        return bool(self._given)
+        return bool(self._arrays)
 
-    def _column(self, name: str) -> pl.Expr:
-        self.columns[f"column {name}"] = name
-        return pl.col(f"column {name}")
+    def take(self, argument: Argument, name: str, values: Any, *, has_levels: bool) -> Given:
+        """Note the values of a model or a rival. If `has_levels`, the report has a list of `q`."""
+        subject = f"{argument} {name!r}"
+        title = f"the rival {name!r}"
+        is_wide = True
+        if isinstance(values, str):
+            inputs = [self._column(values)]
+            is_wide = False
+            if values == name:
+                title = f"column {name!r}"
+        elif self._lists_columns(values, has_levels):
+            inputs = [self._column(column) for column in values]
+        elif isinstance(values, pl.DataFrame) or np.ndim(values) == 2:
+            inputs = [self._array(subject, column) for column in np.asarray(values).T]
+        else:
+            inputs = [self._array(subject, values)]
+            is_wide = False
+        if hasattr(values, "iloc"):
+            self._pandas_indexes[subject] = values.index
+        return Given(
+            argument=argument, name=name, title=title, inputs=tuple(inputs), is_wide=is_wide
+        )
 
-    def _array(self, name: str, values: Any, whole: Any) -> pl.Expr:
+    def _lists_columns(self, values: Any, has_levels: bool) -> bool:
+        """Whether values are the names of columns, rather than a predicted label for each row."""
+        if not isinstance(values, list | tuple):
+            return False
+        is_one_per_class = self.classes is not None and len(values) == len(self.classes)
+        return (has_levels or is_one_per_class) and all(isinstance(item, str) for item in values)
+
+    def _column(self, name: str) -> str:
+        own_name = f"column {name}"
+        self.columns[own_name] = name
+        return own_name
+
+    def _array(self, subject: str, values: Any) -> str:
         if not isinstance(values, pl.Series) and np.ndim(values) != 1:
-            kinds = "a column, an array or a matrix"
-            raise ValueError(f"pred {name!r} must be {kinds}, got {values!r}")
-        slot = f"given {len(self._given)}"
-        self._given[slot] = frames.series(values).alias(name)
-        if hasattr(whole, "iloc"):
-            self._indexes[name] = whole.index
-        return pl.col(slot)
+            raise ValueError(f"{subject} must be a column, an array or a matrix, got {values!r}")
+        own_name = f"array {len(self._arrays)}"
+        self._arrays[own_name] = frames.series(values).alias(subject)
+        return own_name
 
-    def _of_classes(self, loss: Loss, name: str, chances: Sequence[pl.Expr]) -> pl.Expr:
-        """From a probability per class: that of class 1, the best label, or all, by the loss."""
-        self._by_class = True
+    def are_same(self, model: Given, rival: Given) -> bool:
+        """Whether a rival is the model itself: the same columns, or the same name and values."""
+        if model.inputs == rival.inputs:
+            return True
+        if model.name != rival.name or len(model.inputs) != len(rival.inputs):
+            return False
+        if not self._arrays.keys() >= {*model.inputs, *rival.inputs}:
+            return False
+        both = zip(model.inputs, rival.inputs, strict=True)
+        return all(self._arrays[ours].equals(self._arrays[theirs]) for ours, theirs in both)
+
+    def forecast(self, losses: Sequence[Loss], given: Given) -> Forecast:
+        """Have a model or a rival read under a loss, or under the loss of each of its levels."""
+        expressions = [pl.col(name) for name in given.inputs]
+        if given.is_wide and len(losses) == 1:
+            expressions = [self._from_probabilities(losses[0], given, expressions)]
+        slots = []
+        for loss, expression in zip(losses, expressions, strict=True):
+            slot = Slot(loss=loss, given=given, name=f"prediction {len(self._expressions)}")
+            self._expressions[slot] = expression
+            slots.append(slot)
+        return Forecast(given=given, slots=tuple(slots))
+
+    def _from_probabilities(self, loss: Loss, given: Given, chances: list[pl.Expr]) -> pl.Expr:
+        """What a loss scores, given a probability per class: that of class 1, a label, or all."""
+        self._uses_classes = True
         if self.classes is None or len(self.classes) != len(chances):
-            rule = "classes must name each, as a model's classes_ does"
-            raise ValueError(f"pred {name!r} has {len(chances)} columns, so {rule}")
+            raise ValueError(
+                f"{given} has {len(chances)} columns, so classes must name each, as a model's "
+                "classes_ does. For a set of quantiles, give a list of q instead"
+            )
         classes = frames.series(self.classes)
         if classes.n_unique() < len(classes) or classes.has_nulls():
             raise ValueError(f"classes must be distinct labels, got {classes.to_list()}")
@@ -147,79 +197,128 @@ class Predictions:
                 rule = "classes must be 0 and 1 (for other labels, use cross_entropy)"
                 raise loss.error(rule, classes.to_list())
             return chances[classes.to_list().index(1)]
-        if isinstance(solver := loss.definition.solver, Cheapest):
-            solver, codes, choices = solver.coded(loss.name, *encode(classes))
-            gains = [-pl.sum_horizontal(map(mul, chances, x)) for x in solver.matrix[codes].T]
-        else:
-            choices, gains = classes, [*chances]
-        if isinstance(solver, Chooser):
-            complete = pl.all_horizontal(x.fill_nan(None).is_not_null() for x in chances)
-            best = pl.concat_list(gains).list.arg_max()
-            return pl.when(complete).then(pl.lit(choices).gather(best))
+        if isinstance(loss.definition.solver, Chooser):
+            return _best_label(loss, classes, chances)
         return pl.struct(map(pl.Expr.alias, chances, classes.cast(pl.String)))
 
     def check(self, data: Data, frame: pl.LazyFrame) -> None:
         """Refuse values of the wrong length, index or type, before any row is read."""
-        if self.classes is not None and not self._by_class:
+        if self.classes is not None and not self._uses_classes:
             example = 'pred={"my model": values}'
             raise ValueError(f"classes goes with a matrix or a column per class: {example}")
-        height = frame.select(pl.len()).collect().item() if self._given else 0
-        for given in self._given.values():
-            if (count := len(given)) != height:
-                raise ValueError(f"pred {given.name!r} has {count:,} values for {height:,} rows")
-        for name, index in self._indexes.items():
-            ours = data.index if hasattr(data, "iloc") else index
-            # A plain 0, 1, 2... means the row order, unless those are the data's labels too.
-            by_position = np.array_equal(index, np.arange(height))
-            if not index.equals(ours) and (not by_position or ours.isin(index).all()):
-                cause = f"pred {name!r} and the data have different indexes"
-                raise ValueError(f"{cause}; pass an array")
+        if self._arrays:
+            height = frame.select(pl.len()).collect().item()
+            self._check_lengths(height)
+            self._check_indexes(data, height)
         schema = self._completed(frame.clear().collect()).schema
-        for forecast, (role, _) in self._forecasts.items():
-            checks.check_types(forecast.loss, {"y": schema["y"], role: schema[forecast.slot]})
+        for slot in self._expressions:
+            types = {"y": schema["y"], slot.given.argument: schema[slot.name]}
+            checks.check_types(slot.loss, types)
+
+    def _check_lengths(self, height: int) -> None:
+        for array in self._arrays.values():
+            if len(array) == height:
+                continue
+            message = f"{array.name} has {len(array):,} values for {height:,} rows"
+            if array.dtype == pl.String:
+                message += ". A list of columns needs a list of q, or classes, of the same length"
+            raise ValueError(message)
+
+    def _check_indexes(self, data: Data, height: int) -> None:
+        """Refuse pandas values that pandas itself would match with other rows of the data."""
+        if not hasattr(data, "iloc"):
+            return
+        for subject, index in self._pandas_indexes.items():
+            # A plain 0, 1, 2... means the row order, unless those are the data's labels too.
+            is_plain = np.array_equal(index, np.arange(height))
+            is_by_position = is_plain and not data.index.isin(index).all()
+            if not (is_by_position or index.equals(data.index)):
+                raise ValueError(
+                    f"{subject} and the data have different indexes; "
+                    "pass an array in the order of the data's rows"
+                )
 
     def _completed(self, batch: pl.DataFrame) -> pl.DataFrame:
-        """The next batch of rows, with each forecast under its slot."""
-        start, self._rows_read = self._rows_read, self._rows_read + len(batch)
-        given = [x.slice(start, len(batch)).alias(slot) for slot, x in self._given.items()]
-        each = (x.alias(forecast.slot) for forecast, (_, x) in self._forecasts.items())
-        return batch.hstack(given).with_columns(each)
+        """The next batch of rows, with each slot's predictions under its name."""
+        start = self._rows_read
+        self._rows_read += len(batch)
+        arrays = [
+            array.slice(start, len(batch)).alias(name) for name, array in self._arrays.items()
+        ]
+        named = {slot.name: expression for slot, expression in self._expressions.items()}
+        return batch.hstack(arrays).with_columns(**named)
 
     def convert(self, batch: pl.DataFrame, used: pl.Series | None) -> dict[str, Array | None]:
-        """Each forecast's floats and mask for the next batch; `used` marks the rows that count."""
+        """The arrays of each slot for the next batch of rows, of which those `used` count."""
         batch = self._completed(batch)
-        found: dict[str, Array | None] = {}
-        for forecast, (role, _) in self._forecasts.items():
-            y, pred = batch["y"], batch[forecast.slot]
-            present = rules.counted(forecast.loss.name, [pred], None)
-            found[forecast.mask_slot] = None if present is None else present.to_numpy()
-            if forecast.loss.definition.on_labels:
-                both = [mask for mask in (used, present) if mask is not None]
-                rows = both[0] & both[-1] if both else pl.repeat(True, len(y), eager=True)
-                losses = self._row_losses(forecast, role, y.filter(rows), pred.filter(rows))
-                found[forecast.slot] = expanded(losses, rows.to_numpy())
-            elif temporal.kind(y.dtype):
-                found[forecast.slot] = temporal.gap(y, pred)
+        targets = batch["y"]
+        arrays: dict[str, Array | None] = {}
+        for slot in self._expressions:
+            predicted = batch[slot.name]
+            present = rules.counted(slot.loss.name, [predicted], None)
+            arrays[slot.mask_name] = None if present is None else present.to_numpy()
+            if slot.loss.definition.on_labels:
+                is_scored = _both(used, present, len(batch))
+                losses = self._losses(slot, targets.filter(is_scored), predicted.filter(is_scored))
+                arrays[slot.name] = expanded(losses, is_scored.to_numpy())
+                arrays[slot.stand_for_name] = rules.floats(predicted.hash())
+            elif temporal.kind(targets.dtype):
+                arrays[slot.name] = temporal.gap(targets, predicted)
+                arrays[slot.stand_for_name] = rules.floats(predicted.hash())
             else:
-                found[forecast.slot] = pred.cast(pl.Float64).to_numpy()
-        return found
+                arrays[slot.name] = predicted.cast(pl.Float64).to_numpy()
+        return arrays
 
-    def _row_losses(self, forecast: Forecast, role: str, y: pl.Series, pred: pl.Series) -> Array:
-        if not len(y):
+    def _losses(self, slot: Slot, targets: pl.Series, predicted: pl.Series) -> Array:
+        """Each row's loss under a label loss."""
+        if not len(targets):
             return np.empty(0)
-        if forecast.loss.definition.target is Target.SHARES and self._unnamed.get(forecast, True):
-            if isinstance(pred.dtype, pl.Struct):
-                names = pl.Series(pred.struct.fields)
-            else:
-                names = pred.map.keys().explode(empty_as_null=False).unique()
-            named = (label_matching.find(encode(y)[1], names) < len(names)).any()
-            self._unnamed[forecast] = None if named else [names.head(3).to_list(), y[0]]
-        return labels.defined(forecast.loss).solver.row_losses(forecast.loss.name, role, y, pred)
+        if slot.loss.definition.target is Target.SHARES and slot not in self._matched:
+            self._match_names(slot, targets, predicted)
+        solver = labels.defined(slot.loss).solver
+        return solver.row_losses(slot.loss.name, slot.given.argument, targets, predicted)
+
+    def _match_names(self, slot: Slot, targets: pl.Series, probabilities: pl.Series) -> None:
+        """Note whether a batch's probabilities name any of its labels."""
+        if isinstance(probabilities.dtype, pl.Struct):
+            names = pl.Series(probabilities.struct.fields)
+        else:
+            names = probabilities.map.keys().explode(empty_as_null=False).unique()
+        _, distinct_labels = encode(targets)
+        is_named = label_matching.find(distinct_labels, names) < len(names)
+        if is_named.any():
+            self._matched.add(slot)
+        else:
+            self._mismatches[slot] = _Mismatch(names=names.head(3).to_list(), label=targets[0])
 
     def check_named(self) -> None:
-        """Once all rows are read: refuse probabilities that name none of their labels."""
-        for forecast, shown in self._unnamed.items():
-            if shown:
-                rule = f"the probabilities of {forecast.name!r} must name the labels; give classes"
-                got = f"names such as {shown[0]} for labels such as {shown[1]!r}"
-                raise forecast.loss.error(rule, got)
+        """Once all rows are read, refuse probabilities that named none of their labels."""
+        for slot, mismatch in self._mismatches.items():
+            if slot in self._matched:
+                continue
+            rule = f"the probabilities of {slot.given.name!r} must name the labels; give classes"
+            got = f"names such as {mismatch.names} for labels such as {mismatch.label!r}"
+            raise slot.loss.error(rule, got)
+
+
+def _best_label(loss: Loss, classes: pl.Series, chances: list[pl.Expr]) -> pl.Expr:
+    """Each row's likeliest class, or under `cost` the label with the least expected cost."""
+    solver = loss.definition.solver
+    choices = classes
+    gains = chances
+    if isinstance(solver, Cheapest):
+        solver, codes, choices = solver.coded(loss.name, *encode(classes))
+        costs_by_choice = solver.matrix[codes].T
+        gains = [-pl.sum_horizontal(map(mul, chances, costs)) for costs in costs_by_choice]
+    is_complete = pl.all_horizontal(chance.fill_nan(None).is_not_null() for chance in chances)
+    best = pl.concat_list(gains).list.arg_max()
+    return pl.when(is_complete).then(pl.lit(choices).gather(best))
+
+
+def _both(first: pl.Series | None, second: pl.Series | None, height: int) -> pl.Series:
+    """The rows that two masks both select, where None selects all."""
+    both = pl.repeat(True, height, eager=True)
+    for mask in (first, second):
+        if mask is not None:
+            both &= mask
+    return both

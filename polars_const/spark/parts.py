@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame
 from polars_const.catalogue import Loss
 from polars_const.groups.columns import spilling
 from polars_const.groups.keys import key_name
-from polars_const.judging.comparison import combined
+from polars_const.judging.pooling import combined
 from polars_const.tables.rows import FittedKey, coded_key
 from polars_const.tables.spark_columns import ResultTypes, picked, to_polars
 

@@ -22,7 +22,7 @@ from polars_const.groups import temporal
 from polars_const.groups.columns import ByRow
 from polars_const.groups.keys import Keys
 from polars_const.groups.scattered import Scattered
-from polars_const.judging.comparison import combined
+from polars_const.judging.pooling import combined
 from polars_const.per_group import labels
 from polars_const.solvers.solver import Summarising
 from polars_const.splits import plans

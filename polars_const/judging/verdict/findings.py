@@ -1,108 +1,164 @@
 """A report in sentences: who wins, where it loses, and what to know of the rows behind that."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-import polars as pl
-
+from polars_const.judging.calibration import Bias
 from polars_const.judging.skill import MIN_PERIODS, NoInterval
-from polars_const.judging.verdict.rows import ROUNDING, Pooled, pooled_rows
+from polars_const.judging.verdict.rows import ROUNDING, Pooled
+from polars_const.judging.verdict.segments import Segments
+from polars_const.judging.verdict.words import counted, percent, why_no_skill
 
-MAX_NAMED = 5  # losing segments
-
-
-def percent(share: float) -> str:
-    """A share as a percentage with up to three digits, where rounding noise is 0%."""
-    return f"{float(f'{100 * round(share, 9) + 0:.3g}'):g}%"
+MAX_NAMED = 6  # losing segments; `Verdict.losers` has them all
+FEW_PERIODS = 12  # with fewer, the interval is several times as wide as that of the rows
 
 
-def of(report: pl.DataFrame, rows: pl.DataFrame, lost: pl.Series, level: float) -> Iterator[str]:
-    """The sentences, of which an indented one belongs to the one before.
-
-    Args:
-        rows: The report `with_interval` at this `level`.
-        lost: The places of its losing segments.
-    """
-    pooled, segments = pooled_rows(rows), []
-    for row in pooled:
-        yield f"Under {row.loss}, {row.model!r} {_comparison(row, level)}."
+def findings_of(matches: Sequence[tuple[Pooled, Segments]], confidence: float) -> Iterator[str]:
+    """The sentences on each pooled row and its segments. An indented one belongs to the last."""
+    for row, segments in matches:
+        yield f"Under {row.loss}, {row.model!r} {_comparison(row, confidence)}."
         if row.missing_rows:
             yield f"  Rows without its prediction: {row.missing_rows:,}."
         if row.stand_in_rows:
             yield f"  Rows where the constant stood in for the rival: {row.stand_in_rows:,}."
-        own = (rows["pair"] == row.pair) & ~rows["pooled"]
-        segments.append(rows.filter(own))
-        yield from _losers(report[lost.filter(own[lost])], len(segments[-1]))
-    yield from _cautions(pooled, segments[0])
+        yield from _calibration(row)
+        yield from _losers(segments)
+        for cause, count in segments.unjudged.items():
+            yield f"  Segments not judged, as {cause}: {count:,} of {segments.count:,}."
+    pooled = [row for row, _ in matches]
+    yield from dict.fromkeys(sentence for row in pooled for sentence in _constants(row, pooled))
+    yield from _rows(pooled)
 
 
 def _comparison(row: Pooled, confidence: float) -> str:
     """How a model fares against its baseline, as the rest of a sentence."""
-    skill, lower, upper = row.skill, row.skill_lower, row.skill_upper
+    skill = row.skill
     if skill is None or math.isnan(skill):
         cause = why_no_skill(row.rows, row.baseline_score, skill)
         return f"has no skill figure against {row.baseline}: {cause}"
     if math.isinf(skill):
         return f"loses to {row.baseline}: its loss is infinite on {row.infinite_rows:,} of the rows"
+    lower = row.skill_lower
+    upper = row.skill_upper
     if lower is None or upper is None:
-        count = f", and it has {row.clusters}" * (row.no_interval == NoInterval.FEW_UNITS)
-        return f"has a skill of {skill:+.1%} against {row.baseline}, but {row.no_interval}{count}"
-    verb = "beats" if lower > ROUNDING else "cannot be told apart from"
-    verb = "loses to" if upper < -ROUNDING else verb
-    width = 100 * (upper - lower) if ROUNDING < upper - lower < 0.01 else 1
-    digits = 1 - math.floor(math.log10(width))
-    shown = [f"{round(x, digits + 2) + 0:+.{digits}%}" for x in (skill, lower, upper)]
-    interval = f"{100 * confidence:g}% interval {shown[1]} to {shown[2]}"
-    return f"{verb} {row.baseline}: skill {shown[0]} ({interval})"
+        sentence = f"has a skill of {skill:+.1%} against {row.baseline}, but {row.no_interval}"
+        if row.no_interval == NoInterval.FEW_UNITS:
+            sentence += f", and it has {row.clusters}"
+        return sentence
+    verb = "cannot be told apart from"
+    if lower > ROUNDING:
+        verb = "beats"
+    elif upper < -ROUNDING:
+        verb = "loses to"
+    digits = _digits_to_tell_apart(lower, upper)
+    ends = f"{_signed(lower, digits)} to {_signed(upper, digits)}"
+    interval = f"{100 * confidence:g}% interval {ends}"
+    return f"{verb} {row.baseline}: skill {_signed(skill, digits)} ({interval})"
 
 
-def why_no_skill(rows: int, baseline_score: float | None, skill: float | None) -> str:
-    """Why a skill is null or NaN."""
-    if skill is not None:
-        return "a target or a prediction is NaN or infinite"
-    if not rows or baseline_score is None:
-        return "no row is left to score"
-    if math.isinf(baseline_score):
-        return "the baseline's loss is infinite, as it rules out something that happened"
-    return "the baseline makes no error"
+def _digits_to_tell_apart(lower: float, upper: float) -> int:
+    """How many decimals the percentages of a narrow interval need."""
+    points = 100 * (upper - lower)
+    if not 100 * ROUNDING < points < 1:
+        return 1
+    return 1 - math.floor(math.log10(points))
 
 
-def _losers(losers: pl.DataFrame, count: int) -> Iterator[str]:
-    """Name the first few of these rows of a report, which are among `count` segments."""
+def _signed(share: float, digits: int) -> str:
+    rounded = round(share, digits + 2) + 0  # adding 0 turns -0.0 into 0.0
+    return f"{rounded:+.{digits}%}"
+
+
+def _calibration(row: Pooled) -> Iterator[str]:
+    """The coverage of a set of quantiles, and whether the model runs high or low."""
+    coverage = row.coverage or []
+    if len(coverage) > 1:
+        shares = ", ".join(f"{share:.1%}" for share in coverage)
+        yield f"  Coverage, the share of targets at or below each level in turn: {shares}."
+    if row.bias is None:
+        return
+    evidence = []
+    if len(coverage) == 1:
+        is_low = row.bias == Bias.LOW
+        share = f"only {coverage[0]:.1%}" if is_low else f"{coverage[0]:.1%}"
+        evidence.append(f"{share} of the targets are at or below its predictions")
+    if row.actual is not None and row.predicted is not None:
+        evidence.append(_means(row.predicted, row.actual))
+    reasons = f": {', and '.join(evidence)}" if evidence else ""
+    yield f"  It runs {row.bias} by more than noise{reasons}."
+
+
+def _means(predicted: float, actual: float) -> str:
+    words = f"it predicts {predicted:.4g} on average, against an actual {actual:.4g}"
+    if predicted > 0 and actual > 0:
+        words += f" ({predicted / actual - 1:+.1%})"
+    return words
+
+
+def _losers(segments: Segments) -> Iterator[str]:
+    """Name the costliest of the segments that lose."""
+    losers = segments.losers
     if losers.is_empty():
         return
-    yield f"  It loses beyond noise in {len(losers):,} of {count:,} segments, costliest first:"
+    share = f"{len(losers):,} of {counted(segments.count, 'segment')}"
+    yield f"  It loses beyond noise in {share}, costliest first:"
     keys = losers.columns[: losers.columns.index("pooled")]
     for row in losers.head(MAX_NAMED).to_dicts():
-        name, excess = ", ".join(f"{key} = {_value(row[key])}" for key in keys), row["excess"]
-        style = ",.0f" if 100 <= (excess or 0) < 1e15 else ".3g"
-        cost = "" if excess is None else f", excess loss {excess:{style}}"
-        yield f"    {name}: skill {row['skill']:+.1%}{cost} on {row['rows']:,} rows"
+        name = ", ".join(f"{key} = {_value(row[key])}" for key in keys)
+        yield f"    {name}: {_loss_in_segment(row)}"
     if len(losers) > MAX_NAMED:
         yield f"    and {len(losers) - MAX_NAMED:,} more"
 
 
+def _loss_in_segment(row: dict[str, Any]) -> str:
+    words = f"skill {row['skill']:+.1%}"
+    if (excess := row["excess"]) is not None:
+        style = ",.0f" if 100 <= excess < 1e15 else ".3g"
+        words += f", excess loss {excess:{style}}"
+    return f"{words} on {row['rows']:,} rows"
+
+
 def _value(key: object) -> str:
-    return "null" if key is None else repr(key) if isinstance(key, str) else str(key)
+    if key is None:
+        return "null"
+    return repr(key) if isinstance(key, str) else str(key)
 
 
-def _cautions(pooled: Sequence[Pooled], segments: pl.DataFrame) -> Iterator[str]:
-    """What to know of the rows behind the figures, given the first model's segments."""
-    first, most = pooled[0], max(pooled, key=lambda row: row.fallback_rows)
-    if first.out_of_fold and first.fitted_rows:
-        fact = f"The constants were fitted out of fold, on {first.fitted_rows:,.0f} rows"
-        yield f"{fact}. If the models learnt from more, give those rows as train."
-    if first.periods and first.periods < MIN_PERIODS:
-        limit = f"the result holds for the {first.periods} scored only, and not for others"
-        yield f"With fewer than {MIN_PERIODS} periods, {limit}."
+def _constants(row: Pooled, pooled: Sequence[Pooled]) -> Iterator[str]:
+    """How the constants behind a pooled row were fitted, and what they do not know."""
+    if row.out_of_fold and row.fitted_rows:
+        yield (
+            f"The constants were fitted out of fold, on {row.fitted_rows:,.0f} rows. "
+            "If the models learnt from more, give those rows as train."
+        )
+    if row.window is not None and row.rows:
+        is_shared = all(other.window == row.window for other in pooled)
+        opening = "Going forward in time" if is_shared else f"Under {row.loss}"
+        yield f"{opening}, the constants' median window was {_window(row.window)}."
+    if row.unknown_segments and (row.constant_skill or 0) > ROUNDING:
+        yield (
+            f"The baseline does not know {row.unknown_segments}, as segments only split the "
+            "report. If a constant for each segment is a fair rival, add the key to by."
+        )
+
+
+def _window(blocks: float) -> str:
+    if math.isinf(blocks):
+        return "all history"
+    return "the latest block of time" if blocks == 1 else f"the latest {blocks:,.0f} blocks of time"
+
+
+def _rows(pooled: Sequence[Pooled]) -> Iterator[str]:
+    """What to know of the rows that were scored."""
+    periods = pooled[0].periods
+    if periods and periods < MIN_PERIODS:
+        yield "Only one period was scored, so the result holds for that period only."
+    elif periods and periods < FEW_PERIODS:
+        yield f"Only {periods} periods were scored, which makes the interval wide."
     if skipped := max(row.skipped_rows for row in pooled):
         yield f"Rows not scored: {skipped:,}."
+    most = max(pooled, key=lambda row: row.fallback_rows)
     if fallbacks := most.fallback_rows:
         share = percent(fallbacks / most.rows)
         yield f"Rows of an unseen group, which took a parent's constant: {fallbacks:,} ({share})."
-    unjudged = pl.col("no_interval").is_not_null() & pl.col("skill").ne_missing(-math.inf)
-    figures = segments.filter(unjudged).select("no_interval", "rows", "baseline_score", "skill")
-    no_skill = NoInterval.NO_SKILL
-    causes = Counter(why_no_skill(*row) if why == no_skill else why for why, *row in figures.rows())
-    yield from (f"Segments not judged, as {cause}: {count:,}." for cause, count in causes.items())

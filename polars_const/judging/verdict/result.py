@@ -9,14 +9,27 @@ import polars as pl
 
 from polars_const.support.printable import inert
 
-# What Markdown, HTML or a notebook's maths would obey. An underscore inside a word is harmless.
-_MARKUP = re.compile(r"[\\`*\[\]<>&|~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+# What Markdown, HTML or a notebook's maths would obey.
+_MARKUP = re.compile(
+    r"""
+    [\\`*\[\]<>&|~$@\#]
+    | (?<![^\W_])_ | _(?![^\W_])  # an underscore, unless it is inside a word
+    | :(?=//) | (?<=www)\.        # the start of a link
+    """,
+    re.VERBOSE,
+)
+# What would make a list, a rule or a block of code out of a list item's text.
+_LIST_MARKUP = re.compile(r"^[-+= 0-9]")
+# GitHub finds addresses and mentions after it has decoded the text, so an invisible mark parts them.
+_WORD_JOINER = "&#8288;"
+_MAX_INDENT = 4  # the spaces before the findings that name a segment
+
 # The columns that are shown before the interval: names, and figures with their formats.
 _NAMES = "model", "loss", "baseline"
 _FIGURES = {"rows": ",", "score": ".4g", "baseline_score": ".4g", "skill": "+.1%"}
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Verdict:
     """The conclusions of a report. Print it to read them; it is true if it passed.
 
@@ -26,6 +39,7 @@ class Verdict:
         findings: Sentences on each model, and on the rows behind the figures.
         failures: A sentence for each reason not to pass.
         requirement: What passing takes, in words.
+        advice: If it passed, a sentence for each call that would be a harder test.
     """
 
     COLUMNS: ClassVar = (
@@ -38,6 +52,7 @@ class Verdict:
     findings: tuple[str, ...]
     failures: tuple[str, ...]
     requirement: str
+    advice: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -50,14 +65,13 @@ class Verdict:
         return self.failures or (f"Passed: {self.requirement}.",)
 
     def to_markdown(self) -> str:
-        """The outcome, a table and the findings, to paste into a pull request."""
-        cells = [[*map(_escaped, row)] for row in self._cells()]
-        table = [cells[0], ["---"] * 3 + ["---:"] * 5, *cells[1:]]
-        indented = ((x[: len(x) - len(x.lstrip(" "))], x.lstrip(" ")) for x in self.findings)
-        outcome = (f"**{_escaped(sentence)}**" for sentence in self.outcome)
-        rows = "\n".join(f"| {' | '.join(row)} |" for row in table)
-        bullets = "\n".join(f"{indent}- {_escaped(sentence)}" for indent, sentence in indented)
-        return "\n\n".join([*outcome, rows, bullets]) + "\n"
+        """The outcome, a table, the findings and any advice, to paste into a pull request."""
+        outcome = [f"**{_escaped(sentence)}**" for sentence in self.outcome]
+        header, *body = ([_escaped(cell) for cell in row] for row in self._cells())
+        alignment = ["---"] * len(_NAMES) + ["---:"] * (len(header) - len(_NAMES))
+        table = "\n".join(f"| {' | '.join(row)} |" for row in (header, alignment, *body))
+        bullets = "\n".join(map(_list_item, (*self.findings, *self.advice)))
+        return "\n\n".join([*outcome, table, bullets]) + "\n"
 
     def to_dict(self) -> dict[str, Any]:
         """`passed` and the attributes, as plain JSON values. An infinity or NaN is None."""
@@ -66,6 +80,7 @@ class Verdict:
             "requirement": self.requirement,
             "failures": [*self.failures],
             "findings": [*self.findings],
+            "advice": [*self.advice],
             "pooled": _plain_rows(self.pooled),
             "losers": _plain_rows(self.losers),
         }
@@ -76,24 +91,45 @@ class Verdict:
     def __repr__(self) -> str:
         cells = self._cells()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        table = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-        return "\n".join([*table, "", *self.findings, *self.outcome])
+        table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+        advice = [f"  {sentence}" for sentence in self.advice]
+        return "\n".join([*table, "", *self.findings, *self.outcome, *advice])
 
     _repr_markdown_ = to_markdown  # for notebooks
 
     def _cells(self) -> list[list[str]]:
-        """The header and the rows of the table that is shown: three names, then five figures."""
-        cells = [[*_NAMES, *_FIGURES, "interval"]]
-        for row in self.pooled.fill_nan(None).to_dicts():
-            figures = ("" if row[x] is None else format(row[x], _FIGURES[x]) for x in _FIGURES)
-            ends = (f"{row[x]:+.1%}" for x in ("skill_lower", "skill_upper") if row[x] is not None)
-            cells.append([*(inert(row[x]) for x in _NAMES), *figures, " to ".join(ends)])
-        return cells
+        """The header and the rows of the table that is shown."""
+        header = [*_NAMES, *_FIGURES, "interval"]
+        return [header, *map(_shown, self.pooled.fill_nan(None).to_dicts())]
+
+
+def _shown(row: dict[str, Any]) -> list[str]:
+    """The cells of one pooled row."""
+    cells = [inert(row[name]) for name in _NAMES]
+    for name, style in _FIGURES.items():
+        cells.append("" if row[name] is None else format(row[name], style))
+    ends = [row["skill_lower"], row["skill_upper"]]
+    interval = " to ".join(f"{end:+.1%}" for end in ends if end is not None)
+    return [*cells, interval]
+
+
+def _list_item(sentence: str) -> str:
+    """A sentence as an item of a Markdown list, nested as deep as it is indented."""
+    spaces = len(sentence) - len(sentence.lstrip(" "))
+    indent = min(spaces, _MAX_INDENT)
+    text = _LIST_MARKUP.sub(_reference, _escaped(sentence[indent:]))
+    return f"{' ' * indent}- {text}"
 
 
 def _escaped(text: str) -> str:
     """Text that stays text in Markdown: its markup becomes numeric character references."""
-    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", text)
+    return _MARKUP.sub(_reference, text)
+
+
+def _reference(found: re.Match[str]) -> str:
+    character = found[0]
+    reference = f"&#{ord(character)};"
+    return reference + _WORD_JOINER if character == "@" else reference
 
 
 def _plain_rows(table: pl.DataFrame) -> list[dict[str, object]]:
@@ -103,4 +139,6 @@ def _plain_rows(table: pl.DataFrame) -> list[dict[str, object]]:
 def _plain(value: object) -> object:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
     return value if isinstance(value, int | str | None) else str(value)

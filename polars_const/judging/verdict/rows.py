@@ -1,39 +1,47 @@
-"""Read a report: its intervals at any level, its pooled rows, and the segments that lose."""
+"""Read a report: its intervals at any level, and its pooled rows."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, fields
 
-import numpy as np
 import polars as pl
 
-from polars_const.judging.comparison import COLUMNS
 from polars_const.judging.interval import Noise
-from polars_const.judging.skill import MIN_UNITS
+from polars_const.judging.report_rows import COLUMNS
 
 ROUNDING = 1e-9  # skills that differ by no more than this are equal
 _NAMES = "loss", "model", "baseline", "constants"
 
 
-class Pooled(NamedTuple):
-    """The pooled row of one model against one baseline. Its fields are columns `with_interval`."""
+@dataclass(frozen=True, kw_only=True)
+class Pooled:
+    """The pooled row of one model against one baseline: some columns of `with_intervals`."""
 
-    pair: int
+    match: int
     model: str
     loss: str
     baseline: str
     constants: str
+    hurdle: str
     out_of_fold: bool
     rows: int
     clusters: int
     periods: int | None
+    window: float | None
     baseline_score: float | None
     skill: float | None
     skill_lower: float | None
     skill_upper: float | None
     no_interval: str | None
     constant_skill: float | None
-    constant_lower: float | None
     global_skill: float | None
-    hindsight_skill: float | None
+    hurdle_skill: float | None
+    hurdle_lower: float | None
+    hurdle_upper: float | None
+    hurdle_hindsight: float | None
+    fixed_prediction: bool
+    actual: float | None
+    predicted: float | None
+    coverage: list[float] | None
+    bias: str | None
     fitted_rows: float | None
     predicted_share: float | None
     skipped_rows: int
@@ -41,49 +49,61 @@ class Pooled(NamedTuple):
     stand_in_rows: int
     infinite_rows: int
     missing_rows: int
+    unknown_segments: str | None
+    ruled_out: str | None
 
 
 def pooled_rows(rows: pl.DataFrame) -> list[Pooled]:
-    """Each pooled row of a report `with_interval`."""
-    return [Pooled(*row) for row in rows.filter("pooled").select(Pooled._fields).rows()]
+    """Each pooled row of a report `with_intervals`."""
+    names = [field.name for field in fields(Pooled)]
+    return [Pooled(**row) for row in rows.filter("pooled").select(names).to_dicts()]
 
 
-def _noise(rows: pl.DataFrame) -> Noise:
-    return Noise(*(rows[name].cast(pl.Float64).to_numpy() for name in Noise._fields))
+def noise_in(rows: pl.DataFrame, prefix: str = "") -> Noise:
+    """The noise that three columns of a report hold."""
+    return Noise(
+        log_se=rows[f"{prefix}log_se"].to_numpy(),
+        degrees=rows[f"{prefix}degrees"].to_numpy(),
+        skew=rows[f"{prefix}skew"].to_numpy(),
+    )
 
 
-def with_interval(report: pl.DataFrame, confidence: float) -> pl.DataFrame:
-    """A report's own columns, without the segments' keys, and with its interval at this level.
+def with_intervals(report: pl.DataFrame, confidence: float) -> pl.DataFrame:
+    """A report's own columns, without the keys of its segments, and with intervals at this level.
 
-    The column `pair` numbers the pooled rows, and gives each segment the number of its own.
+    The new column `place` numbers the rows. `match` numbers the pooled rows, and gives each segment
+    the number of its own.
     """
-    if lacking := [name for name in COLUMNS if name not in report.columns]:
-        cause = f"the report has no column {lacking[0]!r}"
-        raise ValueError(f"{cause}; make it again with const.report")
-    # A report that went through CSV or JSON has lost the types of names, and of empty columns.
-    text, rows = [*_NAMES, "no_interval"], pl.DataFrame([report[name] for name in COLUMNS])
-    untyped = pl.col(pl.String, pl.Null).exclude(text)
-    rows = rows.with_columns(pl.col(text).cast(pl.String), untyped.cast(pl.Float64))
+    rows = _typed(report).with_row_index("place")
     repeat = pl.col("pooled").cum_sum().over(_NAMES).clip(1)  # where reports were concatenated
-    rows = rows.with_columns(pair=pl.struct(*_NAMES, repeat).rank("dense"))
-    bounds = _noise(rows).bounds(rows["skill"].to_numpy(), confidence)
-    lower, upper = (pl.Series(end, nan_to_null=True) for end in bounds)
-    return rows.with_columns(skill_lower=lower, skill_upper=upper)
+    against_baseline = noise_in(rows).interval(rows["skill"].to_numpy(), confidence)
+    against_hurdle = noise_in(rows, "hurdle_").interval(rows["hurdle_skill"].to_numpy(), confidence)
+    return rows.with_columns(
+        match=pl.struct(*_NAMES, repeat).rank("dense"),
+        skill_lower=pl.Series(against_baseline.lower, nan_to_null=True),
+        skill_upper=pl.Series(against_baseline.upper, nan_to_null=True),
+        hurdle_lower=pl.Series(against_hurdle.lower, nan_to_null=True),
+        hurdle_upper=pl.Series(against_hurdle.upper, nan_to_null=True),
+    )
 
 
-def losing_segments(rows: pl.DataFrame, confidence: float) -> pl.Series:
-    """The places of the segments that lose by more than noise, costliest first.
+def _typed(report: pl.DataFrame) -> pl.DataFrame:
+    """The columns with their own types, which a report loses on its way through CSV or JSON."""
+    columns = []
+    for name, dtype in COLUMNS.items():
+        if name not in report.columns:
+            raise ValueError(f"the report has no column {name!r}; make it again with const.report")
+        column = report[name]
+        if column.null_count() == len(column):
+            column = pl.Series(name, dtype=dtype).clear(len(column))
+        columns.append(_as_lists(column) if name == "coverage" else column.cast(dtype))
+    return pl.DataFrame(columns)
 
-    The chance of error is split among the segments (Bonferroni). That reaches far into the tails,
-    where a skewed loss misleads: a segment that happened to miss its rare, large outcomes shows a
-    steady loss and almost no noise. So each has at least the noise per unit of a typical segment.
-    """
-    judged = ~pl.col("pooled") & (pl.col("clusters") >= MIN_UNITS)
-    per_unit = pl.when(judged).then(pl.col("log_se") ** 2 * pl.col("clusters"))
-    typical = (per_unit.mean().over("pair") / pl.col("clusters")).sqrt()
-    rows = rows.with_columns(judged=judged, log_se=pl.max_horizontal("log_se", typical))
-    skill = rows["skill"].to_numpy()
-    level = 1 - (1 - confidence) / max(int(rows["judged"].sum()), 1)
-    loses = (_noise(rows).bounds(skill, level)[1] < -ROUNDING) | (skill == -np.inf)
-    places = (rows["judged"] & pl.Series(loses)).arg_true()
-    return places.gather(rows["excess"][places].arg_sort(descending=True, nulls_last=True))
+
+def _as_lists(coverage: pl.Series) -> pl.Series:
+    """Each row's coverage as a list with a share for each level: from a number, a list or text."""
+    if coverage.dtype == pl.String:
+        coverage = coverage.str.extract_all(r"\d[\d.]*(?:e[-+]?\d+)?")
+    elif coverage.dtype.is_numeric():
+        coverage = coverage.reshape((-1, 1))
+    return coverage.cast(pl.List(pl.Float64)).list.drop_nulls()

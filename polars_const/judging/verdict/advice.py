@@ -1,0 +1,32 @@
+"""After a pass: the calls that would be a harder test, where this one may have been too easy."""
+
+from collections.abc import Iterator, Sequence
+
+from polars_const.judging.setting import GLOBAL
+from polars_const.judging.verdict.gate import Gate
+from polars_const.judging.verdict.rows import Pooled
+from polars_const.judging.verdict.segments import Segments
+
+
+def advice_on(matches: Sequence[tuple[Pooled, Segments]], gate: Gate) -> Iterator[str]:
+    """A sentence for each thing that the report took for granted, or that the gate let through."""
+    for row, segments in matches:
+        if len(segments.losers) and gate.max_losers is None:
+            yield "Segments that lose do not fail a model. To gate on them too, give max_losers=0."
+        if row.constants == GLOBAL:
+            yield (
+                "One constant served all the rows. If they fall into groups, such as series or "
+                "shops, give those keys as by: a constant per group is harder to beat."
+            )
+        if row.periods is None:
+            yield (
+                "Time played no part. If the model forecasts, give folds=const.forward(time): "
+                "a recent constant is harder to beat."
+            )
+        elif not segments.count:
+            yield "To see whether the model still wins lately, give the time as segments."
+        if row.periods is None and row.clusters == row.rows and gate.confidence is not None:
+            yield (
+                "The interval takes the rows to be independent. If they share errors, as the rows "
+                "of one day or one customer do, give that column as cluster."
+            )

@@ -1,0 +1,30 @@
+"""Figures and causes in words, which the findings and the gate share."""
+
+import math
+
+
+def percent(share: float) -> str:
+    """A share as a percentage with up to three digits, where rounding noise is 0%.
+
+    >>> percent(0.12345), percent(-1e-12), percent(-40)
+    ('12.3%', '0%', '-4000%')
+    """
+    points = 100 * round(share, 9) + 0  # adding 0 turns -0.0 into 0.0
+    three_digits = float(f"{points:.3g}")
+    return f"{three_digits:g}%"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def why_no_skill(rows: int, baseline_score: float | None, skill: float | None) -> str:
+    """Why a skill is null or NaN."""
+    if skill is not None:
+        return "a target or a prediction is NaN or infinite"
+    if not rows or baseline_score is None:
+        return "no row is left to score"
+    if math.isinf(baseline_score):
+        return "the baseline's loss is infinite, as it rules out something that happened"
+    return "the baseline makes no error"
