@@ -80,7 +80,10 @@ class Scope:
     @cached_property
     def fold_sizes(self) -> ByFold:
         """How many scored rows each fold has."""
-        return self.held.folds.sizes(self.scored)
+        folds = self.held.folds
+        if self.scores_all_that_count and folds.counted_rows is not None:
+            return folds.counted_rows
+        return folds.sizes(self.scored)
 
     def require_constants(self) -> None:
         """Refuse if a scored row has no constant, or if the constants know none of their keys."""

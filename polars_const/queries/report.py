@@ -199,7 +199,7 @@ def _against_baselines(
     setting = question.setting(first.by, crossed=first.crossed, out_of_fold=False)
     tables = []
     for contest in question.contests:
-        by_level = [bases[loss]._held_out(loss, rows) for loss in contest.losses]
+        by_level = [bases[loss].held_out(loss, rows) for loss in contest.losses]
         tables.append(Comparison(contest, by_level, setting).table())
     return tables
 

@@ -109,12 +109,12 @@ class _Work:
         """The contest on one part."""
         losses = self.contest.losses
         by_level = [
-            base._held_out(loss, rows) for base, loss in zip(self.bases, losses, strict=True)
+            base.held_out(loss, rows) for base, loss in zip(self.bases, losses, strict=True)
         ]
         comparison = Comparison(self.contest, by_level, self.setting)
         if self.oracle is None or not len(comparison.scope.outcomes):
             return comparison
-        oracle = [base._held_out(base.loss, rows) for base in self.oracle]
+        oracle = [base.held_out(base.loss, rows) for base in self.oracle]
         return Comparison(self.contest, by_level, self.setting, oracle=oracle)
 
     def read_scored(self, read: Callable[..., Rows], part: Data, keys: Sequence[Key]) -> Rows:

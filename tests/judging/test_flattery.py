@@ -236,7 +236,7 @@ def test_under_cost_the_cheapest_label_of_the_probabilities_is_scored():
         pl.DataFrame({"y": ["ok", "fraud", "ok"]}),
         [[0.05, 0.95], [0.2, 0.8], [0.2, 0.8]],
     )
-    options = {"pred": {"m": np.array(chances)}, "classes": ["fraud", "ok"], "train": data}
+    options = {"pred": {"m": np.array(chances)}, "classes": ["fraud", "ok"], "train": data[:2]}
     assert const.report(data, "y", "cost", costs=costs, **options)["score"].item() == 1 / 3
 
 

@@ -230,7 +230,7 @@ def test_temporal_targets_blend_in_their_own_type(name, origin, result):
     found = base.predict(pl.DataFrame({"g": [1, 2, 3]}))
     assert found.to_list() == [result + timedelta(d) for d in (2.5, 5.5, 4)]
     assert const.out_of_fold(data, "y", name, by="g").dtype == found.dtype
-    assert const.report(data, "y", "mae", train=data)["score"].item() == 3 * 86_400
+    assert const.report(data, "y", "mae", train=data.clone())["score"].item() == 3 * 86_400
 
 
 @pytest.mark.parametrize("name", ["mse", "mae", "max_error"])

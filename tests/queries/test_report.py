@@ -223,5 +223,5 @@ def test_class_probabilities_with_a_gap_skip_the_row(kind):
     dtype = pl.Map(pl.String, pl.Float64) if kind == "map" else None
     shares = [{"b": 0.25, "a": 0.75}, {"b": 0.5, "a": 0.5}, {"b": None, "a": 0.5}, None]
     data = pl.DataFrame({"y": [*"abab"], "p": pl.Series(shares, dtype=dtype)})
-    found = const.report(data, "y", "gini", pred="p", train=data, missing="skip")
+    found = const.report(data, "y", "gini", pred="p", train=data.select("y"), missing="skip")
     assert found.select("rows", "score", "baseline_score").row(0) == (2, 0.3125, 0.5)

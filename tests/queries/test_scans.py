@@ -75,7 +75,8 @@ def test_training_rows_may_be_a_scan_of_temporal_targets(scan, sample, assert_cl
 
     def results(frame):
         base = const.fit(frame, "y", "mse", by=["a", "b"], prior="auto")
-        return base.table, base.predict(frame), const.report(frame, "y", "mse", by="a", train=frame)
+        table = const.report(frame, "y", "mse", by="a", train=frame.clone())
+        return base.table, base.predict(frame), table
 
     for found, expected in zip(results(scan(data)), results(data), strict=True):
         assert_close(found, expected)

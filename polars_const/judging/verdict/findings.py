@@ -10,7 +10,7 @@ from polars_const.judging.verdict.rows import ROUNDING, Pooled
 from polars_const.judging.verdict.segments import Segments
 from polars_const.judging.verdict.words import counted, percent, why_no_skill
 
-MAX_NAMED = 6  # losing segments; `Verdict.losers` has them all
+MAX_NAMED = 10  # losing segments; `Verdict.losers` has them all
 FEW_PERIODS = 12  # with fewer, the interval is several times as wide as that of the rows
 
 
