@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from datasets import flights
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import preprocessing
+from sklearn import config_context, preprocessing
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
@@ -242,3 +242,41 @@ def test_without_keys_the_features_may_be_anything(features):
 def test_a_column_of_mixed_objects_is_named():
     with pytest.raises(ValueError, match="'x0' must hold numbers, text or times of one type"):
         TargetEncoder().fit(np.array([["a"], ["a"], [1], [1]], object), [1, 2, 3, 4])
+
+
+def test_groups_are_routed_to_a_splitter_that_wants_them():
+    def pipeline(folds):
+        return make_pipeline(TargetEncoder(folds=folds, prior=0), LinearRegression())
+
+    shops = X.select("shop")
+    encoded = TargetEncoder(folds=GroupKFold(3), prior=0).fit_transform(shops, Y, groups=MONTH)
+    with config_context(enable_metadata_routing=True):
+        routed = pipeline(GroupKFold(3)).fit(shops, Y, groups=MONTH)
+        assert_allclose(routed[-1].coef_, LinearRegression().fit(encoded, Y).coef_)
+        # The outer splitter takes the groups, and an encoder that does not want them lets them by.
+        scores = cross_val_score(pipeline(5), shops, Y, cv=GroupKFold(2), params={"groups": MONTH})
+        assert scores.min() > 0.5
+        with pytest.raises(TypeError, match="groups"):
+            pipeline(5).fit(shops, Y, groups=MONTH)
+    with pytest.raises(ValueError, match=r"folds=5 does not use groups; .*GroupKFold"):
+        TargetEncoder().fit(shops, Y, groups=MONTH)
+
+
+def test_two_outputs_never_share_a_name():
+    plans = pl.DataFrame({"plan": SHOP, "plan_not": MONTH})
+    encoder = TargetEncoder().fit(plans, np.where(Y > 5, "paid", "not_paid"))
+    with pytest.raises(ValueError, match="2 outputs would be named 'plan_not_paid'"):
+        encoder.get_feature_names_out()
+
+
+def test_a_key_that_never_repeats_is_worth_nothing():
+    ids = np.arange(ROWS)[:, None]
+    assert_allclose(BaselineRegressor(by=0).fit(ids, Y).predict(ids), Y.mean())
+    assert_allclose(TargetEncoder().fit(ids, Y).transform(ids), Y.mean())
+    shares = BaselineClassifier("accuracy", by=0).fit(ids, Y > 5).predict_proba(ids)
+    assert_allclose(shares[:, 1], np.mean(Y > 5))
+
+
+def test_a_tariff_keeps_its_terms():
+    model = BaselineRegressor(by=const.crossed(0, "month", interactions=False), prior=1).fit(X, Y)
+    assert set(model.baseline_.table["term"]) == {"intercept", "shop", "month"}

@@ -94,4 +94,6 @@ def _dry_run(
         yield pl.DataFrame(schema={name: schema[name] for name in wanted})
 
     result = _aggregate(register_io_source(source, schema=schema), keys, exprs)
-    return list(used), result
+    if keys or any(expr.meta.root_names() or expr.meta.has_multiple_outputs() for expr in exprs):
+        return list(used), result
+    return [], result  # only to count rows, Polars asks for the first column, whatever its type

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -190,7 +191,8 @@ assert_same = partial(assert_frame_equal, rel_tol=1e-9, abs_tol=1e-12)
 
 
 def test_best_by_matches_for_several_losses_and_counted_bins(tables):
-    call = partial(const.best_by, y="y", loss=["mae", "mse"], by=["g", const.bins("x", 3)])
+    by = ["g", const.bins("x", 3)]
+    call = partial(const.best_by, y="y", loss=["mae", "mse"], by=by, confidence=0.9)
     assert_same(*(call(train) for train, _ in tables))
 
 
@@ -206,7 +208,7 @@ def test_best_by_matches_for_several_losses_and_counted_bins(tables):
 )
 def test_fit_and_predict_match(tables, y, loss, options):
     here, there = (const.fit(train, y, loss, prior=3, **options) for train, _ in tables)
-    assert here._settings == there._settings
+    assert replace(there, tables=here.tables) == here
     for ours, theirs in zip(here.tables, there.tables, strict=True):
         assert_same(ours, theirs)
     (_, test), (_, spark_test) = tables
@@ -217,8 +219,48 @@ def test_fit_and_predict_match(tables, y, loss, options):
 def test_a_crossed_baseline_predicts_on_the_link_scale(tables):
     (train, test), (_, spark_test) = tables
     base = const.fit(train, "y", "poisson", by=const.crossed("h", "g"), offset="x")
-    got = pl.DataFrame(base.predict(spark_test, raw=True).toArrow()).sort("id")
-    assert_same(got, test.with_columns(base.predict(test, raw=True)))
+    got = pl.DataFrame(base.predict(spark_test, raw=True, details=True).toArrow()).sort("id")
+    assert_same(got, test.hstack(base.predict(test, raw=True, details=True)))
+
+
+def test_predict_keeps_the_columns_as_with_column_does(spark):
+    frame = pl.DataFrame({"a.`b`": [1, 2], "k": [1, 1], "K": [1, 2], "y": [2, 15]})
+    source = to_spark(spark, frame)
+    base = const.fit(frame, "y", "mse", by=["a.`b`", "K"], prior=0)
+    scored = base.predict(source, details=True)
+    assert scored.columns == [*frame.columns, "constant", "fallback"]
+    errors = scored.select(source.y - scored.constant, scored.fallback)
+    assert [tuple(row) for row in errors.collect()] == [(0, False)] * 2
+
+
+@pytest.mark.parametrize(
+    ("target", "loss", "want"),
+    [
+        (pl.Series([1000, 3001]).cast(pl.Datetime("ns")), "mse", datetime(1970, 1, 1, 0, 0, 0, 2)),
+        (pl.Series([1000, 3001]).cast(pl.Duration("ns")), "mse", timedelta(microseconds=2)),
+        (pl.Series([200, 200], dtype=pl.UInt8), "accuracy", 200),
+        (pl.Series([200, 7], dtype=pl.UInt8), "gini", {7: 0.5, 200: 0.5}),
+        (pl.Series(["b", "a"], dtype=pl.Enum(["b", "a"])), "accuracy", "b"),
+    ],
+    ids=str,
+)
+def test_constants_take_the_nearest_type_that_spark_has(spark, target, loss, want):
+    base = const.fit(target.to_frame("y"), "y", loss)
+    source = spark.sql("SELECT INTERVAL 1 YEAR AS unused")
+    assert base.predict(source).select("constant").collect()[0][0] == want
+
+
+def test_agg_counts_rows_and_values_beside_a_column_that_polars_cannot_hold(spark):
+    source = spark.sql("SELECT INTERVAL 1 YEAR AS first, 'x' AS label, INTERVAL 1 YEAR AS last")
+    [row] = const.spark.agg(source, "label", counts=pl.nth(1).value_counts()).collect()
+    assert row.asDict(recursive=True) == {"label": "x", "counts": [{"label": "x", "count": 1}]}
+    assert const.spark.agg(source, None, pl.len()).collect()[0][0] == 1
+
+
+def test_a_table_of_totals_is_refused_as_it_is_here(spark):
+    totals = to_spark(spark, pl.DataFrame({"g": [1, 2, 3], "y": [1, 2, 9]}))
+    with pytest.raises(ValueError, match="no group has a second row"):
+        const.fit(totals, "y", "mse", by="g")
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ from polars_const.tables.sql_text import double, identifier, text
 MAX_VALUES = 500_000
 
 RESULTS = ("constant", "fallback")
+_OURS = "polars_const"  # the first word in the name of each column that the query adds and drops
 
 # The only Jinja that is let through: dbt's ref or source, of plain names.
 _DBT_RELATION = re.compile(r"""\{\{ *(ref|source)\(( *(['"])[\w.-]+\3 *,?)+\) *\}\}""")
@@ -46,6 +47,8 @@ def query(settings: Settings, tables: Sequence[pl.DataFrame], source: str) -> st
     if bin_labels:
         steps["binned"] = f"SELECT * REPLACE (\n    {_listed(bin_labels)})\n  FROM checked"
     steps["joined"] = _joined(settings, tables, rows="binned" if bin_labels else "checked")
+    if _JINJA_MARK.search(steps["joined"]):  # unlike a value, such a name cannot be escaped
+        raise ValueError("to_sql cannot write a struct whose field names hold {{, {% or {#")
 
     columns = "*"
     if copies:
@@ -54,10 +57,7 @@ def query(settings: Settings, tables: Sequence[pl.DataFrame], source: str) -> st
     if prediction != "constant":
         columns += f"\n  REPLACE ({prediction} AS constant)"
     named_steps = ",\n".join(f"{name} AS (\n  {step}\n)" for name, step in steps.items())
-    written = f"WITH {named_steps}\nSELECT {columns}\nFROM joined"
-    if _JINJA_MARK.search(_DBT_RELATION.sub("", written)):
-        raise ValueError("to_sql cannot write a struct whose field names hold {{, {% or {#")
-    return written
+    return f"WITH {named_steps}\nSELECT {columns}\nFROM joined"
 
 
 def _check_size(settings: Settings, tables: Sequence[pl.DataFrame]) -> None:
@@ -83,8 +83,8 @@ def _check_names(settings: Settings) -> None:
 
 
 def _copy(role: str) -> str:
-    """The name of our copy of the offset, or of a key by `key_name`. No user's column has it."""
-    return identifier(f"polars_const {role}")
+    """The name of our copy of the offset, or of a key by `key_name`."""
+    return identifier(f"{_OURS} {role}")
 
 
 def _keys_in(settings: Settings, table: pl.DataFrame) -> list[str]:
@@ -120,7 +120,7 @@ def _bin_labels(settings: Settings) -> dict[str, str]:
 
 
 def _checked(settings: Settings, copies: dict[str, str], source: str) -> str:
-    """The source's rows and the copies. It fails if a column has the name of a result."""
+    """The source's rows and the copies. It fails if a column has a name that we add."""
     relation = source if _DBT_RELATION.fullmatch(source) else f"query_table({text(source)})"
     # As in every table of ours, a key that has the name of a result gets a suffix.
     in_the_way = {str(key) for key in settings.by if str(key).lower() in RESULTS}
@@ -135,7 +135,7 @@ def _checked(settings: Settings, copies: dict[str, str], source: str) -> str:
         f"  WHERE (\n"
         f"    SELECT first({refusal})\n"
         f"    FROM (DESCRIBE SELECT {own_columns} FROM {relation})\n"
-        f"    WHERE lower(column_name) IN ({results})) IS NULL"
+        f"    WHERE lower(column_name) IN ({results}) OR column_name ILIKE '{_OURS} %') IS NULL"
     )
 
 

@@ -309,7 +309,7 @@ def test_dbt_fills_in_the_source(source):
 
 
 def test_rows_that_cannot_be_served_fail_the_query(con):
-    for name in ("constant", "Fallback"):
+    for name in ("constant", "Fallback", "polars_const key0"):
         with pytest.raises(duckdb.Error, match=f"has a column {name} already"):
             served(con, BASE, pl.DataFrame({"k": [1], name: 0}))
     base = const.fit(TRAIN, "y", "poisson", offset="o")
