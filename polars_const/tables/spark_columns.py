@@ -107,15 +107,20 @@ class ResultTypes:
 
 
 def _in_types_of_spark(frame: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame([column.cast(_nearest_type(column.dtype)) for column in frame])
+    return pl.DataFrame([_in_type_of_spark(column) for column in frame])
+
+
+def _in_type_of_spark(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.Map):  # Polars casts a map's keys only as a list of entries
+        entries = _in_type_of_spark(column.alias("map").map.entries())
+        return entries.list.to_map().alias(column.name)
+    return column.cast(_nearest_type(column.dtype))
 
 
 def _nearest_type(dtype: pl.DataType) -> pl.DataType:
     """The type that Spark has for these values. It has no unsigned integers and no nanoseconds."""
     if isinstance(dtype, pl.Struct):
         return pl.Struct({name: _nearest_type(inner) for name, inner in pl.Schema(dtype).items()})
-    if isinstance(dtype, pl.Map):
-        return pl.Map(_nearest_type(dtype.key), _nearest_type(dtype.value))  # type: ignore[arg-type]
     if isinstance(dtype, pl.List | pl.Array):
         return pl.List(_nearest_type(dtype.inner))  # type: ignore[arg-type]
     if isinstance(dtype, pl.Enum | pl.Categorical):
