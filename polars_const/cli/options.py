@@ -1,178 +1,299 @@
-"""Every option of the commands, and the library's arguments that they stand for."""
+"""Every option of the commands, and the library's arguments that the options stand for."""
 
-import ast
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 
 import click
-import polars as pl
 
 import polars_const as const
 from polars_const.cli.declaring import option
-from polars_const.cli.output import Format
 from polars_const.cli.reading.dialect import Dialect
-from polars_const.cli.reading.values import read_as
+from polars_const.cli.syntax import number_or_word, parse_keys, parse_list, parse_loss
+from polars_const.cli.writing.results import Destination, Format
 
 if TYPE_CHECKING:
     from polars_const.splits.scheme import Folds
-    from polars_const.tables.bins import Bins
-
-NEW_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+    from polars_const.tables.rows import By
 
 # The options that several commands take together.
-READING = "null+ decimal_comma time_format encoding skip no_quotes as_written sheet input_format"
-WRITING = "format output"
-HOLDING_OUT = "folds seed forward blocks window gap cluster+"
+READING = tuple(declaration.name for declaration in fields(Dialect))
+WRITING = ("format", "output")
+CROSSING = ("crossed", "no_interactions")
+HOLDING_OUT = ("folds", "seed", "forward", "blocks", "window", "gap", "cluster")
+
+_NEW_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+_DEFAULT_FOLDS = 5
 
 
-@dataclass(frozen=True)
+class Fitting(TypedDict):
+    """The keywords that `fit`, `report` and `rank_keys` share."""
+
+    by: "By"
+    weight: str | None
+    offset: str | None
+    folds: "Folds"
+    cluster: Sequence[str]
+    seed: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Options(Dialect):
     """What the user gave. An option that a command does not take has its default."""
 
-    file: str = ""  # an argument, not an option
-    target: str = option("The column to predict.", "COLUMN")
-    loss: Sequence[str] = option("A loss, such as mae, pinball:q=0.9 or lp:p=3,q=0.8.", "LOSS", ())
-    pred: Sequence[str] = option("A model's predictions.", "COLUMN", ())
-    classes: Sequence[str] = option("The label of each --pred probability.", "A,B,...", ())
+    file: str = ""
+
+    # The target, the loss and the models.
+    target: str = option("The column that is predicted.", metavar="COLUMN")
+    loss: Sequence[str] = option(
+        "A loss, such as mae or pinball:q=0.9. The command `losses` lists them.",
+        metavar="LOSS",
+        default=(),
+    )
+    positive: str | None = option(
+        "The label that counts as 1, where the target has two, such as Yes and No.", metavar="LABEL"
+    )
+    weight: str | None = option("The column of row weights, which are 0 or more.", metavar="COLUMN")
+    pred: Sequence[str] = option("A column of a model's predictions.", metavar="COLUMN", default=())
+    baseline: Sequence[str] = option(
+        "A column of a rival forecast, to compare with in place of the constant.",
+        metavar="COLUMN",
+        default=(),
+    )
+    classes: Sequence[str] = option(
+        "The labels whose probabilities a model gives, with one --pred column for each label.",
+        metavar="A,B,...",
+        default=(),
+    )
+    quantiles: Sequence[str] = option(
+        "The levels whose quantiles a model gives, with one --pred column for each level. "
+        "Use it with --loss pinball.",
+        metavar="0.1,0.9,...",
+        default=(),
+    )
     missing: Literal["baseline", "skip"] = option(
-        "Where a prediction is null: score the baseline's (the default), or skip the row.",
+        "For a row with no prediction: score the baseline's prediction (the default), or skip it.",
         default="baseline",
         type=click.Choice(["baseline", "skip"]),
     )
-    by: Sequence[str] = option("A constant per value, or per range: hour:bins=10.", "COLUMN", ())
-    crossed: bool = option("Cross the --by keys, rather than nest them.", default=False)
-    key: Sequence[str] = option("A candidate. Default: every other column.", "COLUMN", ())
-    weight: str | None = option("Row weights, 0 or more.", "COLUMN")
-    offset: str | None = option("Fit on top of this, such as the log of exposure.", "COLUMN")
-    prior: float | None = option("A parent's weight in a group. Default: tuned.", type=float)
-    baseline: Sequence[str] = option("Compare with this forecast, not the constant.", "COLUMN", ())
-    train: str | None = option("The rows to fit on, or a baseline that fit saved.", "FILE")
-    train_sheet: str | None = option("The sheet of --train. Default: --sheet.", "NAME")
-    folds: str | None = option("How many folds, or which. Default: 5.", "N|COLUMN")
-    seed: int = option("The seed of the folds.", "N", 0, type=click.IntRange(0))
-    forward: str | None = option("Score each block of this time on earlier blocks only.", "COLUMN")
-    blocks: int | None = option("Blocks of time. Default: one for each value.", "N", type=int)
-    window: int | None = option("Fit on only the last N blocks.", "N", type=int)
-    gap: int = option("Leave out the N blocks just before each one.", "N", 0)
-    cutoff: str | None = option("A backtest: fit on --train up to each row's cutoff.", "COLUMN")
-    cluster: Sequence[str] = option("Rows with one value, such as a day, err alike.", "COLUMN", ())
-    segment: Sequence[str] = option("Also report each value or range, as in --by.", "COLUMN", ())
-    min_skill: float | None = option("Exit with 1 unless each skill is above this.", type=float)
-    confidence: str | None = option("The level of the gate's interval. Default: 0.95.", "P|none")
-    max_fallback: float | None = option("The largest share of unseen groups to pass.", type=float)
-    summary: Path | None = option("Save the verdict as Markdown, or as .json.", type=NEW_FILE)
-    plot: Path | None = option("Chart the skills: .png, .svg or .pdf.", type=NEW_FILE)
-    format: Format | None = option(
-        "Default: by the extension of --output, or a table.", type=click.Choice(get_args(Format))
+
+    # The constants.
+    by: Sequence[str] = option(
+        "A key: each of its values gets a constant. For ranges of a number, write hour:bins=10.",
+        metavar="COLUMN",
+        default=(),
     )
-    output: Path | None = option("The file to write.", type=NEW_FILE)
-    temp: bool = option("Macros for one session, which leave the database alone.", default=False)
-    remove: bool = option("The script that removes the stored macros.", default=False)
+    crossed: bool = option(
+        "Cross the --by keys: add up an effect for each key, instead of nesting the keys.",
+        default=False,
+    )
+    no_interactions: bool = option(
+        "With --crossed, fit an effect for each key alone, as in a tariff's relativities.",
+        default=False,
+    )
+    offset: str | None = option(
+        "A column on the link scale to fit on top of, such as the log of exposure.",
+        metavar="COLUMN",
+    )
+    prior: str = option(
+        "The weight at which a group counts as much as its parent; 0 turns blending off. "
+        "Default: auto, which chooses it by held-out loss.",
+        metavar="WEIGHT|auto",
+        default="auto",
+    )
 
-    @property
+    # Holding rows out.
+    train: str | None = option(
+        "The rows to fit the constants on, or a baseline that `fit` saved.", metavar="FILE"
+    )
+    train_sheet: str | None = option(
+        "The sheet of the --train workbook. Default: that of --sheet.", metavar="NAME"
+    )
+    folds: str | None = option(
+        "The number of cross-validation folds, or a column that names each row's fold. Default: 5.",
+        metavar="N|COLUMN",
+    )
+    seed: int = option(
+        "The seed that deals rows into folds. Default: 0.",
+        metavar="N",
+        default=0,
+        type=click.IntRange(0),
+    )
+    forward: str | None = option(
+        "A column of times. Each block of time gets constants from earlier blocks only.",
+        metavar="COLUMN",
+    )
+    blocks: int | None = option(
+        "With --forward, the number of blocks. Default: one for each time.",
+        metavar="N",
+        type=click.INT,
+    )
+    window: str | None = option(
+        "With --forward, how many of the latest blocks to fit on: a number, or all. "
+        "Default: auto, the window that did best on earlier blocks.",
+        metavar="N|all|auto",
+    )
+    gap: int = option(
+        "With --forward, leave out the N blocks just before each one.",
+        metavar="N",
+        default=0,
+        type=click.INT,
+    )
+    cutoff: str | None = option(
+        "For a backtest, the column of each forecast's origin. "
+        "A row's constant is fitted on --train up to that time.",
+        metavar="COLUMN",
+    )
+    cluster: Sequence[str] = option(
+        "A column whose rows err together, such as the day.", metavar="COLUMN", default=()
+    )
+
+    # Segments.
+    segment: Sequence[str] = option(
+        "A column to split the report by. It takes bins, as --by does.",
+        metavar="COLUMN",
+        default=(),
+    )
+    key: Sequence[str] = option(
+        "A column to try. Default: every column that no other option names.",
+        metavar="COLUMN",
+        default=(),
+    )
+    depth: int = option(
+        "The most keys that one segment may combine. Default: 3.",
+        metavar="N",
+        default=3,
+        type=click.INT,
+    )
+    top: int = option(
+        "The most segments to list. Default: 10.", metavar="N", default=10, type=click.INT
+    )
+
+    # The gate.
+    min_skill: float | None = option(
+        "Gate: the skill that each model must be above, such as 0.05 for 5%. Default: 0.",
+        metavar="SKILL",
+        type=click.FLOAT,
+    )
+    confidence: str | None = option(
+        "Gate: the level of the skill's interval, or none to gate on the skill itself. "
+        "Default: 0.95.",
+        metavar="LEVEL|none",
+    )
+    max_fallback: float | None = option(
+        "Gate: the largest share of rows that may have an unseen key, or no prediction. "
+        "Default: 0.5.",
+        metavar="SHARE",
+        type=click.FLOAT,
+    )
+    max_losers: int | None = option(
+        "Gate: the most segments in which a model may lose. Default: no limit.",
+        metavar="N",
+        type=click.IntRange(0),
+    )
+
+    # The output.
+    format: Format | None = option(
+        "The format of the result. Default: by the extension of --output, or else a table.",
+        type=click.Choice(get_args(Format)),
+    )
+    output: Path | None = option("The file to write. Default: standard output.", type=_NEW_FILE)
+    summary: Path | None = option(
+        "Save the verdict: as JSON if the name ends in .json, and otherwise as Markdown.",
+        type=_NEW_FILE,
+    )
+    plot: Path | None = option("Save a chart of the skills: .png, .svg or .pdf.", type=_NEW_FILE)
+    name: str = option(
+        "The name of the added column. Default: constant.", metavar="NAME", default="constant"
+    )
+    sql: str | None = option(
+        "Give the DuckDB query that applies the baseline to this table or view.", metavar="SOURCE"
+    )
+    temp: bool = option(
+        "Make the macros temporary, so that the database stays as it is.", default=False
+    )
+    remove: bool = option("Print the script that removes the stored macros.", default=False)
+
+    def destination(self) -> Destination:
+        """Where the result goes. Ask before the work starts, since a bad choice is refused."""
+        return Destination.choose(self.format, self.output)
+
+    def levels(self) -> list[float]:
+        """The levels of --quantiles."""
+        try:
+            return list(map(float, parse_list(self.quantiles)))
+        except ValueError:
+            raise ValueError("--quantiles takes numbers, such as 0.1,0.5,0.9") from None
+
     def losses(self) -> list["const.Loss"]:
-        return [parse_loss(text) for text in self.loss]
+        """The losses. With --quantiles, there is one for each level."""
+        if not self.quantiles:
+            return [parse_loss(text) for text in self.loss]
+        if len(self.loss) > 1:
+            raise ValueError("--quantiles takes one --loss, such as pinball")
+        return [parse_loss(self.loss[0], q=level) for level in self.levels()]
 
-    @property
     def held_out(self) -> "Folds":
-        """The library's `folds`: a count, a column or blocks of time."""
+        """The library's `folds`: a count, a column, or blocks of time."""
         if self.forward is not None:
             if self.folds is not None:
                 raise ValueError("give --folds or --forward, not both; --blocks counts the blocks")
-            return const.forward(self.forward, self.blocks, self.window, self.gap, self.cutoff)
-        if (self.blocks, self.window, self.gap, self.cutoff) != (None, None, 0, None):
+            words: dict[str, Literal["auto"] | None] = {"all": None, "auto": "auto"}
+            given = "auto" if self.window is None else self.window
+            window = number_or_word("--window", given, int, words)
+            return const.forward(
+                self.forward, blocks=self.blocks, window=window, gap=self.gap, cutoff=self.cutoff
+            )
+        if self.gap or any(value is not None for value in (self.blocks, self.window, self.cutoff)):
             raise ValueError("--blocks, --window, --gap and --cutoff need --forward")
-        folds = self.folds or "5"
-        return int(folds) if folds.isdecimal() else folds
+        if self.folds is None:
+            return _DEFAULT_FOLDS
+        return int(self.folds) if self.folds.isdecimal() else self.folds
 
-    @property
-    def fitting(self) -> dict[str, Any]:
-        """The keywords that `fit`, `report` and `rank_keys` share."""
+    def keys(self) -> "By":
+        """The library's `by`."""
         keys = parse_keys(self.by)
-        return {
-            "by": const.crossed(*keys) if self.crossed else keys or None,
-            "weight": self.weight,
-            "offset": self.offset,
-            "folds": self.held_out,
-            "cluster": self.cluster,
-            "seed": self.seed,
-        }
+        if self.crossed:
+            return const.crossed(*keys, interactions=not self.no_interactions)
+        if self.no_interactions:
+            raise ValueError("--no-interactions needs --crossed")
+        return keys or None
 
-    @property
-    def blending(self) -> float | Literal["auto"]:
+    def fitting(self) -> Fitting:
+        """The keywords that `fit`, `report` and `rank_keys` share."""
+        return Fitting(
+            by=self.keys(),
+            weight=self.weight,
+            offset=self.offset,
+            folds=self.held_out(),
+            cluster=self.cluster,
+            seed=self.seed,
+        )
+
+    def prior_weight(self) -> float | Literal["auto"]:
         """The library's `prior`."""
-        return "auto" if self.prior is None else self.prior
+        words: dict[str, Literal["auto"]] = {"auto": "auto"}
+        return number_or_word("--prior", self.prior, float, words)
 
-    @property
+    def level(self) -> float | None:
+        """The library's `confidence`. It is None for "none", and where the option is not given."""
+        if self.confidence is None:
+            return None
+        return number_or_word("--confidence", self.confidence, float, {"none": None})
+
     def gate(self) -> dict[str, Any]:
-        """The limits that were given for `verdict`. With none, there is no gate."""
-        limits = {"min_skill": self.min_skill, "max_fallback": self.max_fallback}
-        given: dict[str, Any] = {name: x for name, x in limits.items() if x is not None}
-        if (level := self.confidence) is not None:
-            given["confidence"] = None if level.lower() == "none" else click.FLOAT(level)
-        return given
+        """The limits for `verdict` that were given. With none, there is no gate."""
+        limits = {
+            "min_skill": self.min_skill,
+            "max_fallback": self.max_fallback,
+            "max_losers": self.max_losers,
+        }
+        given = {name: limit for name, limit in limits.items() if limit is not None}
+        if self.confidence is None:
+            return given
+        return given | {"confidence": self.level()}
 
-    @property
-    def paired_losses(self) -> dict[str, Any]:
-        """The `loss` of `report`. Losses that differ only in q, one per model, are a list of q."""
-        first, *_ = losses = self.losses
-        levels = [loss.params.get("q") for loss in losses]
-        others = [(loss.name, loss.params | {"q": None}) for loss in losses]
-        alike = others.count(others[0]) == len(others)
-        if alike and None not in levels and len(losses) == len(self.pred) == len({*self.pred}) > 1:
-            return {"loss": first.name, **first.params, "q": levels}
-        return {"loss": losses}
-
-    def models(self, label_type: pl.DataType) -> dict[str, Any]:
-        """The `pred` and `classes` of `report`. Each run of a column per class is one model."""
-        if not self.classes:
-            return {"pred": [*self.pred] or None}
-        spelt = self.classes[0].split(",") if len(self.classes) == 1 else self.classes
-        if not self.pred or len(self.pred) % len(spelt):
-            raise ValueError(f"--classes needs a --pred for each of its {len(spelt)} labels")
-        labels = read_as(label_type, self.target, pl.Series(spelt), self).to_list()
-        runs = ([*self.pred[i : i + len(spelt)]] for i in range(0, len(self.pred), len(spelt)))
-        return {"pred": {", ".join(run): run for run in runs}, "classes": labels}
-
-
-def parse_keys(texts: Sequence[str]) -> list["str | Bins"]:
-    """Column names, each of which may ask for bins: `hour:bins=10` or `hour:edges=6,12,18`."""
-    return [_key(text) for text in dict.fromkeys(texts)]
-
-
-def _key(text: str) -> "str | Bins":
-    if not (asked := re.fullmatch(r"(.*):(bins|edges)=(.*)", text, re.S)):
-        return text
-    name, kind, given = asked.groups()
-    try:
-        bins = int(given) if kind == "bins" else [float(edge) for edge in given.split(",")]
-    except ValueError:
-        forms = f"{name}:bins=10 or {name}:edges=6,12,18"
-        raise ValueError(f"cannot read the bins {text!r}; write them like {forms}") from None
-    return const.bins(name, bins)
-
-
-def parse_loss(text: str) -> "const.Loss":
-    """A loss from its printed form.
-
-    >>> parse_loss("lp:p=inf,q=0.9").params
-    {'p': inf, 'q': 0.9}
-    """
-    name, _, given = text.partition(":")
-    try:
-        call = ast.parse(f"loss({given})", mode="eval").body
-        if not isinstance(call, ast.Call) or call.args:
-            raise SyntaxError
-        params = {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}
-        if len(params) < len(call.keywords):
-            raise SyntaxError
-    except (SyntaxError, ValueError, TypeError):
-        raise ValueError(f"cannot read the loss {text!r}; write it like pinball:q=0.9") from None
-    return const.loss(name.strip(), **params)
-
-
-def _literal(node: ast.expr) -> Any:
-    return float(node.id) if isinstance(node, ast.Name) else ast.literal_eval(node)
+    def only_pred(self) -> str | None:
+        """The --pred column of a command that takes at most one."""
+        return self.pred[0] if self.pred else None

@@ -12,15 +12,18 @@ from pathlib import Path
 import duckdb
 import polars as pl
 import pytest
+from cli_support import models
+from polars.testing import assert_frame_equal
 
 import polars_const as const
-from polars_const.cli import output
+from polars_const.cli.writing.results import Destination
 from polars_const.support.files import replacing
 from polars_const.validation import engines
 
 PROGRAM = [sys.executable, "-c", "from polars_const.cli import main; main()"]
 BEST = "best shops.csv --target sales --by shop --loss mse"
 REPORT = "report models.csv --target y --loss mse"
+QUANTILES = "report models.csv --target y --loss pinball"
 VALIDATE = "validate shops.csv --target sales --by shop --weight w --loss mae"
 
 
@@ -119,7 +122,20 @@ def test_a_table_shows_text_and_never_obeys_it(cli):
         (f"{REPORT} --by g --folds 3 --forward day", "--folds or --forward, not both"),
         (f"{REPORT} --by g --window 2", "need --forward"),
         (f"{REPORT} --by g --cutoff day", "need --forward"),
-        (f"{REPORT} --by g --confidence high", "'high' is not a valid float"),
+        (f"{REPORT} --by g --confidence high", "--confidence must be a number or none, got 'high'"),
+        (f"{REPORT} --by g --forward day --window 2.5", "a whole number or all or auto"),
+        (f"{REPORT} --by g --by day --no-interactions", "needs --crossed"),
+        (f"{REPORT} --by g --max-losers 0", "needs --segment"),
+        (f"{REPORT} --by g --train-sheet old", "needs --train"),
+        (f"{REPORT} --by g --summary z.json --output ./z.json", "--output and --summary both"),
+        (f"{REPORT} --pred good --classes Yes", "--loss log_loss with --positive Yes"),
+        (f"{QUANTILES} --pred good --quantiles 0.1,0.9", "a --pred for each of its 2 levels"),
+        (f"{QUANTILES} --pred good --quantiles low", "--quantiles takes numbers"),
+        (f"{QUANTILES}:q=0.5 --pred good --quantiles 0.5", "leave q out"),
+        (f"{QUANTILES} --loss mae --pred good --quantiles 0.5", "takes one --loss"),
+        ("best shops.csv --target shop --loss gini --positive a", "needs a loss of numbers"),
+        ("show shops.csv", "not a saved baseline"),
+        ("show shops.csv --sql rows --format csv", "not both"),
         (f"{REPORT} --by g --summary models.csv", "it is an input file"),
         (f"{REPORT} --by g --crossed", "2 to 6"),
         (f"{REPORT} --by y:bins=many", "write them like y:bins=10"),
@@ -130,12 +146,41 @@ def test_a_table_shows_text_and_never_obeys_it(cli):
         (REPORT, "give --pred or --by"),
         ("validate shops.csv", "--target and --loss"),
         ("best shops.csv", "--target"),
+        ("best '' --target y --loss mse", "the name of the file is empty"),
     ],
 )
 def test_bad_input_exits_with_2_and_names_the_cause(cli, line, cause):
     out, err = cli(line, 2)
     assert not out
     assert cause in err
+
+
+@pytest.mark.parametrize("error", [pl.exceptions.PanicException("boom"), MemoryError("boom")])
+def test_no_error_exits_with_the_status_of_a_failed_check(cli, monkeypatch, error):
+    def fail():
+        raise error
+
+    monkeypatch.setattr(const, "losses", fail, raising=False)
+    assert cli("losses", 2).err == f"{type(error).__name__}: boom\n"
+
+
+def test_times_a_nanosecond_apart_stay_apart(cli):
+    ticks = pl.Series([1, 2])
+    keys = {"at": ticks.cast(pl.Datetime("ns")), "wait": ticks.cast(pl.Duration("ns"))}
+    pl.DataFrame({**keys, "y": 0}).write_parquet("t.parquet")
+    line = "best t.parquet --target y --by at --by wait --loss mse --format"
+    assert [row.split(",")[:2] for row in cli(f"{line} csv").out.splitlines()[1:]] == [
+        ["1970-01-01T00:00:00.000000001", "0.000000001"],
+        ["1970-01-01T00:00:00.000000002", "0.000000002"],
+    ]
+    assert "1970-01-01 00:00:00.000000002  2ns" in cli(f"{line} table").out
+
+
+def test_best_gives_confidence_intervals(cli):
+    cli("best models.csv --target y --by g --loss mae --confidence 0.9 --output out.parquet")
+    want = const.best_by(models(), "y", "mae", by="g", confidence=0.9)
+    assert_frame_equal(pl.read_parquet("out.parquet"), want)
+    assert want["lower"].count() == 4
 
 
 def test_a_file_is_replaced_only_by_a_complete_one(tmp_path):
@@ -151,7 +196,7 @@ def test_a_file_is_replaced_only_by_a_complete_one(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         interrupted()
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
-    output.write(pl.DataFrame({"new": [1]}), "csv", path)
+    Destination(format="csv", path=path).write(pl.DataFrame({"new": [1]}))
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new\n1\n", 0o600)
 
 
@@ -206,11 +251,12 @@ def test_a_bad_row_far_down_ends_the_program_with_one_line(cli):
     assert (done.returncode, "--encoding cp1252" in message) == (2, True)
 
 
-def test_a_closed_pipe_ends_the_program_quietly_and_leaves_no_copy(cli, tmp_path):
+@pytest.mark.parametrize("arguments", [BEST, "--help"])
+def test_a_closed_pipe_ends_the_program_quietly_and_leaves_no_copy(cli, tmp_path, arguments):
     (scratch := tmp_path / "scratch").mkdir()
     reader, writer = os.pipe()
     os.close(reader)
-    line, env = [*PROGRAM, *BEST.split()], os.environ | {"TMPDIR": str(scratch)}
+    line, env = [*PROGRAM, *arguments.split()], os.environ | {"TMPDIR": str(scratch)}
     done = subprocess.run(line, stdout=writer, stderr=subprocess.PIPE, env=env)
     os.close(writer)
     assert (done.returncode, done.stderr, [*scratch.iterdir()]) == (141, b"", [])

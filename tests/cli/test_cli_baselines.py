@@ -4,6 +4,7 @@ import json
 from datetime import date
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pytest
 from cli_support import models
@@ -20,6 +21,10 @@ FIT = "fit shops.csv --target sales --loss mae --by shop --prior 0 --output base
         ("--weight w --folds 3 --seed 2", {"weight": "w", "folds": 3, "seed": 2}),
         ("--by w:bins=2 --prior 4", {"by": ["g", const.bins("w", 2)], "prior": 4}),
         ("--by w:bins=2 --crossed", {"by": const.crossed("g", const.bins("w", 2))}),
+        (
+            "--by day --crossed --no-interactions --prior auto",
+            {"by": const.crossed("g", "day", interactions=False)},
+        ),
         ("--offset w --forward day", {"offset": "w", "folds": const.forward("day")}),
     ],
 )
@@ -28,7 +33,7 @@ def test_fit_and_predict_equal_the_library(cli, options, keywords):
     want = const.fit(models(), "y", "mse", **{"by": "g", "prior": "auto"} | keywords)
     assert_frame_equal(const.load("base.parquet").table, want.table)
     cli("predict models.csv --train base.parquet --output out.parquet")
-    scored = models().with_columns(want.predict(models()))
+    scored = pl.read_csv("models.csv", infer_schema=False).with_columns(want.predict(models()))
     assert_frame_equal(pl.read_parquet("out.parquet"), scored)
 
 
@@ -37,8 +42,9 @@ def test_predict_copies_the_other_columns(cli):
     Path("new.csv").write_text("id,shop,price,note\n007,b,1.50,NA\n008,new,2,=1\n")
     line = "predict new.csv --train base.parquet --format"
     want = "id,shop,price,note,constant\n007,b,1.50,NA,5.0\n008,new,2,'=1,3.5\n"
-    assert cli(f"{line} csv") == (want, "")
-    first = {"id": "007", "shop": "b", "price": 1.5, "note": "NA", "constant": 5}
+    counts = "Rows: 2. Fallbacks, which have a key that the baseline never saw: 1.\n"
+    assert cli(f"{line} csv") == (want, counts)
+    first = {"id": "007", "shop": "b", "price": "1.50", "note": "NA", "constant": 5}
     assert json.loads(cli(f"{line} json").out)[0] == first
 
 
@@ -48,6 +54,8 @@ def test_predict_copies_the_other_columns(cli):
         (["007", "7"], "7"),
         (["x", " cafe\u0301 "], "caf\xe9"),
         ([1.5, 2.0], "2"),
+        ([1, 2], "2.0"),
+        (["a", "=b"], "'=b"),
         ([False, True], "TRUE"),
         ([date(2024, 1, 2), date(2024, 1, 3)], "3 Jan 2024"),
     ],
@@ -94,10 +102,52 @@ def test_what_fit_and_predict_refuse(cli):
     assert "a baseline is a .parquet file" in cli(FIT.replace(".parquet", ".csv"), 2).err
     assert "not a saved baseline" in cli("predict shops.csv --train models.csv", 2).err
     cli(FIT)
-    cli("fit models.csv --target y --loss mse --by g --output numbered.parquet")
-    Path("new.csv").write_text("g\n1\nA4\n")
-    assert "'A4' cannot be a value of 'g'" in cli("predict new.csv --train numbered.parquet", 2).err
     line = "predict shops.csv --train base.parquet --output"
     assert "it is an input file" in cli(f"{line} base.parquet", 2).err
     cli(f"{line} scored.csv")
     assert "a column named 'constant'" in cli("predict scored.csv --train base.parquet", 2).err
+
+
+def test_two_baselines_are_applied_in_turn(cli):
+    cli(FIT)
+    cli("fit shops.csv --target sales --loss mse --output global.parquet")
+    cli("predict shops.csv --train base.parquet --name median --output one.csv")
+    out = cli("predict one.csv --train global.parquet --name mean --format csv").out
+    assert out.splitlines()[:2] == ["shop,sales,w,median,mean", "b,5,1,5.0,4.25"]
+
+
+@pytest.mark.parametrize("fitted", [[0, 1, 2], [0, 1, None]])
+def test_text_that_is_no_integer_is_an_unseen_key_and_stays_as_written(cli, fitted):
+    rows = pl.DataFrame({"shop": fitted, "y": [0, 3, 9]})
+    const.fit(rows, "y", "mse", by="shop", prior=0).save("base.parquet")
+    Path("new.csv").write_text("Shop\n01\n 0 \nX9\n")
+    out, err = cli("predict new.csv --train base.parquet --format csv")
+    assert out == "Shop,constant\n01,3.0\n 0 ,0.0\nX9,4.0\n"
+    assert "text such as 'X9' counts as an unseen key" in err
+    assert err.endswith("never saw: 1.\n")
+
+
+def test_our_own_csv_reads_back_to_the_same_keys(cli):
+    keys = ["-", "=a", "\tb", "@c", "plain"] * 4
+    pl.DataFrame({"-shop": keys, "y": range(20)}).write_parquet("rows.parquet")
+    cli("fit rows.parquet --target y --loss mse --by=-shop --prior 0 --output base.parquet")
+    cli("predict rows.parquet --train base.parquet --output scored.csv")
+    assert Path("scored.csv").read_text().startswith("'-shop,y,constant\n'-,0,")
+    line = "report scored.csv --target y --loss mse --pred constant --train base.parquet"
+    [row] = json.loads(cli(f"{line} --format json").out)
+    assert (row["skill"], row["fallback_rows"]) == (0, 0)
+
+
+def test_show_gives_the_table_or_the_query(cli):
+    cli(FIT)
+    base = const.load("base.parquet")
+    assert cli("show base.parquet").out.splitlines()[2].split()[:4] == ["a", "3", "3", "2"]
+    cli("show base.parquet --output tariff.csv")
+    assert_frame_equal(pl.read_csv("tariff.csv"), base.table, check_dtypes=False)
+    query = cli("show base.parquet --sql shops").out
+    cli("show base.parquet --sql shops --output priced.sql")
+    assert Path("priced.sql").read_text("utf-8") == query
+    with duckdb.connect() as con:
+        con.execute("CREATE VIEW shops AS FROM 'shops.csv'")
+        found = con.sql(query).select("sales, constant").order("sales").fetchall()
+    assert found == [(1, 2), (2, 2), (5, 5), (9, 2)]

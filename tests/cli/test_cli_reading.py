@@ -7,14 +7,17 @@ import os
 import re
 import sys
 import tempfile
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from zipfile import ZipFile
 
 import duckdb
 import openpyxl
+import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from polars_const.cli import run
 from polars_const.cli.reading import delimited
@@ -56,11 +59,19 @@ def best(tmp_path, monkeypatch, capsys):
         (CLEAN.encode("utf-16"), ["--encoding=utf-16"]),
         ('shop,sales,size\nnorth,1.5,12" x\nnorth,2.5,\nsouth,1200,5"\n', []),
         ("Sales by shop,\n,\n" + CLEAN, ["--skip=2"]),
-        (CLEAN + "\n,\n,\n", []),
+        (CLEAN + '\n,\n"",""\n', []),
         (CLEAN + "north,NA\nsouth,\nsouth, NA \n", []),
         (CLEAN + "north,n/a\nsouth,-999\n", ["--null=n/a", "--null=-999"]),
         ('"shop","sales"\n"north"," 1.5"\n"north","+2.5"\n"south","1.2E3"', []),
         (CLEAN.replace(",", ";").replace(".", ","), ["--decimal-comma"]),
+        (CLEAN.replace("1200", '"1,200.00"'), ["--thousands"]),
+        (CLEAN.replace("1200", "1'200"), ["--thousands"]),
+        ("shop;sales\nnorth;1,5\nnorth;2,5\nsouth;1.200\n", ["--thousands", "--decimal-comma"]),
+        ("shop,sales\nnorth,$1.5\nnorth,+$ 2.5\nsouth,$1200\nsouth,NA\n", []),
+        (
+            "shop;sales\nnorth;1,5 €\nnorth;2,5€\nsouth;1\xa0200,00\xa0€\n",
+            ["--thousands", "--decimal-comma"],
+        ),
     ],
 )
 def test_saved_forms_give_the_clean_result(best, content, options):
@@ -86,15 +97,30 @@ def test_a_second_table_is_never_taken_for_the_file(best, rows):
 
 
 @pytest.mark.parametrize("separator", ["\t", ","])
-@pytest.mark.parametrize("closing", ['"', ""])
+@pytest.mark.parametrize("gap", ["", "\n"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-def test_a_stray_quote_cannot_swallow_rows(best, separator, closing, ending):
-    text = f'shop,sales,note\na,1,"so it begins\na,100,fine\na,200,pipe 12{closing}\na,3,ok\n'
+def test_a_stray_quote_cannot_swallow_rows(best, separator, gap, ending):
+    text = f'shop,sales,note\na,1,"so it begins\n{gap}a,100,fine\na,200,pipe 12"\na,3,ok\n'
     rows, message = best(text.replace(",", separator).replace("\n", ending))
     assert rows is None
     assert "a.csv, line 2: a quoted field runs on" in message
     assert best(None, "--no-quotes") == ([("a", 4, 76)], "")
-    assert best(None, "--as-written")[0] == [("a", 2, 2) if closing else ("a", 1, 1)]
+    assert best(None, "--as-written")[0] == [("a", 2, 2)]
+
+
+@pytest.mark.parametrize("rest", ['"a\n\n2,b\n3,c\n', '"a', '"', '"say ""no""', '"a\r\n'])
+def test_a_quote_that_never_closes_is_always_refused(best, rest):
+    for file, pack in {"a.csv": bytes, "a.csv.gz": gzip.compress}.items():
+        rows, message = best(pack(f"sales,shop\n1,{rest}".encode()), "--as-written", file=file)
+        assert rows is None
+        assert "line 2: a quote opens and never closes" in message
+
+
+@pytest.mark.parametrize(
+    ("cell", "key"), [('"a"', "a"), ('""""', '"'), ('5"', '5"'), ('""', None), ('"a,"', "a,")]
+)
+def test_a_file_may_end_with_a_quotation_mark(best, cell, key):
+    assert best(f"sales,shop\n1,{cell}") == ([(key, 1, 1)], "")
 
 
 def test_fields_of_several_lines_are_read_and_counted(best):
@@ -107,9 +133,26 @@ def test_the_result_is_the_same_wherever_the_text_is_cut(best, monkeypatch, size
     monkeypatch.setattr(delimited, "BLOCK_BYTES", size)
     text = 'A 5" title\nshop,sales,note\n' + 'é,1,"x\r\n""y"""\r\n\né,3,\n' * 10
     assert best(text)[0] == [("é", 20, 2)]
-    assert "at or below line 73: the header on line 2" in best(text + "é,1,\n" * 40 + "é,1\n")[1]
-    assert "at or below line 73: column 'sales'" in best(text + "é,1,\n" * 40 + "é,x,\n")[1]
+    assert "a.csv, line 83: the header on line 2" in best(text + "é,1,\n" * 40 + "é,1\n")[1]
+    assert "a.csv, line 83: column 'sales'" in best(text + "é,1,\n" * 40 + "é,x,\n")[1]
     assert "Close the quote" in best(text + 'é,1,"\n' + "é,1,\n" * 40)[1]
+
+
+def test_a_message_gives_the_true_line_below_blank_lines_and_long_fields(best):
+    text = 'shop,note,sales,more\n \na,"1\n\n2\n",1,\n,\n'
+    assert "a.csv, line 8: column 'sales' holds 'x'" in best(text + "a,,x,\n \n")[1]
+    assert "a.csv, line 8: the header on line 1" in best(text + 'a,1\na,"\n",1,\n')[1]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("last", ["a,,1", "a,,1\n", "a,,1\n \n\n"])
+def test_only_a_file_with_more_lines_than_rows_is_read_twice(best, monkeypatch, ending, last):
+    monkeypatch.setattr(delimited, "_COUNTED_BYTES", 3)
+    text = 'Title\nshop,note,sales\na,"x",1\n' + last
+    swallowing = text.replace('"x",1', '"x,1\nb,y",1')
+    assert "line 3: a quoted field runs on" in best(swallowing.replace("\n", ending))[1]
+    monkeypatch.delattr(delimited.Delimited, "_broken_fields")
+    assert best(text.replace("\n", ending))[0] == [("a", 2, 1)]
 
 
 def workbook(merged=(), **sheets):
@@ -187,10 +230,10 @@ def test_typed_files_must_agree_on_what_a_column_is(best):
 
 
 def test_standard_input_and_pipes(best, monkeypatch):
-    pl.read_csv(CLEAN.encode()).write_parquet(parquet := io.BytesIO())
+    pl.read_csv(CLEAN.encode()).write_parquet(saved := io.BytesIO())
     for content, options in [
         (CLEAN.encode(), []),
-        (parquet.getvalue(), ["--input-format=parquet"]),
+        (saved.getvalue(), ["--input-format=parquet"]),
     ]:
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
         assert best(None, *options, file="-") == (MEANS, "")
@@ -223,8 +266,45 @@ def test_a_delta_table_is_refused(best):
     Path("table/_delta_log").mkdir(parents=True)
     for version, sales in enumerate([1, 100]):
         pl.DataFrame({"shop": "a", "sales": sales}).write_parquet(f"table/{version}.parquet")
-    assert "is a Delta table" in best(None, file="table")[1]
-    assert "is a Delta table" in best(None, file="table/*.parquet")[1]
+        assert "is a Delta table" in best(None, file="table")[1]
+        assert "is a Delta table" in best(None, file="table/*.parquet")[1]
+
+
+def test_a_glob_passes_over_sparks_own_folders_unless_it_names_them(best):
+    Path("_all/sp/_temporary/0").mkdir(parents=True)
+    pl.DataFrame({"shop": "a", "sales": 1}).write_parquet("_all/sp/0.parquet")
+    pl.DataFrame({"shop": "a", "sales": 9}).write_parquet("_all/sp/_temporary/0/0.parquet")
+    assert best(None, file="_all/sp/**/*.parquet") == ([("a", 1, 1)], "")
+    assert best(None, file="_all/sp/*") == ([("a", 1, 1)], "")
+    assert best(None, file="_all/sp/_temp*") == ([("a", 1, 9)], "")
+
+
+def test_an_unused_interval_column_does_no_harm(best):
+    with duckdb.connect() as con:
+        con.execute("COPY (SELECT INTERVAL 3 DAY, 'a' AS shop, 1 AS sales) TO 'a.parquet'")
+    assert best(None, file="a.parquet") == ([("a", 1, 1)], "")
+
+
+@pytest.mark.parametrize("year", [2024, 9999, 1])
+def test_an_int96_time_keeps_its_year(best, year):
+    table = pa.table({"shop": [datetime(year, 12, 31)], "sales": [1]})
+    parquet.write_table(table, "a.parquet", use_deprecated_int96_timestamps=True)
+    assert best(None, file="a.parquet")[0] == [(f"{year:04}-12-31T00:00:00", 1, 1)]
+
+
+@pytest.mark.parametrize("format", ["parquet", "feather"])
+def test_an_ordered_pandas_category_settles_ties_in_its_own_order(best, format):
+    sizes = pd.Categorical(["large", "small"], ["small", "medium", "large"], ordered=True)
+    getattr(pd.DataFrame({"shop": "a", "sales": sizes}), f"to_{format}")(f"a.{format}")
+    assert best(None, file=f"a.{format}", loss="accuracy")[0] == [("a", 2, "small")]
+
+
+def test_files_of_different_types_are_stacked_only_if_no_value_changes(best):
+    pl.DataFrame({"shop": [1.5], "sales": [1]}).write_parquet("1.parquet")
+    pl.DataFrame({"shop": [2], "sales": [1]}).write_parquet("2.parquet")
+    assert best(None, file="*.parquet")[0] == [(1.5, 1, 1), (2, 1, 1)]
+    pl.DataFrame({"shop": [2**53 + 1], "sales": [1]}).write_parquet("2.parquet")
+    assert "values that would change as Float64" in best(None, file="*.parquet")[1]
 
 
 def test_a_uuid_is_a_key_as_it_is_usually_written(best):
@@ -262,7 +342,17 @@ def test_a_file_name_is_not_a_pattern_or_sql(best):
         ('shop,sales\na,"1,200"\n', [], "line 2: column 'sales' holds '1,200', which is not"),
         ("shop;sales\na;1,5\n", [], "--decimal-comma"),
         ("shop;sales\na;1,5\na;1.200\n", ["--decimal-comma"], "'1.200'"),
-        ("shop,sales\na,$5\n", [], "'$5'"),
+        ('shop,sales\na,"1,200"\n', [], "--decimal-comma reads it as 1.2; --thousands reads it as"),
+        ("shop;sales\na;4.923,98\n", ["--decimal-comma"], "--thousands reads it as 4923.98"),
+        ('shop,sales\na,"1,5"\n', ["--thousands"], "--decimal-comma reads it as 1.5"),
+        ('shop,sales\na,"0,125"\n', ["--thousands"], "'0,125', which is not a number"),
+        ("shop,sales\na,$5\na,€5\n", [], "'$5', but a.csv, line 3: column 'sales' holds '€5'"),
+        ("shop,sales\na,$5\na,5\n", [], "one currency sign, or none"),
+        ("shop,sales\na,$5€\n", [], "'$5€', which is not a number"),
+        ("shop,sales\na,5 kg\n", [], "with no unit"),
+        ("shop,sales\na,x\na,y\n", ["--positive=z"], "its labels include 'x', 'y'"),
+        ("shop,sales\na,x\na,y\na,z\n", ["--positive=z"], "'z' and one other label"),
+        ("shop,sales\na,Yes\n", ["--positive=yes"], "'Yes' and 'yes'"),
         ("shop,sales\na,1\nb,2,5\nc,3\n", [], "line 3: the header on line 1 has 2 fields"),
         ("shop,sales,note\na,1,\nb,1,200,\n", [], "but 'b,1,200,' has 4"),
         ("shop,sales,note\na,1,\nb,1\n", [], "but 'b,1' has 2"),
@@ -288,6 +378,72 @@ def test_a_doubtful_file_is_refused_with_its_cause(best, content, options, cause
 def test_a_broken_file_of_another_format_is_refused(best):
     assert "Malformed JSON" in best('{"shop": "a", "sales": 1}\n{"shop"', file="a.jsonl")[1]
     assert "parquet" in best(CLEAN, file="a.parquet")[1].lower()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('[{"shop": "a", "sales": 1},', "its array of records never closes"),
+        ('[{"shop": "a", "sales": 1}, 3]', "record 2 is not a JSON object"),
+        ('{"shop": "a", "sales": 1, "sales": 2}', "record 1 has 2 fields named 'sales'"),
+        ("[]", "is empty"),
+    ],
+)
+def test_json_that_is_not_whole_records_is_refused(best, content, cause):
+    assert cause in best(content, file="a.json")[1]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"SALES": 100, "sales": 1, "shop": "a"}',
+        '{"": 0, "sales": 1, "shop": "a"}',
+        '\ufeff[{"sales": 1, "shop": "a"}]',
+    ],
+)
+def test_json_with_awkward_names_or_a_byte_order_mark(best, content):
+    assert best(content, file="a.json") == ([("a", 1, 1)], "")
+
+
+@pytest.mark.parametrize(
+    ("extension", "lines"), [("csv", "shop,sales\n"), ("jsonl", '{"shop": "a", "sales": 1}\n')]
+)
+def test_a_compressed_file_that_is_cut_or_damaged_is_refused(best, extension, lines):
+    with pa.output_stream("whole.zst") as stream:
+        stream.write(lines.encode())
+        stream.flush()
+        first_block = Path("whole.zst").read_bytes()
+        stream.write(lines.encode())
+    assert "cannot read all of" in best(first_block, file=f"a.{extension}.zst")[1]
+    damaged = gzip.compress(lines.encode(), compresslevel=0).replace(b"sales", b"sails")
+    assert "cannot read all of" in best(damaged, file=f"a.{extension}.gz")[1]
+
+
+def test_an_arrow_stream_that_is_cut_between_batches_is_refused(best):
+    stream = pl.read_csv(CLEAN.encode()).write_ipc_stream(None).getvalue()
+    assert "cut short" in best(stream[:-8], file="a.arrows")[1]
+
+
+def test_a_currency_sign_is_shared_by_all_batches_and_files(best, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 16)
+    assert "one currency sign" in best("shop,sales\na,$1\n" + "a,1\n" * 9)[1]
+    Path("b.csv").write_text("shop,sales\na,-£3\n", "utf-8")
+    assert best("shop,sales\na,£1\n") == ([("a", 1, 1)], "")
+    assert best(None, file="*.csv") == ([("a", 2, -1)], "")
+    best("shop,sales\na,$1\n")
+    assert "one currency sign" in best(None, file="*.csv")[1]
+
+
+@pytest.mark.parametrize(
+    ("labels", "positive"), [(["Yes", "No"], "Yes"), ([2, 1], "2"), ([False, True], "false")]
+)
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_the_positive_label_counts_as_one(best, format, labels, positive):
+    event, other = labels
+    frame = pl.DataFrame({"shop": "a", "sales": [event, other, other, other, None]})
+    getattr(frame, f"write_{format}")(f"a.{format}")
+    found = best(None, f"--positive={positive}", file=f"a.{format}", loss="log_loss")
+    assert found == ([("a", 4, 0.25)], "")
 
 
 def test_rows_far_down_a_file_are_read_like_the_first(best):
@@ -347,6 +503,7 @@ def test_na_among_labels_asks_what_it_means(best):
     [
         (CLEAN + "NORTH,1\n", "'NORTH' and 'north'"),
         ("shop;sales\na;980\na;1.200\n", "line 3: column 'sales' holds '1.200', a decimal as"),
+        ("shop;sales\na;€980\na;€1.200\n", "pass --thousands --decimal-comma"),
         ("shop;sales\na;1.200\n", "line 2: column 'sales' holds '1.200'"),
         (CLEAN + "Total,1204\n", "line 5: this row holds a total"),
         (CLEAN + "Average,401.33\n", "line 5: this row holds a total"),
@@ -453,7 +610,7 @@ def test_rows_keep_their_order_over_batches_and_files(cli, monkeypatch, kind, sa
         getattr(part, save)(f"part{index}.{kind}")
     cli("fit part1.* --target a --by b --loss mse --prior 0 --output base.parquet")
     cli("predict part* --train base.parquet --output out.parquet")
-    assert pl.read_parquet("out.parquet").drop("constant").equals(rows)
+    assert pl.read_parquet("out.parquet").drop("constant").cast(pl.Int64).equals(rows)
 
 
 def test_json_records_with_hundreds_of_fields(best):

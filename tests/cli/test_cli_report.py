@@ -30,6 +30,8 @@ TRAIN = models().head(90)
         ("--offset w", {"offset": "w"}),
         ("--forward day", {"folds": const.forward("day")}),
         ("--forward day --blocks 5 --window 2", {"folds": const.forward("day", 5, 2)}),
+        ("--forward day --window all", {"folds": const.forward("day", window=None)}),
+        ("--forward day --window auto", {"folds": const.forward("day", window="auto")}),
         ("--by day --crossed", {"by": const.crossed("g", "day")}),
         ("--by w:bins=3", {"by": ["g", const.bins("w", 3)]}),
         ("--segment w:edges=1.2,1.5", {"segments": const.bins("w", [1.2, 1.5])}),
@@ -130,15 +132,16 @@ def test_the_table_names_each_of_several_rivals(cli):
     assert "bad" in second
 
 
-@pytest.mark.parametrize("train", ["history.csv", "backtest.csv"])
-def test_a_backtest_fits_on_train_up_to_each_cutoff(cli, train):
+@pytest.mark.parametrize(("train", "window"), [("history.csv", 2), ("history.csv", "auto")])
+def test_a_backtest_fits_on_train_up_to_each_cutoff(cli, train, window):
     history = models().with_columns(day=pl.date(2024, 1, 1) + pl.duration(days="day"))
     backtest = history.tail(100).with_columns(cutoff=pl.col("day") - pl.duration(days=2))
     history.write_csv("history.csv")
     backtest.write_csv("backtest.csv")
     line = "report backtest.csv --target y --loss mae --pred good --by g --output out.parquet"
-    cli(f"{line} --train {train} --forward day --cutoff cutoff")
-    rows, folds = pl.read_csv(train, try_parse_dates=True), const.forward("day", cutoff="cutoff")
+    cli(f"{line} --train {train} --forward day --cutoff cutoff --window {window}")
+    rows = pl.read_csv(train, try_parse_dates=True)
+    folds = const.forward("day", window=window, cutoff="cutoff")
     want = const.report(backtest, "y", "mae", pred="good", by="g", train=rows, folds=folds)
     assert_frame_equal(pl.read_parquet("out.parquet"), want, rel_tol=1e-12)
 
@@ -225,5 +228,65 @@ def test_the_rows_that_are_scored_are_never_the_training_rows(cli):
     book.save("a.xlsx")
     both = f"report a.xlsx {line} --sheet Test --train a.xlsx"
     assert "--train-sheet" in cli(both, 2).err
+    assert "the backtest's own sheet" in cli(f"{both} --forward day --cutoff w", 2).err
     TRAIN.write_csv("train.csv")
     assert cli(f"{both} --train-sheet Train") == cli(f"report models.csv {line} --train train.csv")
+
+
+def test_a_set_of_quantiles_is_one_model_and_so_is_its_rival(cli):
+    line = "report models.csv --target y --loss pinball --quantiles 0.1,0.9 --by g"
+    line += " --pred same --pred bad --baseline w --baseline good --output"
+    cli(f"{line} out.parquet")
+    given = {"pred": {"same, bad": ["same", "bad"]}, "baseline": {"w, good": ["w", "good"]}}
+    want = const.report(models(), "y", "pinball", q=[0.1, 0.9], by="g", **given)
+    assert_frame_equal(pl.read_parquet("out.parquet"), want, rel_tol=1e-12)
+    cli(f"{line} out.csv")
+    [coverage] = pl.read_csv("out.csv")["coverage"]
+    assert json.loads(coverage) == pytest.approx(want["coverage"][0].to_list())
+
+
+def test_the_gate_counts_the_segments_that_lose(cli):
+    mostly_good = pl.when(g=0).then(pl.col("y") + 2).otherwise("y")
+    models().with_columns(good=mostly_good).write_csv("a.csv")
+    line = "report a.csv --target y --loss mae --pred good --by g --segment g --min-skill -1"
+    cli(f"{line} --max-losers 1")
+    assert "Failed" in cli(f"{line} --max-losers 0", 1).err
+
+
+def test_the_positive_label_holds_for_the_training_rows_too(cli):
+    Path("train.csv").write_text("y\nYes\nNo\nNo\nNo\n")
+    Path("test.csv").write_text("y,p\nNo,0.5\n")
+    line = "report test.csv --train train.csv --target y --pred p --loss brier --positive Yes"
+    [row] = json.loads(cli(f"{line} --format json").out)
+    assert (row["score"], row["baseline_score"]) == (0.25, 0.0625)
+
+
+def test_going_forward_through_no_rows_is_refused(cli):
+    Path("a.csv").write_text("day,y,p\n")
+    assert "no rows" in cli("report a.csv --target y --pred p --loss mae --forward day", 2).err
+
+
+@pytest.mark.parametrize(
+    ("options", "keys", "keywords"),
+    [
+        ("", ["g", "day", "w"], {}),
+        (
+            "--key g --weight w --cluster day --depth 1 --top 1",
+            ["g"],
+            {"weight": "w", "cluster": "day", "depth": 1, "top": 1},
+        ),
+    ],
+)
+def test_find_segments_equals_the_library(cli, options, keys, keywords):
+    rows = models().select("g", "y", "day", "w", off=pl.col("same") + 5 * (pl.col("g") == 2))
+    rows.write_csv("a.csv")
+    cli(f"find-segments a.csv --target y --loss mse --pred off {options} --output out.parquet")
+    want = const.find_segments(rows, "y", "mse", keys, pred="off", **keywords)
+    assert len(want) == 1
+    assert_frame_equal(pl.read_parquet("out.parquet"), want, rel_tol=1e-9)
+
+
+def test_find_segments_says_when_there_is_none(cli):
+    line = "find-segments models.csv --target y --loss mse --pred same --key g --format json"
+    out, err = cli(line)
+    assert (json.loads(out), err) == ([], "No segment is off by more than chance allows.\n")

@@ -13,31 +13,50 @@ InputFormat = Literal["csv", "json", "xlsx", "parquet", "arrow"]
 
 
 class Role(IntEnum):
-    """What a column is read as. One that has several roles takes the first of them."""
+    """What a column is read as. A column that has several roles takes the first of them."""
 
+    EVENT = auto()  # two labels, of which --positive names the one that counts as 1
     NUMBER = auto()
     TIME = auto()
     LABEL = auto()
-    FEATURE = auto()  # a key that may be binned, so numbers or times where it can be
+    FEATURE = auto()  # a key that may be binned, so it is read as numbers or times if it can be
     KEY = auto()
-    COPY = auto()  # only copied to the output, as numbers where it can be
-    TEXT = auto()  # only copied, as it is written
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Dialect:
-    """The options for reading."""
+    """The options that say how a file is written."""
 
-    null: Sequence[str] = option("Text for null. Default: NA in numbers.", "TEXT", ())
+    null: Sequence[str] = option(
+        "Text that means a missing value. Default: NA, among numbers and times.",
+        metavar="TEXT",
+        default=(),
+    )
     decimal_comma: bool = option("Read 1,5 as 1.5.", default=False)
-    time_format: str | None = option("How times are written, such as %d/%m/%Y.", "FORMAT")
-    encoding: str = option("Such as cp1252 or utf-16.", "NAME", "utf-8")
-    skip: int | None = option("The lines above the header.", "N", type=IntRange(0))
-    no_quotes: bool = option('Read " as plain text.', default=False)
-    as_written: bool = option("Go on past doubtful text, such as a row of totals.", default=False)
-    sheet: str | None = option("The sheet of a workbook.", "NAME")
+    thousands: bool = option(
+        "Read grouped digits: 4,923.98, or 4.923,98 with --decimal-comma.", default=False
+    )
+    time_format: str | None = option("How times are written, such as %d/%m/%Y.", metavar="FORMAT")
+    encoding: str = option(
+        "The encoding of a text file, such as cp1252 or utf-16. Default: utf-8.",
+        metavar="NAME",
+        default="utf-8",
+    )
+    skip: int | None = option(
+        "The number of lines above the header. Default: found from your column names.",
+        metavar="N",
+        type=IntRange(0),
+    )
+    no_quotes: bool = option("Read quotation marks in CSV as plain text.", default=False)
+    as_written: bool = option(
+        "Go on past text that may not mean what it says, such as a row of totals.", default=False
+    )
+    sheet: str | None = option(
+        "The sheet of a workbook. Default: the one that has your columns.", metavar="NAME"
+    )
     input_format: InputFormat | None = option(
-        "Default: by the extension of FILE, or csv.", type=Choice(get_args(InputFormat))
+        "The format of FILE. Default: by its extension, or else csv.",
+        type=Choice(get_args(InputFormat)),
     )
 
     def doubt(self, finding: str, remedy: str) -> None:

@@ -1,105 +1,226 @@
-"""Give text its meaning, so that keys and labels match across columns, files and a Baseline."""
+"""Give text its meaning, so that keys and labels match across columns, files and a Baseline.
+
+Only the distinct values of a column are interpreted. Its rows then look their meanings up.
+"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import polars as pl
 
-from polars_const.cli.output import say
-from polars_const.cli.reading import doubts, values
+from polars_const.cli.messages import say
+from polars_const.cli.reading import values
 from polars_const.cli.reading.dialect import Dialect, Role
 from polars_const.cli.reading.source import Source
-from polars_const.cli.reading.typed import TEXT
+from polars_const.cli.reading.stacking import TEXT
+
+_LISTED_LABELS = 5  # in a message
 
 
-def read(sources: Sequence[Source], fitted: Mapping[str, pl.Series]) -> list[pl.LazyFrame]:
-    """Each source as a scan, with the user's column names.
+@dataclass(frozen=True, kw_only=True)
+class Known:
+    """What is known of the values before any file is read.
 
-    Args:
-        sources: The rows to work on, and then any rows to fit on.
-        fitted: The keys and labels of a saved Baseline, by name. Their type and spelling prevail.
+    Attributes:
+        fitted: The keys and labels of a saved Baseline, by column. Their type and spelling prevail.
+        allow_misfits: Whether text that is not of a fitted key's type, such as X9 among integers,
+            counts as an unseen key. Otherwise it is an error.
+        positive: The label that counts as 1 in a column of events.
     """
-    roles, dialect = sources[0].roles, sources[0].dialect
-    columns = {source: {name: source.column(name) for name in source.roles} for source in sources}
-    labels = [name for name in roles if roles[name] == Role.LABEL]
-    others = [name for name in roles if roles[name] not in (Role.LABEL, Role.COPY, Role.TEXT)]
-    for names in (labels, *([name] for name in others)):
-        places = [(source, name) for source in sources for name in names if name in source.roles]
-        known = [fitted[name] for name in names if name in fitted]
-        kinds = [source.kind(name) for source, name in places] + [keys.dtype for keys in known]
-        if not any(kind in TEXT for kind in kinds):
-            continue
-        stored = [source.distinct(name) for source, name in places]
-        meant = [_meanings(*place, cells) for place, cells in zip(places, stored, strict=True)]
-        if len(meant + known) > 1:
-            meant = _alike(", ".join(names), meant, known, dialect)
-        for (source, name), old, new in zip(places, stored, meant, strict=True):
-            if not new.equals(old, check_dtypes=True):
-                columns[source][name] = _replaced(source.column(name), old, new)
-    for name in (name for name in sources[0].untyped if roles.get(name) == Role.COPY):
-        columns[sources[0]][name] = _copied(sources[0], name)
-    named = ([cells.alias(name) for name, cells in columns[source].items()] for source in sources)
-    return [source.rows.select(each) for source, each in zip(sources, named, strict=True)]
+
+    fitted: Mapping[str, pl.Series] = field(default_factory=dict)
+    allow_misfits: bool = False
+    positive: str | None = None
 
 
-def _copied(source: Source, name: str) -> pl.Expr:
-    """A column that is only copied, as numbers if all of it can be. It is never held whole."""
-    column = source.column(name)
-    convert = partial(values.meanings, name, Role.COPY, dialect=source.dialect)
-    kinds = {convert(x.to_series()).dtype for x in source.rows.select(column).collect_batches()}
-    if pl.String() in kinds:
-        return column
-    kind = pl.Float64() if pl.Float64() in kinds else pl.Int64()
-    return column.map_batches(lambda text: convert(text).cast(kind), kind, is_elementwise=True)
+@dataclass(kw_only=True)
+class _Column:
+    """One used column of one source: its distinct `cells`, and the meaning of each."""
+
+    source: Source
+    name: str
+    cells: pl.Series
+    meanings: pl.Series
+
+    def expression(self) -> pl.Expr:
+        """The meaning of each row. `replace_strict` would build its table again for every batch."""
+        column = self.source.column(self.name)
+        if self.meanings.equals(self.cells, check_dtypes=True):
+            return column
+        cells = pl.Enum(self.cells.cast(pl.String))
+        places = column.cast(pl.String).cast(cells).to_physical()
+        look_up = partial(pl.Series.gather, self.meanings)
+        return places.map_batches(look_up, self.meanings.dtype, is_elementwise=True)
 
 
-def _replaced(column: pl.Expr, old: pl.Series, new: pl.Series) -> pl.Expr:
-    """Like `replace_strict`, which would build its table of values again for every batch."""
-    places = column.cast(pl.String).cast(pl.Enum(old.cast(pl.String))).to_physical()
-    return places.map_batches(partial(pl.Series.gather, new), new.dtype, is_elementwise=True)
+def interpret(sources: Sequence[Source], known: Known) -> list[pl.LazyFrame]:
+    """The used columns of each source, as what they mean, under the user's names.
+
+    The first source has the rows to work on. A second one has the rows to fit on.
+    """
+    roles = sources[0].roles
+    labels = [name for name, role in roles.items() if role == Role.LABEL]
+    compared = [[name] for name in roles if name not in labels]
+    compared.append(labels)  # a target and its predictions must agree on their labels
+    interpreted = {}
+    for names in compared:
+        for column in _interpret_together(sources, names, known):
+            interpreted[column.source, column.name] = column.expression()
+    scans = []
+    for source in sources:
+        columns = []
+        for name in source.roles:
+            expression = interpreted.get((source, name), source.column(name))
+            columns.append(expression.alias(name))
+        scans.append(source.rows.select(columns))
+    return scans
 
 
-def _meanings(source: Source, name: str, stored: pl.Series) -> pl.Series:
-    """What each distinct cell of one column means, on the evidence of that column alone."""
+def _interpret_together(
+    sources: Sequence[Source], names: Sequence[str], known: Known
+) -> list[_Column]:
+    """The columns of these names in every source, or none if their types settle all."""
+    found = [(source, name) for source in sources for name in names if name in source.roles]
+    fitted = [known.fitted[name] for name in names if name in known.fitted]
+    dtypes = [source.dtype(name) for source, name in found]
+    dtypes += [keys.dtype for keys in fitted]
+    has_text = any(dtype in TEXT for dtype in dtypes)
+    are_events = any(source.roles[name] == Role.EVENT for source, name in found)
+    if not has_text and not are_events:
+        return []
+    columns = [_on_its_own(source, name) for source, name in found]
+    matcher = _Matcher(name=", ".join(names), columns=columns, dialect=sources[0].dialect)
+    if len(dtypes) > 1:
+        matcher.match(fitted, allow_misfits=known.allow_misfits)
+    if are_events:
+        assert known.positive is not None
+        matcher.count_events(known.positive)
+    return columns
+
+
+def _on_its_own(source: Source, name: str) -> _Column:
+    """A column with the meanings that its own cells suggest."""
     role = source.roles[name]
-    if stored.dtype not in (pl.String, pl.Categorical):
-        return stored
-    if name not in source.untyped and role != Role.TIME:
-        return values.tidy(stored)
-    if role == Role.LABEL:
-        doubts.about_na(name, values.tidy(stored), source.dialect)
-    return values.meanings(name, role, stored.cast(pl.String), source.dialect)
+    cells = source.distinct(name)
+    if cells.dtype not in (pl.String, pl.Categorical):
+        meanings = cells
+    elif name in source.untyped or role == Role.TIME:
+        meanings = values.meanings(name, role, cells.cast(pl.String), source.dialect)
+    else:
+        meanings = values.tidy(cells)
+    return _Column(source=source, name=name, cells=cells, meanings=meanings)
 
 
-def _alike(
-    names: str, columns: list[pl.Series], fitted: list[pl.Series], dialect: Dialect
-) -> list[pl.Series]:
-    """The values of columns that are compared with one another, in types that can match.
+@dataclass(frozen=True, kw_only=True)
+class _Matcher:
+    """Changes the meanings of columns that are compared with one another, so that they can match.
 
-    Each column of a text file finds its own type: 7 is a number, until 007 stands beside it.
+    Each column of a text file has found its own type: 7 is a number, until 007 stands beside it.
     """
-    sides = [side for side in fitted + columns if side.count()]
-    are_text = [side.dtype in TEXT for side in sides]
-    # Text is read as the type that a Baseline has, or else as one that text alone is never given.
-    kinds = [side.dtype for side in sides if side.dtype in (pl.Boolean, pl.Date, pl.Datetime)]
-    if fitted:
-        kinds = [side.dtype for side in fitted if side.count() and side.dtype not in TEXT]
-    if kinds:
-        as_kind = partial(values.read_as, kinds[0], names, dialect=dialect)
-        return [as_kind(column) if column.dtype in TEXT else column for column in columns]
-    if not any(are_text) or any(side.dtype.is_nested() for side in sides):
-        return columns
-    first, *others = spellings = [values.tidy(side).drop_nulls() for side in sides]
-    doubts.about_spellings(names, pl.concat(spellings), dialect)
-    if not all(are_text):
+
+    name: str
+    columns: Sequence[_Column]
+    dialect: Dialect
+
+    def match(self, fitted: Sequence[pl.Series], *, allow_misfits: bool) -> None:
+        """Bring the columns to one type, which is that of the `fitted` values if there are any."""
+        meanings = [column.meanings for column in self.columns]
+        sides = [side for side in (*fitted, *meanings) if side.count()]
+        if fitted:
+            typed = [side for side in fitted if side.count() and side.dtype not in TEXT]
+        else:  # no key of a text file is given these types, so they were declared
+            typed = [side for side in sides if side.dtype in (pl.Boolean, pl.Date, pl.Datetime)]
+        has_text = any(side.dtype in TEXT for side in sides)
+        has_nested = any(side.dtype.is_nested() for side in sides)
+        if typed:
+            self._read_text_like(typed[0], allow_misfits=allow_misfits)
+        elif has_text and not has_nested:
+            self._compare_as_text(sides)
+            for keys in fitted:
+                self._respell_as(keys)
+
+    def _read_text_like(self, typed: pl.Series, *, allow_misfits: bool) -> None:
+        for column in self.columns:
+            text = column.meanings
+            if text.dtype not in TEXT:
+                continue
+            stand_in = _unseen_value(typed) if allow_misfits else typed.clear()
+            if stand_in.is_empty():
+                column.meanings = values.read_as(typed.dtype, self.name, text, self.dialect)
+                continue
+            column.meanings = values.read_or_null(typed.dtype, self.name, text, self.dialect)
+            is_misfit = column.meanings.is_null() & text.is_not_null()
+            if is_misfit.any():
+                example = text.filter(is_misfit)[0]
+                say(
+                    f"The baseline's {self.name!r} is {typed.dtype}, "
+                    f"so text such as {example!r} counts as an unseen key."
+                )
+                stand_in = stand_in.cast(column.meanings.dtype)
+                column.meanings = stand_in.zip_with(is_misfit, column.meanings)
+
+    def _compare_as_text(self, sides: Sequence[pl.Series]) -> None:
+        spellings = [values.tidy(side).drop_nulls() for side in sides]
+        values.check_spellings(self.name, pl.concat(spellings), self.dialect)
+        if all(side.dtype in TEXT for side in sides):
+            return
+        first, *others = spellings
         for other in others:
             if not other.is_in(first.implode()).any():
-                finding = f"the values of {names!r} never match: {first.min()!r}, {other.min()!r}"
-                dialect.doubt(finding, "Spell them alike")
-        say(f"The values of {names!r} mix text with another type, and are compared as text.")
-        columns = [column.cast(pl.String) for column in columns]
-    for keys in (keys.cast(pl.String).drop_nulls().sort() for keys in fitted):
-        doubts.about_spellings(names, keys, dialect)
-        spelling = dict(zip(values.tidy(keys), keys, strict=True))
-        columns = [values.tidy(column).replace(spelling) for column in columns]
-    return columns
+                examples = f"{first.min()!r} on one side, and {other.min()!r} on the other"
+                finding = f"the values of {self.name!r} never match: there is {examples}"
+                self.dialect.doubt(finding, "Spell them alike")
+        say(f"The values of {self.name!r} mix text with another type, and are compared as text.")
+        for column in self.columns:
+            column.meanings = column.meanings.cast(pl.String)
+
+    def _respell_as(self, fitted: pl.Series) -> None:
+        """Give each key the Baseline's spelling of it, which may have outer spaces, say."""
+        keys = fitted.cast(pl.String).drop_nulls().sort()
+        values.check_spellings(self.name, keys, self.dialect)
+        spellings = dict(zip(values.tidy(keys), keys, strict=True))
+        for column in self.columns:
+            column.meanings = values.tidy(column.meanings).replace(spellings)
+
+    def count_events(self, positive: str) -> None:
+        """Make the `positive` label 1 and the other label 0."""
+        meanings = [column.meanings for column in self.columns if column.meanings.count()]
+        if meanings:
+            labels = pl.concat(
+                [side.to_frame("label") for side in meanings], how="vertical_relaxed"
+            )
+            event = self._find_label(positive, labels["label"].drop_nulls().unique().sort())
+        else:
+            event = None
+        for column in self.columns:
+            are_events = [None if label is None else label == event for label in column.meanings]
+            column.meanings = pl.Series(are_events, dtype=pl.Float64)
+
+    def _find_label(self, positive: str, labels: pl.Series) -> object:
+        """The value that `positive` spells. With the `labels`, it must make no more than two."""
+        spelt = pl.Series([positive])
+        if labels.dtype in TEXT:
+            values.check_spellings(self.name, pl.concat([values.tidy(labels), spelt]), self.dialect)
+        event = values.read_or_null(labels.dtype, self.name, spelt, self.dialect).item()
+        others = [label for label in labels if label != event]
+        if event is None or len(others) > 1:
+            listed = ", ".join(map(repr, labels[:_LISTED_LABELS]))
+            raise ValueError(
+                f"--positive needs {self.name!r} to hold {positive!r} and one other label, "
+                f"but its labels include {listed}"
+            )
+        return event
+
+
+def _unseen_value(fitted: pl.Series) -> pl.Series:
+    """One value of a key's type that is none of its fitted values. Empty, if it has no such value.
+
+    Null will do, unless that is a fitted key too. Then one of the first whole numbers is free.
+    """
+    if not fitted.has_nulls():
+        return fitted.clear(1)
+    whole_numbers = pl.int_range(len(fitted) + 1, eager=True)
+    candidates = whole_numbers.cast(fitted.dtype, strict=False).drop_nulls()
+    is_fitted = candidates.is_in(fitted.drop_nulls().implode())
+    return candidates.filter(~is_fitted).head(1)

@@ -1,101 +1,223 @@
-"""A FILE argument: its files, and the columns that a command asks for as one scan."""
+"""A FILE argument: its files, and the columns that a command needs from them, as one scan."""
 
-import shutil
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import click
 import polars as pl
 
-from polars_const.cli.output import say, working
-from polars_const.cli.reading import files, text, typed
-from polars_const.cli.reading.dialect import Dialect, Role
+from polars_const.cli.messages import say, working
+from polars_const.cli.reading import files, numbers, text
+from polars_const.cli.reading.dialect import Dialect, InputFormat, Role
 from polars_const.cli.reading.header import respelt
+from polars_const.cli.reading.stacking import stacked
+from polars_const.cli.reading.typed import TypedFile
+from polars_const.cli.table import Table
 from polars_const.tables.frames import place_of
 
 
-class Source:
-    """The files of a name, glob, folder or `-`, which have one format and match by column name.
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The columns that a command needs.
 
     Attributes:
-        roles: The columns that were found. They are those that are `asked` for, except any
-            `optional` ones that the first file lacks; with a role for the `rest`, they are all.
-        rows: Those columns. Each is named by its place in `roles`, and text is as it was written.
-        untyped: The columns whose text may stand for another type.
-        origins: Each file that was read, with the name of its sheet if it has one.
+        roles: The columns that it uses, by the user's names for them.
+        optional: Those of them that the files may lack.
+        role_of_others: A role for all the other columns, if it uses those too.
+        carry: Whether it also needs every column as it came, to hand on.
     """
 
-    def __init__(
-        self,
-        pattern: str,
-        asked: Mapping[str, Role],
-        dialect: Dialect,
-        optional: Collection[str | None] = (),
-        rest: Role | None = None,
-    ) -> None:
-        self.asked, self.dialect, self.optional, self.rest = asked, dialect, optional, rest
-        paths = [Path("-")] if pattern == "-" else files.find(pattern)
-        formats = {dialect.input_format or files.format_of(path): path for path in paths}
-        if len(formats) > 1:
-            listed = " and ".join(map(str, formats.values()))
-            raise ValueError(f"the files must have the same format, unlike {listed}; use a glob")
-        [self.format] = formats
-        if self.format == "json":  # it has a null of its own, so NA is text
-            self.dialect = replace(dialect, null=dialect.null or [""])
+    roles: Mapping[str, Role]
+    optional: Collection[str | None] = ()
+    role_of_others: Role | None = None
+    carry: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """A file that was read, with its sheet if it is a workbook."""
+
+    path: Path
+    sheet: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Part:
+    """One file's rows, and the expressions that give its own columns.
+
+    Attributes:
+        names: The file's own column names, as they are written.
+        used: The used columns, by the user's name.
+        carried: Each of the file's own columns as it came, if they are carried.
+    """
+
+    rows: pl.LazyFrame
+    names: Sequence[str]
+    used: dict[str, pl.Expr]
+    carried: list[pl.Expr]
+    sheet: str | None = None
+
+
+class Source:
+    """The files of a name, a glob, a folder or `-`. They have one format, and match by column name.
+
+    Attributes:
+        roles: The used columns that were found. The first file settles which those are.
+        rows: The used and the carried columns, under names of our own. Text is as it was written.
+        untyped: The used columns whose text may stand for another type, such as numbers.
+        origins: The files that were read.
+    """
+
+    def __init__(self, pattern: str, request: Request, dialect: Dialect) -> None:
+        paths = files.find(pattern)
+        self._request = request
+        self._format = dialect.input_format or _one_format(paths)
+        if self._format == "json" and not dialect.null:  # JSON has its own null, so NA is text
+            dialect = replace(dialect, null=[""])
+        self.dialect = dialect
         self.roles: dict[str, Role] = {}
         self.untyped: set[str] = set()
-        self.origins: set[tuple[Path, str | None]] = set()
+        self.origins: set[Origin] = set()
+        self._signs: dict[str, numbers.Signs] = {}
+        self._carried_names: dict[str, str] = {}  # as first written, by our name for the column
         with working(f"Reading {pattern}"):
-            self.rows = typed.stacked({path: self._scan(path) for path in paths}, [*self.roles])
+            parts = {str(path): self._read(path) for path in paths}
+            used_names = {_used_column(name): name for name in self.roles}
+            self.rows = stacked(parts, used_names | self._carried_names)
+        for signs in self._signs.values():
+            numbers.check_signs(signs)
 
     def column(self, name: str) -> pl.Expr:
-        """A column of `rows`, by its place, as Polars would read some names as patterns."""
-        return pl.nth([*self.roles].index(name))
+        """The expression for a used column of `rows`."""
+        return pl.col(_used_column(name))
 
-    def kind(self, name: str) -> pl.DataType:
-        return self.rows.select(self.column(name)).collect_schema().dtypes()[0]
+    def dtype(self, name: str) -> pl.DataType:
+        """The type of a used column."""
+        return self.rows.collect_schema()[_used_column(name)]
+
+    def is_empty(self) -> bool:
+        """Whether the files have no rows."""
+        return self.rows.head(1).collect().is_empty()
 
     def distinct(self, name: str) -> pl.Series:
-        values = self.column(name).unique(maintain_order=True)
-        return self.rows.select(values).collect().to_series().drop_nulls()
+        """The distinct values of a used column, in order of appearance and without null."""
+        distinct = self.column(name).unique(maintain_order=True)
+        frame = self.rows.select(distinct).collect()
+        return frame.to_series().drop_nulls()
 
-    def _scan(self, path: Path) -> pl.LazyFrame:
-        """The columns of one file. Any that it lacks come from the Hive keys of its path."""
-        name, file, sheet = "standard input" if path == Path("-") else str(path), path, None
-        if path == Path("-") or not path.is_file():  # a pipe can be read only once
-            file = files.scratch_folder() / path.name
-            with click.open_file(path, "rb") as pipe, file.open("wb") as copy:
-                shutil.copyfileobj(pipe, copy)
-        if not file.stat().st_size:
-            raise ValueError(f"{name} is empty")
-        keys = files.partition(path)
-        if self.format in ("parquet", "arrow"):
-            own, rows = typed.scan(file, name, self.format)
-            places = self._places(own, keys, name)
+    def carried(self) -> Table:
+        """Every column of the files, with the names and the values that it came with."""
+        rows = self.rows.select(list(self._carried_names))
+        return Table(names=list(self._carried_names.values()), rows=rows)
+
+    def _read(self, path: Path) -> pl.LazyFrame:
+        """The columns of one file. Any that it lacks may come from the folders of its path."""
+        file = files.File.at(path)
+        hive_keys = files.hive_keys(path)
+        if self._format in ("parquet", "arrow"):
+            part = self._read_typed(file, TypedFile(file, self._format), hive_keys)
         else:
-            opened = text.opened(file, name, self.format, self.asked, self.dialect)
-            own, sheet = opened.header.columns, opened.header.sheet
-            places = self._places(own, keys, name)
-            if opened.header.titles > 0 and self.dialect.skip is None:
-                say(f"Lines skipped above the header of {name}: {opened.header.titles}.")
-            rows = text.scan(opened, {at: self.roles[n] for n, at in places.items()}, self.dialect)
-            self.untyped |= {*places}
-        self.origins.add((path.resolve(), sheet))
-        in_path = dict(zip(respelt([*keys], self.asked), keys.values(), strict=True))
-        cells = {column: pl.lit(value, pl.String) for column, value in in_path.items()}
-        cells |= {column: pl.col(f"at{place}") for column, place in places.items()}
-        self.untyped |= in_path.keys() - places.keys()
-        picked = {str(index): cells[column] for index, column in enumerate(self.roles)}
-        return rows.with_columns(**picked).select(*picked)
+            part = self._read_text(file, hive_keys)
+        self.origins.add(Origin(path=path.resolve(), sheet=part.sheet))
 
-    def _places(self, own: list[str], keys: Collection[str], name: str) -> dict[str, int]:
-        """The place of each column among a file's `own`. The first file settles `roles`."""
-        own = respelt(own, self.asked)
-        found = own + [key for key in respelt([*keys], self.asked) if key not in own]
-        if not self.roles:
-            others = dict.fromkeys(filter(None, found), self.rest) if self.rest else {}
-            asked = {k: v for k, v in self.asked.items() if k in found or k not in self.optional}
-            self.roles = others | asked
-        places = {column: place_of(column, found, f" in {name}") for column in self.roles}
-        return {column: place for column, place in places.items() if place < len(own)}
+        written = list(part.names)
+        own_names = self._respelt(part.names)
+        for key, name in zip(hive_keys, self._respelt(list(hive_keys)), strict=True):
+            if name in own_names:
+                continue
+            value = pl.lit(hive_keys[key], pl.String)
+            written.append(key)
+            part.carried.append(value)
+            if name in self.roles:
+                part.used[name] = value
+                self.untyped.add(name)
+
+        columns = {_used_column(name): column for name, column in part.used.items()}
+        if self._request.carry:
+            columns |= zip(self._name_carried(written), part.carried, strict=True)
+        # A literal is as long as the other columns only in `with_columns`.
+        return part.rows.with_columns(**columns).select(list(columns))
+
+    def _read_typed(self, file: files.File, reader: TypedFile, hive_keys: Collection[str]) -> _Part:
+        places = self._find_columns(file, reader.names, hive_keys)
+        carried = self._carried_places(reader.names)
+        rows = reader.columns({*places.values(), *carried})
+        return _Part(
+            rows=rows,
+            names=reader.names,
+            used={name: pl.col(str(place)) for name, place in places.items()},
+            carried=[pl.col(str(place)) for place in carried],
+        )
+
+    def _read_text(self, file: files.File, hive_keys: Collection[str]) -> _Part:
+        reader = text.opened(file, self._format, self._request.roles, self.dialect)
+        header = reader.header
+        places = self._find_columns(file, header.names, hive_keys)
+        if header.title_lines and self.dialect.skip is None:
+            say(f"Lines skipped above the header of {file.name}: {header.title_lines}.")
+        roles = {place: self.roles[name] for name, place in places.items()}
+        carried = self._carried_places(header.names)
+        copier = text.Copier(file=reader, roles=roles, carried=carried, dialect=self.dialect)
+        rows = copier.scan()
+        for name, place in places.items():
+            self.untyped.add(name)
+            self._signs[name] = copier.signs.get(place, {}) | self._signs.get(name, {})
+        used = {name: pl.col(text.used_column(place)) for name, place in places.items()}
+        as_they_came = [pl.col(text.carried_column(place)) for place in carried]
+        return _Part(
+            rows=rows, names=header.names, used=used, carried=as_they_came, sheet=header.sheet
+        )
+
+    def _find_columns(
+        self, file: files.File, names: Sequence[str], hive_keys: Collection[str]
+    ) -> dict[str, int]:
+        """The place of each used column among a file's `names`. Hive keys have no place there."""
+        own_names = self._respelt(names)
+        in_path = [key for key in self._respelt(list(hive_keys)) if key not in own_names]
+        available = own_names + in_path
+        if not self.origins:  # this is the first file
+            self.roles = self._settle_roles(available)
+        places = {name: place_of(name, available, f" in {file.name}") for name in self.roles}
+        return {name: place for name, place in places.items() if name not in in_path}
+
+    def _settle_roles(self, available: Sequence[str]) -> dict[str, Role]:
+        roles = {}
+        if self._request.role_of_others:
+            named = filter(None, available)
+            roles = dict.fromkeys(named, self._request.role_of_others)
+        for name, role in self._request.roles.items():
+            if name in available or name not in self._request.optional:
+                roles[name] = role
+        return roles
+
+    def _respelt(self, names: Sequence[str]) -> list[str]:
+        return respelt(names, self._request.roles)
+
+    def _carried_places(self, names: Sequence[str]) -> range:
+        return range(len(names) if self._request.carry else 0)
+
+    def _name_carried(self, written: Sequence[str]) -> list[str]:
+        """Our name for each of a file's columns, which the same column has in every file."""
+        occurrences: Counter[str] = Counter()
+        columns = []
+        for as_written, name in zip(written, self._respelt(written), strict=True):
+            occurrences[name] += 1
+            column = f"carried {name!r} {occurrences[name]}"
+            self._carried_names.setdefault(column, as_written)
+            columns.append(column)
+        return columns
+
+
+def _used_column(name: str) -> str:
+    """Our name for a used column. Polars would read some of the user's names as patterns."""
+    return f"used {name!r}"
+
+
+def _one_format(paths: Sequence[Path]) -> InputFormat:
+    examples = {files.format_of(path): str(path) for path in paths}
+    if len(examples) > 1:
+        listed = " and ".join(examples.values())
+        raise ValueError(f"the files must have the same format, unlike {listed}. Use a glob")
+    [format] = examples
+    return format

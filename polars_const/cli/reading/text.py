@@ -1,94 +1,183 @@
-"""A file whose values have no types, parsed once into a scan of the columns that are asked for."""
+"""CSV, JSON or a sheet, parsed once into a scan of the columns that a command needs.
+
+A key's type is known only after its last row. So the cells go to temporary Arrow files, which are
+far quicker to read again than the text. Numbers are converted and checked on the way.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain
-from pathlib import Path
-from typing import Protocol
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Protocol
 
 import polars as pl
 
-from polars_const.cli.reading import doubts, values
+from polars_const.cli import json_cells
+from polars_const.cli.messages import say
+from polars_const.cli.reading import numbers, totals
 from polars_const.cli.reading.dialect import Dialect, InputFormat, Role
-from polars_const.cli.reading.files import scratch_folder
+from polars_const.cli.reading.files import File
 from polars_const.cli.reading.header import Header
+from polars_const.cli.scratch import Spool
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def used_column(place: int) -> str:
+    """Our name for the column at a place in a file, as a command uses it."""
+    return f"used {place}"
+
+
+def carried_column(place: int) -> str:
+    """Our name for the column at a place in a file, as `predict` hands it on."""
+    return f"carried {place}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """Consecutive rows of a file. `first_row` is the first one's number, as `locate` takes it."""
+
+    cells: "pa.RecordBatch | pl.DataFrame"
+    first_row: int
 
 
 class TextFile(Protocol):
-    """CSV, JSON or a sheet."""
+    """The reader of one format.
+
+    Attributes:
+        header: The names of the columns, and where they stand.
+        has_filler_rows: Whether a row of empty cells is mere layout, and not a row of nulls.
+    """
 
     header: Header
-    place: str  # what comes before a row's number in a message, such as "a.csv, line"
+    has_filler_rows: bool
 
-    def batches(self, places: Sequence[int]) -> Iterator[pl.DataFrame]:
-        """Every row of the columns at these places, in order, as text. An empty cell is null."""
+    def batches(self, used: Sequence[int], carried: Sequence[int]) -> Iterator[Batch]:
+        """Every row, in order, in at least one batch.
+
+        A batch has a `used_column` of text for each `used` place, and a `carried_column` of the
+        values as they came for each `carried` place.
+        """
+
+    def locate(self, row: int) -> str:
+        """Where a row is, for a message, such as "a.csv, line 7". Finding out may be slow."""
 
 
-def opened(
-    path: Path, name: str, format: InputFormat, asked: Collection[str], dialect: Dialect
-) -> TextFile:
+def opened(file: File, format: InputFormat, asked: Collection[str], dialect: Dialect) -> TextFile:
     """The reader for a format. Each is imported only here, as its library is slow to load."""
     if format == "json":
         from polars_const.cli.reading.records import Records
 
-        return Records(path, name)
+        return Records(file, dialect)
     if format == "xlsx":
         from polars_const.cli.reading.workbook import Sheet
 
-        return Sheet(path, name, asked, dialect)
+        return Sheet(file, asked, dialect)
     from polars_const.cli.reading.delimited import Delimited
 
-    return Delimited(path, name, asked, dialect)
+    return Delimited(file, asked, dialect)
 
 
-def scan(file: TextFile, roles: Mapping[int, Role], dialect: Dialect) -> pl.LazyFrame:
-    """The columns at the places in `roles`, as `at0` and so on: numbers as Float64, others as text.
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What one batch showed, besides its rows. `signs` has those of each column of numbers."""
 
-    A key's type is known only after its last row. So the columns go to temporary Arrow files,
-    which are far quicker to read again than the text.
+    empty_rows: int
+    signs: Mapping[int, numbers.Signs]
+
+
+@dataclass(kw_only=True)
+class Copier:
+    """Checks the rows of one file, and copies the columns that are needed to disk.
+
+    Attributes:
+        roles: The role of each used column, by its place in the file.
+        carried: The places of the columns that are handed on as they came.
+        signs: The currency signs of each column of numbers, by place. `scan` fills this in.
     """
-    from polars_const.support.threads import in_threads  # loads NumPy, which --help does not need
 
-    numeric = [place for place in roles if roles[place] == Role.NUMBER]
-    # A row of totals says so in the first column, even if that is not otherwise used. Where no
-    # number would show up a second header, it takes two columns to tell one from a label.
-    places = (0, *roles) if numeric else (0, len(file.header.columns) - 1, *roles)
-    names = {place: f"at{place}" for place in places}
-    is_header = [pl.col(names[place]) == file.header.columns[place] for place in names]
-    folder, empty = scratch_folder(), pl.DataFrame(schema=dict.fromkeys(names.values(), pl.String))
+    file: TextFile
+    roles: Mapping[int, Role]
+    carried: Sequence[int]
+    dialect: Dialect
+    signs: dict[int, numbers.Signs] = field(default_factory=dict)
+    spool: Spool = field(default_factory=Spool)
 
-    def numbered(first: int) -> Iterator[tuple[int, pl.DataFrame]]:
-        for index, cells in enumerate(chain([empty], file.batches([*names]))):
-            cells.columns = empty.columns
-            yield index, cells.with_row_index("line", first)
-            first += len(cells)
+    def scan(self) -> pl.LazyFrame:
+        """The used and the carried columns. Of the used ones, numbers are Float64; others, text."""
+        from polars_const.support.threads import in_threads  # --help does not need its NumPy
 
-    def keep(batch: tuple[int, pl.DataFrame]) -> None:
-        index, rows = batch
-        if rows["at0"].has_nulls():  # some rows may be empty
-            rows = rows.filter(pl.any_horizontal(pl.col(pl.String).is_not_null()))
-        rows = rows.with_columns(_numbers(file, rows, place, dialect) for place in numeric)
-        if not numeric and len(again := rows.filter(is_header)):
-            dialect.doubt(f"{file.place} {again['line'][0]}: the header comes again", "Remove it")
-        kept = rows.select("line", *map(names.get, roles), *doubts.marks())
-        kept.write_ipc(folder / f"{index:09}.arrow")
+        # Parsing is the one step that must go in order. While one thread parses a batch, the
+        # others convert and store the batches before it.
+        batches = self.file.batches(self._parsed_places, self.carried)
+        findings = in_threads(self._copy, enumerate(batches))
+        for found in findings:
+            for place, signs in found.signs.items():
+                self.signs[place] = signs | self.signs.get(place, {})
+        empty_rows = sum(found.empty_rows for found in findings)
+        if empty_rows and self.carried:
+            say(f"Empty rows left out: {empty_rows:,}.")
+        rows = self.spool.scan()
+        for place in self._numeric_places:
+            totals.check(rows, used_column(place), self.file.locate, self.dialect)
+        return rows
 
-    in_threads(keep, numbered(file.header.titles + 2))  # one thread parses while another converts
-    copy = pl.scan_ipc(sorted(folder.iterdir()), glob=False, hive_partitioning=False)
-    for place in numeric:
-        doubts.about_totals(copy, names[place], file.place, dialect)
-    return copy
+    @property
+    def _numeric_places(self) -> list[int]:
+        return [place for place, role in self.roles.items() if role == Role.NUMBER]
 
+    @property
+    def _parsed_places(self) -> list[int]:
+        """The places of the used columns, and of those that show which rows are not data."""
+        places = {0, *self.roles}  # a row of totals says so in the first column
+        if not self._numeric_places:  # it takes two columns to tell a second header from a label
+            places.add(len(self.file.header.names) - 1)
+        return sorted(places)
 
-def _numbers(file: TextFile, rows: pl.DataFrame, place: int, dialect: Dialect) -> pl.Series:
-    text, name = rows[f"at{place}"], file.header.columns[place]
+    def _copy(self, numbered_batch: tuple[int, Batch]) -> Findings:
+        number, batch = numbered_batch
+        rows = pl.DataFrame(batch.cells).with_row_index(totals.ROW, batch.first_row)
+        if self.file.has_filler_rows:
+            rows = self._without_empty_rows(rows)
+        if not self._numeric_places:  # among numbers, a header is refused as "not a number"
+            self._check_second_header(rows)
+        signs = {}
+        for place in self._numeric_places:
+            read = self._numbers(rows, place)
+            rows = rows.with_columns(read.values)
+            signs[place] = read.signs
+        kept = [*map(used_column, self.roles), *map(carried_column, self.carried)]
+        parsed = rows.select(map(used_column, self._parsed_places))
+        marks = totals.marks(parsed) if self._numeric_places else []
+        self.spool.add(number, rows.select(totals.ROW, *kept, *marks))
+        return Findings(empty_rows=len(batch.cells) - len(rows), signs=signs)
 
-    def cell(row: int) -> str:
-        return f"{file.place} {rows['line'][row]}: column {name!r} holds {text[row][:80]!r}"
+    def _without_empty_rows(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if not rows[used_column(0)].has_nulls():
+            return rows
+        is_filled = pl.repeat(False, len(rows), eager=True)
+        for column in rows.drop(totals.ROW):
+            if json_cells.is_json(column.dtype):
+                column = json_cells.plain_text(column)
+            is_filled |= column.is_not_null()
+        return rows.filter(is_filled)
 
-    numbers, wrong = values.numbers(text, dialect)
-    if wrong is not None:
-        raise values.not_a_number(cell(wrong), text[wrong])
-    separator = file.header.separator
-    if not dialect.decimal_comma and (row := doubts.find_thousands(text, separator)) is not None:
-        dialect.doubt(f"{cell(row)}, a decimal as written", "Remove points that group thousands")
-    return numbers
+    def _check_second_header(self, rows: pl.DataFrame) -> None:
+        names = self.file.header.names
+        repeats_name = [pl.col(used_column(place)) == names[place] for place in self._parsed_places]
+        repeats = rows.filter(repeats_name)[totals.ROW]
+        if len(repeats):
+            finding = f"{self.file.locate(repeats[0])}: the header comes again"
+            self.dialect.doubt(finding, "Remove that line")
+
+    def _numbers(self, rows: pl.DataFrame, place: int) -> numbers.Numbers:
+        text = rows[used_column(place)]
+        name = self.file.header.names[place].strip()
+
+        def cell_at(index: int) -> numbers.Cell:
+            locate = partial(self.file.locate, rows[totals.ROW][index])
+            return numbers.Cell(column=name, text=text[index], locate=locate)
+
+        read = numbers.read(text, self.dialect, cell_at)
+        numbers.check_points(text, self.file.header.separator, self.dialect, cell_at)
+        return read

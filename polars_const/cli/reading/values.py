@@ -1,145 +1,130 @@
-"""What text means: a number, a time, a label or a key."""
+"""What the distinct spellings of one column mean: numbers, times, labels or keys."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
-from typing import assert_never
 
 import polars as pl
 
-from polars_const.cli.reading import doubts
+from polars_const.cli import formulas
+from polars_const.cli.reading import numbers, times
 from polars_const.cli.reading.dialect import Dialect, Role
 
-# Besides ISO, the ways of writing a date that cannot be taken for another date.
-_DATES = ("%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%Y-%m")
-_FORMATS = [day + clock for day in _DATES for clock in ("", " %H:%M", " %H:%M:%S")]
+_CODE = r"^0\d.|^[tTfF]"  # such as 007, 01.2024 or true; but 07 is an hour or a month
+_LONG_ID = r"^\d{16,}$"  # more digits than a float keeps
+_ZERO_DECIMALS = r"^([+-]?\d+)\.0*$"  # as pandas writes whole numbers beside missing ones
+_YEAR_AND_MONTH = len("2024-01")  # text no longer than this may be a code that looks like a date
 
 
 def tidy(text: pl.Series) -> pl.Series:
-    """Text without its outer spaces, in one Unicode form."""
-    return text.cast(pl.String).str.strip_chars().str.normalize("NFC")
-
-
-def truths(text: pl.Series) -> pl.Series:
-    """True and false in any letter case as Booleans, and any other text as null."""
-    return text.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
-
-
-def numbers(text: pl.Series, dialect: Dialect) -> tuple[pl.Series, int | None]:
-    """The cells as Float64, and the place of the first that is neither a number nor null."""
-    if not dialect.null and not dialect.decimal_comma:
-        plain = text.cast(pl.Float64, strict=False)
-        if plain.null_count() == text.null_count():
-            return plain, None
-    text = _present(text, dialect)
-    # Swapping the two marks also makes "1.234" fail, where a point can only group thousands.
-    digits = text.str.replace_many([",", "."], [".", ","]) if dialect.decimal_comma else text
-    values = digits.cast(pl.Float64, strict=False)
-    if values.null_count() > text.null_count():
-        values = values.fill_null(truths(text).cast(pl.Float64))
-    return values, next(iter((values.is_null() & text.is_not_null()).arg_true()), None)
-
-
-def not_a_number(finding: str, cell: str) -> ValueError:
-    """The error for a cell that `numbers` refused."""
-    advice = "Labels need a loss such as cross_entropy or accuracy; for a missing value, see --null"
-    if any(map(str.isdigit, cell)):
-        advice = "Remove units and thousands separators, or see --decimal-comma; times need Parquet"
-    return ValueError(f"{finding}, which is not a number. {advice}")
+    """Text without its outer spaces or the apostrophe of our own CSV, in one Unicode form."""
+    trimmed = text.cast(pl.String).str.strip_chars()
+    plain = formulas.unescaped(trimmed).str.strip_chars()
+    return plain.str.normalize("NFC")
 
 
 def meanings(name: str, role: Role, text: pl.Series, dialect: Dialect) -> pl.Series:
-    """The value of each of a column's distinct spellings."""
-    match role:
-        case Role.NUMBER:
-            values, wrong = numbers(text, dialect)
-            if wrong is not None:
-                raise not_a_number(f"column {name!r} holds {text[wrong]!r}", text[wrong])
-            return values
-        case Role.TIME:
-            ordered = None if dialect.time_format else _quantities(text, dialect)
-            return times(name, text, dialect) if ordered is None else ordered
-        case Role.FEATURE:
-            if (ordered := _quantities(text, dialect)) is not None:
-                return ordered
-            if (_present(text, dialect).str.len_chars() > len("2024-01")).all():
-                with suppress(ValueError):
-                    return times(name, text, dialect)
-            return _keys(name, text, dialect)
-        case Role.LABEL | Role.KEY:
-            return _keys(name, text, dialect)
-        case Role.COPY:
-            return text if (ordered := _quantities(text, dialect)) is None else ordered
-        case Role.TEXT:
-            return text
-        case _:
-            assert_never(role)
+    """The value of each of the distinct spellings in the column `name`."""
+    if role == Role.NUMBER:
+        return _numbers(name, text, dialect)
+    if role == Role.TIME:
+        quantities = None if dialect.time_format else _quantities(name, text, dialect)
+        return times.read(name, text, dialect) if quantities is None else quantities
+    if role == Role.FEATURE:
+        return _feature(name, text, dialect)
+    if role in (Role.LABEL, Role.EVENT):
+        _check_na(name, text, dialect)
+    return _keys(name, text, dialect)
+
+
+def _numbers(name: str, text: pl.Series, dialect: Dialect) -> pl.Series:
+    def cell_at(index: int) -> numbers.Cell:
+        return numbers.Cell(column=name, text=text[index])
+
+    read = numbers.read(text, dialect, cell_at)
+    numbers.check_signs(read.signs)
+    return read.values
+
+
+def _feature(name: str, text: pl.Series, dialect: Dialect) -> pl.Series:
+    """Numbers or times, which can be binned, if all the cells are such; and otherwise keys."""
+    quantities = _quantities(name, text, dialect)
+    if quantities is not None:
+        return quantities
+    lengths = numbers.present(text, dialect).str.len_chars()
+    if (lengths > _YEAR_AND_MONTH).all():
+        with suppress(ValueError):
+            return times.read(name, text, dialect)
+    return _keys(name, text, dialect)
+
+
+def _quantities(name: str, text: pl.Series, dialect: Dialect) -> pl.Series | None:
+    """The cells as numbers; or None if one is not a number, or is a code such as 007."""
+    cells = numbers.present(text, dialect)
+    if cells.str.contains(_CODE).any():
+        return None
+    try:
+        values = _numbers(name, cells, dialect)
+    except numbers.NotANumber:
+        return None
+    whole = cells.cast(pl.Int64, strict=False)
+    if whole.null_count() == cells.null_count():
+        return whole
+    return None if cells.str.contains(_LONG_ID).any() else values
 
 
 def _keys(name: str, text: pl.Series, dialect: Dialect) -> pl.Series:
     """Numbers if no value's spelling would change, and otherwise text: 007 stays apart from 7."""
-    text = _without(tidy(text), dialect.null)
-    for kind in (pl.Int64, pl.Float64):
-        if (values := text.cast(kind, strict=False)).cast(pl.String).equals(text):
+    keys = tidy(text)
+    is_missing = keys.is_in(["", *dialect.null]).fill_null(False)
+    keys = keys.set(is_missing, None)
+    for dtype in (pl.Int64, pl.Float64):
+        values = keys.cast(dtype, strict=False)
+        if values.cast(pl.String).equals(keys):
             return values
-    doubts.about_spellings(name, text, dialect)
-    return text
+    check_spellings(name, keys, dialect)
+    return keys
 
 
-def _quantities(text: pl.Series, dialect: Dialect) -> pl.Series | None:
-    """Numbers, unless one is not, or is a code: 007, 01.2024, true or a long id."""
-    text = _present(text, dialect)
-    values, wrong = numbers(text, dialect)
-    if wrong is not None or text.str.contains(r"^0\d.|^[tTfF]").any():
-        return None
-    whole = text.cast(pl.Int64, strict=False)
-    if whole.null_count() == text.null_count():
-        return whole
-    return None if text.str.contains(r"^\d{16,}$").any() else values
-
-
-def times(name: str, text: pl.Series, dialect: Dialect) -> pl.Series:
-    """The cells as dates, or as times if any is not a midnight."""
-
-    def parse(cell: str) -> datetime:
-        with suppress(ValueError):
-            if dialect.time_format:
-                return datetime.strptime(cell, dialect.time_format)
-        with suppress(ValueError):
-            return datetime.fromisoformat(cell)
-        for format in [] if dialect.time_format else _FORMATS:
-            with suppress(ValueError):
-                return datetime.strptime(cell, format)
-        raise ValueError(
-            f"column {name!r} holds {cell!r}, which is not a time like "
-            f"{dialect.time_format or '2024-01-31'}. Give its format: --time-format %d/%m/%Y, say"
-        )
-
-    parsed = [None if cell is None else parse(cell) for cell in _present(text, dialect)]
-    zoned = {time.tzinfo is not None for time in parsed if time}
-    if len(zoned) > 1:
-        raise ValueError(f"column {name!r} mixes times with and without a time zone")
-    if any(zoned):
-        return pl.Series([time and time.astimezone(UTC) for time in parsed])
-    values = pl.Series(parsed, dtype=pl.Datetime("us"))
-    return values.dt.date() if values.dt.truncate("1d").equals(values) else values
-
-
-def _present(text: pl.Series, dialect: Dialect) -> pl.Series:
-    """The cells of a column of numbers or times, with null for those that are missing."""
-    return _without(text.str.strip_chars(), dialect.null or ["NA"])
-
-
-def _without(text: pl.Series, nulls: Sequence[str]) -> pl.Series:
-    return text.set(text.is_in(["", *nulls]).fill_null(False), None)
-
-
-def read_as(kind: pl.DataType, name: str, text: pl.Series, dialect: Dialect) -> pl.Series:
-    """Text that must match a column of Booleans, numbers or times."""
-    text = tidy(text)
-    if kind in (pl.Date, pl.Datetime):
-        return times(name, text, dialect)
-    values = truths(text) if kind == pl.Boolean else text.cast(kind, strict=False)
-    if len(wrong := text.filter(values.is_null()).drop_nulls()):
-        raise ValueError(f"{wrong[0]!r} cannot be a value of {name!r}, which is {kind}")
+def read_as(dtype: pl.DataType, name: str, text: pl.Series, dialect: Dialect) -> pl.Series:
+    """Text that must match a column of another type. A cell that cannot is an error."""
+    values = read_or_null(dtype, name, text, dialect)
+    unread = text.filter(values.is_null()).drop_nulls()
+    if len(unread):
+        raise ValueError(f"{unread[0]!r} cannot be a value of {name!r}, which is {dtype}")
     return values
+
+
+def read_or_null(dtype: pl.DataType, name: str, text: pl.Series, dialect: Dialect) -> pl.Series:
+    """Text in the type of the column `name`, with null for a cell that is no such value.
+
+    A time that cannot be read is an error, since --time-format is what it lacks.
+    """
+    text = tidy(text)
+    if dtype in (pl.Date, pl.Datetime):
+        return times.read(name, text, dialect)
+    if dtype == pl.Boolean:
+        return numbers.truths(text)
+    if dtype.is_numeric():
+        digits = numbers.in_plain_digits(text, dialect)
+        text = digits.str.replace(_ZERO_DECIMALS, "${1}")
+    return text.cast(dtype, strict=False)
+
+
+def check_spellings(name: str, text: pl.Series, dialect: Dialect) -> None:
+    """Stop at distinct values that a person would take for the same one."""
+    text = text.drop_nulls().unique()
+    folded = text.str.normalize("NFKC").str.to_lowercase()
+    folded = folded.str.replace_all(r"\s+", " ")
+    folded = folded.str.replace_all(r"\p{C}|^ |[ .]+$", "")  # invisible marks, and a final point
+    folded = folded.str.replace(_ZERO_DECIMALS, "${1}")
+    repeated = folded.filter(folded.is_duplicated())
+    if len(repeated):
+        one, other, *_ = text.filter(folded == repeated.min()).sort()
+        finding = f"{one!a} and {other!a} in {name!r} would count as different values"
+        dialect.doubt(finding, "Spell them alike")
+
+
+def _check_na(name: str, labels: pl.Series, dialect: Dialect) -> None:
+    """Stop at NA among labels: it is R's missing value, and also Namibia."""
+    if not dialect.null and "NA" in tidy(labels):
+        remedy = "Pass --null NA if it is missing, --null '' if it is a label"
+        dialect.doubt(f"'NA' in column {name!r} may be a label or a missing value", remedy)

@@ -1,0 +1,1 @@
+"""Results as a table, CSV, JSON or Parquet; and the charts and summaries that go with them."""
