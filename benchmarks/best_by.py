@@ -1,9 +1,13 @@
-"""`best_by` beside R's collapse, where `Rscript` has it, and beside the verbs in `group_by`."""
+"""`best_by` beside R's collapse, and beside the verbs in `group_by`.
+
+The cases for collapse appear only if the `Rscript` on the PATH has that package.
+"""
 
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
@@ -18,14 +22,19 @@ from polars_const.solvers.rules import UNIT
 
 # From keys to result, at the better of one thread and all of them.
 COLLAPSE = """
-a <- commandArgs(TRUE); n <- as.integer(a[2]); f <- getExportedValue("collapse", a[3])
-column <- function(name, type) readBin(file.path(a[1], name), type, n)
-g <- column("g", "integer"); w <- column("w", "double"); y <- column("y", a[4])
-once <- function(threads) {
-  start <- Sys.time(); f(y, g, w, use.g.names = FALSE, nthreads = threads)
+given <- as.list(commandArgs(TRUE))
+names(given) <- c("folder", "rows", "statistic", "y_type", "threads")
+column <- function(name, type) readBin(file.path(given$folder, name), type, as.integer(given$rows))
+g <- column("g", "integer")
+w <- column("w", "double")
+y <- column("y", given$y_type)
+statistic <- getExportedValue("collapse", given$statistic)
+seconds <- function(threads) {
+  start <- Sys.time()
+  statistic(y, g, w, use.g.names = FALSE, nthreads = threads)
   as.numeric(Sys.time() - start, units = "secs")
 }
-cat(min(sapply(rep(c(1L, as.integer(a[5])), 4), once)))
+cat(min(sapply(rep(c(1L, as.integer(given$threads)), 4), seconds)))
 """
 DECILES = [k / 10 for k in range(1, 10)]
 CHANGES = {
@@ -34,12 +43,30 @@ CHANGES = {
 }
 
 
+@dataclass(frozen=True, kw_only=True)
+class CollapsePeer:
+    """A weighted statistic in both libraries. `must` and `aim` are shares of collapse's time."""
+
+    y: str
+    loss: str
+    function: str
+    must: float
+    aim: float
+
+
+COLLAPSE_PEERS = [
+    CollapsePeer(y="y", loss="mse", function="fmean", must=1, aim=1 / 2),
+    CollapsePeer(y="y", loss="mae", function="fmedian", must=1 / 2, aim=1 / 8),
+    CollapsePeer(y="label", loss="accuracy", function="fmode", must=1 / 2, aim=1 / 4),
+]
+
+
 @cache
 def has_collapse() -> bool:
-    probe = ["Rscript", "-e", "library(collapse)"]
-    return (
-        bool(shutil.which("Rscript")) and not subprocess.run(probe, capture_output=True).returncode
-    )
+    if shutil.which("Rscript") is None:
+        return False
+    probe = subprocess.run(["Rscript", "-e", "library(collapse)"], capture_output=True)
+    return probe.returncode == 0
 
 
 def collapse_seconds(data: pl.DataFrame, y: str, function: str) -> float:
@@ -51,19 +78,23 @@ def collapse_seconds(data: pl.DataFrame, y: str, function: str) -> float:
         return float(subprocess.check_output(["Rscript", "-e", COLLAPSE, *arguments]))
 
 
-def beside_collapse(
-    settings: Settings, groups: int, shape: str, y: str, loss: str, peer: str
-) -> Jobs:
+def beside_collapse(settings: Settings, groups: int, shape: str, peer: CollapsePeer) -> Jobs:
     data, by = keyed(settings, groups, shape)
-    ours = partial(const.best_by, data, y, loss, by=by, weight="w")
-    return Jobs(ours, peer_seconds=partial(collapse_seconds, data, y, peer))
+    ours = partial(const.best_by, data, peer.y, peer.loss, by=by, weight="w")
+    return Jobs(ours, peer_seconds=partial(collapse_seconds, data, peer.y, peer.function))
 
 
 def beside_verbs(settings: Settings, groups: int, shape: str, name: str) -> Jobs:
-    (data, by), loss = keyed(settings, groups, shape), in_catalogue(name)
-    definition = loss.definition
-    y = "label" if definition.on_labels else "event" if definition.y_domain == UNIT else "y"
-    best, score = (verb(y, loss, weight="w") for verb in (const.best, const.score))
+    data, by = keyed(settings, groups, shape)
+    loss = in_catalogue(name)
+    if loss.definition.on_labels:
+        y = "label"
+    elif loss.definition.y_domain == UNIT:
+        y = "event"
+    else:
+        y = "y"
+    best = const.best(y, loss, weight="w")
+    score = const.score(y, loss, weight="w")
     return Jobs(
         lambda: const.best_by(data, y, loss, by=by, weight="w"),
         lambda: data.group_by(by).agg(best=best, score=score),
@@ -91,34 +122,68 @@ def on_relation(settings: Settings, groups: int, shape: str) -> Jobs:
     )
 
 
+def collapse_cases(settings: Settings, groups: int, shape: str) -> Iterator[Case]:
+    """R interns text beforehand, so collapse is compared only on one integer key."""
+    if shape not in ("integer", "skewed") or not has_collapse():
+        return
+    for peer in COLLAPSE_PEERS:
+        yield Case(
+            name=f"best_by {peer.loss}, {groups:,} groups, {shape}",
+            prepare=partial(beside_collapse, settings, groups, shape, peer),
+            peer=f"collapse::{peer.function}",
+            must=peer.must,
+            aim=peer.aim,
+            allowance=ALLOWANCE,
+        )
+
+
+def verb_cases(settings: Settings, groups: int, shape: str) -> Iterator[Case]:
+    for loss in examples():
+        yield Case(
+            name=f"best_by {loss.name}, {groups:,} groups, {shape}",
+            prepare=partial(beside_verbs, settings, groups, shape, loss.name),
+            peer="the verbs",
+            must=1,
+            aim=0.5,
+            allowance=ALLOWANCE,
+            wide=loss.name not in ("mse", "mae"),
+        )
+
+
+def other_cases(settings: Settings, groups: int) -> Iterator[Case]:
+    """Nulls, sorted rows, a DuckDB relation, and many quantiles."""
+    for change in CHANGES:
+        yield Case(
+            name=f"best_by mse, {groups:,} groups, {change}",
+            prepare=partial(reshaped, settings, groups, change),
+            peer="shuffled, no nulls",
+            must=1.5,
+            aim=1,
+            allowance=ALLOWANCE,
+        )
+    for shape in ("integer", "text"):
+        yield Case(
+            name=f"best_by mae of a relation, {groups:,} groups, {shape}",
+            prepare=partial(on_relation, settings, groups, shape),
+            peer="DuckDB's median",
+            aim=1,
+            allowance=ALLOWANCE,
+        )
+    for weight, title in [(None, "nine quantiles"), ("w", "nine weighted quantiles")]:
+        yield Case(
+            name=f"best_by {title}, {groups:,} groups",
+            prepare=partial(deciles, settings, groups, weight),
+            peer="one quantile",
+            must=3,
+            aim=2,
+            allowance=ALLOWANCE,
+        )
+
+
 def cases(settings: Settings) -> Iterator[Case]:
-    case = partial(Case, allowance=ALLOWANCE)
-    peers = (
-        ("y", "mse", "fmean", 1),
-        ("y", "mae", "fmedian", 0.5),
-        ("label", "accuracy", "fmode", 0.5),
-    )
     for groups in GROUP_COUNTS:
-        size = f"{groups:,} groups"
-        for shape in KEY_SHAPES if groups > 1 else ("integer",):
-            for y, loss, peer, must in peers if shape in ("integer", "skewed") else ():
-                if has_collapse():
-                    job = partial(beside_collapse, settings, groups, shape, y, loss, peer)
-                    yield case(
-                        f"best_by {loss}, {size}, {shape}", job, f"collapse::{peer}", must, must / 2
-                    )
-            for name in (loss.name for loss in examples()):
-                job, wide = (
-                    partial(beside_verbs, settings, groups, shape, name),
-                    name not in ("mse", "mae"),
-                )
-                yield case(f"best_by {name}, {size}, {shape}", job, "the verbs", 1, 0.5, wide=wide)
-        for change in CHANGES:
-            job = partial(reshaped, settings, groups, change)
-            yield case(f"best_by mse, {size}, {change}", job, "shuffled, no nulls", 1.5, 1)
-        for shape in ("integer", "text"):
-            job = partial(on_relation, settings, groups, shape)
-            yield case(f"best_by mae of a relation, {size}, {shape}", job, "DuckDB's median", aim=1)
-        for weight in (None, "w"):
-            title = f"best_by nine {'weighted ' * bool(weight)}quantiles, {size}"
-            yield case(title, partial(deciles, settings, groups, weight), "one quantile", 3, 2)
+        shapes = KEY_SHAPES if groups > 1 else ["integer"]
+        for shape in shapes:
+            yield from collapse_cases(settings, groups, shape)
+            yield from verb_cases(settings, groups, shape)
+        yield from other_cases(settings, groups)

@@ -5,7 +5,7 @@ import math
 import os
 import subprocess
 import sys
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import duckdb
@@ -21,6 +21,8 @@ from engine_support import REFERENCE, WHOLE_QUERIES, Engine  # noqa: E402
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 pytest_plugins = ["samples"]
 ENGINES = ["polars", "duckdb", "kernels"]
+SQL_CONNECTIONS = {"duckdb": "macros", "kernels": "kernels"}
+POLARS = Engine(engines.on_polars, ValueError)
 
 # Otherwise a test would run the kernels interpreted or compiled, by its place in the run.
 jit.allowance = 0
@@ -59,11 +61,16 @@ def kernels():
         yield const.register(con)
 
 
+@cache
+def sql_engine(con):
+    """One engine for each connection, so that all the fixtures share its cached results."""
+    return Engine(partial(engines.on_duckdb, con), duckdb.Error)
+
+
 def make_engine(request):
     if request.param in ("duckdb", "kernels"):
-        con = request.getfixturevalue("macros" if request.param == "duckdb" else "kernels")
-        return Engine(partial(engines.on_duckdb, con), duckdb.Error)
-    return REFERENCE if request.param == "reference" else Engine(engines.on_polars, ValueError)
+        return sql_engine(request.getfixturevalue(SQL_CONNECTIONS[request.param]))
+    return REFERENCE if request.param == "reference" else POLARS
 
 
 @pytest.fixture(scope="session", params=ENGINES)

@@ -1,6 +1,8 @@
 """What the tests that run on both engines share."""
 
 import math
+import os
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -101,20 +103,36 @@ def _columns(rows):
     return {name: name for name in ("weight", "offset") if name in rows.columns}
 
 
-def _best_by(rows, verb, loss, params):
+def _best_by(rows, loss, params):
     table = const.best_by(rows, "y", const.loss(loss, **params), by="group", **_columns(rows))
-    return table[verb].to_list()
+    return table["best"], table["score"]
 
 
-def _fit(rows, verb, loss, params):
+def _fit(rows, loss, params):
     table = const.fit(rows, "y", loss, by="group", prior=0, **_columns(rows), **params).table
-    return table["score" if verb == "score" else "constant"].to_list()
+    return table["constant"], table["score"]
+
+
+class WholeQuery(Engine):
+    """A query that gives constants and scores together, so that a check of both runs it once."""
+
+    def __init__(self, query, only):
+        super().__init__(self._answer, ValueError, only)
+        self._query = query
+        self._last = None
+
+    def _answer(self, rows, verb, loss, params):
+        call = os.environ.get("PYTEST_CURRENT_TEST"), rows.schema, loss, params
+        if self._last is None or self._last.call != call or not self._last.rows.equals(rows):
+            constants, scores = self._query(rows, loss, params)
+            self._last = SimpleNamespace(call=call, rows=rows, constants=constants, scores=scores)
+        return (self._last.scores if verb == "score" else self._last.constants).to_list()
 
 
 REFERENCE = Engine(_reference, None)
 WHOLE_QUERIES = {
-    "best_by": Engine(_best_by, ValueError, ["best", "score"]),
-    "fit": Engine(_fit, ValueError, ["best", "score", "intercept(offset)", "score(offset)"]),
+    "best_by": WholeQuery(_best_by, ["best", "score"]),
+    "fit": WholeQuery(_fit, ["best", "score", "intercept(offset)", "score(offset)"]),
 }
 
 

@@ -121,7 +121,7 @@ def flatten(loss: Loss, lists: Mapping[str, pl.Series]) -> tuple[dict[str, pl.Se
     A literal arrives as one list for all the groups, and an aggregate as one value in each group's
     list. Either is repeated for every row.
     """
-    lengths = {role: column.list.len().fill_null(0).to_numpy() for role, column in lists.items()}
+    lengths = {role: _list_lengths(column) for role, column in lists.items()}
     list_counts = [len(column) for column in lists.values()]
     group_count = next((count for count in list_counts if count != 1), 1)
     not_repeated = (length for length in lengths.values() if (length != 1).any())
@@ -142,6 +142,14 @@ def flatten(loss: Loss, lists: Mapping[str, pl.Series]) -> tuple[dict[str, pl.Se
             found = f"{len(values)} values for {sizes.sum()} rows"
             raise loss.error(f"{role} must have a value for each row of y", found)
     return columns, sizes
+
+
+def _list_lengths(column: pl.Series) -> ByGroup:
+    """The length of each list, where a null counts as an empty list."""
+    lengths = column.list.len()
+    if lengths.has_nulls():
+        lengths = lengths.fill_null(0)
+    return lengths.to_numpy()
 
 
 @dataclass(frozen=True, kw_only=True)

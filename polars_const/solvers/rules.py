@@ -91,7 +91,10 @@ def present(column: pl.Series) -> pl.Series:
 
 def floats(column: pl.Series) -> ByRow:
     """Numbers as an array of doubles, with NaN for null, several times faster than `to_numpy`."""
-    return column.cast(pl.Float64).fill_null(math.nan).to_numpy()
+    column = column.cast(pl.Float64)
+    if column.has_nulls():
+        column = column.fill_null(math.nan)
+    return column.to_numpy()
 
 
 def floats_ignoring_nulls(column: pl.Series) -> ByRow:

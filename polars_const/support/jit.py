@@ -34,6 +34,7 @@ NumbaOptions: TypeAlias = dict[str, Any]
 # about 1.5 nanoseconds, so the whole allowance takes about as long as loading Numba.
 allowance: float = 400e6
 LONG = 100_000  # rows; a call on more is part of a large job, and spends the whole allowance
+HEAVY_VISITS = 5  # how many times a heavy kernel runs its code for each row, as measured
 
 # Kernels allocate nothing, so they do without Numba's reference counts, which make some of them
 # twice as slow. Numba has no public option for this, so pyproject.toml caps its release.
@@ -48,18 +49,12 @@ _lock = threading.Lock()
 
 def kernel(function: Function) -> Function:
     """A loop for Python to call. Compiled, it frees the GIL, and may reorder sums to vectorise."""
+    return _as_kernel(function, visits=1)
 
-    @wraps(function)
-    def call(*arguments: object) -> object:
-        with _lock:
-            interpret = _spend_allowance(function, arguments)
-            compiled = None if interpret else _compiled(function)
-        if compiled is not None:
-            return _call_compiled(compiled, arguments)
-        with np.errstate(all="ignore"):
-            return _with_python_numbers(function(*arguments))
 
-    return cast(Function, call)
+def heavy_kernel(function: Function) -> Function:
+    """A `kernel` that visits each row many times, and so is compiled on less work."""
+    return _as_kernel(function, visits=HEAVY_VISITS)
 
 
 def inner(function: Function) -> Function:
@@ -94,7 +89,23 @@ def frozen(array: NDArray[Any] | None) -> NDArray[Any]:
     return view
 
 
-def _spend_allowance(function: AnyFunction, arguments: tuple[object, ...]) -> bool:
+def _as_kernel(function: Function, *, visits: int) -> Function:
+    """The function, wrapped so that each call is either interpreted or compiled."""
+
+    @wraps(function)
+    def call(*arguments: object) -> object:
+        with _lock:
+            interpret = _spend_allowance(function, arguments, visits)
+            compiled = None if interpret else _compiled(function)
+        if compiled is not None:
+            return _call_compiled(compiled, arguments)
+        with np.errstate(all="ignore"):
+            return _with_python_numbers(function(*arguments))
+
+    return cast(Function, call)
+
+
+def _spend_allowance(function: AnyFunction, arguments: tuple[object, ...], visits: int) -> bool:
     """Take the cost of interpreting this call from the allowance, and say whether any is left."""
     global allowance
     if allowance <= 0:
@@ -103,7 +114,7 @@ def _spend_allowance(function: AnyFunction, arguments: tuple[object, ...]) -> bo
     if rows > LONG:
         allowance = 0
     else:
-        allowance -= rows * _bytecode_size(function)
+        allowance -= rows * visits * _bytecode_size(function)
     return allowance > 0
 
 

@@ -25,11 +25,7 @@ def agree(rows: pl.DataFrame, verb: str, loss: Loss, got: list[Any], want: list[
     """For each group of `rows`, in order, whether `got` is close enough to `want`."""
     if verb in ("score", "skill"):
         return _scores_agree(rows, verb, loss, got, want)
-    slacks = _constant_slacks(rows, verb, loss)
-    return [
-        _close(found, wanted, slack) or _equally_good(rows.filter(group=group), loss, found, wanted)
-        for found, wanted, (group, slack) in zip(got, want, slacks.rows(), strict=True)
-    ]
+    return _constants_agree(rows, verb, loss, got, want)
 
 
 def _close(got: Any, want: Any, slack: float) -> bool:
@@ -107,6 +103,21 @@ def _offset_rounding(rows: pl.DataFrame, loss: Loss) -> float:
 
 
 # Constants, intervals and intercepts
+
+
+def _constants_agree(
+    rows: pl.DataFrame, verb: str, loss: Loss, got: list[Any], want: list[Any]
+) -> list[bool]:
+    """`agree` for the verbs `best`, `interval` and `intercept`."""
+
+    def agrees(found: Any, wanted: Any, group: Any, slack: float) -> bool:
+        if _close(found, wanted, slack):
+            return True
+        return _equally_good(rows.filter(group=group), loss, found, wanted)
+
+    slacks = _constant_slacks(rows, verb, loss)
+    by_group = zip(got, want, slacks["group"], slacks["slack"], strict=True)
+    return [agrees(*results) for results in by_group]
 
 
 def _constant_slacks(rows: pl.DataFrame, verb: str, loss: Loss) -> pl.DataFrame:

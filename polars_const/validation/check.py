@@ -125,7 +125,7 @@ def checks(rows: pl.DataFrame, loss: Loss) -> Iterator[Check]:
 def _check_loss(
     con: duckdb.DuckDBPyConnection, rows: pl.DataFrame, loss: Loss
 ) -> Iterator[pl.DataFrame]:
-    """The results for one loss, in several frames. The reference gets as many rows as it can take."""
+    """The results for one loss, in parts. The reference gets as many rows as it can take."""
     if rows.is_empty():
         yield pl.DataFrame(schema={"group": rows.schema["group"], **RESULT_SCHEMA})
         return
@@ -161,6 +161,7 @@ def _compare(
     groups = rows["group"].unique().sort()
     in_sample = pl.col("group").is_in(sampled)
     checked = pl.when(in_sample).then(pl.lit(label)).otherwise(pl.lit("engines only"))
+    of_loss = groups.to_frame().with_columns(loss=pl.lit(str(loss)), checked=checked)
     for name, verb, used in checks(rows, loss):
         from_reference = engines.on_reference(used.filter(in_sample), verb, loss.name, loss.params)
         exact = dict(zip(sorted(sampled), from_reference, strict=True))
@@ -174,13 +175,11 @@ def _compare(
             want = list(map(exact.get, groups, from_polars))
             polars_agrees = pl.Series(agree(used, verb, loss, from_polars, want))
             duckdb_agrees = pl.Series(agree(used, verb, loss, from_duckdb, want))
-            yield groups.to_frame().with_columns(
-                loss=pl.lit(str(loss)),
+            yield of_loss.with_columns(
                 verb=pl.lit(shown),
                 polars=_as_text(from_polars),
                 duckdb=_as_text(from_duckdb),
                 reference=exact_text,
-                checked=checked,
                 ok=polars_agrees & duckdb_agrees,
             )
 

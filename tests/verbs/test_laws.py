@@ -130,7 +130,9 @@ def test_no_nearby_constant_or_data_value_scores_better(engine, loss):
         for constant in [best, *rivals(loss, best, rows["y"].unique().sort())]
     ]
     frames, constants, minima = zip(*trials, strict=True)
-    scores = engine.groups("score", loss, with_constants(stack(*frames), constants, loss))
+    trial_of_row = np.repeat(range(len(frames)), [len(frame) for frame in frames])
+    stacked = pl.concat(frames).with_columns(group=trial_of_row)
+    scores = engine.groups("score", loss, with_constants(stacked, constants, loss))
     sign = -1 if loss.name == "accuracy" else 1
     excess = [sign * (score - least) for score, least in zip(scores, minima, strict=True)]
     assert all(more >= -1e-9 * least for more, least in zip(excess, minima, strict=True))

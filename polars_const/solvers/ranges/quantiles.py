@@ -22,7 +22,7 @@ from polars_const.solvers.ranges.small_tasks import finish_small_task
 from polars_const.solvers.ranges.windows import ByWindow, Windows
 from polars_const.solvers.ranges.work import NO_SEARCH, SMALL_TASK, Searches, Work, room_for
 from polars_const.solvers.rules import TIE
-from polars_const.support.jit import kernel, strict
+from polars_const.support.jit import heavy_kernel, strict
 
 LEAST_AIM = 5e-324  # above 0, so that a side with none of a window's rows never reaches its aim
 
@@ -55,7 +55,7 @@ def intervals(windows: Windows, y: ByRow, w: ByRow | None, q: float) -> tuple[By
     return least, np.fmax(least, of_twin)
 
 
-@kernel
+@heavy_kernel
 def _solve_bundles(  # noqa: PLR0917
     bundles: Bundles, first: int, end: int, q: float, work: Work, answers: Array
 ) -> None:

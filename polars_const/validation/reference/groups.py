@@ -19,7 +19,7 @@ from polars_const.validation.reference.kinds import OfLabels, OfNumbers, OfShare
 from polars_const.validation.reference.links import Link, OffsetRow
 from polars_const.validation.reference.minimisers import HALF, Ends, shares
 
-# A prediction that has been through a link and back is its target, if it is this near in proportion.
+# A prediction that has been through a link and back is its target, if it is within this share.
 ROUND_TRIP = Fraction(1, 10**40)
 NO_LINK = "this loss has no link, so it has no intercept and takes no offset"
 

@@ -16,7 +16,7 @@ Ends: TypeAlias = tuple[Fraction, Fraction]  # the least and the greatest minimi
 Minimisers: TypeAlias = Callable[[Pairs], Ends]
 Shares: TypeAlias = Mapping[Any, Fraction]  # of the total weight, by value
 
-# A pull is minus the slope of a loss, up to a factor: positive if a higher constant would do better.
+# A pull is minus the slope of a loss, up to a factor. It is positive if the constant is too low.
 Pull: TypeAlias = Callable[[Decimal], Decimal]
 
 TIE = Fraction(1, 10**14)  # shares of the weight that differ by no more than this are equal
