@@ -39,7 +39,7 @@ def empty_stack(level_count: int) -> Array:
 
 
 @kernel
-def select_many(
+def select_many(  # noqa: PLR0917
     groups: GroupArrays,
     levels: Array,
     few: int,

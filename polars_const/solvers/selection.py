@@ -72,7 +72,7 @@ def aims_of(q: float, total: float) -> Aims:
 
 
 @inner
-def _weigh_pairs(
+def _weigh_pairs(  # noqa: PLR0917
     y: ByRow, w: ByRow, start: np.uint64, size: np.uint64, spare: Buffers, few: int
 ) -> None:
     """Copy a few rows into `spare`, and find the weight of the rows under each one.
@@ -116,7 +116,7 @@ def _from_weighed_pairs(
 
 
 @inner
-def quickselect(
+def quickselect(  # noqa: PLR0917
     y: ByRow, w: ByRow, start: np.uint64, size: np.uint64, aims: Aims, spare: Buffers
 ) -> tuple[float, float]:
     """The lower and the upper quantile of `size` rows from `start`.
@@ -206,7 +206,7 @@ def _random_row(bits: np.uint64, size: np.uint64) -> np.uint64:
 
 
 @inner
-def weigh(
+def weigh(  # noqa: PLR0917
     y: ByRow, w: ByRow, start: np.uint64, end: np.uint64, pivot: float, side: float
 ) -> tuple[float, float]:
     """Of the rows `start` to `end`: the weight on one side of the pivot, and the weight at it.

@@ -135,7 +135,7 @@ def search(
 def _summing_kernel(slope: Slope) -> Callable[..., None]:
     """The kernel that writes `sums[term, open group]` for this slope."""
 
-    def sum_slopes(
+    def sum_slopes(  # noqa: PLR0917
         offsets: Offsets,
         rows: tuple[ByRow, ByRow, ByRow],
         parameters: tuple[float, ...],

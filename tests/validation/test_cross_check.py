@@ -45,11 +45,11 @@ def test_the_catalogue_the_sql_and_the_reference_list_the_same_losses(macros):
 
 def test_the_losses_page_has_a_row_for_each_loss_with_its_aliases_and_parameters():
     page = Path(__file__).parents[2].joinpath("docs", "reference", "losses.md").read_text("utf-8")
-    first_cells = re.findall(r"^\| (`.*?) \|", page, re.M)
-    rows = [re.findall(r"`(\w+)`", cell) for cell in first_cells]
-    catalogue = const.losses().select("name", "aliases", "parameters").rows()
-    wanted = [[name, *aliases, *parameters] for name, aliases, parameters in catalogue]
-    assert [names for names in wanted if names not in rows] == []
+    row_of = {}
+    for first_cell, rest in re.findall(r"^\| (`.*?) \|(.*)", page, re.M):
+        row_of[tuple(re.findall(r"`(\w+)`", first_cell))] = re.findall(r"`(\w+)", rest)
+    for name, aliases, parameters in const.losses().select("name", "aliases", "parameters").rows():
+        assert set(parameters) <= set(row_of[name, *aliases]), name
 
 
 def test_the_reference_refuses_what_it_does_not_define():
