@@ -30,7 +30,7 @@ from polars_const.tables.reading import batches
 from polars_const.tables.rows import By, FittedKey, Key, Rows, check_finite, coded_key, listed_by
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Baseline:
     """Constants per group, from `fit` or `load`. It holds no rows, and never reads its source.
 
@@ -137,13 +137,14 @@ class Baseline:
             self._require_constants()
         found = self._found(groups)
         overall = self.tables[0]
+        prior = np.nan if self.prior == "auto" else self.prior
         constants = Constants(
             cell=groups.codes,
             values=found.values,
             is_fallback=found.is_fallback,
             key_is_known=found.key_is_known,
             overall=overall["constant"],
-            priors=np.array([np.nan if self.prior == "auto" else self.prior]),
+            priors=np.array([prior]),
         )
         fitted_rows = overall["rows"].cast(pl.Float64).to_numpy()
         return HeldOut(
@@ -154,8 +155,6 @@ class Baseline:
             constants=constants,
             examples=self._examples(),
         )
-
-    _held_out = held_out
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Baseline) or self._settings != other._settings:
@@ -219,21 +218,24 @@ class Baseline:
         for batch in batches(data, pick(data, columns), columns):
             if len(batch):
                 self._require_constants()
-            keys = [coded_key(key, batch[key_name(place)]) for place, key in enumerate(self.by)]
-            groups = Keys.of(keys, len(batch))
-            found = self._found(groups)
-            if self.offset is None:
-                values = self._on_link_scale(found.values) if raw else found.values
-                constants = values.gather(groups.codes)
-            else:
-                intercepts = stored(looked_up(found.values.to_numpy(), groups.codes))
-                total = intercepts + self._offsets(batch["offset"])
-                constants = pl.Series(total if raw else numeric.link_of(self.loss).inverse(total))
-            part = {"constant": constants}
-            if details:
-                part["fallback"] = pl.Series(found.is_fallback).gather(groups.codes)
-            parts.append(pl.DataFrame(part))
+            parts.append(self._of_batch(batch, raw=raw, details=details))
         return pl.concat(parts)
+
+    def _of_batch(self, batch: pl.DataFrame, *, raw: bool, details: bool) -> pl.DataFrame:
+        keys = [coded_key(key, batch[key_name(place)]) for place, key in enumerate(self.by)]
+        groups = Keys.of(keys, len(batch))
+        found = self._found(groups)
+        if self.offset is None:
+            values = self._on_link_scale(found.values) if raw else found.values
+            constants = values.gather(groups.codes)
+        else:
+            intercepts = stored(looked_up(found.values.to_numpy(), groups.codes))
+            total = intercepts + self._offsets(batch["offset"])
+            constants = pl.Series(total if raw else numeric.link_of(self.loss).inverse(total))
+        results = {"constant": constants}
+        if details:
+            results["fallback"] = pl.Series(found.is_fallback).gather(groups.codes)
+        return pl.DataFrame(results)
 
     def _on_link_scale(self, constants: pl.Series) -> pl.Series:
         if constants.dtype.is_temporal():

@@ -67,7 +67,7 @@ class Training:
         return read(self.table, self.y, [loss], weight=self.weight, keys=keys)
 
     def baseline(self, loss: Loss, recipe: Recipe) -> Baseline:
-        """As `const.fit`, except that a key which never repeats is no error: it is worth nothing."""
+        """As `const.fit`, but a key that never repeats is no error: it is worth nothing."""
         rows = self.rows(loss, recipe, Mode.FIT_ONLY)
         return Holdout(Split.fit_only(rows), recipe, self.scheme).baseline(loss)
 

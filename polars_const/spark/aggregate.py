@@ -25,7 +25,8 @@ def agg(
     >>> agg(flights, "route", median=const.best("delay", "mae")).show()  # doctest: +SKIP
     """
     keys = listed_names("by", by)
-    aggregates = [*exprs, *(expr.alias(name) for name, expr in named.items())]
+    aggregates = list(exprs)
+    aggregates += [expr.alias(name) for name, expr in named.items()]
     if not aggregates:
         raise ValueError("agg needs at least one expression")
     if buckets < 1:
@@ -38,7 +39,8 @@ def agg(
     result_types = ResultTypes.of(spark_df, example)
 
     def aggregate(bucket: pa.Table) -> pa.Table:
-        rows = pl.LazyFrame(bucket.rename_columns(input_schema.names).cast(input_schema))
+        renamed = bucket.rename_columns(input_schema.names)
+        rows = pl.LazyFrame(renamed.cast(input_schema))
         # Unread columns return as placeholders, so that pl.nth(3) still means the same column.
         whole = rows.match_to_schema(schema, missing_columns="insert", extra_columns="ignore")
         return result_types.to_arrow(_aggregate(whole, keys, aggregates))
@@ -68,7 +70,8 @@ def _polars_schema(spark_schema: StructType) -> tuple[pl.Schema, dict[str, str]]
         spark_names[name] = field.name
         schema[name] = pl.Null
         with suppress(ValueError):
-            schema[name] = pl.Series(pa.nulls(0, arrow_field(field).type)).dtype
+            no_values = pa.nulls(0, arrow_field(field).type)
+            schema[name] = pl.Series(no_values).dtype
     return schema, spark_names
 
 
@@ -76,7 +79,8 @@ def _aggregate(rows: pl.LazyFrame, keys: list[str], exprs: Sequence[pl.Expr]) ->
     if not keys:
         return rows.select(*exprs).collect()
     names = rows.collect_schema().names()
-    return rows.group_by(pl.nth(names.index(key)) for key in keys).agg(*exprs).collect()
+    key_columns = [pl.nth(names.index(key)) for key in keys]  # a name could be read as a pattern
+    return rows.group_by(key_columns).agg(*exprs).collect()
 
 
 def _dry_run(

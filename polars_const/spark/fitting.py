@@ -73,7 +73,8 @@ class Source:
         def edges(rows: Rows) -> pl.DataFrame:
             return pl.DataFrame({"pickled": [pickle.dumps(rows.fitted(key))]})
 
-        fitted: FittedBins = pickle.loads(self.map(edges, [key], whole=[]).collect().item())
+        in_one_task = self.map(edges, [key], whole=[])
+        fitted: FittedBins = pickle.loads(in_one_task.collect().item())
         return fitted
 
 
@@ -89,27 +90,31 @@ def best_by(
     """The results of `solve(part, by=keys)` for parts that hold whole groups, in key order."""
     source = Source.of(spark_df, y, losses, weight, None)
     by = [source.fitted(key) for key in keys]
-    table = source.parts(by).shuffled(by).map(partial(solve, by=by)).collect()
+    whole_groups = source.parts(by).shuffled(by)
+    table = whole_groups.map(partial(solve, by=by)).collect()
     if not by:
         return table
-    return table.sort(pl.nth(range(len(by))), nulls_last=True, maintain_order=True)
+    key_places = range(len(by))
+    return table.sort(pl.nth(key_places), nulls_last=True, maintain_order=True)
 
 
 def fit(source: Source, loss: Loss, recipe: Recipe, scheme: Scheme) -> Baseline:
     """As `const.fit`, for nested keys, except that the scores are null until `scored` adds them."""
     by = [source.fitted(key) for key in recipe.keys]
     fold_columns = scheme.data_columns(Mode.FIT_ONLY, chooses_prior=recipe.chooses_prior)
-    no_rows = source.no_rows(*by, *fold_columns)  # a wrong column is refused before any job
-    tables = _stand_ins(source, loss, by, merging=stand_ins.merges(loss, no_rows))
+    keys_and_folds = [*by, *fold_columns]
+    no_rows = source.no_rows(*keys_and_folds)  # a wrong column is refused before any job
+    merging = stand_ins.merges(loss, no_rows)
+    tables = _stand_ins(source, loss, by, merging=merging)
     prior = recipe.prior
     if prior is None:
         sizes = stand_ins.sizes_of(loss, tables[-1])
         refuse_single_rows(sizes["rows"].to_numpy())
         seed = int(scheme.seed) % 2**64
-        sample = _sampled(source.parts([*by, *fold_columns]), by, sizes, seed)
+        sample = _sampled(source.parts(keys_and_folds), by, sizes, seed)
         choose = partial(
             _chosen_prior,
-            read_part=partial(source.read, keys=[*by, *fold_columns]),
+            read_part=partial(source.read, keys=keys_and_folds),
             loss=loss,
             recipe=replace(recipe, keys=list(by)),
             scheme=scheme,
@@ -133,11 +138,13 @@ def _stand_ins(
     if merging:
         of_parts = source.map(partial(stand_ins.of, loss, by), by, whole=None)
         by_group = of_parts.shuffled(list(key_names(by)))
-        return [by_group.map(lambda part: stand_ins.merged(loss, part.collect())).collect()]
+        merged = by_group.map(lambda part: stand_ins.merged(loss, part.collect()))
+        return [merged.collect()]
     tables = []
     for depth in range(len(by) + 1):
         keys = by[:depth]
-        tables.append(source.map(partial(stand_ins.of, loss, keys), keys, whole=keys).collect())
+        of_groups = source.map(partial(stand_ins.of, loss, keys), keys, whole=keys)
+        tables.append(of_groups.collect())
     return tables
 
 
@@ -155,8 +162,9 @@ def _chosen_prior(
     # Counted folds follow the order of the rows, which a shuffle leaves to chance.
     by_content = sample.hash_rows().arg_sort()
     order = np.random.default_rng(seed).permutation(by_content)
-    holdout = Holdout(Split.fit_only(read_part(sample[order])), recipe, scheme)
-    return pl.DataFrame({"prior": [holdout.baseline(loss).prior]})
+    split = Split.fit_only(read_part(sample[order]))
+    base = Holdout(split, recipe, scheme).baseline(loss)
+    return pl.DataFrame({"prior": [base.prior]})
 
 
 def scored(source: Source, base: Baseline) -> Baseline:
@@ -176,7 +184,8 @@ def scored(source: Source, base: Baseline) -> Baseline:
     of_parts = source.map(scores, base.by, whole=None if can_pool else base.by)
     pooled = of_parts.summed(loss, list(key_names(base.by)))
     score = pl.when(pl.col("rows") > 0).then(pooled["score"])
-    return replace(base, tables=(*upper_levels, last_level.with_columns(score=score)))
+    last_level = last_level.with_columns(score=score)
+    return replace(base, tables=(*upper_levels, last_level))
 
 
 def _sampled(parts: Parts, by: Sequence[FittedKey], sizes: pl.DataFrame, seed: int) -> Parts:
@@ -193,7 +202,8 @@ def _sampled(parts: Parts, by: Sequence[FittedKey], sizes: pl.DataFrame, seed: i
         for frame in frames(batches):
             row_keys = key_columns(by, frame)
             by_row = row_keys.join(rates, keys, "left", nulls_equal=True, maintain_order="left")
-            yield frame.filter(draws.random(len(frame)) < by_row["rate"].to_numpy())
+            is_drawn = draws.random(len(frame)) < by_row["rate"].to_numpy()
+            yield frame.filter(is_drawn)
 
     return replace(parts, frames=thinned)
 
@@ -206,9 +216,11 @@ def _sampling_rates(sizes: pl.DataFrame, keys: Sequence[str], seed: int) -> ByGr
     """
     draws = np.random.default_rng(seed)
     rows = sizes["rows"].to_numpy()
-    rate = np.full(len(rows), SAMPLE_ROWS / max(rows.sum(), SAMPLE_ROWS))
+    overall_rate = SAMPLE_ROWS / max(rows.sum(), SAMPLE_ROWS)
+    rate = np.full(len(rows), overall_rate)
     for depth in range(1, len(keys) + 1):
-        ancestor = sizes.select(pl.struct(keys[:depth]).rle_id()).to_series().to_numpy()
+        number_in_level = pl.struct(keys[:depth]).rle_id()
+        ancestor = sizes.select(number_in_level).to_series().to_numpy()
         ancestor_rows = np.bincount(ancestor, rows)[ancestor]
         chance = np.clip(rate * ancestor_rows / WHOLE_ROWS, rate, 1)
         is_taken = draws.random(len(rows))[ancestor] < chance

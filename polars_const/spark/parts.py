@@ -91,7 +91,8 @@ class Parts:
 
         def pack(batches: Batches) -> Batches:
             for frame in frames(batches):
-                blocks = pl.DataFrame(list(_packed(frame, keys)), BLOCKS.schema, orient="row")
+                packed = list(_packed(frame, keys))
+                blocks = pl.DataFrame(packed, BLOCKS.schema, orient="row")
                 yield from block_types.to_arrow(blocks).to_batches()
 
         return self.spark_df.mapInArrow(pack, block_types.spark)
@@ -122,8 +123,9 @@ def _by_bucket(
     if not keys:
         yield 0, frame
         return
-    hashed = pl.DataFrame({"bucket": key_columns(keys, frame).hash_rows() % BUCKETS})
-    members = hashed.with_row_index("row").group_by("bucket").agg("row")
+    hashes = key_columns(keys, frame).hash_rows()
+    numbered = pl.DataFrame({"bucket": hashes % BUCKETS}).with_row_index("row")
+    members = numbered.group_by("bucket").agg("row")
     for bucket, rows in zip(members["bucket"], members["row"], strict=True):
         yield bucket, frame[rows]
 

@@ -51,8 +51,9 @@ def of(loss: Loss, by: Sequence[Key], rows: Rows) -> pl.DataFrame:
     if outcomes.offset is not None:
         columns["offset"] = pl.Series(found.offset)
     weight = groups.having(w=outcomes.w).total
-    sizes = [*keys.columns(), pl.Series("rows", groups.sizes), pl.Series("weight", weight)]
-    return pl.concat([pl.DataFrame(sizes), pl.DataFrame(columns)], how="diagonal")
+    totals = pl.DataFrame({"rows": groups.sizes, "weight": weight})
+    sizes = pl.DataFrame([*keys.columns(), *totals])
+    return pl.concat([sizes, pl.DataFrame(columns)], how="diagonal")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +105,8 @@ def merged(loss: Loss, parts: pl.DataFrame) -> pl.DataFrame:
 def sizes_of(loss: Loss, table: pl.DataFrame) -> pl.DataFrame:
     """The keys, `rows` and `weight` of each group in a table of stand-ins, in key order."""
     keys = _key_names(table)
-    return combined(loss, table.select(*keys, "rows", "weight").drop_nulls("rows"), keys)
+    sizes_of_parts = table.select(*keys, "rows", "weight").drop_nulls("rows")
+    return combined(loss, sizes_of_parts, keys)
 
 
 def blended(loss: Loss, tables: Sequence[pl.DataFrame], prior: float) -> tuple[pl.DataFrame, ...]:
@@ -123,10 +125,13 @@ def blended(loss: Loss, tables: Sequence[pl.DataFrame], prior: float) -> tuple[p
     if merges(loss, finest):
         estimates = hierarchy.estimates(plan.fitted_on)
     else:
-        estimates = [_estimates(fitter, table, keys, finest.counted.origin) for table in tables]
-    values = hierarchy.blended(estimates, fitter.own_units(np.array([prior])))
+        origin = finest.counted.origin
+        estimates = [_estimates(fitter, table, keys, origin) for table in tables]
+    priors = fitter.own_units(np.array([prior]))
+    values = hierarchy.blended(estimates, priors)
+    constants = [fitter.constants(level) for level in values]
     sizes = sizes_of(loss, tables[-1]).with_columns(score=pl.lit(None, pl.Float64))
-    return by_level(keys, sizes, [fitter.constants(level) for level in values])
+    return by_level(keys, sizes, constants)
 
 
 def _estimates(
@@ -148,7 +153,8 @@ def _estimates(
     solved = [y[in_group_order]]
     if outcomes.offset is not None and isinstance(fitter, fitters.InterceptFitter):
         solved.append(outcomes.offset[in_group_order])
-    weight = fitter.own_units(np.bincount(groups.codes, outcomes.w, groups.count))
+    user_weight = np.bincount(groups.codes, outcomes.w, groups.count)
+    weight = fitter.own_units(user_weight)
     return levels.Estimates(weight=weight, values=fitter.values(solved, weight > 0))
 
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from polars_const.groups import temporal
 from polars_const.groups.codes import rank
-from polars_const.groups.columns import Array, ByRow, Lazy, kept
+from polars_const.groups.columns import ByRow, Lazy, kept
 from polars_const.groups.keys import Coded
 from polars_const.groups.runs import Runs
 from polars_const.groups.scattered import Scattered
@@ -192,7 +192,8 @@ def _quantile_edges(numbers: ByRow, count: int, *, rounded: bool) -> list[float]
     least, greatest = (ends[has_rows].astype(numbers.dtype) for ends in stretches.span)
     edges = []
     for place in np.flatnonzero(ends_a_bin[has_rows][:-1]):
-        below, above = greatest[place], least[place + 1]
+        below = greatest[place]
+        above = least[place + 1]
         edges.append(_round_edge(below, above) if rounded else float(below))
     return edges
 

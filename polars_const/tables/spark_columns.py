@@ -1,4 +1,4 @@
-"""Columns from Spark to Polars and back: their names, their types, and those that `predict` adds."""
+"""Columns from Spark to Polars and back: their names, their types, and those of `predict`."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -36,10 +36,9 @@ def picked(spark_df: DataFrame, names: Iterable[str | None]) -> Picked:
     places = [place_of(name, spark_df.columns) for name in dict.fromkeys(names) if name is not None]
     if not places:
         return Picked(columns=[functions.lit(0)], schema=pa.schema({"row": pa.int32()}))
-    return Picked(
-        columns=[_column_at(spark_df, place).alias(f"c{place}") for place in places],
-        schema=pa.schema(arrow_field(spark_df.schema[place]) for place in places),
-    )
+    fields = [arrow_field(spark_df.schema[place]) for place in places]
+    columns = [_column_at(spark_df, place).alias(f"c{place}") for place in places]
+    return Picked(columns=columns, schema=pa.schema(fields))
 
 
 def _column_at(spark_df: DataFrame, place: int) -> Column:
@@ -153,6 +152,6 @@ def with_results(
             for batch in result_types.to_arrow(predict(rows)).to_batches():
                 yield batch.to_struct_array()
 
-    udf = functions.arrow_udf(predictions, result_types.spark)  # type: ignore[call-overload]
+    udf = functions.arrow_udf(predictions, result_types.spark)  # type: ignore[attr-defined]
     results = udf(functions.struct(*inputs.columns))
     return spark_df.select("*", *(results[name].alias(name) for name in example.columns))

@@ -61,15 +61,16 @@ class Settings:
 def to_bytes(settings: Settings, tables: Sequence[pl.DataFrame]) -> bytes:
     """The content of a saved file: the tables stacked, and the settings as their metadata."""
     names = key_names(settings.by)
-    numbered = [
-        table.with_columns(level=pl.lit(level, pl.Int32)) for level, table in enumerate(tables)
-    ]
+    numbered = []
+    for level, table in enumerate(tables):
+        numbered.append(table.with_columns(level=pl.lit(level, pl.Int32)))
     stacked = pl.concat(numbered, how="diagonal")
     results = TERM_COLUMNS if settings.crossed else LEVEL_COLUMNS
     stacked = stacked.select(*names, "level", *results)
     if settings.bounds is not None:
         for name, bound in zip(BOUND_COLUMNS, settings.bounds, strict=True):
-            stacked = stacked.with_columns(pl.when(level=0).then(float(bound)).alias(name))
+            in_first_row = pl.when(level=0).then(float(bound))
+            stacked = stacked.with_columns(in_first_row.alias(name))
     stacked = with_key_names(stacked, names)
     metadata = json.dumps(_metadata(settings, tables), default=str, allow_nan=False)
     file = BytesIO()
@@ -83,16 +84,17 @@ def _metadata(settings: Settings, tables: Sequence[pl.DataFrame]) -> Metadata:
     """The settings as JSON values. JSON has no infinity, so a number that may be one is text."""
     metadata: Metadata = {"format": CROSSED_FORMAT if settings.crossed else NESTED_FORMAT}
     if settings.crossed:
-        places = range(len(settings.by))
-        metadata["terms"] = [
-            [place for place in places if key_name(place) in table] for table in tables
-        ]
+        keys = key_names(settings.by)
+        metadata["terms"] = []
+        for table in tables:
+            places = [place for place, key in enumerate(keys) if key in table]
+            metadata["terms"].append(places)
     metadata["y"] = settings.y
     metadata["loss"] = settings.loss.name
-    metadata["parameters"] = {
-        name: repr(value) if isinstance(value, float) else value
-        for name, value in settings.loss.items
-    }
+    parameters = {}
+    for name, value in settings.loss.items:
+        parameters[name] = repr(value) if isinstance(value, float) else value
+    metadata["parameters"] = parameters
     metadata["prior"] = str(settings.prior)
     metadata["by"] = [key if isinstance(key, str) else asdict(key) for key in settings.by]
     metadata["offset"] = settings.offset
@@ -136,7 +138,7 @@ def _is_intact(content: bytes) -> bool:
     checksums = re.findall(_checksum_field("([0-9a-f]{64})"), content)
     if not checksums:
         return True
-    checksum = checksums[-1].decode()
+    checksum: str = checksums[-1].decode()
     unsigned = content.replace(_checksum_field(checksum), _checksum_field(_UNSIGNED))
     return hashlib.sha256(unsigned).hexdigest() == checksum
 
@@ -170,13 +172,15 @@ def _settings(
     metadata: Metadata, constant_type: pl.DataType, bounds: tuple[float, float] | None
 ) -> Settings:
     prior: Prior = "auto" if metadata["prior"] == "auto" else float(metadata["prior"])
+    by = tuple(_key(saved) for saved in metadata["by"])
+    is_crossed = metadata["format"] == CROSSED_FORMAT
     return Settings(
         y=metadata["y"],
         loss=_loss(metadata, constant_type),
         prior=prior,
-        by=tuple(_key(saved) for saved in metadata["by"]),
+        by=by,
         offset=metadata["offset"],
-        crossed=metadata["format"] == CROSSED_FORMAT,
+        crossed=is_crossed,
         bounds=bounds,
     )
 

@@ -23,7 +23,7 @@ from polars_const.solvers.links import Identity, Log, Logit, NumberLink
 from polars_const.tables.bins import FittedBins
 from polars_const.tables.sql_text import double, identifier, text
 
-# DuckDB plans about 200,000 literals a second, and a query of this many takes about 7 MB.
+# DuckDB parses every literal on every run, and this many take it several seconds.
 MAX_VALUES = 500_000
 
 RESULTS = ("constant", "fallback")
@@ -70,7 +70,7 @@ def _check_size(settings: Settings, tables: Sequence[pl.DataFrame]) -> None:
     if count > MAX_VALUES:
         raise ValueError(
             f"to_sql writes up to {MAX_VALUES:,} keys and constants, and this baseline has "
-            f"{count:,}; save it, and apply the file with const_predict or polars-const predict"
+            f"{count:,}; save it, and apply the file with polars-const predict"
         )
 
 
@@ -149,15 +149,17 @@ def _joined(settings: Settings, tables: Sequence[pl.DataFrame], rows: str) -> st
     for number, table in enumerate(others, start=1):
         alias = f"term_{number}" if settings.crossed else f"level_{number}"
         keys = _keys_in(settings, table)
+        known = table.select(*keys, value).drop_nulls(value)
         joins.append(
-            _join(table.select(*keys, value).drop_nulls(value), tables, alias=alias, rows=rows)
+            _join(known, tables, alias=alias, rows=rows)
         )
         values.append(f"{alias}.{value}")
         if len(keys) == (1 if settings.crossed else len(settings.by)):
             is_unseen.append(f"{alias}.{value} IS NULL")
     [overall_value] = _value_literals(overall[value])
     if settings.crossed:
-        constant = " + ".join([overall_value, *(f"coalesce({effect}, 0)" for effect in values)])
+        effects = [f"coalesce({effect}, 0)" for effect in values]
+        constant = " + ".join([overall_value, *effects])
     else:
         constant = f"coalesce({', '.join([*reversed(values), overall_value])})"
     fallback = " OR ".join(is_unseen) if is_unseen else "FALSE"
@@ -171,11 +173,14 @@ def _join(table: pl.DataFrame, tables: Sequence[pl.DataFrame], *, alias: str, ro
     columns = []
     conditions = []
     for key in key_columns:
-        columns.append(sql_keys.key_literals(key, table_of_key(tables, key.name)[key.name]))
+        all_values = table_of_key(tables, key.name)[key.name]
+        columns.append(sql_keys.key_literals(key, all_values))
         new = f"{rows}.{_copy(key.name)}"
-        conditions.append(sql_keys.is_same_key(new, f"{alias}.{key.name}", key.dtype))
+        fitted = f"{alias}.{key.name}"
+        conditions.append(sql_keys.is_same_key(new, fitted, key.dtype))
     columns.append(_value_literals(values))
-    lines = ",\n    ".join(f"({', '.join(row)})" for row in zip(*columns, strict=True))
+    cells_by_row = zip(*columns, strict=True)
+    lines = ",\n    ".join(f"({', '.join(cells)})" for cells in cells_by_row)
     names = ", ".join(column.name for column in (*key_columns, values))
     condition = "\n    AND ".join(conditions)
     return f"LEFT JOIN (VALUES\n    {lines}\n  ) AS {alias}({names})\n    ON {condition}"
@@ -199,7 +204,9 @@ def _map_literals(shares: pl.Series) -> list[str]:
     start = 0
     for size in entries.list.len():
         own = slice(start, start + size)
-        maps.append(f"map([{', '.join(labels[own])}], [{', '.join(numbers[own])}])")
+        own_labels = ", ".join(labels[own])
+        own_shares = ", ".join(numbers[own])
+        maps.append(f"map([{own_labels}], [{own_shares}])")
         start += size
     return maps
 
@@ -236,9 +243,13 @@ def _time(seconds: str, dtype: pl.DataType) -> str:
     if dtype.time_unit == "ns" and isinstance(dtype, pl.Datetime):
         local = f"make_timestamp_ns({ticks})"
         return local if dtype.time_zone is None else f"({local}::VARCHAR || '+00')::TIMESTAMPTZ_NS"
-    microseconds = {"ms": f"{ticks} * 1000", "us": ticks, "ns": f"({ticks} / 1000)::BIGINT"}
+    microseconds = ticks
+    if dtype.time_unit == "ms":
+        microseconds = f"{ticks} * 1000"
+    elif dtype.time_unit == "ns":
+        microseconds = f"({ticks} / 1000)::BIGINT"
     if isinstance(dtype, pl.Duration):
         function = "to_microseconds"
     else:
         function = "make_timestamp" if dtype.time_zone is None else "make_timestamptz"
-    return f"{function}({microseconds[dtype.time_unit]})"
+    return f"{function}({microseconds})"
