@@ -82,7 +82,7 @@ def _solve(
 ) -> pl.DataFrame:
     """`best_by` on one machine, for a table that holds whole groups."""
     with spilling(isinstance(data, pl.LazyFrame)):
-        rows = read(data, y, losses, weight, None, by)
+        rows = read(data, y, losses, weight=weight, keys=by)
         groups = rows.keys(by)
         tables = _constants(rows, groups, losses)
         if confidence is not None:

@@ -93,7 +93,8 @@ def find_segments(
 
     columns = [form for key in listed for form in _forms_to_read(key, types[str(key)])]
     to_offset = None if pred is None else partial(candidates.as_offsets, loss)
-    rows = read(data, y, [loss], weight, pred, [*columns, *cluster_names], to_offset=to_offset)
+    to_read = [*columns, *cluster_names]
+    rows = read(data, y, [loss], weight=weight, offset=pred, keys=to_read, to_offset=to_offset)
     if not len(rows.counted):
         return pl.DataFrame(schema=SCHEMA)
 

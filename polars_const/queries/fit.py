@@ -68,7 +68,8 @@ def fit(
         return fitting.scored(source, fitting.fit(source, loss, recipe, scheme))
     fold_columns = scheme.data_columns(Mode.FIT_ONLY, chooses_prior=recipe.chooses_prior)
     with spilling(isinstance(train, pl.LazyFrame)):
-        rows = read(train, y, [loss], weight, offset, [*recipe.keys, *fold_columns])
+        keys = [*recipe.keys, *fold_columns]
+        rows = read(train, y, [loss], weight=weight, offset=offset, keys=keys)
         holdout = Holdout(Split.fit_only(rows), recipe, scheme)
         holdout.require_repeated_groups()
         return holdout.baseline(loss)

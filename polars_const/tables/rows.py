@@ -204,6 +204,7 @@ def read(
     data: Data,
     y: str,
     losses: Sequence[Loss],
+    *,
     weight: str | None = None,
     offset: str | None = None,
     keys: Iterable[Key] = (),

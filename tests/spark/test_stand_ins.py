@@ -28,9 +28,9 @@ CASES = [
 
 def blended(frame, y, loss, offset, prior):
     def of(part, by):
-        return stand_ins.of(loss, by, read(part, y, [loss], "w", offset, by))
+        return stand_ins.of(loss, by, read(part, y, [loss], weight="w", offset=offset, keys=by))
 
-    if stand_ins.merges(loss, read(frame, y, [loss], "w", offset, [])):
+    if stand_ins.merges(loss, read(frame, y, [loss], weight="w", offset=offset)):
         parts = [frame.filter(w=0), *frame.filter(pl.col("w") > 0).iter_slices(500)]
         tables = [stand_ins.merged(loss, pl.concat(of(part, BY) for part in parts))]
     else:

@@ -150,9 +150,7 @@ def _joined(settings: Settings, tables: Sequence[pl.DataFrame], rows: str) -> st
         alias = f"term_{number}" if settings.crossed else f"level_{number}"
         keys = _keys_in(settings, table)
         known = table.select(*keys, value).drop_nulls(value)
-        joins.append(
-            _join(known, tables, alias=alias, rows=rows)
-        )
+        joins.append(_join(known, tables, alias=alias, rows=rows))
         values.append(f"{alias}.{value}")
         if len(keys) == (1 if settings.crossed else len(settings.by)):
             is_unseen.append(f"{alias}.{value} IS NULL")

@@ -32,13 +32,14 @@ def served(con, base, rows):
     assert jinja2.Template(query).render() == query
     con.register("new_rows", rows.with_row_index("row number").to_arrow())
     result = con.sql(query).order('"row number"')
-    assert result.columns[-2:] == ["constant", "fallback"]
-    assert len(result.columns) == 1 + rows.width + 2
-    result = result.select("constant, fallback")
-    if result.types[0].id == "interval":
-        result = result.select("* REPLACE (epoch_us(constant) AS constant)")
-        return result.pl().cast({"constant": pl.Duration("us")})
-    return result.pl()
+    table = result.to_arrow_table()
+    assert table.column_names[-2:] == ["constant", "fallback"]
+    assert table.num_columns == 1 + rows.width + 2
+    ours = con.from_arrow(table.select(["constant", "fallback"]))
+    if ours.types[0].id == "interval":  # Polars cannot import one
+        ours = ours.select("epoch_us(constant) AS constant, fallback")
+        return ours.pl().cast({"constant": pl.Duration("us")})
+    return ours.pl()
 
 
 def assert_equals_predict(con, base, rows):
@@ -293,6 +294,30 @@ def test_the_source_is_any_table_and_the_query_can_be_a_view(table):
     for source in (table, f"memory.main.{table}"):
         con.execute(f"CREATE OR REPLACE VIEW served AS ({BASE.to_sql(source)})")
         assert con.sql("FROM served").fetchall() == [(2, 15, False)]
+
+
+def test_a_view_of_the_query_survives_a_backup(tmp_path):
+    rows = NEW.rename({"b": "{{ b }}"})
+    by = ["{{ b }}", "o", const.bins("x", 3)]
+    base = const.fit(rows, "y", "poisson", by=by, offset="o", prior=2)
+    with duckdb.connect(tmp_path / "shop.db") as con:
+        con.from_arrow(rows.to_arrow()).create("orders")
+        con.execute(f"CREATE VIEW served AS {base.to_sql('orders')}")
+    with duckdb.connect(tmp_path / "shop.db") as con:
+        con.execute(f"EXPORT DATABASE '{tmp_path / 'backup'}' (FORMAT parquet)")
+    with duckdb.connect() as con:
+        con.execute(f"IMPORT DATABASE '{tmp_path / 'backup'}'")
+        [(total,)] = con.sql("SELECT sum(constant) FROM served").fetchall()
+    assert total == pytest.approx(base.predict(rows).sum(), rel=1e-12)
+
+
+def test_the_most_keys_and_the_most_bins(con):
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame({f"k{place}": rng.integers(2, size=20) for place in range(32)})
+    base = const.fit(rows.with_row_index("y"), "y", "mse", by=rows.columns, prior=1)
+    assert_equals_predict(con, base, rows.with_columns(pl.col("k30").reverse()))
+    base = const.fit(TRAIN, "y", "mse", by=const.bins("x", np.linspace(-3, 3, 999)), prior=1)
+    assert_equals_predict(con, base, NEW)
 
 
 @pytest.mark.parametrize("source", ["{{ ref('orders') }}", '{{source("shop", "orders")}}'])
