@@ -45,11 +45,13 @@ def test_the_catalogue_the_sql_and_the_reference_list_the_same_losses(macros):
 
 def test_the_losses_page_has_a_row_for_each_loss_with_its_aliases_and_parameters():
     page = Path(__file__).parents[2].joinpath("docs", "reference", "losses.md").read_text("utf-8")
-    row_of = {}
-    for first_cell, rest in re.findall(r"^\| (`.*?) \|(.*)", page, re.M):
-        row_of[tuple(re.findall(r"`(\w+)`", first_cell))] = re.findall(r"`(\w+)", rest)
+    section_of = {}  # by the names in the first cell of a row
+    for section in page.split("\n## "):
+        for first_cell in re.findall(r"^\| (`.*?) \|", section, re.M):
+            section_of[tuple(re.findall(r"`(\w+)`", first_cell))] = section
     for name, aliases, parameters in const.losses().select("name", "aliases", "parameters").rows():
-        assert set(parameters) <= set(row_of[name, *aliases]), name
+        section = section_of[name, *aliases]
+        assert [word for word in parameters if f"`{word}`" not in section] == [], name
 
 
 def test_the_reference_refuses_what_it_does_not_define():
