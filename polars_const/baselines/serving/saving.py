@@ -191,7 +191,7 @@ def _key(saved: str | Metadata) -> FittedKey:
     return FittedBins(
         column=saved["column"],
         kind=saved["kind"],
-        edges=tuple(saved["edges"]),
+        edges=tuple(map(float, saved["edges"])),  # `to_sql` writes them, so text must not pass
         labels=tuple(saved["labels"]),
     )
 

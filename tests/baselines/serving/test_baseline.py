@@ -116,6 +116,7 @@ def test_other_files_are_refused(tmp_path):
     for frame, metadata, message in [
         (table, {}, "is not a saved baseline"),
         (table, {"polars_const": json.dumps(described | {"format": 99})}, "of format 99"),
+        (table, {"polars_const": json.dumps(described).replace("[30.0]", '["30; --"]')}, "damaged"),
         (table.drop("score"), {"polars_const": json.dumps(described)}, "damaged"),
     ]:
         frame.write_parquet(path, metadata=metadata)
