@@ -1,177 +1,225 @@
 """Fit additive effects: they minimise the loss plus, for each term, penalty / 2 * sum(effect²).
 
-A term has an effect for each of its levels (see `crossed.py`), and a group's move is the sum of its
-levels' effects. Pull and curvature are those of `slopes.py`, and noise is a sum of squared pulls.
-
-Each round proposes a Newton step for one term after another (backfitting), mixes it with the step
-of the round before (conjugate gradients), and shortens it if it overshoots. The first rounds also
-tune the penalties and the smoothing. Those are then fixed, so the rest solve one convex problem.
+A group's move is the sum of the effects of its levels. Each round proposes a Newton step for one
+term after another (backfitting), mixes it with the step of the round before (conjugate gradients),
+and shortens it if it overshoots. The first rounds also tune the penalties (`penalties.py`) and the
+smoothing of a loss with kinks (`pulls.py`). Those then stay fixed, so that the remaining rounds
+solve one convex problem.
 """
 
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 
-from polars_const.baselines.crossed.slopes import Slopes
-from polars_const.groups.columns import Array
-from polars_const.support.jit import frozen, kernel
+from polars_const.baselines.crossed.penalties import TINY, FirstGuess, update_penalties
+from polars_const.baselines.crossed.pulls import Pulls, SmoothedPulls, Sums
+from polars_const.baselines.crossed.terms import ByLevel, Stepper, Term, link_nested
+from polars_const.groups.columns import Array, ByGroup
+from polars_const.support.jit import kernel
 
-TUNING_ROUNDS = 15  # by then, only the penalties of terms that hold little signal still move
+LEAST_TUNING_ROUNDS = 6  # the first steps can be small only because the first guess was far off
+MOST_TUNING_ROUNDS = 16  # by then, only the penalties of terms with little signal still move
 MAX_ROUNDS = 3000
-FEW_EVENTS = 5  # with no more, a penalty stays at or above its first guess
-# The size of a round's step, as a share of a row's noise, at which tuning and then the fit stop.
-TUNED, CONVERGED = 5e-3, 5e-4
-EXACT = 1e-9  # in place of CONVERGED, where nothing is tuned and so the answer is known
+
+# The sizes of a round's step, as shares of a row's noise, at which tuning and the fit stop.
+TUNED = 5e-3
+CONVERGED = 5e-4
+EXACT = 1e-9  # in place of CONVERGED, where nothing is tuned and so there is one right answer
+ROUNDING = 1e-24  # as a share of all the curvature, a gain that is no more than rounding
+
+# A loss with kinks is smoothed over this many standard errors of a fitted value. Any less would
+# overfit small levels.
+SMOOTHED_ERRORS = 2.5
+LEAST_SMOOTHED_ERRORS = 0.1  # the same, in errors that the typical residual gives
+SHORTEST_STEP = 1e-9  # as a share of the step that was proposed
+GREATEST_CUT = (
+    0.1  # a step that overshoots keeps at least this share of its length for the next try
+)
+RIDGE = 1e-9  # keeps the mix determined where the two directions are parallel
 
 
-class Term:
-    """An effect for each of the `count` levels of some keys. Group g is in level `codes[g]`.
+def fit_effects(pulls: Pulls, terms: Sequence[Term], prior_share: float | None) -> float:
+    """Set the effects and the penalties of some terms, which go from the intercept to the finest.
 
-    Attributes:
-        vectors: Three rows: the `effects`, this round's `step`, and the step of the round before.
-        parents: Each coarser term that this one nests in, with the level of that term which holds
-            each level of this one.
+    Args:
+        prior_share: The user's prior over the weight of all rows, or None to estimate the penalty
+            of each term.
+
+    Returns:
+        The curvature of all rows. A term's penalty divided by it is that term's prior share.
     """
+    link_nested(terms)
+    fit = _Fit(pulls, terms)
+    if prior_share is None:
+        fit.tune(prior_share)
+        fit.converge(CONVERGED)
+        return fit.curvature
+    if isinstance(pulls, SmoothedPulls):
+        fit.tune(prior_share)
+    curvature = fit.curvature
+    fit.set_penalties(prior_share * curvature)
+    fit.converge(CONVERGED if isinstance(pulls, SmoothedPulls) else EXACT)
+    return curvature
 
-    def __init__(self, codes: Array, count: int) -> None:
-        self.codes, self.vectors, self.penalty = frozen(codes), np.zeros((3, count)), 0.0
-        self.effects, self.step, _ = self.vectors
-        self.parents: list[tuple[Term, Array]] = []
 
+class _Fit:
+    """The state of a fit between its rounds."""
 
-def fit_effects(slopes: Slopes, terms: Sequence[Term], prior_share: float | None) -> float:
-    """Set the effects and penalties of some terms, which go from the intercept to the finest.
+    def __init__(self, pulls: Pulls, terms: Sequence[Term]) -> None:
+        self._pulls = pulls
+        self._terms = terms
+        self._moves = Stepper(len(terms[0].codes))
+        self._sums = pulls.sums(self._moves.values)  # of each group, at its move
+        self._level_sums: list[Sums] = []  # of each term's levels, as the latest round found them
+        self._rounding = ROUNDING * self.curvature
 
-    `prior_share` is the prior over the weight of all rows, or None to estimate one for each term.
-    Gives the total curvature of the rows: a term's penalty divided by it is its `prior_share`.
-    """
-    _find_parents(terms)
-    # Both have a column for each group. The three rows of `moves` add up those of the terms'
-    # `vectors`, and the four of `sums` are those of `Slopes.add_up`.
-    moves, sums = np.split(np.zeros((7, len(terms[0].codes))), [3])
-    slopes.add_up(moves[0], sums)
-    rows, (curvature, noise) = slopes.rows, sums[1:3].sum(axis=1)
-    # A first guess is that all the effects add up to a large move. Few events cannot show more.
-    guess, rounding = len(terms) * noise / curvature, 1e-24 * curvature
-    least = max(guess * min(FEW_EVENTS / slopes.events, 1) ** 2, 1e-4 * curvature / rows)
-    tuning, tolerance = (False, EXACT) if prior_share and not slopes.smoothed else (True, CONVERGED)
-    for count in range(MAX_ROUNDS):
-        for term in terms[1:]:
-            term.penalty = prior_share * curvature if prior_share else term.penalty or guess + least
-        estimating = tuning and count > 0 and not prior_share
-        freedom = _backfit(terms, sums, moves[1], slopes.linked, least if estimating else None)
-        gain = _advance(slopes, terms, sums, moves, rounding)
-        now, noise = sums[1:3].sum(axis=1)
+    @property
+    def curvature(self) -> float:
+        """The curvature of all rows."""
+        return float(self._sums.curvature.sum())
+
+    def set_penalties(self, penalty: float) -> None:
+        """Give one penalty to every term but the intercept."""
+        for term in self._terms[1:]:
+            term.penalty = penalty
+
+    def tune(self, prior_share: float | None) -> None:
+        """Take rounds in which any smoothing narrows, and the penalties follow or are estimated."""
+        pulls = self._pulls
+        guess = FirstGuess.of(
+            self._sums, terms=len(self._terms), rows=pulls.rows, events=pulls.events
+        )
+        self.set_penalties(guess.penalty)
+        for rounds in range(1, MOST_TUNING_ROUNDS + 1):
+            if prior_share is not None:
+                self.set_penalties(prior_share * self.curvature)
+            step_size = self._round()
+            if step_size < TUNED and rounds >= LEAST_TUNING_ROUNDS:
+                return
+            if isinstance(pulls, SmoothedPulls):
+                self._narrow(pulls)
+            if prior_share is None and rounds > 1:
+                update_penalties(self._terms, self._level_sums, least=guess.least)
+
+    def converge(self, tolerance: float) -> None:
+        """Take rounds until a step is smaller than the tolerance."""
+        for _ in range(MAX_ROUNDS):
+            if self._round() < tolerance:
+                intercept = self._terms[0].effects
+                intercept.values += self._pulls.last_move(self._moves.values)
+                return
+        raise _not_converged()
+
+    def _round(self) -> float:
+        """Take one round, and give the size of its step as a share of a row's noise."""
+        self._backfit()
+        self._share_with_parents()
+        gain = self._advance()
+        noise = self._sums.noise.sum()
         if not np.isfinite(gain + noise):
-            break
-        error = np.sqrt(max(gain - rounding, 0) / (rows * noise / now + rounding))
-        if not tuning and error < tolerance:
-            terms[0].effects += slopes.shift(moves[0])
-            return float(curvature if prior_share else now)
-        if tuning and slopes.smoothed:
-            # Smooth over 2.5 standard errors of a fitted value. Any less overfits small levels.
-            share, curvature = np.sqrt(min(freedom / rows, 1)), now
-            slopes.narrow(moves[0], 2.5 * share * np.sqrt(noise * rows) / curvature, share / 10)
-            slopes.add_up(moves[0], sums)
-        # The first steps can be small only because the guess was far off.
-        tuning &= count < TUNING_ROUNDS and (error > TUNED or count < 5)
-    raise ValueError("the crossed effects did not converge; give a larger prior, or rescale y")
+            raise _not_converged()
+        gain_of_noise = self._pulls.rows * noise / self.curvature
+        clear_gain = max(gain - self._rounding, 0)
+        return float(np.sqrt(clear_gain / (gain_of_noise + self._rounding)))
+
+    def _backfit(self) -> None:
+        """Propose each term's Newton step, given the steps of the terms before it."""
+        longest = self._pulls.longest_step
+        self._moves.step[:] = 0
+        self._level_sums = []
+        for term in self._terms:
+            sums = Sums.zeros(term.count)
+            _add_groups(term.codes, self._sums, self._moves.step, sums)
+            net_pull = sums.pull - term.penalty * term.effects.values
+            step = net_pull / (sums.curvature + term.penalty)
+            np.clip(step, -longest, longest, out=term.effects.step)
+            _spread(term.codes, term.effects.step, self._moves.step)
+            self._level_sums.append(sums)
+
+    def _share_with_parents(self) -> None:
+        """Amend the steps, so that each level and the levels within it cost the least penalty.
+
+        Passing an amount from those levels to their holder moves no row. So backfitting alone would
+        take thousands of rounds to find the best split.
+        """
+        for child in reversed(self._terms):
+            for nesting in reversed(child.parents):
+                parent = self._terms[nesting.parent]
+                upward = child.penalty * nesting.summed(child.effects.values + child.effects.step)
+                downward = parent.penalty * (parent.effects.values + parent.effects.step)
+                resistance = child.penalty * nesting.children_per_holder + parent.penalty
+                passed_up = (upward - downward) / resistance
+                parent.effects.step += passed_up
+                child.effects.step -= passed_up[nesting.holder]
+
+    def _advance(self) -> float:
+        """Move the effects by a mix of this round's step and the last.
+
+        The mix is the best one for a quadratic loss, shortened if it overshoots. Gives the gain:
+        the rate at which the objective fell as the step began, which is near 0 at the minimum.
+        """
+        # Along the two directions, these are the pull and the curvature of the penalties.
+        held_back = np.zeros(2)
+        stiffness = np.zeros((2, 2))
+        for term in self._terms:
+            directions = term.effects.directions
+            held_back += term.penalty * (directions @ term.effects.values)
+            stiffness += term.penalty * (directions @ directions.T)
+        directions = self._moves.directions
+        net_pull = directions @ self._sums.pull - held_back
+        curvature = stiffness + (directions * self._sums.curvature) @ directions.T
+        curvature += np.diag(RIDGE * curvature.diagonal() + TINY)
+        best_mix = np.linalg.solve(curvature, net_pull)
+        gain = float(net_pull @ best_mix)
+
+        length = 1.0
+        while True:
+            mix = length * best_mix
+            self._sums = self._pulls.sums(self._moves.after(mix))
+            pull_left = directions @ self._sums.pull - held_back - stiffness @ mix
+            gain_left = pull_left @ best_mix
+            if gain_left >= -gain / 2 - self._rounding or length < SHORTEST_STEP:
+                break
+            length *= max(GREATEST_CUT, gain / (gain - gain_left))
+        self._moves.advance(mix)
+        for term in self._terms:
+            term.effects.advance(mix)
+        return gain
+
+    def _narrow(self, pulls: SmoothedPulls) -> None:
+        """Narrow the smoothing toward the error of a fitted value. Finer detail would fit noise."""
+        freedom = 0.0
+        for term, sums in zip(self._terms, self._level_sums, strict=True):
+            freedom += np.sum(sums.curvature / (sums.curvature + term.penalty))
+        error_share = np.sqrt(min(freedom / pulls.rows, 1))
+        noise_of_a_row = np.sqrt(self._sums.noise.sum() * pulls.rows) / self.curvature
+        has_narrowed = pulls.narrow(
+            self._moves.values,
+            wanted=SMOOTHED_ERRORS * error_share * noise_of_a_row,
+            least_share=LEAST_SMOOTHED_ERRORS * error_share,
+        )
+        if has_narrowed:
+            self._sums = pulls.sums(self._moves.values)
 
 
-def _find_parents(terms: Sequence[Term]) -> None:
-    """Find which terms lie within which: a pair within its keys, or a town within its county."""
-    for coarse, fine in combinations(terms, 2):
-        holder = np.empty(len(fine.effects), np.intp)
-        holder[fine.codes] = coarse.codes
-        if np.array_equal(holder[fine.codes], coarse.codes):
-            fine.parents.append((coarse, holder))
-
-
-def _backfit(
-    terms: Sequence[Term], sums: Array, move: Array, linked: bool, least: float | None
-) -> float:
-    """Set each term's Newton step, and in `move` what those steps add up to for each group.
-
-    Gives the effects' degrees of freedom. Unless `least` is None, each term's penalty is first
-    estimated anew, as no less than that.
-    """
-    move[:] = freedom = 0.0
-    for term in terms:
-        _add_groups(term.codes, sums, move, totals := np.zeros((len(term.effects), 4)))
-        pull, curvature = totals.T[:2]
-        if least and term.penalty:
-            term.penalty = max(_estimated(term, *totals.T), least)
-        step = (pull - term.penalty * term.effects) / (curvature + term.penalty)
-        term.step[:] = np.clip(step, -1, 1) if linked else step
-        freedom += np.sum(curvature / (curvature + term.penalty))
-        _spread(term.codes, term.step, move)
-    # Passing an amount between a level and its parent moves no row, so the steps above would take
-    # thousands of rounds to find the split that costs the least penalty.
-    for term in terms[::-1]:
-        for parent, holder in term.parents[::-1]:
-            below = term.penalty * np.bincount(holder, term.effects + term.step)
-            lift = below - parent.penalty * (parent.effects + parent.step)
-            lift /= term.penalty * np.bincount(holder) + parent.penalty
-            parent.step += lift
-            term.step -= lift[holder]
-    return freedom
-
-
-def _estimated(term: Term, pull: Array, curvature: Array, noise: Array, heavy: Array) -> float:
-    """A better penalty for a term, given the sums of `Slopes.add_up` for its levels.
-
-    At the right penalty, the effects spread as widely as their rows' own pulls account for. That
-    assumes no distribution, so it serves for quantiles, uneven noise and any kind of weight.
-    """
-    penalty = term.penalty  # `heavy / noise` is the curvature of a level's rows that pull most
-    credibility = curvature / (curvature + penalty)
-    effects = pull / (curvature + penalty) + credibility * term.effects
-    others = np.maximum(curvature - heavy / (noise + 1e-300), 0)  # without one such row
-    # Rare events that were overfitted pull no more, so the noise of all levels sets a floor.
-    pooled = noise.sum() / curvature.sum() * credibility.sum()
-    ratio = penalty * (effects @ effects) / max(np.sum(noise / (others + penalty)), pooled, 1e-300)
-    # A term of small levels would take many rounds to fade, so it goes at Fisher scoring's pace.
-    information = credibility @ (others / (others + penalty)) / credibility.sum()
-    return float(penalty / np.clip(min(ratio, ratio ** (1 / max(information, 0.1))), 0.25, 10))
-
-
-def _advance(
-    slopes: Slopes, terms: Sequence[Term], sums: Array, moves: Array, rounding: float
-) -> float:
-    """Move the effects by a mix of this round's step and the last, and update `sums` and `moves`.
-
-    The mix is the best one for a quadratic loss, shortened if it overshoots. Gives the rate at
-    which the objective fell as the move began, which is near 0 once the fit has converged.
-    """
-    penalties = np.sum([x.penalty * (x.vectors @ x.vectors.T) for x in terms], axis=0)
-    pulls = moves[1:] @ sums[0] - penalties[0, 1:]
-    curvatures = penalties[1:, 1:] + [moves[1:] @ (sums[1] * move) for move in moves[1:]]
-    mix = np.linalg.solve(curvatures + np.diag(curvatures.diagonal() * 1e-9 + 1e-300), pulls)
-    gain, size = float(pulls @ mix), 1.0
-    while True:
-        slopes.add_up((amounts := np.array([1, *size * mix])) @ moves, sums)
-        left = (moves[1:] @ sums[0] - amounts @ penalties[:, 1:]) @ mix
-        if left >= -gain / 2 - rounding or size < 1e-9:
-            break
-        size *= max(0.1, gain / (gain - left))
-    for vectors in (moves, *(term.vectors for term in terms)):
-        vectors[2] = size * mix @ vectors[1:]
-        vectors[0] += vectors[2]
-    return gain
+def _not_converged() -> ValueError:
+    return ValueError("the crossed effects did not converge; give a larger prior, or rescale y")
 
 
 @kernel
-def _add_groups(codes: Array, sums: Array, move: Array, totals: Array) -> None:
-    """Add each group's sums to its level's, with the pull that is left after its move."""
-    for i in range(len(codes)):
-        level, pull = codes[i], sums[0, i] - sums[1, i] * move[i]
-        for j in range(4):
-            totals[level, j] += sums[j, i] if j else pull
+def _add_groups(codes: ByGroup, of_groups: Sums, step: ByGroup, of_levels: Sums) -> None:
+    """Add each group's sums to its level's, with the pull that is left after the group's step."""
+    for group in range(len(codes)):
+        level = codes[group]
+        curvature = of_groups.curvature[group]
+        of_levels.pull[level] += of_groups.pull[group] - curvature * step[group]
+        of_levels.curvature[level] += curvature
+        of_levels.noise[level] += of_groups.noise[group]
+        of_levels.noisy_curvature[level] += of_groups.noisy_curvature[group]
 
 
 @kernel
-def _spread(codes: Array, step: Array, move: Array) -> None:
-    """Add to each group's move the step of its level."""
-    for i in range(len(codes)):
-        move[i] += step[codes[i]]
+def _spread(codes: ByGroup, of_levels: ByLevel, of_groups: Array) -> None:
+    """Add to each group's step the step of its level."""
+    for group in range(len(codes)):
+        of_groups[group] += of_levels[codes[group]]

@@ -1,65 +1,114 @@
-"""Crossed keys as a kind of baseline."""
+"""Crossed keys as a kind of baseline: check the task, plan it, and list the candidates."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from polars_const.baselines.baseline import CrossedBaseline
-from polars_const.baselines.crossed.tables import term_tables
-from polars_const.baselines.crossed.terms import Crossing
-from polars_const.baselines.held_out import Constants
+from polars_const.baselines.crossed.additive import AdditiveLearner
+from polars_const.baselines.crossed.best_of import BestOf, Candidate
+from polars_const.baselines.crossed.keys import Places, key_order
+from polars_const.baselines.crossed.nesting import NestedRival, nested_task
 from polars_const.baselines.learner import Learner, Task
 from polars_const.baselines.nested.learner import NestedLearner
-from polars_const.splits.cells import Cells
+from polars_const.catalogue import DECLARATIONS, Loss, examples
+from polars_const.splits.folds import folds_by_value
 from polars_const.splits.plans import Plan
-from polars_const.support.threads import in_threads
+from polars_const.splits.scheme import CountedFolds, Request
+from polars_const.splits.split import Mode
+
+NESTED_HANDICAP = 0.02
+GLOBAL_HANDICAP = 0.0
 
 
 def crossed_learner(task: Task, plans: Sequence[Plan]) -> Learner:
     """The learner for crossed keys, given a plan for each window to choose among."""
-    # A crossed fit for every window of every block would be slow, so nested keys choose them.
-    plan = NestedLearner.of(task, plans).task.plan
-    return CrossedLearner(replace(task, plan=plan))  # type: ignore[return-value]
+    _check_loss(task.loss)
+    _check_targets(task)
+    order = key_order(task)
+    task = replace(task, plan=_plan(task, plans, order))
+    if not task.recipe.chooses_prior or not len(task.learnable.outcomes):
+        return AdditiveLearner(task, order)
+    return BestOf(task, order, _candidates(task, order))
 
 
-class CrossedLearner:
-    """Fits an effect for each key and each combination of keys."""
+def _candidates(task: Task, order: Places) -> list[Candidate]:
+    """The nested keys, the global constant, and last the crossed model.
 
-    def __init__(self, task: Task) -> None:
-        self.task = task
+    Each key leads one nesting, in which the others follow from the fewest values to the most. A
+    tariff with no interactions has no nested rivals, as their effects would be interactions.
+    """
+    assert task.recipe.crossed is not None
+    candidates = []
+    if task.recipe.crossed.interactions:
+        for leader in reversed(order):
+            places = (leader, *(place for place in order if place != leader))
+            nested = partial(NestedRival, places=places)
+            candidates.append(Candidate(learner_for=nested, handicap=NESTED_HANDICAP))
+    overall = partial(NestedRival, places=())
+    candidates.append(Candidate(learner_for=overall, handicap=GLOBAL_HANDICAP))
+    candidates.append(Candidate(learner_for=partial(AdditiveLearner, order=order)))
+    return candidates
 
-    def predict(self) -> Constants:
-        task = self.task
-        plan, keys, prior = task.plan, task.groups, task.recipe.prior
-        start = task.split.first_test_row
-        crossing = Crossing(task.loss, task.learnable, keys, task.by)
-        overall = np.full(plan.count, np.nan)
-        cell, cells = Cells.of(keys.codes[start:], keys.count, plan.fold[start:], plan.count)
-        fold = task.learnable.select(plan.fold)
-        raw, known = np.zeros(len(cells)), np.zeros(len(cells), bool)
 
-        def predict(index: int) -> None:
-            overall[index], fitted = crossing.fit(plan.fitted_on.members(index)[fold], prior)
-            own = np.flatnonzero(cells.fold == index)
-            each = (x[crossing.terms[k].codes[cells.group[own]]] for k, (x, _) in fitted.items())
-            raw[own] = next(each)  # the intercept
-            for effects in each:
-                raw[own] += np.nan_to_num(effects)
-                known[own[~np.isnan(effects)]] = True
-
-        in_threads(predict, np.flatnonzero(plan.predicted).tolist())
-        return Constants(
-            cell=cell,
-            values=crossing.constants(raw),
-            is_fallback=~known,
-            key_is_known=[known],
-            overall=crossing.constants(overall),
-            priors=np.full(plan.count, prior or np.nan),
+def _plan(task: Task, plans: Sequence[Plan], order: Places) -> Plan:
+    """The plan, with each fold's window chosen, as it would be for any listing of the keys."""
+    nested = nested_task(task, order)
+    if order != tuple(sorted(order)):  # some rows are dealt into folds in the order of the groups
+        request = Request(
+            split=task.split,
+            learnable=task.learnable,
+            groups=nested.groups.codes,
+            chooses_prior=task.recipe.chooses_prior,
         )
+        plans = task.scheme.plans(request)
+    nested = replace(nested, plan=plans[-1])
+    if _chooses_on_counted_folds(task):
+        return _dealt_by_value(nested)
+    # A crossed fit for every window of every block would be slow, so nested keys choose them.
+    return NestedLearner.of(nested, plans).task.plan
 
-    def fit(self) -> CrossedBaseline:
-        task = self.task
-        rows, prior = task.final_rows(), task.recipe.prior
-        tables = term_tables(task.loss, rows, task.by, prior)
-        return CrossedBaseline(rows.y, task.loss, prior or "auto", task.by, rows.offset, tables)
+
+def _chooses_on_counted_folds(task: Task) -> bool:
+    """Whether the folds only serve to choose, and follow the order of the training rows."""
+    mode = task.split.mode
+    if mode is Mode.OUT_OF_FOLD or not task.recipe.chooses_prior:
+        return False
+    return isinstance(task.scheme, CountedFolds) and not task.scheme.depends_on_groups(mode)
+
+
+def _dealt_by_value(task: Task) -> Plan:
+    """The plan with its training rows dealt anew, so that their order changes no choice."""
+    train = task.split.train
+    training_folds = task.plan.count - 1
+    group = task.learnable.select(task.groups.codes)
+    dealt = folds_by_value([group], train.counted, count=training_folds, seed=task.scheme.seed)
+    fold = task.plan.fold.copy()
+    counted_rows = slice(train.height) if train.used is None else np.flatnonzero(train.used)
+    fold[counted_rows] = dealt
+    return replace(task.plan, fold=fold)
+
+
+def _check_loss(loss: Loss) -> None:
+    """Refuse a loss on whose scale effects cannot be added up."""
+    if _takes_effects(loss):
+        return
+    if loss.definition.on_labels:
+        raise ValueError(f"{loss.name}: has no crossed keys; for two classes, use log_loss")
+    named_examples = zip(DECLARATIONS, examples(), strict=True)
+    choices = ", ".join(name for name, example in named_examples if _takes_effects(example))
+    raise ValueError(f"{loss.name}: has no link, so no crossed keys; choose from {choices}")
+
+
+def _takes_effects(loss: Loss) -> bool:
+    return loss.definition.link is not None and not loss.definition.on_labels
+
+
+def _check_targets(task: Task) -> None:
+    """Refuse a NaN or infinite target. All rows share effects, so it would spoil every constant."""
+    targets = task.learnable.outcomes.y
+    is_finite = np.isfinite(targets)
+    if not is_finite.all():
+        rule = "with crossed keys, y must be finite; make such targets null to skip their rows"
+        raise task.loss.error(rule, targets[is_finite.argmin()])

@@ -1,39 +1,101 @@
-"""The tables that a crossed `Baseline` holds: one for each term."""
+"""A fitted model as a `CrossedBaseline`, which holds a table for each term."""
 
-from collections.abc import Sequence
+import math
 
 import numpy as np
 import polars as pl
 
-from polars_const.baselines.crossed.terms import Crossing
-from polars_const.baselines.nested.tables import LevelTables, detached
-from polars_const.catalogue import Loss
+from polars_const.baselines.baseline import CrossedBaseline
+from polars_const.baselines.crossed.crossing import Model, TermEffects
+from polars_const.baselines.crossed.keys import KnownValues, Places, key_columns, levels_of
+from polars_const.baselines.crossed.scale import Scale
+from polars_const.baselines.learner import Task
+from polars_const.baselines.nested.tables import detached
+from polars_const.groups.columns import ByRow
 from polars_const.groups.keys import key_name
-from polars_const.splits.split import Learnable
-from polars_const.tables.rows import Key, Rows
 
 
-def term_tables(loss: Loss, rows: Rows, by: Sequence[Key], prior: float | None) -> LevelTables:
-    """For each term of crossed keys: its keys, `term`, `rows`, `weight`, `effect` and `prior`.
+def final_mask(task: Task) -> ByRow:
+    """The mask of the learnable rows that a `Baseline` is fitted on: those of the last fold."""
+    plan = task.plan
+    is_source = plan.fitted_on.members(plan.count - 1)
+    return np.asarray(is_source[task.learnable.select(plan.fold)])
 
-    The intercept is first, and its `constant` is the global one. Then come the keys, in order.
-    """
-    keys, tables = rows.keys(by), []
-    crossing = Crossing(loss, Learnable(outcomes=rows.counted, mask=rows.used), keys, by)
-    overall, fitted = crossing.fit(None, prior)
-    constant = pl.lit(crossing.constants(np.array([overall]))).first()
-    sums = [np.bincount(crossing.group, w, keys.count) for w in (None, rows.counted.w)]
-    for places, (effects, own_prior) in fitted.items():
-        term, name = crossing.terms[places], ":".join(str(by[place]) for place in places)
-        size, weight = (np.bincount(term.codes, x, term.count) for x in sums)
-        table = pl.DataFrame(height=term.count).with_columns(
-            **dict(zip(map(key_name, places), term.columns(), strict=True)),
-            term=pl.lit(name or "intercept"),
-            rows=size.astype(np.int64),
-            weight=weight.astype(float),
-            effect=effects,
-            prior=float(own_prior if places else 0),
-            constant=pl.when(not places).then(constant),
+
+def as_baseline(task: Task, model: Model) -> CrossedBaseline:
+    """The `Baseline` of a model that was fitted on the task's `final_mask`."""
+    writer = _Writer(task)
+    tables = [writer.of_intercept(model)]
+    for place in range(task.groups.depth):
+        tables.append(writer.of_key(place, model))
+    for places, term in model.terms.items():
+        if len(places) > 1:
+            tables.append(writer.of_term(places, term).filter(pl.col("rows") > 0))
+    train = task.split.train
+    return CrossedBaseline(
+        y=train.y,
+        loss=task.loss,
+        prior="auto" if task.recipe.prior is None else task.recipe.prior,
+        by=task.by,
+        offset=train.offset,
+        tables=tuple(map(detached, tables)),
+        bounds=writer.bounds(),
+    )
+
+
+class _Writer:
+    """Makes tables of a term's keys, `term`, `rows`, `weight`, `effect`, `prior` and `constant`."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._scale = Scale(task)
+        self._columns = key_columns(task.groups)
+        self._mask = final_mask(task)
+        group = task.learnable.select(task.groups.codes)[self._mask]
+        weight = task.learnable.outcomes.w
+        if weight is not None:
+            weight = weight[self._mask]
+        self._rows = np.bincount(group, minlength=task.groups.count)
+        self._weight = np.bincount(group, weight, task.groups.count)
+
+    def bounds(self) -> tuple[float, float] | None:
+        """The range of the targets, with times in seconds since 1970."""
+        bounds = self._scale.bounds(self._mask)
+        if bounds is None:
+            return None
+        lowest, highest = bounds
+        return lowest + self._scale.origin, highest + self._scale.origin
+
+    def of_intercept(self, model: Model) -> pl.DataFrame:
+        """The table of one row that holds the intercept, and the global constant as `constant`."""
+        scale = self._scale
+        effect = np.array([model.intercept + scale.origin])
+        term = TermEffects(levels=levels_of(self._columns, ()), effects=effect, prior=0.0)
+        overall = scale.numbers(np.array([model.overall]), scale.bounds(self._mask))
+        table = self.of_term((), term)
+        return table.with_columns(term=pl.lit("intercept"), constant=scale.constants(overall))
+
+    def of_key(self, place: int, model: Model) -> pl.DataFrame:
+        """The table of one key, which lists every known value even if the key has no effects."""
+        places = (place,)
+        levels = levels_of(self._columns, places)
+        no_effects = TermEffects(levels=levels, effects=np.zeros(levels.count), prior=math.inf)
+        table = self.of_term(places, model.terms.get(places, no_effects))
+        known_values = KnownValues(self._task, self._columns[place])
+        return table.filter(known_values.of_fold(self._task.plan.count - 1))
+
+    def of_term(self, places: Places, term: TermEffects) -> pl.DataFrame:
+        """A row for each of a term's levels, also for those that had no rows."""
+        levels = term.levels
+        keys = dict(zip(map(key_name, places), levels.columns(), strict=True))
+        name = ":".join(str(self._task.by[place]) for place in places)
+        constant_type = self._scale.constants(np.empty(0)).dtype
+        return pl.DataFrame(height=levels.count).with_columns(
+            **keys,
+            term=pl.lit(name),
+            rows=np.bincount(levels.codes, self._rows, levels.count).astype(np.int64),
+            weight=np.bincount(levels.codes, self._weight, levels.count).astype(float),
+            effect=term.effects,
+            prior=float(term.prior),
+            constant=pl.lit(None, constant_type),
         )
-        tables.append(detached(table.filter((size > 0) | (not places))))
-    return tuple(tables)

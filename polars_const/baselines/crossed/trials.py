@@ -1,0 +1,127 @@
+"""The held-out rows on which the crossed model meets its rivals, and the loss of each on them.
+
+Every scored fold costs the crossed model a fit. So a large table is tried on a sample of its rows,
+and no more folds are scored than the choice needs.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from polars_const.baselines.choosing import Evidence
+from polars_const.baselines.crossed.keys import Places, key_columns, regrouped
+from polars_const.baselines.learner import Task
+from polars_const.baselines.scoring import to_score
+from polars_const.groups.columns import ByFold, ByRow
+from polars_const.groups.keys import Coded, Keys
+from polars_const.groups.scattered import Scattered, sizes_of
+from polars_const.per_group import numeric
+from polars_const.splits.fold_sets import FoldSets
+from polars_const.splits.folds import folds_by_value
+from polars_const.splits.plans import Plan, Validation
+from polars_const.splits.split import Learnable
+
+SAMPLE_ROWS = 100_000  # a table of twice this many rows or more is tried on about this many
+ENOUGH_EVIDENCE = 10_000  # held-out rows; they tell losses apart to about a percent
+EARLIER_BLOCKS = 10  # going forward, how many blocks are scored before the first that is predicted
+
+
+def sampled(task: Task, order: Places) -> Task | None:
+    """The task on a random sample of its learnable rows, or None if they are not many.
+
+    The sample serves only for validations. It does not depend on the order of the rows or keys, and
+    one fold's targets do not change which rows of another fold it has.
+    """
+    learnable = task.learnable
+    shares = len(learnable.outcomes) // SAMPLE_ROWS
+    if shares < 2:
+        return None
+    fold = learnable.select(task.plan.fold)
+    ordered_group = learnable.select(regrouped(task.groups, order).codes)
+    seed = task.scheme.seed + 1  # the seed itself may have dealt the folds
+    share = folds_by_value([fold, ordered_group], learnable.outcomes, count=shares, seed=seed)
+    is_taken = share == 0
+    group = learnable.select(task.groups.codes)[is_taken]
+    columns = [Coded(key.codes[group], key.values) for key in key_columns(task.groups)]
+    return replace(
+        task,
+        groups=Keys.of(columns, len(group)),
+        learnable=Learnable(outcomes=learnable.outcomes.only(is_taken), mask=None),
+        plan=replace(task.plan, fold=fold[is_taken]),
+    )
+
+
+def thinned(task: Task) -> Task:
+    """The task with no more scored folds than give each predicted fold enough evidence."""
+    plan = task.plan
+    rows = sizes_of(task.learnable.select(plan.fold), plan.count)
+    lacking_rows = np.where(plan.predicted, ENOUGH_EVIDENCE, 0)
+    validations = []
+    for validation in plan.validations:
+        is_kept = np.zeros(plan.count, bool)
+        for fold in np.flatnonzero(scored_folds(validation) & _affordable(plan))[::-1]:
+            is_judged = _holds(validation.judged_by, fold)
+            if (lacking_rows[is_judged] > 0).any():
+                is_kept[fold] = True
+                lacking_rows[is_judged] -= rows[fold]
+        if is_kept.any() or not validations:
+            fitted_on = _only(validation.fitted_on, is_kept)
+            validations.append(replace(validation, fitted_on=fitted_on))
+    return replace(task, plan=replace(plan, validations=validations))
+
+
+def _affordable(plan: Plan) -> ByFold:
+    """The folds that may be scored. Of a long history, they are those near the predicted ones."""
+    if plan.past is None:
+        return np.ones(plan.count, bool)
+    first_predicted = plan.predicted.argmax()
+    folds = np.arange(plan.count)
+    is_just_before = (folds >= plan.past[first_predicted] - EARLIER_BLOCKS) & (
+        folds < first_predicted
+    )
+    return np.asarray(plan.predicted | is_just_before)
+
+
+def scored_folds(validation: Validation) -> ByFold:
+    """The mask of the folds that a validation scores."""
+    sets = validation.fitted_on
+    return np.asarray((sets.start < sets.stop).any(axis=1))
+
+
+def _holds(sets: FoldSets, fold: int) -> ByFold:
+    """The mask of the folds whose set holds this fold."""
+    return np.asarray(((sets.start <= fold) & (fold < sets.stop)).any(axis=1))
+
+
+def _only(sets: FoldSets, is_kept: ByFold) -> FoldSets:
+    """The same sets for the folds of a mask, and empty sets for the others."""
+    return FoldSets(start=sets.start * is_kept[:, None], stop=sets.stop * is_kept[:, None])
+
+
+def validation_losses(task: Task, constants: Sequence[pl.Series], cell: ByRow) -> ByFold:
+    """Each fold's held-out loss, given the constant of each cell in each of the plan's validations.
+
+    A fold is not counted if the rows that it is fitted on all have one target. All kinds of
+    baseline then agree, and a rate of 0 would give each of them an infinite loss.
+    """
+    plan = task.plan
+    outcomes = task.learnable.outcomes
+    weight = None if outcomes.w is None else outcomes.w / outcomes.w.max()
+    by_fold = Scattered(task.learnable.select(plan.fold), plan.count, y=outcomes.y, w=weight)
+    is_filled = by_fold.sizes > 0
+    least, greatest = by_fold.span
+    least = np.where(is_filled, least, math.inf)
+    greatest = np.where(is_filled, greatest, -math.inf)
+
+    weights = []
+    scores = []
+    for validation, of_cells in zip(plan.validations, constants, strict=True):
+        least_source = validation.fitted_on.reduced(np.minimum, least, empty=math.inf)
+        greatest_source = validation.fitted_on.reduced(np.maximum, greatest, empty=-math.inf)
+        weights.append(np.where(least_source < greatest_source, by_fold.total, 0))
+        predictions = to_score(task.loss, of_cells, task.learnable.select(cell), outcomes)
+        scores.append(numeric.score(task.loss, by_fold.having(c=predictions)))
+    return Evidence(task.loss, plan.validations, weights).pooled(scores)
