@@ -1,0 +1,171 @@
+"""Under "auto", crossed keys give way to nested keys or the global constant where those win."""
+
+import itertools
+
+import numpy as np
+import polars as pl
+import pytest
+
+import polars_const as const
+from polars_const.baselines.crossed import crossing, trials
+
+AB = const.crossed("a", "b")
+TWEEDIE = const.loss("tweedie", power=1.5)
+TOP = const.loss("pinball", q=0.99)
+
+
+def two_keys(draw, rows, sizes, seed=0):
+    """Keys a and b with standard normal effects, from whose sum `draw` makes the targets."""
+    rng = np.random.default_rng(seed)
+    a, b = (rng.integers(size, size=rows) for size in sizes)
+    signal = rng.normal(size=sizes[0])[a] + rng.normal(size=sizes[1])[b]
+    day = rng.integers(4, size=rows)
+    return pl.DataFrame({"a": a, "b": b, "day": day, "y": draw(rng, signal).astype(float)})
+
+
+def stars(rng, signal):
+    return np.clip(np.round(3.5 + 0.4 * signal + rng.normal(size=len(signal))), 1, 5)
+
+
+def zero_inflated(rng, signal):
+    return rng.poisson(np.exp(1 + 0.4 * signal)) * (rng.random(len(signal)) < 0.2)
+
+
+def rare_amounts(rng, signal):
+    has_claim = rng.random(len(signal)) < 0.01 * np.exp(0.3 * signal)
+    return has_claim * rng.gamma(1, 1000, len(signal))
+
+
+KINDS = {
+    "stars": (stars, 5000, (300, 200), TOP),
+    "zero-inflated": (zero_inflated, 300, (20, 15), "mse"),
+    "rare": (rare_amounts, 5000, (50, 30), TWEEDIE),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_crossing_is_not_much_worse_than_nesting_or_the_global_constant(kind):
+    draw, rows, sizes, loss = KINDS[kind]
+    losses = np.zeros(3)
+    for seed in range(5):
+        data = two_keys(draw, rows + 10_000, sizes, seed)
+        train, test = data[:rows], data[rows:]
+        for place, by in enumerate((AB, ["a", "b"], None)):
+            scored = test.with_columns(const.fit(train, "y", loss, by=by).predict(test))
+            losses[place] += scored.select(const.score("y", loss, pred="constant")).item()
+    crossed, nested, overall = losses
+    assert crossed <= 1.05 * min(nested, overall)
+
+
+def whole_numbers(rows=600, seed=0):
+    """Each pair of keys has one whole number in most of its rows, which nested medians hit."""
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.integers([[4], [4], [2]], size=(3, rows))
+    y = rng.integers(20, size=(4, 4))[a, b] + 3 * (rng.random(rows) < 0.01)
+    return pl.DataFrame({"a": a, "b": b, "c": c, "day": rng.integers(4, size=rows), "y": y + 1.0})
+
+
+def test_nested_constants_are_written_as_effects():
+    data = whole_numbers()
+    base = const.fit(data, "y", "mae", by=const.crossed("a", "b", "c"))
+    medians = data.select(pl.col("y").median().over("a", "b")).to_series()
+    np.testing.assert_allclose(base.predict(data), medians, atol=1e-9)
+    assert {"a", "b", "c"} < {*base.table["term"]}
+
+
+def test_the_global_constant_is_a_tariff_of_no_effects():
+    data = two_keys(stars, 2000, (100, 50))
+    base = const.fit(data, "y", TOP, by=const.crossed("a", "b", interactions=False))
+    assert base.priors == {"a": np.inf, "b": np.inf}
+    assert set(base.predict(data)) == {5.0}
+
+
+@pytest.fixture(params=["all rows", "a sample"])
+def tried_on(request, monkeypatch):
+    if request.param == "a sample":
+        monkeypatch.setattr(trials, "SAMPLE_ROWS", 140)
+        monkeypatch.setattr(trials, "ENOUGH_EVIDENCE", 60)
+
+
+@pytest.mark.parametrize("folds", ["day", "half", const.forward("day")], ids=str)
+def test_no_target_moves_its_own_choice(folds, tried_on):
+    """One fold's targets become noise, which the other folds then answer with another choice."""
+    data = whole_numbers().with_columns(half=pl.col("day") // 2)
+    own = data["day"] >= 2 if folds == "half" else data["day"] == 2
+    noise = pl.Series(np.random.default_rng(1).normal(10, 30, len(data)))
+    spoilt = data.with_columns(y=noise.zip_with(own, data["y"]))
+    before, after = (const.out_of_fold(x, "y", "mae", by=AB, folds=folds) for x in (data, spoilt))
+    assert after.filter(own).equals(before.filter(own))
+    assert not after.equals(before)
+
+
+def balanced(seed):
+    """Three keys with equally many values and rows, under noise that makes the choice close."""
+    rng = np.random.default_rng(seed)
+    cells = [*itertools.product(range(4), repeat=3)] * 5
+    data = pl.DataFrame(cells, ["a", "b", "c"], orient="row")
+    y = rng.poisson(np.exp(rng.normal(0, 0.6, (4, 4))[data["a"], data["b"]]))
+    return data.with_columns(y=y, day=rng.integers(4, size=len(data)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("folds", [5, "day", const.forward("day")], ids=str)
+def test_no_order_or_name_moves_a_fit(folds, seed, tried_on):
+    data = balanced(seed)
+    found = const.fit(data, "y", "mae", by=const.crossed("a", "b", "c"), folds=folds).predict(data)
+    renamed = data.rename({"a": "z"})
+    shuffled = renamed.sample(fraction=1, shuffle=True, seed=seed)
+    other = const.fit(shuffled, "y", "mae", by=const.crossed("c", "z", "b"), folds=folds)
+    np.testing.assert_allclose(other.predict(renamed), found, atol=1e-6)
+
+
+@pytest.mark.parametrize("folds", ["day", const.forward("day")], ids=str)
+def test_no_order_or_name_moves_a_constant_out_of_fold(folds, tried_on):
+    data = balanced(0)
+    found = const.out_of_fold(data, "y", "mae", by=const.crossed("a", "b", "c"), folds=folds)
+    turned = data.rename({"a": "z"}).reverse()
+    other = const.out_of_fold(turned, "y", "mae", by=const.crossed("c", "z", "b"), folds=folds)
+    np.testing.assert_allclose(other.reverse(), found, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_report_judges_against_what_fit_gives(seed, tried_on):
+    train = balanced(seed).with_columns(y=pl.when(pl.int_range(320) % 31 > 0).then("y"))
+    test = balanced(seed + 10).with_columns(pl.col("c") - 1)
+    by = const.crossed("a", "b", "c")
+    test = test.with_columns(const.fit(train, "y", "mae", by=by).predict(test))
+    table = const.report(test, "y", "mae", pred="constant", by=by, train=train)
+    assert table["skill"].item() == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("folds", "fits"),
+    [(5, 5 + 10), (2, 2 + 10), (const.forward("day", window=None), 3 + 5)],
+    ids=str,
+)
+def test_folds_with_the_same_sources_share_a_fit(folds, fits, monkeypatch):
+    """The fits are those that predict, and those that only choose."""
+    masks = []
+    fit = crossing.Crossing.fit
+
+    def counted_fit(self, mask):
+        masks.append(mask.tobytes())
+        return fit(self, mask)
+
+    monkeypatch.setattr(crossing.Crossing, "fit", counted_fit)
+    const.out_of_fold(whole_numbers(), "y", "mse", by=AB, folds=folds)
+    assert len(masks) == len(set(masks)) == fits
+
+
+@pytest.mark.parametrize("folds", [5, "day", const.forward("day"), "train"], ids=str)
+@pytest.mark.parametrize("kind", ["events", "stars"])
+def test_one_fixed_number_never_passes(kind, folds):
+    row = pl.int_range(200)
+    events = pl.select(a=row % 4, b=row % 5, day=row // 50, y=(row % 7 == 0) * 1.0, fixed=0.0)
+    ratings = two_keys(stars, 1000, (60, 40)).with_columns(fixed=5.0)
+    data, loss = (events, "mae") if kind == "events" else (ratings, TOP)
+    half = len(data) // 2
+    options = {"train": data[:half]} if folds == "train" else {"folds": folds}
+    scored = data[half:] if folds == "train" else data
+    table = const.report(scored, "y", loss, pred="fixed", by=AB, **options)
+    assert not const.verdict(table).passed
