@@ -11,7 +11,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from polars_const.baselines.crossed.penalties import TINY, FirstGuess, update_penalties
+from polars_const.baselines.crossed.freedom import TINY
+from polars_const.baselines.crossed.penalties import FirstGuess, update_penalties
 from polars_const.baselines.crossed.pulls import Pulls, SmoothedPulls, Sums
 from polars_const.baselines.crossed.terms import ByLevel, Stepper, Term, link_nested
 from polars_const.groups.columns import Array, ByGroup
@@ -70,7 +71,7 @@ class _Fit:
         self._terms = terms
         self._moves = Stepper(len(terms[0].codes))
         self._sums = pulls.sums(self._moves.values)  # of each group, at its move
-        self._level_sums: list[Sums] = []  # of each term's levels, as the latest round found them
+        self._credibility = 0.0  # the sum over all levels, as the latest round found it
         self._rounding = ROUNDING * self.curvature
 
     @property
@@ -98,8 +99,8 @@ class _Fit:
                 return
             if isinstance(pulls, SmoothedPulls):
                 self._narrow(pulls)
-            if prior_share is None and rounds > 1:
-                update_penalties(self._terms, self._level_sums, least=guess.least)
+            if prior_share is None:
+                update_penalties(self._terms, self._sums, least=guess.least)
 
     def converge(self, tolerance: float) -> None:
         """Take rounds until a step is smaller than the tolerance."""
@@ -126,15 +127,15 @@ class _Fit:
         """Propose each term's Newton step, given the steps of the terms before it."""
         longest = self._pulls.longest_step
         self._moves.step[:] = 0
-        self._level_sums = []
+        self._credibility = 0.0
         for term in self._terms:
-            sums = Sums.zeros(term.count)
-            _add_groups(term.codes, self._sums, self._moves.step, sums)
-            net_pull = sums.pull - term.penalty * term.effects.values
-            step = net_pull / (sums.curvature + term.penalty)
-            np.clip(step, -longest, longest, out=term.effects.step)
+            net_pull = -term.penalty * term.effects.values
+            curvature = np.zeros(term.count)
+            _add_groups(term.codes, self._sums, self._moves.step, net_pull, curvature)
+            stiffness = curvature + term.penalty
+            np.clip(net_pull / stiffness, -longest, longest, out=term.effects.step)
             _spread(term.codes, term.effects.step, self._moves.step)
-            self._level_sums.append(sums)
+            self._credibility += np.sum(curvature / stiffness)
 
     def _share_with_parents(self) -> None:
         """Amend the steps, so that each level and the levels within it cost the least penalty.
@@ -188,10 +189,7 @@ class _Fit:
 
     def _narrow(self, pulls: SmoothedPulls) -> None:
         """Narrow the smoothing toward the error of a fitted value. Finer detail would fit noise."""
-        freedom = 0.0
-        for term, sums in zip(self._terms, self._level_sums, strict=True):
-            freedom += np.sum(sums.curvature / (sums.curvature + term.penalty))
-        error_share = np.sqrt(min(freedom / pulls.rows, 1))
+        error_share = np.sqrt(min(self._credibility / pulls.rows, 1))
         noise_of_a_row = np.sqrt(self._sums.noise.sum() * pulls.rows) / self.curvature
         has_narrowed = pulls.narrow(
             self._moves.values,
@@ -207,15 +205,15 @@ def _not_converged() -> ValueError:
 
 
 @kernel
-def _add_groups(codes: ByGroup, of_groups: Sums, step: ByGroup, of_levels: Sums) -> None:
-    """Add each group's sums to its level's, with the pull that is left after the group's step."""
+def _add_groups(
+    codes: ByGroup, of_groups: Sums, step: ByGroup, pull: ByLevel, curvature: ByLevel
+) -> None:
+    """Add to each level its groups' curvature, and the pull that is left after their steps."""
     for group in range(len(codes)):
         level = codes[group]
-        curvature = of_groups.curvature[group]
-        of_levels.pull[level] += of_groups.pull[group] - curvature * step[group]
-        of_levels.curvature[level] += curvature
-        of_levels.noise[level] += of_groups.noise[group]
-        of_levels.noisy_curvature[level] += of_groups.noisy_curvature[group]
+        own_curvature = of_groups.curvature[group]
+        pull[level] += of_groups.pull[group] - own_curvature * step[group]
+        curvature[level] += own_curvature
 
 
 @kernel

@@ -8,10 +8,7 @@ variance of the term's true effects. At that penalty,
 Each round of the fit compares the two sides for every term, and moves the penalty toward their
 balance. Under squared error, the balance is the maximum likelihood estimate of a mixed model's
 variance components. It assumes no distribution, so it serves quantiles and any weights too.
-
-The degrees of freedom are what needs care. A level that holds three finer levels has seen only
-three draws of their effects, however many rows it has. If its rows were counted instead, its
-effect would always look too small for them, and its penalty would rise without end.
+`freedom.py` counts the degrees of freedom.
 """
 
 from collections.abc import Sequence
@@ -19,17 +16,43 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polars_const.baselines.crossed.freedom import TINY, Freedom
 from polars_const.baselines.crossed.pulls import Sums
 from polars_const.baselines.crossed.terms import ByLevel, Term
+from polars_const.groups.columns import ByGroup
+from polars_const.support.jit import kernel
 
-TINY = 1e-300  # keeps 0 / 0 at 0
 FEW_EVENTS = 5  # with no more events than this, a penalty stays at or above its first guess
 LEAST_PRIOR = 1e-4  # rows; this keeps the effects determined where the rows have no noise
 # One round may divide a penalty by the first of these or multiply it by the second, at most.
 GREATEST_FALL = 10
 GREATEST_RISE = 4
 GREATEST_PACE = 10  # the most plain updates that one round may stand for
-LEAST_RESIDUAL_SHARE = 0.05  # a fit with nearly an effect per row says little about the noise
+# With nearly an effect per row, the share of the noise that is left to see could come out below 0.
+# These are the least shares that a level's own effect and the other terms are taken to leave.
+LEAST_VISIBLE = 1e-9
+LEAST_LEFT_BY_OTHERS = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noise:
+    """What the estimate needs of the rows of each level of one term.
+
+    Attributes:
+        noise: The sum of their squared pulls.
+        of_noisiest_row: The curvature of one row, as a mean by the rows' squared pulls.
+    """
+
+    curvature: ByLevel
+    noise: ByLevel
+    of_noisiest_row: ByLevel
+
+    @staticmethod
+    def of(term: Term, of_groups: Sums) -> "Noise":
+        sums = Sums.zeros(term.count)
+        _add_groups(term.codes, of_groups, sums)
+        of_noisiest_row = sums.noisy_curvature / (sums.noise + TINY)
+        return Noise(curvature=sums.curvature, noise=sums.noise, of_noisiest_row=of_noisiest_row)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,99 +72,56 @@ class FirstGuess:
         return FirstGuess(penalty=guess + least, least=least)
 
 
-def update_penalties(terms: Sequence[Term], sums: Sequence[Sums], *, least: float) -> None:
-    """Move the penalty of each term toward its balance, given the sums of each term's levels.
+def update_penalties(terms: Sequence[Term], of_groups: Sums, *, least: float) -> None:
+    """Move the penalty of each term toward its balance, given the sums of each group.
 
     The terms go from the intercept, which has no penalty, to the finest.
     """
-    information = _information(terms, sums)
-    freedom = [_freedom(terms, information, place) for place in range(len(terms))]
-    # Fitted effects follow their own rows, and so hide some of those rows' noise.
-    hidden = [
-        own * _of_noisiest_row(level_sums) for own, level_sums in zip(freedom, sums, strict=True)
-    ]
-    all_hidden = sum(own.sum() for own in hidden[1:])
-    for place in range(1, len(terms)):
+    places = range(1, len(terms))
+    sums = {place: Noise.of(terms[place], of_groups) for place in places}
+    curvatures = {place: sums[place].curvature for place in places}
+    all_freedom = Freedom(terms, curvatures, of_groups.curvature)
+    freedom = {place: all_freedom.of_term(place) for place in places}
+    # A fitted effect follows its own rows, and so hides some of their noise.
+    hidden = {place: freedom[place] * sums[place].of_noisiest_row for place in places}
+    all_hidden = sum(own.sum() for own in hidden.values())
+    unit_noise = {
+        place: _unit_noise(sums[place], freedom[place], hidden[place], all_hidden)
+        for place in places
+        if not terms[place].children
+    }
+    for place in places:
         term = terms[place]
-        visible = np.maximum(sums[place].curvature - hidden[place], 0)
-        hidden_by_others = all_hidden - hidden[place].sum()
-        visible_share = max(1 - hidden_by_others / (visible.sum() + TINY), LEAST_RESIDUAL_SHARE)
-        expected = _expected_spread(sums[place], freedom[place], visible * visible_share)
+        # The rows' noise shows within the finest levels. That of a coarser level has theirs in it.
+        finest = term.children[-1].child if term.children else place
+        expected = unit_noise[finest] * freedom[place].sum()
         spread = term.penalty * (term.effects.values @ term.effects.values)
         factor = _factor(spread / (expected + TINY), _pace(sums[place], freedom[place]))
         term.penalty = max(term.penalty * factor, least)
 
 
-def _information(terms: Sequence[Term], sums: Sequence[Sums]) -> dict[int, ByLevel]:
-    """For each term's place, how much each level's rows say about its effect.
+def _unit_noise(sums: Noise, freedom: ByLevel, hidden: ByLevel, all_hidden: float) -> float:
+    """The noise of a unit of curvature, as a mean over a term's levels by their freedom.
 
-    It is the level's curvature, unless finer terms lie within it. Their effects are then noise too.
-    The result is exact for terms that form a tree, and for a balanced table.
+    Args:
+        hidden: For each level, the curvature whose noise the level's own effect hides.
+        all_hidden: The sum of that over the levels of all terms.
     """
-    information: dict[int, ByLevel] = {}
-    for place in reversed(range(1, len(terms))):
-        if not terms[place].children:
-            information[place] = sums[place].curvature
-            continue
-        first, *others = terms[place].children
-        variance = 1 / (first.summed(_passed_up(terms, information, first.child)) + TINY)
-        within_first = {nesting.child for nesting in terms[first.child].children}
-        for nesting in others:
-            if nesting.child in within_first:  # its variance is in that of the first child
-                continue
-            passed = _passed_up(terms, information, nesting.child)
-            squared_shares = nesting.summed(passed**2) / (nesting.summed(passed) ** 2 + TINY)
-            variance += squared_shares / terms[nesting.child].penalty
-        information[place] = 1 / variance
-    return information
+    visible = np.maximum(sums.curvature - hidden, LEAST_VISIBLE * sums.curvature)
+    hidden_by_others = all_hidden - hidden.sum()
+    left_by_others = max(1 - hidden_by_others / visible.sum(), LEAST_LEFT_BY_OTHERS)
+    of_levels = sums.noise / (visible * left_by_others + TINY)
+    mean = freedom @ of_levels / (freedom.sum() + TINY)
+    # Rare events that were overfitted pull no more, so the noise of all rows sets a floor.
+    return float(max(mean, sums.noise.sum() / sums.curvature.sum()))
 
 
-def _credibility(terms: Sequence[Term], information: dict[int, ByLevel], place: int) -> ByLevel:
-    """The share of what its rows say that each level of a term keeps as its effect."""
-    return np.asarray(information[place] / (information[place] + terms[place].penalty))
-
-
-def _passed_up(terms: Sequence[Term], information: dict[int, ByLevel], place: int) -> ByLevel:
-    """How much each level of a term says about a coarser effect: never more than its penalty."""
-    return terms[place].penalty * _credibility(terms, information, place)
-
-
-def _freedom(terms: Sequence[Term], information: dict[int, ByLevel], place: int) -> ByLevel:
-    """The degrees of freedom of each level: its credibility, less what its holders take of it.
-
-    As in maximum likelihood, the intercept is taken as known.
-    """
-    if place == 0:
-        return np.zeros(1)
-    freedom = _credibility(terms, information, place)
-    passed = _passed_up(terms, information, place)
-    for nesting in terms[place].parents[1:]:
-        all_passed = nesting.summed(passed) + TINY
-        through_this_term = np.minimum(information[nesting.parent] / all_passed, 1)
-        taken = _credibility(terms, information, nesting.parent) * through_this_term
-        freedom *= 1 - passed * (taken / all_passed)[nesting.holder]
-    return freedom
-
-
-def _of_noisiest_row(sums: Sums) -> ByLevel:
-    """For each level, the curvature of one of the rows that pull the most."""
-    return np.asarray(sums.noisy_curvature / (sums.noise + TINY))
-
-
-def _expected_spread(sums: Sums, freedom: ByLevel, visible: ByLevel) -> float:
-    """The right side of the balance, given the curvature that each level's noise comes from."""
-    own_noise = sums.noise / (visible + 1e-9 * sums.curvature + TINY)
-    # Rare events that were overfitted pull no more, so the noise of all levels sets a floor.
-    pooled_noise = sums.noise.sum() / sums.curvature.sum()
-    return float(max(freedom @ own_noise, pooled_noise * freedom.sum()))
-
-
-def _pace(sums: Sums, freedom: ByLevel) -> float:
+def _pace(sums: Noise, freedom: ByLevel) -> float:
     """How many plain updates one step of Fisher scoring is worth.
 
     A term whose levels have little credibility, or mostly one row, would take many to settle.
     """
-    share_of_other_rows = np.maximum(1 - _of_noisiest_row(sums) / (sums.curvature + TINY), 0)
+    share_of_other_rows = np.maximum(1 - sums.of_noisiest_row / (sums.curvature + TINY), 0)
     per_update = (freedom**2 @ share_of_other_rows) / (freedom.sum() + TINY)
     return float(1 / max(per_update, 1 / GREATEST_PACE))
 
@@ -150,3 +130,13 @@ def _factor(ratio: float, pace: float) -> float:
     """What to multiply a penalty by, given the ratio of the two sides of its balance."""
     ratio = min(ratio, ratio**pace)  # only a rising penalty hurries
     return float(1 / np.clip(ratio, 1 / GREATEST_RISE, GREATEST_FALL))
+
+
+@kernel
+def _add_groups(codes: ByGroup, of_groups: Sums, of_levels: Sums) -> None:
+    """Add each group's sums, but for its pull, to those of its level."""
+    for group in range(len(codes)):
+        level = codes[group]
+        of_levels.curvature[level] += of_groups.curvature[group]
+        of_levels.noise[level] += of_groups.noise[group]
+        of_levels.noisy_curvature[level] += of_groups.noisy_curvature[group]
