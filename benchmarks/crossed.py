@@ -64,6 +64,12 @@ class Problem:
     def crossed(self):
         return const.crossed(*self.keys)
 
+    @property
+    def nested(self) -> list[str]:
+        """The keys, less the last if it leaves every row alone, which nested keys refuse."""
+        has_repeats = self.train.select(self.keys).is_duplicated().any()
+        return self.keys if has_repeats else self.keys[:-1]
+
     def under(self, loss: const.Loss) -> "Problem":
         """The same rows under a loss that takes no offset."""
         return replace(self, loss=loss, offset=None)
@@ -385,7 +391,7 @@ def safety(seeds: int) -> None:
         for seed in range(seeds):
             for place, problem in enumerate(under_each_loss(make(seed))):
                 crossed[place] += problem.score(problem.predictions(problem.crossed))
-                nested[place] += problem.score(problem.predictions(problem.keys))
+                nested[place] += problem.score(problem.predictions(problem.nested))
                 overall[place] += problem.score(problem.predictions(None))
         print_row(name, *(f"{ratio:.3f}" for ratio in crossed / np.minimum(nested, overall)))
 
@@ -436,7 +442,7 @@ def strength() -> None:
         own = real(name)
         for problem in (own, own.under(MAE), own.under(UPPER_DECILE)):
             crossed = problem.score(problem.predictions(problem.crossed))
-            ratios = [crossed / problem.score(problem.predictions(problem.keys))]
+            ratios = [crossed / problem.score(problem.predictions(problem.nested))]
             ratios.append(problem.score(boosted(problem)) / crossed)
             if table.lme4 and problem.loss == own.loss and has_lme4():
                 ratios.append(problem.score(mixed(problem)[1]) / crossed)

@@ -10,8 +10,9 @@ from polars_const.baselines.baseline import CrossedBaseline
 from polars_const.baselines.crossed.crossing import Crossing
 from polars_const.baselines.crossed.keys import KnownValues, Places, key_columns
 from polars_const.baselines.crossed.scale import Scale
+from polars_const.baselines.crossed.scores import pooled_losses, row_predictions
 from polars_const.baselines.crossed.tables import as_baseline, final_mask
-from polars_const.baselines.crossed.trials import scored_folds, validation_losses
+from polars_const.baselines.crossed.trials import scored_folds
 from polars_const.baselines.held_out import Constants
 from polars_const.baselines.learner import Task
 from polars_const.groups.columns import Array, ByCell, ByFold, ByRow
@@ -55,13 +56,21 @@ class AdditiveLearner:
         self._answers: dict[_Wish, _Answer] = {}
 
     def validation_losses(self) -> ByFold:
+        return pooled_losses(self.task, self.held_out)
+
+    @cached_property
+    def held_out(self) -> list[ByRow]:
+        """The predictions of the learnable rows in each validation."""
         wishes_by_validation = []
         for validation in self.task.plan.validations:
             is_scored = scored_folds(validation)
             wishes_by_validation.append(_Wish.all_of(validation.fitted_on, is_scored))
         self._answer([wish for wishes in wishes_by_validation for wish in wishes])
-        constants = [self._scale.constants(self._of_cells(own)) for own in wishes_by_validation]
-        return validation_losses(self.task, constants, self._cell_of_row)
+        predictions = []
+        for wishes in wishes_by_validation:
+            constants = self._scale.constants(self._of_cells(wishes))
+            predictions.append(row_predictions(self.task, constants, self._cell_of_row))
+        return predictions
 
     def predict(self) -> Constants:
         plan = self.task.plan

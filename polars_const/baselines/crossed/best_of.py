@@ -1,89 +1,139 @@
-"""A `Learner` that holds several, and lets each fold take the one with the least held-out loss."""
+"""Under "auto", each fold takes the crossed model or a rival, whichever has less held-out loss.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+The rivals are the global constant, and the same keys nested. A fold's choice rests only on
+validations that never saw its targets.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from polars_const.baselines.baseline import Baseline
+from polars_const.baselines.baseline import CrossedBaseline
 from polars_const.baselines.choosing import least_loss
+from polars_const.baselines.crossed.additive import AdditiveLearner
 from polars_const.baselines.crossed.keys import Places
+from polars_const.baselines.crossed.nesting import NestedRival
+from polars_const.baselines.crossed.scores import error_share
 from polars_const.baselines.crossed.trials import sampled, thinned
 from polars_const.baselines.held_out import Constants
-from polars_const.baselines.learner import Learner, Task
-from polars_const.groups.columns import Array, ByFold
+from polars_const.baselines.learner import Task
+from polars_const.groups.columns import ByFold
 from polars_const.support.threads import cached_property
 
+GLOBAL: Places = ()  # the rival that nests no keys
+SEARCHED_KEYS = 3  # how many of a nesting's first keys are searched for; later ones matter little
 
-@dataclass(frozen=True, kw_only=True)
-class Candidate:
-    """A kind of baseline to choose from.
-
-    Attributes:
-        handicap: The share of its held-out loss that is added to it before the choice.
-    """
-
-    learner_for: Callable[[Task], Learner]
-    handicap: float = 0.0
+# Nested keys have had their order and their prior chosen on the very rows that score them. So they
+# must beat the crossed model by one standard error of the difference, and by this share besides.
+LEAST_NESTED_GAIN = 0.01
 
 
 class BestOf:
-    """Chooses among candidates. The last of them wins a tie, and says which rows are fallbacks.
+    """A `Learner` that lets each fold choose between the crossed model and its rivals.
+
+    A rival is named by the places of the keys that it nests, broadest first.
 
     Args:
         order: The `key_order` of the task's keys.
     """
 
-    def __init__(self, task: Task, order: Places, candidates: Sequence[Candidate]) -> None:
-        self._candidates = candidates
-        self._sample = sampled(task, order)
-        self.task = thinned(task) if self._sample is None else task
-        self._learners: dict[int, Learner] = {}
+    def __init__(self, task: Task, order: Places) -> None:
+        self._order = order
+        sample = sampled(task, order)
+        if sample is None:
+            self.task = thinned(task)
+            self._crossed = AdditiveLearner(self.task, order)
+            self._tried = self._crossed
+        else:
+            self.task = task
+            self._crossed = AdditiveLearner(task, order)
+            self._tried = AdditiveLearner(thinned(sample), order)
+        self._losses_of_rivals: dict[Places, ByFold] = {}
 
     def validation_losses(self) -> ByFold:
-        return np.asarray(self._losses[self._choice, np.arange(self.task.plan.count)])
+        losses = self._losses_of_crossed.copy()
+        for rival, folds in self._folds_of_rivals().items():
+            losses[folds] = self._losses_of(rival)[folds]
+        return losses
 
     def predict(self) -> Constants:
-        last = len(self._candidates) - 1
-        constants = self._learner(last).predict()
-        plan = self.task.plan
-        rivals = {*self._choice[plan.predicted].tolist()} - {last}
-        if not rivals or not len(constants.cell):
+        """The crossed model's record of constants, with a rival's values in the folds it won."""
+        folds_of_rivals = self._folds_of_rivals()
+        constants = self._crossed.predict()
+        if not folds_of_rivals or not len(constants.cell):
             return constants
-        # The candidates number their cells differently, so one row stands for each cell.
+        # Each learner numbers the cells in its own way, so one row stands for each cell.
         row_of_cell = np.zeros(len(constants.values), np.intp)
         row_of_cell[constants.cell] = np.arange(len(constants.cell))
-        fold_of_cell = plan.fold[self.task.split.first_test_row :][row_of_cell]
+        fold_of_test_row = self.task.plan.fold[self.task.split.first_test_row :]
+        fold_of_cell = fold_of_test_row[row_of_cell]
         values = constants.values
-        for index in rivals:
-            rival = self._learner(index).predict()
-            is_chosen = pl.Series(self._choice[fold_of_cell] == index)
-            values = rival.values.gather(rival.cell[row_of_cell]).zip_with(is_chosen, values)
+        for rival, folds in folds_of_rivals.items():
+            of_rival = NestedRival(self.task, rival).predict()
+            rival_values = of_rival.values.gather(of_rival.cell[row_of_cell])
+            is_won = pl.Series(np.isin(fold_of_cell, folds))
+            values = rival_values.zip_with(is_won, values)
         return replace(constants, values=values)
 
-    def fit(self) -> Baseline:
+    def fit(self) -> CrossedBaseline:
         # In a fit, the last fold stands for the rows that are yet to come.
-        return self._learner(int(self._choice[-1])).fit()
+        rival = self._winning_rival(self.task.plan.count - 1)
+        if rival is None:
+            return self._crossed.fit()
+        return NestedRival(self.task, rival).fit()
 
-    def _learner(self, index: int) -> Learner:
-        """A candidate at work on the whole task."""
-        if index not in self._learners:
-            self._learners[index] = self._candidates[index].learner_for(self.task)
-        return self._learners[index]
+    def _folds_of_rivals(self) -> dict[Places, list[int]]:
+        """For each rival that wins any predicted folds, those folds."""
+        folds_of_rivals = defaultdict(list)
+        for fold in np.flatnonzero(self.task.plan.predicted).tolist():
+            rival = self._winning_rival(fold)
+            if rival is not None:
+                folds_of_rivals[rival].append(fold)
+        return folds_of_rivals
+
+    def _winning_rival(self, fold: int) -> Places | None:
+        """The rival that a fold takes, or None. The crossed model wins a tie, or with no evidence."""
+        assert self.task.recipe.crossed is not None
+        rivals = [GLOBAL]
+        if self.task.recipe.crossed.interactions:  # the effects of a nesting are interactions
+            rivals.insert(0, self._best_nesting(fold))
+        losses = [self._losses_of(rival)[fold] for rival in rivals]
+        losses.append(self._losses_of_crossed[fold])
+        best = least_loss(np.array(losses))
+        return rivals[best] if best < len(rivals) else None
+
+    def _best_nesting(self, fold: int) -> Places:
+        """The order of the keys that nests best for a fold.
+
+        The search starts from the fewest values to the most. It tries each key in the first place
+        and keeps the best, then each of the others in the second place, and so on.
+        """
+        best = self._order
+        for depth in range(min(SEARCHED_KEYS, len(best))):
+            settled = best[:depth]
+            unsettled = best[depth:]
+            nestings = []
+            for leader in reversed(unsettled):  # the order so far comes last, and so wins a tie
+                followers = [place for place in unsettled if place != leader]
+                nestings.append((*settled, leader, *followers))
+            losses = [self._losses_of(nesting)[fold] for nesting in nestings]
+            best = nestings[least_loss(np.array(losses))]
+        return best
 
     @cached_property
-    def _losses(self) -> Array:
-        """The held-out losses, by candidate and fold."""
-        if self._sample is None:
-            learners = [self._learner(index) for index in range(len(self._candidates))]
-        else:
-            trial = thinned(self._sample)
-            learners = [candidate.learner_for(trial) for candidate in self._candidates]
-        return np.array([learner.validation_losses() for learner in learners])
+    def _losses_of_crossed(self) -> ByFold:
+        return self._tried.validation_losses()
 
-    @cached_property
-    def _choice(self) -> ByFold:
-        """The index of each fold's candidate."""
-        handicaps = np.array([candidate.handicap for candidate in self._candidates])
-        return least_loss(self._losses * (1 + handicaps[:, None]))
+    def _losses_of(self, rival: Places) -> ByFold:
+        """Each fold's held-out loss under a rival, plus the margin by which that must win."""
+        if rival not in self._losses_of_rivals:
+            trial = self._tried.task
+            learner = NestedRival(trial, rival)
+            losses = learner.validation_losses()
+            if rival != GLOBAL:
+                error = error_share(trial, learner.held_out, self._tried.held_out)
+                losses = losses * (1 + error + LEAST_NESTED_GAIN)
+            self._losses_of_rivals[rival] = losses
+        return self._losses_of_rivals[rival]

@@ -119,7 +119,7 @@ def _add_variance(
 
 
 @kernel
-def _add_lessened(  # noqa: PLR0917
+def _add_lessened(
     codes: ByGroup,
     of_levels: ByLevel,
     penalty: float,

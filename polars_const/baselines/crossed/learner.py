@@ -1,15 +1,14 @@
-"""Crossed keys as a kind of baseline: check the task, plan it, and list the candidates."""
+"""Crossed keys as a kind of baseline: check the task, settle its plan, and pick the learner."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from polars_const.baselines.crossed.additive import AdditiveLearner
-from polars_const.baselines.crossed.best_of import BestOf, Candidate
+from polars_const.baselines.crossed.best_of import BestOf
 from polars_const.baselines.crossed.keys import Places, key_order
-from polars_const.baselines.crossed.nesting import NestedRival, nested_task
+from polars_const.baselines.crossed.nesting import nested_task
 from polars_const.baselines.learner import Learner, Task
 from polars_const.baselines.nested.learner import NestedLearner
 from polars_const.catalogue import DECLARATIONS, Loss, examples
@@ -17,9 +16,6 @@ from polars_const.splits.folds import folds_by_value
 from polars_const.splits.plans import Plan
 from polars_const.splits.scheme import CountedFolds, Request
 from polars_const.splits.split import Mode
-
-NESTED_HANDICAP = 0.02
-GLOBAL_HANDICAP = 0.0
 
 
 def crossed_learner(task: Task, plans: Sequence[Plan]) -> Learner:
@@ -30,26 +26,7 @@ def crossed_learner(task: Task, plans: Sequence[Plan]) -> Learner:
     task = replace(task, plan=_plan(task, plans, order))
     if not task.recipe.chooses_prior or not len(task.learnable.outcomes):
         return AdditiveLearner(task, order)
-    return BestOf(task, order, _candidates(task, order))
-
-
-def _candidates(task: Task, order: Places) -> list[Candidate]:
-    """The nested keys, the global constant, and last the crossed model.
-
-    Each key leads one nesting, in which the others follow from the fewest values to the most. A
-    tariff with no interactions has no nested rivals, as their effects would be interactions.
-    """
-    assert task.recipe.crossed is not None
-    candidates = []
-    if task.recipe.crossed.interactions:
-        for leader in reversed(order):
-            places = (leader, *(place for place in order if place != leader))
-            nested = partial(NestedRival, places=places)
-            candidates.append(Candidate(learner_for=nested, handicap=NESTED_HANDICAP))
-    overall = partial(NestedRival, places=())
-    candidates.append(Candidate(learner_for=overall, handicap=GLOBAL_HANDICAP))
-    candidates.append(Candidate(learner_for=partial(AdditiveLearner, order=order)))
-    return candidates
+    return BestOf(task, order)
 
 
 def _plan(task: Task, plans: Sequence[Plan], order: Places) -> Plan:

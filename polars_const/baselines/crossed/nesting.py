@@ -10,14 +10,15 @@ from polars_const.baselines.baseline import CrossedBaseline
 from polars_const.baselines.crossed.crossing import Model, TermEffects
 from polars_const.baselines.crossed.keys import Places, key_columns, levels_of, regrouped
 from polars_const.baselines.crossed.scale import Scale
+from polars_const.baselines.crossed.scores import pooled_losses, row_predictions
 from polars_const.baselines.crossed.tables import as_baseline, final_mask
-from polars_const.baselines.crossed.trials import validation_losses
 from polars_const.baselines.learner import Recipe, Task
 from polars_const.baselines.nested.fitters import fitter_for
 from polars_const.baselines.nested.hierarchy import fitted_on_all
 from polars_const.baselines.nested.learner import NestedLearner
-from polars_const.groups.columns import Array, ByFold
+from polars_const.groups.columns import Array, ByFold, ByRow
 from polars_const.splits.split import Learnable
+from polars_const.support.threads import cached_property
 
 
 def nested_task(task: Task, places: Places) -> Task:
@@ -40,15 +41,21 @@ class NestedRival(NestedLearner):
         self._places = places
 
     def validation_losses(self) -> ByFold:
-        # The losses that chose the prior may leave out a part that all priors share.
+        # The losses that chose the prior will not do: they may leave out a part that all share.
+        return pooled_losses(self.task, self.held_out)
+
+    @cached_property
+    def held_out(self) -> list[ByRow]:
+        """The predictions of the learnable rows in each validation."""
         hierarchy = self._hierarchy
         priors = self._priors()
-        constants = []
+        predictions = []
         for validation in self.task.plan.validations:
             estimates = hierarchy.estimates(validation.fitted_on)
             *_, of_cells = hierarchy.blended(estimates, priors[validation.serves])
-            constants.append(hierarchy.fitter.constants(of_cells))
-        return validation_losses(self.task, constants, hierarchy.cell)
+            constants = hierarchy.fitter.constants(of_cells)
+            predictions.append(row_predictions(self.task, constants, hierarchy.cell))
+        return predictions
 
     def fit(self) -> CrossedBaseline:
         """Each level of the nesting is a term, whose effect is its constant less its parent's."""

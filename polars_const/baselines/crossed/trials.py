@@ -1,24 +1,18 @@
-"""The held-out rows on which the crossed model meets its rivals, and the loss of each on them.
+"""The held-out rows on which the crossed model meets its rivals.
 
 Every scored fold costs the crossed model a fit. So a large table is tried on a sample of its rows,
 and no more folds are scored than the choice needs.
 """
 
-import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
-from polars_const.baselines.choosing import Evidence
 from polars_const.baselines.crossed.keys import Places, key_columns, regrouped
 from polars_const.baselines.learner import Task
-from polars_const.baselines.scoring import to_score
-from polars_const.groups.columns import ByFold, ByRow
+from polars_const.groups.columns import ByFold
 from polars_const.groups.keys import Coded, Keys
-from polars_const.groups.scattered import Scattered, sizes_of
-from polars_const.per_group import numeric
+from polars_const.groups.scattered import sizes_of
 from polars_const.splits.fold_sets import FoldSets
 from polars_const.splits.folds import folds_by_value
 from polars_const.splits.plans import Plan, Validation
@@ -99,29 +93,3 @@ def _holds(sets: FoldSets, fold: int) -> ByFold:
 def _only(sets: FoldSets, is_kept: ByFold) -> FoldSets:
     """The same sets for the folds of a mask, and empty sets for the others."""
     return FoldSets(start=sets.start * is_kept[:, None], stop=sets.stop * is_kept[:, None])
-
-
-def validation_losses(task: Task, constants: Sequence[pl.Series], cell: ByRow) -> ByFold:
-    """Each fold's held-out loss, given the constant of each cell in each of the plan's validations.
-
-    A fold is not counted if the rows that it is fitted on all have one target. All kinds of
-    baseline then agree, and a rate of 0 would give each of them an infinite loss.
-    """
-    plan = task.plan
-    outcomes = task.learnable.outcomes
-    weight = None if outcomes.w is None else outcomes.w / outcomes.w.max()
-    by_fold = Scattered(task.learnable.select(plan.fold), plan.count, y=outcomes.y, w=weight)
-    is_filled = by_fold.sizes > 0
-    least, greatest = by_fold.span
-    least = np.where(is_filled, least, math.inf)
-    greatest = np.where(is_filled, greatest, -math.inf)
-
-    weights = []
-    scores = []
-    for validation, of_cells in zip(plan.validations, constants, strict=True):
-        least_source = validation.fitted_on.reduced(np.minimum, least, empty=math.inf)
-        greatest_source = validation.fitted_on.reduced(np.maximum, greatest, empty=-math.inf)
-        weights.append(np.where(least_source < greatest_source, by_fold.total, 0))
-        predictions = to_score(task.loss, of_cells, task.learnable.select(cell), outcomes)
-        scores.append(numeric.score(task.loss, by_fold.having(c=predictions)))
-    return Evidence(task.loss, plan.validations, weights).pooled(scores)

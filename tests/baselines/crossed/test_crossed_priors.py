@@ -85,7 +85,9 @@ def test_an_uneven_tree_of_three_keys_gets_the_mixed_models_predictions():
     a = a_of_b[b]
     y = rng.normal(0, 1.5, 15)[a] + rng.normal(0, 1.5, 45)[b] + rng.normal(0, 2, 110)[c]
     train = pl.DataFrame({"a": a, "b": b, "c": c, "y": y + rng.normal(0, 0.5, 260)})
-    new = pl.concat([train.with_columns(c=-1), train.with_columns(b=-1, c=-1)], how="vertical_relaxed")
+    new = pl.concat(
+        [train.with_columns(c=-1), train.with_columns(b=-1, c=-1)], how="vertical_relaxed"
+    )
     found = const.fit(train, "y", "mse", by=const.crossed("a", "b", "c")).predict(new)
     expected = by_maximum_likelihood(train, new, [["a"], ["b"], ["c"]])
     np.testing.assert_allclose(found, expected, atol=0.1)
