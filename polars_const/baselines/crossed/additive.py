@@ -10,7 +10,7 @@ from polars_const.baselines.baseline import CrossedBaseline
 from polars_const.baselines.crossed.crossing import Crossing
 from polars_const.baselines.crossed.keys import KnownValues, Places, key_columns
 from polars_const.baselines.crossed.scale import Scale
-from polars_const.baselines.crossed.scores import pooled_losses, row_predictions
+from polars_const.baselines.crossed.scores import Scorer, row_predictions
 from polars_const.baselines.crossed.tables import as_baseline, final_mask
 from polars_const.baselines.crossed.trials import scored_folds
 from polars_const.baselines.held_out import Constants
@@ -56,7 +56,7 @@ class AdditiveLearner:
         self._answers: dict[_Wish, _Answer] = {}
 
     def validation_losses(self) -> ByFold:
-        return pooled_losses(self.task, self.held_out)
+        return Scorer(self.task).losses(self.held_out)
 
     @cached_property
     def held_out(self) -> list[ByRow]:
@@ -150,7 +150,7 @@ class AdditiveLearner:
         for column in key_columns(self.task.groups):
             known_values = KnownValues(self.task, column)
             is_known = np.zeros(len(self._cells), bool)
-            for fold in np.flatnonzero(self.task.plan.predicted):
+            for fold in np.flatnonzero(self.task.plan.predicted).tolist():
                 cells = self._cells_of_fold[fold]
                 codes = column.codes[self._cells.group[cells]]
                 is_known[cells] = known_values.of_fold(fold)[codes]

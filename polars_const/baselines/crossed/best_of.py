@@ -15,7 +15,7 @@ from polars_const.baselines.choosing import least_loss
 from polars_const.baselines.crossed.additive import AdditiveLearner
 from polars_const.baselines.crossed.keys import Places
 from polars_const.baselines.crossed.nesting import NestedRival
-from polars_const.baselines.crossed.scores import error_share
+from polars_const.baselines.crossed.scores import Scorer
 from polars_const.baselines.crossed.trials import sampled, thinned
 from polars_const.baselines.held_out import Constants
 from polars_const.baselines.learner import Task
@@ -28,6 +28,9 @@ SEARCHED_KEYS = 3  # how many of a nesting's first keys are searched for; later 
 # Nested keys have had their order and their prior chosen on the very rows that score them. So they
 # must beat the crossed model by one standard error of the difference, and by this share besides.
 LEAST_NESTED_GAIN = 0.01
+# In a small table, a few rows that were dealt luckily can make either side win by far. So nested
+# keys must also gain the average loss of this many rows.
+LUCKY_ROWS = 30
 
 
 class BestOf:
@@ -94,7 +97,7 @@ class BestOf:
         return folds_of_rivals
 
     def _winning_rival(self, fold: int) -> Places | None:
-        """The rival that a fold takes, or None. The crossed model wins a tie, or with no evidence."""
+        """The rival that a fold takes, or None. With a tie or no evidence, it takes none."""
         assert self.task.recipe.crossed is not None
         rivals = [GLOBAL]
         if self.task.recipe.crossed.interactions:  # the effects of a nesting are interactions
@@ -129,11 +132,15 @@ class BestOf:
     def _losses_of(self, rival: Places) -> ByFold:
         """Each fold's held-out loss under a rival, plus the margin by which that must win."""
         if rival not in self._losses_of_rivals:
-            trial = self._tried.task
-            learner = NestedRival(trial, rival)
+            learner = NestedRival(self._tried.task, rival)
             losses = learner.validation_losses()
             if rival != GLOBAL:
-                error = error_share(trial, learner.held_out, self._tried.held_out)
-                losses = losses * (1 + error + LEAST_NESTED_GAIN)
+                losses = losses * (1 + self._margin(learner))
             self._losses_of_rivals[rival] = losses
         return self._losses_of_rivals[rival]
+
+    def _margin(self, nested: NestedRival) -> ByFold:
+        """For each fold, the share of their loss by which nested keys must win."""
+        scorer = Scorer(self._tried.task)
+        error = scorer.error_share(nested.held_out, self._tried.held_out)
+        return np.asarray(error + LEAST_NESTED_GAIN + LUCKY_ROWS / np.maximum(scorer.rows(), 1))

@@ -178,10 +178,10 @@ class _Fit:
             mix = length * best_mix
             self._sums = self._pulls.sums(self._moves.after(mix))
             pull_left = directions @ self._sums.pull - held_back - stiffness @ mix
-            gain_left = pull_left @ best_mix
+            gain_left = float(pull_left @ best_mix)
             if gain_left >= -gain / 2 - self._rounding or length < SHORTEST_STEP:
                 break
-            length *= max(GREATEST_CUT, gain / (gain - gain_left))
+            length *= max(GREATEST_CUT, float(np.divide(gain, gain - gain_left)))
         self._moves.advance(mix)
         for term in self._terms:
             term.effects.advance(mix)

@@ -119,7 +119,7 @@ def _add_variance(
 
 
 @kernel
-def _add_lessened(
+def _add_lessened(  # noqa: PLR0917
     codes: ByGroup,
     of_levels: ByLevel,
     penalty: float,

@@ -10,7 +10,7 @@ from polars_const.baselines.baseline import CrossedBaseline
 from polars_const.baselines.crossed.crossing import Model, TermEffects
 from polars_const.baselines.crossed.keys import Places, key_columns, levels_of, regrouped
 from polars_const.baselines.crossed.scale import Scale
-from polars_const.baselines.crossed.scores import pooled_losses, row_predictions
+from polars_const.baselines.crossed.scores import Scorer, row_predictions
 from polars_const.baselines.crossed.tables import as_baseline, final_mask
 from polars_const.baselines.learner import Recipe, Task
 from polars_const.baselines.nested.fitters import fitter_for
@@ -42,7 +42,7 @@ class NestedRival(NestedLearner):
 
     def validation_losses(self) -> ByFold:
         # The losses that chose the prior will not do: they may leave out a part that all share.
-        return pooled_losses(self.task, self.held_out)
+        return Scorer(self.task).losses(self.held_out)
 
     @cached_property
     def held_out(self) -> list[ByRow]:

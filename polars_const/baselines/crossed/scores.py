@@ -25,66 +25,90 @@ def row_predictions(task: Task, of_cells: pl.Series, cell: ByRow) -> ByRow:
     return stored(to_score(task.loss, of_cells, learnable.select(cell), learnable.outcomes))
 
 
-def pooled_losses(task: Task, predictions: Sequence[ByRow]) -> ByFold:
-    """Each fold's held-out loss: the score of all the rows that its choices are judged by."""
-    rows = _by_fold(task)
-    weights = [np.where(is_counted, rows.total, 0) for is_counted in _counted_folds(task, rows)]
-    scores = [numeric.score(task.loss, rows.having(c=column)) for column in predictions]
-    return Evidence(task.loss, task.plan.validations, weights).pooled(scores)
+class Scorer:
+    """The held-out rows that each fold's choice of learner rests on.
 
-
-@np.errstate(all="ignore")
-def error_share(task: Task, predictions: Sequence[ByRow], others: Sequence[ByRow]) -> ByFold:
-    """The standard error of the gap between two learners' losses, as a share of the first one's.
-
-    It is 0 where it cannot be told, as where that loss is 0.
+    Rows that all have one target tell no learners apart. If constants are fitted on such rows,
+    every learner predicts alike, and a rate of 0 may give each an infinite loss. If constants are
+    scored on such rows, the learner wins that is surest, and wrongly, that nothing else can happen.
     """
-    rows = _by_fold(task)
-    definition = numeric.defined(task.loss)
-    power = min(definition.power, MAX_POWER)
-    y = task.learnable.outcomes.y
-    fold = stored(rows.codes)
-    weight = 1.0 if rows.w is None else stored(rows.w)
-    total = np.zeros(task.plan.count)
-    error = np.zeros(task.plan.count)
-    for index, is_counted in enumerate(_counted_folds(task, rows)):
-        judged_by = task.plan.validations[index].judged_by
-        own = weight * definition.row(y, predictions[index]) ** power
-        gap = own - weight * definition.row(y, others[index]) ** power
-        total_of_fold = np.bincount(fold, own, task.plan.count)
-        # As a share of its fold's total, no gap overflows when it is squared.
-        squares = np.bincount(fold, (gap / total_of_fold[fold]) ** 2, task.plan.count)
-        error_of_fold = np.nan_to_num(np.sqrt(squares) * total_of_fold)
-        total += judged_by.sums(np.where(is_counted, total_of_fold, 0))
-        of_validation = judged_by.reduced(np.hypot, error_of_fold * is_counted, empty=0.0)
-        error = np.hypot(error, of_validation)
-    return np.asarray(np.nan_to_num(error / total / power, posinf=0.0))
+
+    def __init__(self, task: Task) -> None:
+        self._loss = task.loss
+        self._validations = task.plan.validations
+        self._y = task.learnable.outcomes.y
+        self._weight = _about_one(task.learnable.outcomes.w)
+        self._fold = task.learnable.select(task.plan.fold)
+        self._rows = Scattered(self._fold, task.plan.count, y=self._y, w=self._weight)
+        is_filled = self._rows.sizes > 0
+        least, greatest = self._rows.span
+        least = np.where(is_filled, least, math.inf)
+        greatest = np.where(is_filled, greatest, -math.inf)
+        self._is_counted: list[ByFold] = []  # for each validation, the folds whose scores count
+        for validation in self._validations:
+            least_source = validation.fitted_on.reduced(np.minimum, least, empty=math.inf)
+            greatest_source = validation.fitted_on.reduced(np.maximum, greatest, empty=-math.inf)
+            self._is_counted.append(is_filled & (least_source < greatest_source))
+        least_scored = self._of_evidence(np.minimum, self._in_each(least), empty=math.inf)
+        greatest_scored = self._of_evidence(np.maximum, self._in_each(greatest), empty=-math.inf)
+        self._has_evidence = least_scored < greatest_scored
+
+    def rows(self) -> ByFold:
+        """How many held-out rows each fold's choice rests on."""
+        return self._of_evidence(np.add, self._in_each(self._rows.sizes), empty=0.0)
+
+    def losses(self, predictions: Sequence[ByRow]) -> ByFold:
+        """Each fold's held-out loss: the score of all those rows, or NaN if they tell nothing."""
+        weights = [np.where(is_counted, self._rows.total, 0) for is_counted in self._is_counted]
+        scores = [numeric.score(self._loss, self._rows.having(c=column)) for column in predictions]
+        pooled = Evidence(self._loss, self._validations, weights).pooled(scores)
+        return np.where(self._has_evidence, pooled, np.nan)
+
+    @np.errstate(all="ignore")
+    def error_share(self, predictions: Sequence[ByRow], others: Sequence[ByRow]) -> ByFold:
+        """The standard error of the gap between two learners' losses, as a share of the first.
+
+        It is 0 where it cannot be told, as where the first loss is 0.
+        """
+        definition = numeric.defined(self._loss)
+        power = min(definition.power, MAX_POWER)
+        weight = 1.0 if self._weight is None else self._weight
+        totals = []
+        errors = []
+        for own, other in zip(predictions, others, strict=True):
+            own_losses = weight * definition.row(self._y, own) ** power
+            other_losses = weight * definition.row(self._y, other) ** power
+            total = self._by_fold(own_losses)
+            # As a share of its fold's total, no gap overflows when it is squared.
+            gaps = (own_losses - other_losses) / total[self._fold]
+            totals.append(total)
+            errors.append(np.nan_to_num(np.sqrt(self._by_fold(gaps**2)) * total))
+        error = self._of_evidence(np.hypot, errors, empty=0.0)
+        share = error / self._of_evidence(np.add, totals, empty=0.0) / power
+        return np.asarray(np.nan_to_num(share, posinf=0.0))
+
+    def _by_fold(self, values: ByRow) -> ByFold:
+        return np.bincount(self._fold, values, len(self._rows))
+
+    def _in_each(self, values: ByFold) -> list[ByFold]:
+        """The same values for each validation."""
+        return [values] * len(self._validations)
+
+    def _of_evidence(
+        self, operation: np.ufunc, values: Sequence[ByFold], *, empty: float
+    ) -> ByFold:
+        """For each fold, the values of all the folds that it is judged by, combined."""
+        combined = np.full(len(self._rows), empty)
+        for index, validation in enumerate(self._validations):
+            of_counted = np.where(self._is_counted[index], values[index], empty)
+            of_validation = validation.judged_by.reduced(operation, of_counted, empty=empty)
+            combined = operation(combined, of_validation)
+        return combined
 
 
-def _by_fold(task: Task) -> Scattered:
-    """The learnable rows by their fold. Weights are scaled by a power of two to about 1."""
-    outcomes = task.learnable.outcomes
-    weight = outcomes.w
-    if weight is not None:
-        _, exponent = np.frexp(weight.max())
-        weight = np.ldexp(weight, -exponent)
-    fold = task.learnable.select(task.plan.fold)
-    return Scattered(fold, task.plan.count, y=outcomes.y, w=weight)
-
-
-def _counted_folds(task: Task, rows: Scattered) -> list[ByFold]:
-    """For each validation, the mask of the folds whose scores count.
-
-    A fold does not count if the rows that it is fitted on all have one target. Every learner then
-    predicts alike, and a rate of 0 could give them all an infinite loss.
-    """
-    is_filled = rows.sizes > 0
-    least, greatest = rows.span
-    least = np.where(is_filled, least, math.inf)
-    greatest = np.where(is_filled, greatest, -math.inf)
-    masks = []
-    for validation in task.plan.validations:
-        least_source = validation.fitted_on.reduced(np.minimum, least, empty=math.inf)
-        greatest_source = validation.fitted_on.reduced(np.maximum, greatest, empty=-math.inf)
-        masks.append(is_filled & (least_source < greatest_source))
-    return masks
+def _about_one(weight: ByRow | None) -> ByRow | None:
+    """Weights scaled by a power of two, which rounds nothing, so that no sum overflows."""
+    if weight is None:
+        return None
+    _, exponent = np.frexp(weight.max())
+    return np.asarray(np.ldexp(weight, -exponent))

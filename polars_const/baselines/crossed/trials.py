@@ -53,7 +53,7 @@ def thinned(task: Task) -> Task:
     plan = task.plan
     rows = sizes_of(task.learnable.select(plan.fold), plan.count)
     lacking_rows = np.where(plan.predicted, ENOUGH_EVIDENCE, 0)
-    validations = []
+    validations: list[Validation] = []
     for validation in plan.validations:
         is_kept = np.zeros(plan.count, bool)
         for fold in np.flatnonzero(scored_folds(validation) & _affordable(plan))[::-1]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from samples import LINKED
 from scipy.optimize import minimize
 from sklearn.base import clone
 
@@ -164,7 +165,6 @@ def test_the_gate_suggests_crossing_only_for_several_nested_keys():
 
     assert "cross them" in said(["a", "b"])
     assert "beats the crossed constant per a, b" in said(AB)
-    assert "parent's constant" not in said(AB)
     test = test.with_columns(pl.col("a", "b") + 20)
     for by in ("a", AB):
         assert "match, use broader ones" in said(by)
@@ -194,8 +194,8 @@ def test_a_report_is_the_same_from_rows_scans_and_a_baseline(assert_close):
     found = const.report(test, "count", "poisson", by=by, train=train, **options)
     base = const.fit(train.lazy(), "count", "poisson", by=by, offset="offset")
     assert_close(const.report(test.lazy(), "count", "poisson", train=base, **options), found)
-    neither_seen = test.filter(pl.col("a") >= 6, pl.col("b") >= 5)
-    assert found["fallback_rows"][0] == len(neither_seen) > 0
+    one_unseen = test.filter((pl.col("a") >= 6) | (pl.col("b") >= 5))
+    assert found["fallback_rows"][0] == len(one_unseen) > 0
     assert found["prior"].is_null().all()
     assert const.report(test, "y", "mse", by=by, prior=7)["prior"].item() == 7
 
@@ -276,6 +276,92 @@ def test_an_infinite_prior_gives_the_global_constant():
     assert set(found) == {table()["y"].median()}
 
 
+@pytest.mark.parametrize("prior", ["auto", 1])
+@pytest.mark.parametrize("factor", [1e-110, 1e110, 1e200])
+def test_the_unit_of_counts_does_not_matter(prior, factor):
+    data = table()
+    scaled = data.with_columns(pl.col("count") * factor)
+    plain, found = (const.fit(x, "count", "poisson", by=AB, prior=prior) for x in (data, scaled))
+    np.testing.assert_allclose(found.predict(data) / factor, plain.predict(data), rtol=1e-6)
+
+
+@pytest.mark.parametrize("prior", ["auto", 0.01])
+@pytest.mark.parametrize("flipped", [False, True])
+def test_a_constant_stays_in_the_range_of_the_targets(prior, flipped):
+    """The effects of b and y add up to 7, or once the targets are flipped, to -2."""
+    train = pl.DataFrame({"a": [*"aab"] * 10, "b": [*"xyx"] * 10, "y": [3, 5, 5] * 10, "fold": 0})
+    new = pl.DataFrame({"a": ["b"], "b": ["y"], "y": [100], "fold": [1]})
+    if flipped:
+        train = train.with_columns(y=5 - pl.col("y"))
+    nearest = 0 if flipped else 5
+    options = {"by": AB, "prior": prior}
+    assert const.fit(train, "y", "mae", **options).predict(new).item() == nearest
+    both = pl.concat([train, new], how="vertical_relaxed")
+    assert const.out_of_fold(both, "y", "mae", folds="fold", **options)[-1] == nearest
+
+
+@pytest.mark.parametrize("key", ["a", "b"])
+@pytest.mark.parametrize("fitted", [False, True])
+def test_renamed_values_are_fallbacks_and_all_renamed_is_an_error(key, fitted):
+    train, test = table(), table(seed=1)
+    options = {"by": AB, "train": const.fit(train, "y", "mse", by=AB) if fitted else train}
+    some = test.with_columns(pl.col(key).replace(0, 100))
+    found = const.report(some, "y", "mse", pred="signal", **options)
+    assert found["fallback_rows"].item() == (test[key] == 0).sum()
+    with pytest.raises(ValueError, match=f"no scored row's '{key}' is in train"):
+        const.report(test.with_columns(pl.col(key) + 100), "y", "mse", pred="signal", **options)
+
+
+def test_a_value_that_only_the_window_hides_is_no_fallback():
+    data = table().filter((pl.col("a") != 0) | pl.col("day").is_in([0, 3]))
+    data = data.with_columns(b=pl.when(day=3, b=0).then(100).otherwise("b"))
+    options = {"by": AB, "folds": const.forward("day", window=1)}
+    is_new = data["b"] == 100
+    assert const.report(data, "y", "mse", **options)["fallback_rows"].item() == is_new.sum()
+    base = const.fit(data.filter(pl.col("day") < 3), "y", "mse", **options)
+    assert base.predict(data, details=True)["fallback"].to_list() == is_new.to_list()
+
+
+def test_without_interactions_the_effects_are_the_relativities():
+    rates = pl.DataFrame({"a": [*"ppqq"] * 50, "b": [*"xyxy"] * 50, "y": [0.1, 0.2, 0.3, 0.6] * 50})
+    by = const.crossed("a", "b", interactions=False)
+    for prior, within in ((1, 0.02), ("auto", 1e-3)):
+        tariff = const.fit(rates, "y", "poisson", by=by, prior=prior).table
+        assert tariff["term"].to_list() == ["intercept", "a", "a", "b", "b"]
+        p, q = tariff.filter(term="a")["effect"].exp()
+        assert q / p == pytest.approx(3, rel=within)
+
+
+def test_a_poisson_tariff_with_a_tiny_prior_is_the_glm_of_statsmodels():
+    import statsmodels.api as sm
+
+    data, keys = table(2000), ["a", "b", "c", "day"]
+    dummies = data.select(keys).to_dummies(drop_first=True).to_numpy()
+    counts, offset = data["count"].to_numpy(), data["offset"].to_numpy()
+    glm = sm.GLM(counts, sm.add_constant(dummies), sm.families.Poisson(), offset=offset).fit()
+    by = const.crossed(*keys, interactions=False)
+    tariff = const.fit(data, "count", "poisson", by=by, offset="offset", prior=1e-8)
+    np.testing.assert_allclose(tariff.predict(data), glm.fittedvalues, rtol=1e-7)
+
+
+def test_a_tariff_takes_32_keys():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(2, size=(1500, 32))
+    signal = codes @ np.linspace(-1, 1, 32)
+    data = pl.DataFrame(codes).with_columns(y=signal + rng.normal(0, 0.1, 1500))
+    by = const.crossed(*data.columns[:32], interactions=False)
+    assert np.std(const.fit(data, "y", "mse", by=by).predict(data).to_numpy() - signal) < 0.05
+    with pytest.raises(ValueError, match="up to 32"):
+        const.crossed(*data.columns, interactions=False)
+
+
+def test_the_losses_that_a_refusal_offers_all_work():
+    with pytest.raises(ValueError, match="no link, so no crossed keys") as refusal:
+        const.fit(table(), "event", "brier", by=AB)
+    offered = str(refusal.value).split("choose from ")[1].split(", ")
+    assert {*offered} == {loss.name for loss in LINKED}
+
+
 def test_no_rows_give_no_constant():
     for empty in (table().clear(), table().with_columns(y=pl.lit(None, pl.Float64))):
         base = const.fit(empty, "y", "mse", by=AB)
@@ -286,8 +372,6 @@ def test_no_rows_give_no_constant():
 
 
 def test_a_fit_that_has_not_converged_is_an_error(monkeypatch):
-    with pytest.raises(ValueError, match="did not converge"):  # the squares overflow
-        const.fit(table().with_columns(pl.col("count") * 1e200), "count", "poisson", by=AB, prior=1)
     monkeypatch.setattr(effects, "MAX_ROUNDS", 2)
     with pytest.raises(ValueError, match="did not converge"):
         const.out_of_fold(table(), "y", "mse", by=ABC)
@@ -300,7 +384,11 @@ def test_a_fit_that_has_not_converged_is_an_error(monkeypatch):
         (lambda d: const.crossed(*"abcdefg"), "2 to 6 different"),
         (lambda d: const.crossed("a", "a"), "2 to 6 different"),
         (lambda d: const.crossed(["a", "b"]), "argument of its own"),
-        (lambda d: const.out_of_fold(d, "event", "brier", by=AB), "no link, so no crossed keys"),
+        (lambda d: const.crossed("a", "b", interactions="no"), "True or False"),
+        (
+            lambda d: const.fit(d.with_columns(y=d["y"].scatter(3, math.nan)), "y", "mse", by=AB),
+            "finite",
+        ),
         (lambda d: const.out_of_fold(d, "event", "cross_entropy", by=AB), "use log_loss"),
         (lambda d: const.out_of_fold(d, "y", "mse", by=AB, prior=0), "prior above 0"),
         (lambda d: const.out_of_fold(d, "a", "mse", by=AB), "must not be the target"),

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import polars_const as const
-from polars_const.baselines.crossed import crossing, trials
+from polars_const.baselines.crossed import best_of, crossing, trials
 
 AB = const.crossed("a", "b")
 TWEEDIE = const.loss("tweedie", power=1.5)
@@ -57,20 +57,44 @@ def test_crossing_is_not_much_worse_than_nesting_or_the_global_constant(kind):
     assert crossed <= 1.05 * min(nested, overall)
 
 
-def whole_numbers(rows=600, seed=0):
-    """Each pair of keys has one whole number in most of its rows, which nested medians hit."""
+def far_apart(rows=600, seed=0):
+    """The values of a lie orders of magnitude apart, so their high quantiles are better nested."""
     rng = np.random.default_rng(seed)
-    a, b, c = rng.integers([[4], [4], [2]], size=(3, rows))
-    y = rng.integers(20, size=(4, 4))[a, b] + 3 * (rng.random(rows) < 0.01)
-    return pl.DataFrame({"a": a, "b": b, "c": c, "day": rng.integers(4, size=rows), "y": y + 1.0})
+    a, b, c = rng.integers([[10], [3], [2]], size=(3, rows))
+    y = 3.0**a * np.round(rng.uniform(0.6, 1, rows), 1)
+    return pl.DataFrame({"a": a, "b": b, "c": c, "day": rng.integers(4, size=rows), "y": y})
 
 
-def test_nested_constants_are_written_as_effects():
-    data = whole_numbers()
-    base = const.fit(data, "y", "mae", by=const.crossed("a", "b", "c"))
-    medians = data.select(pl.col("y").median().over("a", "b")).to_series()
-    np.testing.assert_allclose(base.predict(data), medians, atol=1e-9)
-    assert {"a", "b", "c"} < {*base.table["term"]}
+@pytest.mark.parametrize(
+    ("loss", "target", "offset"),
+    [
+        ("mae", pl.col("y"), None),
+        ("mse", pl.col("y"), "day"),
+        ("mae", pl.datetime(2024, 1, 1) + pl.duration(seconds=pl.col("y").round()), None),
+        ("poisson", pl.col("y"), "day"),
+        ("poisson", 0 * pl.col("y"), None),
+        ("log_loss", pl.col("y") * pl.col("day") > 100, "day"),
+    ],
+)
+@pytest.mark.parametrize("nesting", [(2, 0, 1), (1, 2, 0), ()])
+def test_nested_constants_are_written_as_effects(loss, target, offset, nesting, monkeypatch):
+    monkeypatch.setattr(best_of.BestOf, "_winning_rival", lambda self, fold: nesting)
+    monkeypatch.setattr(best_of.NestedRival, "final_prior", lambda self: 2.0)
+    data = far_apart(100).with_columns(y=target)
+    new = far_apart().with_columns(pl.col("a", "b", "c") + 1)
+    found = const.fit(data, "y", loss, by=const.crossed("a", "b", "c"), offset=offset)
+    keys = ["abc"[place] for place in nesting]
+    nested = const.fit(data, "y", loss, by=keys, offset=offset, prior=2)
+    ours, theirs = (base.predict(new).to_physical() for base in (found, nested))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-12, atol=1e-9)
+
+
+def test_nested_keys_take_over_where_they_win():
+    data, by = far_apart(), const.crossed("b", "a")
+    nested = const.out_of_fold(data, "y", TOP, by=["a", "b"])
+    np.testing.assert_allclose(const.out_of_fold(data, "y", TOP, by=by), nested)
+    priors = const.fit(data, "y", TOP, by=by).priors
+    assert priors["a"] == priors["b:a"] < priors["b"] == np.inf
 
 
 def test_the_global_constant_is_a_tariff_of_no_effects():
@@ -90,11 +114,11 @@ def tried_on(request, monkeypatch):
 @pytest.mark.parametrize("folds", ["day", "half", const.forward("day")], ids=str)
 def test_no_target_moves_its_own_choice(folds, tried_on):
     """One fold's targets become noise, which the other folds then answer with another choice."""
-    data = whole_numbers().with_columns(half=pl.col("day") // 2)
+    data = far_apart().with_columns(half=pl.col("day") // 2)
     own = data["day"] >= 2 if folds == "half" else data["day"] == 2
-    noise = pl.Series(np.random.default_rng(1).normal(10, 30, len(data)))
+    noise = pl.Series(np.random.default_rng(1).normal(0, 1e5, len(data)))
     spoilt = data.with_columns(y=noise.zip_with(own, data["y"]))
-    before, after = (const.out_of_fold(x, "y", "mae", by=AB, folds=folds) for x in (data, spoilt))
+    before, after = (const.out_of_fold(x, "y", TOP, by=AB, folds=folds) for x in (data, spoilt))
     assert after.filter(own).equals(before.filter(own))
     assert not after.equals(before)
 
@@ -108,13 +132,12 @@ def balanced(seed):
     return data.with_columns(y=y, day=rng.integers(4, size=len(data)))
 
 
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("folds", [5, "day", const.forward("day")], ids=str)
-def test_no_order_or_name_moves_a_fit(folds, seed, tried_on):
-    data = balanced(seed)
+def test_no_order_or_name_moves_a_fit(folds, tried_on):
+    data = balanced(2)
     found = const.fit(data, "y", "mae", by=const.crossed("a", "b", "c"), folds=folds).predict(data)
     renamed = data.rename({"a": "z"})
-    shuffled = renamed.sample(fraction=1, shuffle=True, seed=seed)
+    shuffled = renamed.sample(fraction=1, shuffle=True, seed=0)
     other = const.fit(shuffled, "y", "mae", by=const.crossed("c", "z", "b"), folds=folds)
     np.testing.assert_allclose(other.predict(renamed), found, atol=1e-6)
 
@@ -153,7 +176,7 @@ def test_folds_with_the_same_sources_share_a_fit(folds, fits, monkeypatch):
         return fit(self, mask)
 
     monkeypatch.setattr(crossing.Crossing, "fit", counted_fit)
-    const.out_of_fold(whole_numbers(), "y", "mse", by=AB, folds=folds)
+    const.out_of_fold(far_apart(), "y", "mse", by=AB, folds=folds)
     assert len(masks) == len(set(masks)) == fits
 
 

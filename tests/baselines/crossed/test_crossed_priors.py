@@ -21,13 +21,14 @@ PASTES = [
 ]  # fmt: skip
 
 
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("own_names", [True, False])
-def test_a_new_cask_of_pastes_gets_what_lme4_gives(own_names):
+def test_a_new_cask_of_pastes_gets_what_lme4_gives(own_names, seed):
     """The casks are named within their batch, or each has a name of its own."""
     row = np.arange(60)
     cask = row // 2 if own_names else row // 2 % 3
     pastes = pl.DataFrame({"a": [*"ABCDEFGHIJ"]}).gather(row // 6).with_columns(b=cask)
-    base = const.fit(pastes.with_columns(y=pl.Series(PASTES)), "y", "mse", by=AB)
+    base = const.fit(pastes.with_columns(y=pl.Series(PASTES)), "y", "mse", by=AB, seed=seed)
     new = pl.DataFrame({"a": ["E", "H"], "b": -1})
     assert base.predict(new).to_list() == pytest.approx([58.85, 60.94], abs=0.05)
 
