@@ -384,7 +384,7 @@ def under_each_loss(problem: Problem) -> list[Problem]:
 
 
 def safety(seeds: int) -> None:
-    """The mean held-out loss of crossed keys, over the lesser of nested keys' and the global one."""
+    """The mean held-out loss of crossed keys, over the lesser of the nested and the global."""
     print_header("data", "mean", "mae", "pinball 0.9", "pinball 0.99")
     for name, make in kinds().items():
         crossed, nested, overall = np.zeros((3, 4))
@@ -436,7 +436,7 @@ def sparse(seeds: int) -> None:
 
 
 def strength() -> None:
-    """On whole real tables, the skill in % of crossed keys over nested, and of peers over crossed."""
+    """On whole tables, the skill in % of crossed keys over nested, and of peers over crossed."""
     print_header("data", "loss", "over nested", "LightGBM", "lme4")
     for name, table in REAL.items():
         own = real(name)
