@@ -723,332 +723,489 @@ DROP MACRO IF EXISTS main.const_671_shortfall;
 DROP MACRO IF EXISTS main.const_672_doubt;
 DROP MACRO IF EXISTS main.const_673_failure;
 DROP MACRO IF EXISTS main.const_680_report_problem;
+DROP MACRO TABLE IF EXISTS main.const_00_added_columns_case;
+DROP MACRO TABLE IF EXISTS main.const_00_ancestry;
 DROP MACRO TABLE IF EXISTS main.const_00_as_few_rows;
+DROP MACRO TABLE IF EXISTS main.const_00_at_levels_case;
+DROP MACRO TABLE IF EXISTS main.const_00_beside_all_history;
 DROP MACRO TABLE IF EXISTS main.const_00_check_known_key;
-DROP MACRO TABLE IF EXISTS main.const_00_examples;
-DROP MACRO TABLE IF EXISTS main.const_00_fits;
-DROP MACRO TABLE IF EXISTS main.const_00_inner_folds;
-DROP MACRO TABLE IF EXISTS main.const_00_nodes;
-DROP MACRO TABLE IF EXISTS main.const_00_trials;
-DROP MACRO TABLE IF EXISTS main.const_01_against;
-DROP MACRO TABLE IF EXISTS main.const_01_blend;
-DROP MACRO TABLE IF EXISTS main.const_02_held_out_rows;
+DROP MACRO TABLE IF EXISTS main.const_00_check_repeated_groups;
+DROP MACRO TABLE IF EXISTS main.const_00_evidence;
+DROP MACRO TABLE IF EXISTS main.const_00_examples_case;
+DROP MACRO TABLE IF EXISTS main.const_00_fitted_plan;
+DROP MACRO TABLE IF EXISTS main.const_00_fold_totals;
+DROP MACRO TABLE IF EXISTS main.const_00_kept_clusters;
+DROP MACRO TABLE IF EXISTS main.const_00_scored_rows;
+DROP MACRO TABLE IF EXISTS main.const_00_stranded_groups;
+DROP MACRO TABLE IF EXISTS main.const_00_test_cells;
+DROP MACRO TABLE IF EXISTS main.const_00_typical_choices;
+DROP MACRO TABLE IF EXISTS main.const_00_with_fits;
+DROP MACRO TABLE IF EXISTS main.const_01_baseline_rows_case;
+DROP MACRO TABLE IF EXISTS main.const_01_check_train_case;
+DROP MACRO TABLE IF EXISTS main.const_01_fit_members;
+DROP MACRO TABLE IF EXISTS main.const_01_report_rows;
+DROP MACRO TABLE IF EXISTS main.const_01_saved_groups;
+DROP MACRO TABLE IF EXISTS main.const_02_baseline_table_case;
+DROP MACRO TABLE IF EXISTS main.const_02_beside_q;
+DROP MACRO TABLE IF EXISTS main.const_02_blended;
+DROP MACRO TABLE IF EXISTS main.const_02_check_time_types;
+DROP MACRO TABLE IF EXISTS main.const_02_forward_plan;
 DROP MACRO TABLE IF EXISTS main.const_02_keys_case;
-DROP MACRO TABLE IF EXISTS main.const_02_leaves;
-DROP MACRO TABLE IF EXISTS main.const_02_lines;
-DROP MACRO TABLE IF EXISTS main.const_02_shown_case;
-DROP MACRO TABLE IF EXISTS main.const_02_touching;
-DROP MACRO TABLE IF EXISTS main.const_03_nearest_constants;
+DROP MACRO TABLE IF EXISTS main.const_02_named_folds;
+DROP MACRO TABLE IF EXISTS main.const_02_report_table_case;
+DROP MACRO TABLE IF EXISTS main.const_02_time_blocks;
+DROP MACRO TABLE IF EXISTS main.const_02_train_and_test_plan;
+DROP MACRO TABLE IF EXISTS main.const_02_with_model_and_rival;
+DROP MACRO TABLE IF EXISTS main.const_03_examples;
+DROP MACRO TABLE IF EXISTS main.const_03_out_of_fold_plan;
 DROP MACRO TABLE IF EXISTS main.const_03_scored_folds;
 DROP MACRO TABLE IF EXISTS main.const_03_with_keys;
 DROP MACRO TABLE IF EXISTS main.const_04_check_held_out;
+DROP MACRO TABLE IF EXISTS main.const_04_gate;
+DROP MACRO TABLE IF EXISTS main.const_04_groups;
 DROP MACRO TABLE IF EXISTS main.const_04_nested_keys_case;
-DROP MACRO TABLE IF EXISTS main.const_04_report_table;
-DROP MACRO TABLE IF EXISTS main.const_04_spread_out;
+DROP MACRO TABLE IF EXISTS main.const_04_plan_case;
+DROP MACRO TABLE IF EXISTS main.const_05_best_windows;
 DROP MACRO TABLE IF EXISTS main.const_05_bucketed;
-DROP MACRO TABLE IF EXISTS main.const_05_dealt_case;
+DROP MACRO TABLE IF EXISTS main.const_05_counted_folds_case;
+DROP MACRO TABLE IF EXISTS main.const_05_description_case;
+DROP MACRO TABLE IF EXISTS main.const_05_forward_rows;
+DROP MACRO TABLE IF EXISTS main.const_05_line_skills;
+DROP MACRO TABLE IF EXISTS main.const_05_nearest_constants;
+DROP MACRO TABLE IF EXISTS main.const_05_split_train_case;
 DROP MACRO TABLE IF EXISTS main.const_05_with_nested_keys;
 DROP MACRO TABLE IF EXISTS main.const_06_cells;
-DROP MACRO TABLE IF EXISTS main.const_06_group_quantiles;
-DROP MACRO TABLE IF EXISTS main.const_06_numbered_case;
-DROP MACRO TABLE IF EXISTS main.const_06_read_rows;
-DROP MACRO TABLE IF EXISTS main.const_06_saved_groups;
+DROP MACRO TABLE IF EXISTS main.const_06_check_serving;
+DROP MACRO TABLE IF EXISTS main.const_06_given_rows;
+DROP MACRO TABLE IF EXISTS main.const_06_out_of_fold_rows_case;
+DROP MACRO TABLE IF EXISTS main.const_06_quantiles_by;
+DROP MACRO TABLE IF EXISTS main.const_06_train_rows_case;
 DROP MACRO TABLE IF EXISTS main.const_07_checked_rows;
-DROP MACRO TABLE IF EXISTS main.const_07_folded_case;
-DROP MACRO TABLE IF EXISTS main.const_07_report_rows;
-DROP MACRO TABLE IF EXISTS main.const_07_trial_scores;
+DROP MACRO TABLE IF EXISTS main.const_07_read_rows;
+DROP MACRO TABLE IF EXISTS main.const_07_train_and_test_rows;
+DROP MACRO TABLE IF EXISTS main.const_08_folded_rows_case;
 DROP MACRO TABLE IF EXISTS main.const_08_label_totals;
-DROP MACRO TABLE IF EXISTS main.const_08_moves;
-DROP MACRO TABLE IF EXISTS main.const_08_prior_search;
+DROP MACRO TABLE IF EXISTS main.const_08_read_train_case;
 DROP MACRO TABLE IF EXISTS main.const_08_sortable_rows;
-DROP MACRO TABLE IF EXISTS main.const_08_train_case;
-DROP MACRO TABLE IF EXISTS main.const_09_group_modes;
-DROP MACRO TABLE IF EXISTS main.const_09_priors;
-DROP MACRO TABLE IF EXISTS main.const_21_estimates;
-DROP MACRO TABLE IF EXISTS main.const_22_held_out_constants;
-DROP MACRO TABLE IF EXISTS main.const_22_scores;
-DROP MACRO TABLE IF EXISTS main.const_23_figures;
-DROP MACRO TABLE IF EXISTS main.const_24_report_steps;
-DROP MACRO TABLE IF EXISTS main.const_27_aggregated;
-DROP MACRO TABLE IF EXISTS main.const_28_table_case;
-DROP MACRO TABLE IF EXISTS main.const_29_best_table;
+DROP MACRO TABLE IF EXISTS main.const_08_unit_moves;
+DROP MACRO TABLE IF EXISTS main.const_09_hurdle_line;
+DROP MACRO TABLE IF EXISTS main.const_09_modes_by;
+DROP MACRO TABLE IF EXISTS main.const_09_pooled_line;
+DROP MACRO TABLE IF EXISTS main.const_10_validation_scores;
+DROP MACRO TABLE IF EXISTS main.const_11_prior_search;
+DROP MACRO TABLE IF EXISTS main.const_11_window_losses;
+DROP MACRO TABLE IF EXISTS main.const_12_with_priors_case;
+DROP MACRO TABLE IF EXISTS main.const_12_with_windows_case;
+DROP MACRO TABLE IF EXISTS main.const_22_estimates;
+DROP MACRO TABLE IF EXISTS main.const_23_held_out_constants;
+DROP MACRO TABLE IF EXISTS main.const_23_level_rows;
+DROP MACRO TABLE IF EXISTS main.const_24_fit_steps;
+DROP MACRO TABLE IF EXISTS main.const_24_hindsight_case;
+DROP MACRO TABLE IF EXISTS main.const_24_totals;
+DROP MACRO TABLE IF EXISTS main.const_25_pooled_totals;
+DROP MACRO TABLE IF EXISTS main.const_25_segment_lines_case;
+DROP MACRO TABLE IF EXISTS main.const_26_lines;
+DROP MACRO TABLE IF EXISTS main.const_27_report_steps;
+DROP MACRO TABLE IF EXISTS main.const_28_aggregated_case;
+DROP MACRO TABLE IF EXISTS main.const_29_best_by_case;
+DROP MACRO TABLE IF EXISTS main.const_30_best_by_steps;
+DROP MACRO TABLE IF EXISTS main.const_fit;
 DROP MACRO IF EXISTS main.const_00_abort;
+DROP MACRO IF EXISTS main.const_00_add_up_to;
+DROP MACRO IF EXISTS main.const_00_after_trying;
 DROP MACRO IF EXISTS main.const_00_all_finite;
+DROP MACRO IF EXISTS main.const_00_all_history;
+DROP MACRO IF EXISTS main.const_00_as_doubles;
+DROP MACRO IF EXISTS main.const_00_as_interval;
+DROP MACRO IF EXISTS main.const_00_bad_cost;
 DROP MACRO IF EXISTS main.const_00_bare_key_case;
-DROP MACRO IF EXISTS main.const_00_broken_rule;
+DROP MACRO IF EXISTS main.const_00_baseline_columns;
+DROP MACRO IF EXISTS main.const_00_between;
+DROP MACRO IF EXISTS main.const_00_bracket;
+DROP MACRO IF EXISTS main.const_00_bracketed;
 DROP MACRO IF EXISTS main.const_00_bucket;
+DROP MACRO IF EXISTS main.const_00_capped_residuals;
 DROP MACRO IF EXISTS main.const_00_catalogue;
 DROP MACRO IF EXISTS main.const_00_check_steady;
 DROP MACRO IF EXISTS main.const_00_checked;
 DROP MACRO IF EXISTS main.const_00_checked_aggregate;
-DROP MACRO IF EXISTS main.const_00_checked_count;
+DROP MACRO IF EXISTS main.const_00_checksum_field;
 DROP MACRO IF EXISTS main.const_00_clamp;
+DROP MACRO IF EXISTS main.const_00_coarse_grid;
 DROP MACRO IF EXISTS main.const_00_collated;
-DROP MACRO IF EXISTS main.const_00_complete;
 DROP MACRO IF EXISTS main.const_00_converged;
-DROP MACRO IF EXISTS main.const_00_costs_problem;
+DROP MACRO IF EXISTS main.const_00_counts;
 DROP MACRO IF EXISTS main.const_00_deviance;
 DROP MACRO IF EXISTS main.const_00_deviance_power;
 DROP MACRO IF EXISTS main.const_00_divide;
-DROP MACRO IF EXISTS main.const_00_double_parameters;
+DROP MACRO IF EXISTS main.const_00_dominates;
+DROP MACRO IF EXISTS main.const_00_earliest_case;
+DROP MACRO IF EXISTS main.const_00_enough_rows;
+DROP MACRO IF EXISTS main.const_00_entry_values;
+DROP MACRO IF EXISTS main.const_00_exact_sum;
 DROP MACRO IF EXISTS main.const_00_expm1;
+DROP MACRO IF EXISTS main.const_00_factor;
+DROP MACRO IF EXISTS main.const_00_farthest;
+DROP MACRO IF EXISTS main.const_00_few_pairs;
+DROP MACRO IF EXISTS main.const_00_field_names;
 DROP MACRO IF EXISTS main.const_00_first_label;
-DROP MACRO IF EXISTS main.const_00_fit_ends;
-DROP MACRO IF EXISTS main.const_00_fit_of_cuts;
+DROP MACRO IF EXISTS main.const_00_first_positions;
+DROP MACRO IF EXISTS main.const_00_first_search;
+DROP MACRO IF EXISTS main.const_00_fixed_prior;
+DROP MACRO IF EXISTS main.const_00_flat_distance;
 DROP MACRO IF EXISTS main.const_00_flat_until;
-DROP MACRO IF EXISTS main.const_00_fsum;
+DROP MACRO IF EXISTS main.const_00_fold_set;
+DROP MACRO IF EXISTS main.const_00_forward_problem_case;
+DROP MACRO IF EXISTS main.const_00_goal;
+DROP MACRO IF EXISTS main.const_00_golden_part;
+DROP MACRO IF EXISTS main.const_00_has_time_zone;
+DROP MACRO IF EXISTS main.const_00_holdout_mode;
+DROP MACRO IF EXISTS main.const_00_huber;
+DROP MACRO IF EXISTS main.const_00_if_named;
 DROP MACRO IF EXISTS main.const_00_if_weighed;
+DROP MACRO IF EXISTS main.const_00_inner_fold_count;
+DROP MACRO IF EXISTS main.const_00_is_auto;
+DROP MACRO IF EXISTS main.const_00_is_complete_case;
 DROP MACRO IF EXISTS main.const_00_is_constant;
+DROP MACRO IF EXISTS main.const_00_is_file;
 DROP MACRO IF EXISTS main.const_00_is_given;
 DROP MACRO IF EXISTS main.const_00_is_list;
 DROP MACRO IF EXISTS main.const_00_is_null_type;
 DROP MACRO IF EXISTS main.const_00_is_passed_case;
 DROP MACRO IF EXISTS main.const_00_is_time;
-DROP MACRO IF EXISTS main.const_00_is_used;
 DROP MACRO IF EXISTS main.const_00_is_volatile;
 DROP MACRO IF EXISTS main.const_00_is_weighted;
-DROP MACRO IF EXISTS main.const_00_is_zoned;
-DROP MACRO IF EXISTS main.const_00_key_family;
-DROP MACRO IF EXISTS main.const_00_key_names;
+DROP MACRO IF EXISTS main.const_00_is_zero_or_infinite;
+DROP MACRO IF EXISTS main.const_00_keys_problem;
 DROP MACRO IF EXISTS main.const_00_label_hint;
+DROP MACRO IF EXISTS main.const_00_less_offsets;
 DROP MACRO IF EXISTS main.const_00_list_mean;
+DROP MACRO IF EXISTS main.const_00_listed_parameters;
+DROP MACRO IF EXISTS main.const_00_literal_path;
 DROP MACRO IF EXISTS main.const_00_ln;
 DROP MACRO IF EXISTS main.const_00_log1p;
-DROP MACRO IF EXISTS main.const_00_logit_pull;
-DROP MACRO IF EXISTS main.const_00_lookup;
+DROP MACRO IF EXISTS main.const_00_log_cosh;
+DROP MACRO IF EXISTS main.const_00_logit_residual;
+DROP MACRO IF EXISTS main.const_00_look_up;
 DROP MACRO IF EXISTS main.const_00_low_64_bits;
+DROP MACRO IF EXISTS main.const_00_max_blocks;
+DROP MACRO IF EXISTS main.const_00_max_folds;
+DROP MACRO IF EXISTS main.const_00_max_periods;
 DROP MACRO IF EXISTS main.const_00_mean_pull;
 DROP MACRO IF EXISTS main.const_00_midpoint;
-DROP MACRO IF EXISTS main.const_00_mix;
+DROP MACRO IF EXISTS main.const_00_min_beyond;
+DROP MACRO IF EXISTS main.const_00_min_units;
 DROP MACRO IF EXISTS main.const_00_move;
+DROP MACRO IF EXISTS main.const_00_moves;
 DROP MACRO IF EXISTS main.const_00_name_list;
 DROP MACRO IF EXISTS main.const_00_nan_unless_finite;
 DROP MACRO IF EXISTS main.const_00_narrow;
+DROP MACRO IF EXISTS main.const_00_nearest_to_one;
 DROP MACRO IF EXISTS main.const_00_nearly_equal;
 DROP MACRO IF EXISTS main.const_00_next_x;
 DROP MACRO IF EXISTS main.const_00_noise;
-DROP MACRO IF EXISTS main.const_00_nudged_q;
+DROP MACRO IF EXISTS main.const_00_none_is_given;
+DROP MACRO IF EXISTS main.const_00_normal_point;
 DROP MACRO IF EXISTS main.const_00_omitted;
-DROP MACRO IF EXISTS main.const_00_pair_values;
+DROP MACRO IF EXISTS main.const_00_one_or_all_case;
+DROP MACRO IF EXISTS main.const_00_optimum_ends;
+DROP MACRO IF EXISTS main.const_00_or_null_case;
 DROP MACRO IF EXISTS main.const_00_parameter_rules;
 DROP MACRO IF EXISTS main.const_00_percent;
 DROP MACRO IF EXISTS main.const_00_pivot;
-DROP MACRO IF EXISTS main.const_00_plain_cuts_case;
 DROP MACRO IF EXISTS main.const_00_plain_mean;
-DROP MACRO IF EXISTS main.const_00_plus_ns;
-DROP MACRO IF EXISTS main.const_00_point_fit;
-DROP MACRO IF EXISTS main.const_00_prior_of;
+DROP MACRO IF EXISTS main.const_00_plus_in_nanoseconds;
+DROP MACRO IF EXISTS main.const_00_point_optimum;
+DROP MACRO IF EXISTS main.const_00_powers_of_two;
+DROP MACRO IF EXISTS main.const_00_pseudo_huber;
 DROP MACRO IF EXISTS main.const_00_raise_for_value;
-DROP MACRO IF EXISTS main.const_00_record_pull;
 DROP MACRO IF EXISTS main.const_00_root_odds;
-DROP MACRO IF EXISTS main.const_00_sigmoids;
-DROP MACRO IF EXISTS main.const_00_skill_ratio;
+DROP MACRO IF EXISTS main.const_00_rough_multiples;
+DROP MACRO IF EXISTS main.const_00_rows_failure;
+DROP MACRO IF EXISTS main.const_00_rows_that_count;
+DROP MACRO IF EXISTS main.const_00_rows_worth_bucketing;
+DROP MACRO IF EXISTS main.const_00_run_starts;
+DROP MACRO IF EXISTS main.const_00_set_holds;
+DROP MACRO IF EXISTS main.const_00_sigmoid;
+DROP MACRO IF EXISTS main.const_00_skill_of;
+DROP MACRO IF EXISTS main.const_00_skill_rounding;
 DROP MACRO IF EXISTS main.const_00_snap;
 DROP MACRO IF EXISTS main.const_00_sorted_map;
-DROP MACRO IF EXISTS main.const_00_subtract;
+DROP MACRO IF EXISTS main.const_00_spelled_out;
+DROP MACRO IF EXISTS main.const_00_tail_chance;
+DROP MACRO IF EXISTS main.const_00_tie;
+DROP MACRO IF EXISTS main.const_00_ties_with;
 DROP MACRO IF EXISTS main.const_00_tilt;
 DROP MACRO IF EXISTS main.const_00_tilt_slope;
+DROP MACRO IF EXISTS main.const_00_tolerated_stranded;
+DROP MACRO IF EXISTS main.const_00_tried_losses;
+DROP MACRO IF EXISTS main.const_00_type_families;
 DROP MACRO IF EXISTS main.const_00_type_kind;
 DROP MACRO IF EXISTS main.const_00_type_name;
-DROP MACRO IF EXISTS main.const_00_unsearched;
+DROP MACRO IF EXISTS main.const_00_unstarted_search;
+DROP MACRO IF EXISTS main.const_00_unweighted_values_case;
 DROP MACRO IF EXISTS main.const_00_weighted_mean;
+DROP MACRO IF EXISTS main.const_00_window_margin;
 DROP MACRO IF EXISTS main.const_00_word_type;
-DROP MACRO IF EXISTS main.const_01_as_label;
+DROP MACRO IF EXISTS main.const_01_as_shares;
 DROP MACRO IF EXISTS main.const_01_at_best;
+DROP MACRO IF EXISTS main.const_01_autocorrelation;
+DROP MACRO IF EXISTS main.const_01_batch_count;
+DROP MACRO IF EXISTS main.const_01_best_multiples;
+DROP MACRO IF EXISTS main.const_01_blend;
+DROP MACRO IF EXISTS main.const_01_candidate_windows;
 DROP MACRO IF EXISTS main.const_01_catalogue_field;
 DROP MACRO IF EXISTS main.const_01_centred_logs;
 DROP MACRO IF EXISTS main.const_01_chance;
 DROP MACRO IF EXISTS main.const_01_cheapest;
-DROP MACRO IF EXISTS main.const_01_check_families;
-DROP MACRO IF EXISTS main.const_01_check_fold;
-DROP MACRO IF EXISTS main.const_01_check_label;
+DROP MACRO IF EXISTS main.const_01_check_block_time;
+DROP MACRO IF EXISTS main.const_01_check_blocks;
+DROP MACRO IF EXISTS main.const_01_check_fold_values;
+DROP MACRO IF EXISTS main.const_01_check_key_types;
 DROP MACRO IF EXISTS main.const_01_check_names;
 DROP MACRO IF EXISTS main.const_01_check_number;
+DROP MACRO IF EXISTS main.const_01_check_probabilities;
 DROP MACRO IF EXISTS main.const_01_check_row;
 DROP MACRO IF EXISTS main.const_01_check_time;
+DROP MACRO IF EXISTS main.const_01_check_train_columns;
+DROP MACRO IF EXISTS main.const_01_checked_count;
+DROP MACRO IF EXISTS main.const_01_checksum_of;
 DROP MACRO IF EXISTS main.const_01_cost_of;
-DROP MACRO IF EXISTS main.const_01_find_root;
+DROP MACRO IF EXISTS main.const_01_costs_problem;
+DROP MACRO IF EXISTS main.const_01_counted_list;
+DROP MACRO IF EXISTS main.const_01_cut_at;
+DROP MACRO IF EXISTS main.const_01_fair;
 DROP MACRO IF EXISTS main.const_01_finite_total;
+DROP MACRO IF EXISTS main.const_01_first_state;
 DROP MACRO IF EXISTS main.const_01_has_nan;
-DROP MACRO IF EXISTS main.const_01_histogram;
-DROP MACRO IF EXISTS main.const_01_if_used;
-DROP MACRO IF EXISTS main.const_01_inverse;
+DROP MACRO IF EXISTS main.const_01_if_counted;
+DROP MACRO IF EXISTS main.const_01_in_type_of;
+DROP MACRO IF EXISTS main.const_01_inverse_link_case;
+DROP MACRO IF EXISTS main.const_01_is_closed;
+DROP MACRO IF EXISTS main.const_01_is_foreign_label;
 DROP MACRO IF EXISTS main.const_01_is_keyless;
+DROP MACRO IF EXISTS main.const_01_is_nan_key;
 DROP MACRO IF EXISTS main.const_01_just_above;
 DROP MACRO IF EXISTS main.const_01_just_below;
 DROP MACRO IF EXISTS main.const_01_kept_part;
+DROP MACRO IF EXISTS main.const_01_label_counts;
 DROP MACRO IF EXISTS main.const_01_list_mean_loss;
-DROP MACRO IF EXISTS main.const_01_log_mean_exp;
+DROP MACRO IF EXISTS main.const_01_list_origin_case;
 DROP MACRO IF EXISTS main.const_01_log_of;
+DROP MACRO IF EXISTS main.const_01_log_of_mean;
+DROP MACRO IF EXISTS main.const_01_logit_pull;
 DROP MACRO IF EXISTS main.const_01_logs_above;
 DROP MACRO IF EXISTS main.const_01_loss_name;
-DROP MACRO IF EXISTS main.const_01_lowest;
-DROP MACRO IF EXISTS main.const_01_mean_fit;
+DROP MACRO IF EXISTS main.const_01_lp_pull;
+DROP MACRO IF EXISTS main.const_01_mean_optimum;
 DROP MACRO IF EXISTS main.const_01_middle;
 DROP MACRO IF EXISTS main.const_01_minority;
 DROP MACRO IF EXISTS main.const_01_mode;
+DROP MACRO IF EXISTS main.const_01_model;
 DROP MACRO IF EXISTS main.const_01_nanoseconds;
-DROP MACRO IF EXISTS main.const_01_next_c;
 DROP MACRO IF EXISTS main.const_01_norm;
 DROP MACRO IF EXISTS main.const_01_normalize;
-DROP MACRO IF EXISTS main.const_01_origin_case;
-DROP MACRO IF EXISTS main.const_01_period_noise;
+DROP MACRO IF EXISTS main.const_01_other_inner_folds;
+DROP MACRO IF EXISTS main.const_01_others_squared;
+DROP MACRO IF EXISTS main.const_01_parameter_problem;
 DROP MACRO IF EXISTS main.const_01_plus_case;
-DROP MACRO IF EXISTS main.const_01_pull;
+DROP MACRO IF EXISTS main.const_01_point_at;
+DROP MACRO IF EXISTS main.const_01_prior_problem;
+DROP MACRO IF EXISTS main.const_01_probe;
+DROP MACRO IF EXISTS main.const_01_problem_around;
+DROP MACRO IF EXISTS main.const_01_pull_case;
 DROP MACRO IF EXISTS main.const_01_q_list;
 DROP MACRO IF EXISTS main.const_01_q_of;
-DROP MACRO IF EXISTS main.const_01_quickselect;
-DROP MACRO IF EXISTS main.const_01_range_fit;
-DROP MACRO IF EXISTS main.const_01_search_around;
+DROP MACRO IF EXISTS main.const_01_range_optimum;
+DROP MACRO IF EXISTS main.const_01_rival;
+DROP MACRO IF EXISTS main.const_01_search_once;
 DROP MACRO IF EXISTS main.const_01_section;
 DROP MACRO IF EXISTS main.const_01_shortfall;
-DROP MACRO IF EXISTS main.const_01_sortable;
+DROP MACRO IF EXISTS main.const_01_sortable_case;
+DROP MACRO IF EXISTS main.const_01_squared_log_error;
 DROP MACRO IF EXISTS main.const_01_stir;
 DROP MACRO IF EXISTS main.const_01_student;
-DROP MACRO IF EXISTS main.const_01_sum_runs;
-DROP MACRO IF EXISTS main.const_01_sum_shares;
+DROP MACRO IF EXISTS main.const_01_sum_by_label;
 DROP MACRO IF EXISTS main.const_01_summable;
 DROP MACRO IF EXISTS main.const_01_surprise;
 DROP MACRO IF EXISTS main.const_01_target_problem;
+DROP MACRO IF EXISTS main.const_01_to_rank;
 DROP MACRO IF EXISTS main.const_01_tweedie_shape;
 DROP MACRO IF EXISTS main.const_01_type_word;
 DROP MACRO IF EXISTS main.const_01_unless;
 DROP MACRO IF EXISTS main.const_01_unquoted;
-DROP MACRO IF EXISTS main.const_01_used_list;
+DROP MACRO IF EXISTS main.const_01_window_problem;
+DROP MACRO IF EXISTS main.const_01_window_set;
 DROP MACRO IF EXISTS main.const_01_yes_or_no;
-DROP MACRO IF EXISTS main.const_02_around_mean;
 DROP MACRO IF EXISTS main.const_02_bare_key;
-DROP MACRO IF EXISTS main.const_02_candidates;
-DROP MACRO IF EXISTS main.const_02_check_shares;
-DROP MACRO IF EXISTS main.const_02_chosen_exponent;
-DROP MACRO IF EXISTS main.const_02_cut_shares;
-DROP MACRO IF EXISTS main.const_02_descend;
+DROP MACRO IF EXISTS main.const_02_batch_of;
+DROP MACRO IF EXISTS main.const_02_check_label;
+DROP MACRO IF EXISTS main.const_02_chosen_multiple;
 DROP MACRO IF EXISTS main.const_02_domain;
-DROP MACRO IF EXISTS main.const_02_doubt;
 DROP MACRO IF EXISTS main.const_02_elapsed;
-DROP MACRO IF EXISTS main.const_02_errors_to_end;
 DROP MACRO IF EXISTS main.const_02_expected_costs;
-DROP MACRO IF EXISTS main.const_02_extremes_fit;
-DROP MACRO IF EXISTS main.const_02_formula;
-DROP MACRO IF EXISTS main.const_02_golden;
-DROP MACRO IF EXISTS main.const_02_impurity;
+DROP MACRO IF EXISTS main.const_02_extremes_optimum;
+DROP MACRO IF EXISTS main.const_02_find_root;
+DROP MACRO IF EXISTS main.const_02_formula_case;
+DROP MACRO IF EXISTS main.const_02_holds_nan_and_null;
+DROP MACRO IF EXISTS main.const_02_hurdle_failure;
+DROP MACRO IF EXISTS main.const_02_impurity_case;
+DROP MACRO IF EXISTS main.const_02_is_complete;
+DROP MACRO IF EXISTS main.const_02_is_counted;
 DROP MACRO IF EXISTS main.const_02_is_passed;
-DROP MACRO IF EXISTS main.const_02_label_counts;
+DROP MACRO IF EXISTS main.const_02_is_valid_q;
+DROP MACRO IF EXISTS main.const_02_label_weights_case;
 DROP MACRO IF EXISTS main.const_02_link;
-DROP MACRO IF EXISTS main.const_02_log_mean_fit;
-DROP MACRO IF EXISTS main.const_02_log_odds;
-DROP MACRO IF EXISTS main.const_02_no_answer;
-DROP MACRO IF EXISTS main.const_02_origin;
-DROP MACRO IF EXISTS main.const_02_plain_cuts;
+DROP MACRO IF EXISTS main.const_02_list_origin;
+DROP MACRO IF EXISTS main.const_02_log_mean_exp;
+DROP MACRO IF EXISTS main.const_02_log_mean_optimum;
+DROP MACRO IF EXISTS main.const_02_nan_answer;
+DROP MACRO IF EXISTS main.const_02_native_goals;
+DROP MACRO IF EXISTS main.const_02_next_multiples;
+DROP MACRO IF EXISTS main.const_02_next_try;
+DROP MACRO IF EXISTS main.const_02_or_null;
+DROP MACRO IF EXISTS main.const_02_period_noise;
 DROP MACRO IF EXISTS main.const_02_plus;
+DROP MACRO IF EXISTS main.const_02_problem_around_mean;
+DROP MACRO IF EXISTS main.const_02_quickselect;
 DROP MACRO IF EXISTS main.const_02_raise;
 DROP MACRO IF EXISTS main.const_02_random_bits;
-DROP MACRO IF EXISTS main.const_02_rankable;
-DROP MACRO IF EXISTS main.const_02_reach;
+DROP MACRO IF EXISTS main.const_02_rankable_case;
+DROP MACRO IF EXISTS main.const_02_reaches;
 DROP MACRO IF EXISTS main.const_02_row_mean_case;
 DROP MACRO IF EXISTS main.const_02_scoring;
-DROP MACRO IF EXISTS main.const_02_shares_loss;
+DROP MACRO IF EXISTS main.const_02_shares_loss_case;
 DROP MACRO IF EXISTS main.const_02_solver;
 DROP MACRO IF EXISTS main.const_02_takes;
-DROP MACRO IF EXISTS main.const_02_total;
-DROP MACRO IF EXISTS main.const_02_trimmed_weights;
+DROP MACRO IF EXISTS main.const_02_total_weight;
+DROP MACRO IF EXISTS main.const_02_trimmed_shares;
+DROP MACRO IF EXISTS main.const_02_unweighted_values;
 DROP MACRO IF EXISTS main.const_02_variance;
 DROP MACRO IF EXISTS main.const_02_weight_list;
 DROP MACRO IF EXISTS main.const_02_weight_shares;
-DROP MACRO IF EXISTS main.const_03_between_cuts;
-DROP MACRO IF EXISTS main.const_03_check_in;
-DROP MACRO IF EXISTS main.const_03_checked_rank;
-DROP MACRO IF EXISTS main.const_03_column_problem;
-DROP MACRO IF EXISTS main.const_03_convex_minimum;
-DROP MACRO IF EXISTS main.const_03_cut;
+DROP MACRO IF EXISTS main.const_03_argument_problem_case;
+DROP MACRO IF EXISTS main.const_03_check_shares_case;
+DROP MACRO IF EXISTS main.const_03_chooses_prior;
 DROP MACRO IF EXISTS main.const_03_double_list_case;
+DROP MACRO IF EXISTS main.const_03_draw;
 DROP MACRO IF EXISTS main.const_03_failure;
+DROP MACRO IF EXISTS main.const_03_golden_search;
+DROP MACRO IF EXISTS main.const_03_halfway_case;
 DROP MACRO IF EXISTS main.const_03_has_edge;
+DROP MACRO IF EXISTS main.const_03_impurity;
 DROP MACRO IF EXISTS main.const_03_is_label_loss;
-DROP MACRO IF EXISTS main.const_03_logit_step;
+DROP MACRO IF EXISTS main.const_03_key_count_case;
+DROP MACRO IF EXISTS main.const_03_log_intercept;
+DROP MACRO IF EXISTS main.const_03_log_odds;
 DROP MACRO IF EXISTS main.const_03_loss_problem;
-DROP MACRO IF EXISTS main.const_03_lp_fit;
+DROP MACRO IF EXISTS main.const_03_matchable;
 DROP MACRO IF EXISTS main.const_03_minus_case;
-DROP MACRO IF EXISTS main.const_03_native_cuts;
-DROP MACRO IF EXISTS main.const_03_random_fold;
+DROP MACRO IF EXISTS main.const_03_parameters_problem;
+DROP MACRO IF EXISTS main.const_03_rankable;
+DROP MACRO IF EXISTS main.const_03_raw_loss;
 DROP MACRO IF EXISTS main.const_03_route;
 DROP MACRO IF EXISTS main.const_03_row_loss;
 DROP MACRO IF EXISTS main.const_03_row_mean;
-DROP MACRO IF EXISTS main.const_03_rules_problem;
 DROP MACRO IF EXISTS main.const_03_score_power;
-DROP MACRO IF EXISTS main.const_03_search_cuts;
+DROP MACRO IF EXISTS main.const_03_searched_optimum;
+DROP MACRO IF EXISTS main.const_03_select_cut;
+DROP MACRO IF EXISTS main.const_03_shares_loss;
 DROP MACRO IF EXISTS main.const_03_skill_bounds;
-DROP MACRO IF EXISTS main.const_03_smooth_fit;
-DROP MACRO IF EXISTS main.const_03_subtracts;
+DROP MACRO IF EXISTS main.const_03_subtracts_offsets;
 DROP MACRO IF EXISTS main.const_03_tally;
+DROP MACRO IF EXISTS main.const_03_values_at_native_goals;
 DROP MACRO IF EXISTS main.const_03_verb_problem;
 DROP MACRO IF EXISTS main.const_03_widened;
 DROP MACRO IF EXISTS main.const_04_baseline_problem;
+DROP MACRO IF EXISTS main.const_04_best_by_route;
 DROP MACRO IF EXISTS main.const_04_call_problem;
 DROP MACRO IF EXISTS main.const_04_check_parameters_case;
-DROP MACRO IF EXISTS main.const_04_check_value;
-DROP MACRO IF EXISTS main.const_04_convex_fit;
-DROP MACRO IF EXISTS main.const_04_cuts;
+DROP MACRO IF EXISTS main.const_04_check_value_case;
+DROP MACRO IF EXISTS main.const_04_convex_minimum;
 DROP MACRO IF EXISTS main.const_04_double_list;
 DROP MACRO IF EXISTS main.const_04_fold_by_value;
-DROP MACRO IF EXISTS main.const_04_linked_intercept;
+DROP MACRO IF EXISTS main.const_04_halfway;
+DROP MACRO IF EXISTS main.const_04_is_mean_of_rows;
+DROP MACRO IF EXISTS main.const_04_is_on_edge;
+DROP MACRO IF EXISTS main.const_04_key_count;
+DROP MACRO IF EXISTS main.const_04_kind_problem;
+DROP MACRO IF EXISTS main.const_04_logit_problem;
+DROP MACRO IF EXISTS main.const_04_lp_optimum;
 DROP MACRO IF EXISTS main.const_04_minus;
+DROP MACRO IF EXISTS main.const_04_pooled_score;
 DROP MACRO IF EXISTS main.const_04_pred_loss_case;
 DROP MACRO IF EXISTS main.const_04_probe_case;
-DROP MACRO IF EXISTS main.const_04_quantile_at;
-DROP MACRO IF EXISTS main.const_04_report_problem;
+DROP MACRO IF EXISTS main.const_04_random_fold;
 DROP MACRO IF EXISTS main.const_04_root_mean_square;
-DROP MACRO IF EXISTS main.const_04_table_route;
+DROP MACRO IF EXISTS main.const_04_select_two;
+DROP MACRO IF EXISTS main.const_04_smooth_optimum;
 DROP MACRO IF EXISTS main.const_04_target_mean_case;
-DROP MACRO IF EXISTS main.const_05_around_median;
-DROP MACRO IF EXISTS main.const_05_check_guess;
+DROP MACRO IF EXISTS main.const_04_value_at;
+DROP MACRO IF EXISTS main.const_04_weighted_row;
 DROP MACRO IF EXISTS main.const_05_check_parameters;
-DROP MACRO IF EXISTS main.const_05_is_valid;
-DROP MACRO IF EXISTS main.const_05_loss_after_step;
-DROP MACRO IF EXISTS main.const_05_midpoints_case;
+DROP MACRO IF EXISTS main.const_05_check_value;
+DROP MACRO IF EXISTS main.const_05_convex_best;
+DROP MACRO IF EXISTS main.const_05_is_valid_case;
+DROP MACRO IF EXISTS main.const_05_least_pinball_loss;
+DROP MACRO IF EXISTS main.const_05_logit_intercept;
+DROP MACRO IF EXISTS main.const_05_native_quantile;
 DROP MACRO IF EXISTS main.const_05_pred_loss;
-DROP MACRO IF EXISTS main.const_05_quantile_fit;
 DROP MACRO IF EXISTS main.const_05_raise_for_call;
+DROP MACRO IF EXISTS main.const_05_report_problem;
 DROP MACRO IF EXISTS main.const_05_residual;
 DROP MACRO IF EXISTS main.const_05_target_mean;
-DROP MACRO IF EXISTS main.const_05_with_trimmed;
-DROP MACRO IF EXISTS main.const_06_check_others;
-DROP MACRO IF EXISTS main.const_06_check_report_row;
-DROP MACRO IF EXISTS main.const_06_check_y;
-DROP MACRO IF EXISTS main.const_06_logit_of;
-DROP MACRO IF EXISTS main.const_06_midpoints;
-DROP MACRO IF EXISTS main.const_06_number_score;
-DROP MACRO IF EXISTS main.const_06_relative_fit;
+DROP MACRO IF EXISTS main.const_05_values_at;
+DROP MACRO IF EXISTS main.const_06_check_given_row;
+DROP MACRO IF EXISTS main.const_06_check_prediction_case;
+DROP MACRO IF EXISTS main.const_06_check_target;
+DROP MACRO IF EXISTS main.const_06_linked_intercept_case;
+DROP MACRO IF EXISTS main.const_06_logit_of_mean;
+DROP MACRO IF EXISTS main.const_06_native_quantiles_case;
+DROP MACRO IF EXISTS main.const_06_problem_around_median;
+DROP MACRO IF EXISTS main.const_06_quantile_optimum;
 DROP MACRO IF EXISTS main.const_06_relative_loss_case;
-DROP MACRO IF EXISTS main.const_07_fit_case;
+DROP MACRO IF EXISTS main.const_06_trimming_edges;
+DROP MACRO IF EXISTS main.const_07_check_prediction;
+DROP MACRO IF EXISTS main.const_07_linked_intercept;
+DROP MACRO IF EXISTS main.const_07_native_quantiles;
 DROP MACRO IF EXISTS main.const_07_relative_loss;
-DROP MACRO IF EXISTS main.const_08_fit;
-DROP MACRO IF EXISTS main.const_09_best_of_lists;
-DROP MACRO IF EXISTS main.const_09_least_mean_loss;
-DROP MACRO IF EXISTS main.const_09_norm_of_residuals;
-DROP MACRO IF EXISTS main.const_10_least_score_case;
-DROP MACRO IF EXISTS main.const_11_least_score;
-DROP MACRO IF EXISTS main.const_12_answer;
-DROP MACRO IF EXISTS main.const_13_solve_in_sql;
-DROP MACRO IF EXISTS main.const_15_solve;
-DROP MACRO IF EXISTS main.const_16_solve_group;
-DROP MACRO IF EXISTS main.const_17_best_score_case;
-DROP MACRO IF EXISTS main.const_17_minimisers_case;
-DROP MACRO IF EXISTS main.const_18_best_score;
-DROP MACRO IF EXISTS main.const_18_minimisers;
-DROP MACRO IF EXISTS main.const_19_group_best_case;
-DROP MACRO IF EXISTS main.const_19_group_intercept_case;
-DROP MACRO IF EXISTS main.const_19_group_interval;
-DROP MACRO IF EXISTS main.const_19_group_loss_case;
-DROP MACRO IF EXISTS main.const_20_group_best;
-DROP MACRO IF EXISTS main.const_20_group_intercept;
-DROP MACRO IF EXISTS main.const_20_group_loss;
-DROP MACRO IF EXISTS main.const_21_group_score;
-DROP MACRO IF EXISTS main.const_22_verb;
-DROP MACRO IF EXISTS main.const_23_checked_verb;
-DROP MACRO IF EXISTS main.const_24_skipping;
-DROP MACRO IF EXISTS main.const_25_call_case;
-DROP MACRO IF EXISTS main.const_26_call;
+DROP MACRO IF EXISTS main.const_07_relative_optimum;
+DROP MACRO IF EXISTS main.const_07_with_trimmed;
+DROP MACRO IF EXISTS main.const_08_check_others;
+DROP MACRO IF EXISTS main.const_08_linked_least_score;
+DROP MACRO IF EXISTS main.const_08_number_score_case;
+DROP MACRO IF EXISTS main.const_08_optimum_case;
+DROP MACRO IF EXISTS main.const_09_number_score;
+DROP MACRO IF EXISTS main.const_09_optimum;
+DROP MACRO IF EXISTS main.const_10_best_of_lists;
+DROP MACRO IF EXISTS main.const_10_least_mean_loss;
+DROP MACRO IF EXISTS main.const_10_least_norm;
+DROP MACRO IF EXISTS main.const_11_least_score_case;
+DROP MACRO IF EXISTS main.const_12_least_score;
+DROP MACRO IF EXISTS main.const_13_answer_case;
+DROP MACRO IF EXISTS main.const_14_solve_in_sql;
+DROP MACRO IF EXISTS main.const_16_solve;
+DROP MACRO IF EXISTS main.const_17_listed_quantiles;
+DROP MACRO IF EXISTS main.const_17_solve_group;
+DROP MACRO IF EXISTS main.const_18_least_loss_case;
+DROP MACRO IF EXISTS main.const_18_minimisers_case;
+DROP MACRO IF EXISTS main.const_18_weighted_quantiles;
+DROP MACRO IF EXISTS main.const_19_least_loss;
+DROP MACRO IF EXISTS main.const_19_minimisers;
+DROP MACRO IF EXISTS main.const_20_group_best_case;
+DROP MACRO IF EXISTS main.const_20_group_intercept_case;
+DROP MACRO IF EXISTS main.const_20_group_interval;
+DROP MACRO IF EXISTS main.const_20_group_loss_case;
+DROP MACRO IF EXISTS main.const_21_group_best;
+DROP MACRO IF EXISTS main.const_21_group_intercept;
+DROP MACRO IF EXISTS main.const_21_group_loss;
+DROP MACRO IF EXISTS main.const_22_group_score;
+DROP MACRO IF EXISTS main.const_23_score_of;
+DROP MACRO IF EXISTS main.const_23_verb_case;
+DROP MACRO IF EXISTS main.const_24_checked_verb;
+DROP MACRO IF EXISTS main.const_25_checked_call_case;
+DROP MACRO IF EXISTS main.const_26_call_case;
+DROP MACRO IF EXISTS main.const_27_call;
 CREATE OR REPLACE MACRO const_00_word_type(word) AS regexp_extract('', '()', [word || '']);
 CREATE OR REPLACE MACRO const_01_yes_or_no(test) AS
   const_00_word_type(CASE test || '' WHEN 'true' THEN 'yes' ELSE 'no' END);
@@ -1061,16 +1218,24 @@ CREATE OR REPLACE MACRO const_00_is_time(x) AS
 CREATE OR REPLACE MACRO const_00_is_constant(x) AS
   typeof(date_part(CASE WHEN x IS NULL THEN 'year' ELSE 'year' END, DATE '2000-01-01')) = 'BIGINT';
 CREATE OR REPLACE MACRO const_00_omitted() AS '0'::BIT;
-CREATE OR REPLACE MACRO const_00_is_given(c) AS typeof([c]) <> 'BIT[]';
-CREATE OR REPLACE MACRO const_00_is_weighted(w) AS typeof([w]) <> 'BOOLEAN[]';
+CREATE OR REPLACE MACRO const_00_is_given(argument) AS typeof([argument]) <> 'BIT[]';
+CREATE OR REPLACE MACRO const_00_is_weighted(weight) AS typeof([weight]) <> 'BOOLEAN[]';
 CREATE OR REPLACE MACRO const_00_is_null_type(x) AS typeof([x]) LIKE '"NULL"%';
-CREATE OR REPLACE MACRO const_00_is_passed_case(null_type STRUCT(no TEXT)) AS true,
+CREATE OR REPLACE MACRO const_00_is_passed_case
+  (null_type STRUCT(no TEXT)) AS true,
   (null_type) AS false;
 CREATE OR REPLACE MACRO const_02_is_passed(x) AS
   const_00_is_passed_case(const_01_yes_or_no(const_00_is_null_type(x)));
-CREATE OR REPLACE MACRO const_00_collated(c, y) AS coalesce(c, y);
-CREATE OR REPLACE MACRO const_00_checked(a, b) AS CASE WHEN a IS NULL THEN b END,
-  (a, b, c) AS CASE WHEN a IS NULL THEN CASE WHEN b IS NULL THEN c END END;
+CREATE OR REPLACE MACRO const_00_or_null_case
+  (binds STRUCT(no TEXT), expression) AS NULL,
+  (binds, expression) AS expression;
+CREATE OR REPLACE MACRO const_02_or_null(expression) AS
+  const_00_or_null_case(const_01_yes_or_no(typeof([expression]) <> ''), expression);
+CREATE OR REPLACE MACRO const_00_collated(label, y) AS coalesce(label, y);
+CREATE OR REPLACE MACRO const_00_checked
+  (only_check, result) AS CASE WHEN only_check IS NULL THEN result END,
+  (first_check, second_check, result) AS
+    CASE WHEN first_check IS NULL THEN CASE WHEN second_check IS NULL THEN result END END;
 CREATE OR REPLACE MACRO const_00_checked_aggregate(checks, result) AS
   CASE WHEN count(checks) = 0 THEN result END;
 CREATE OR REPLACE MACRO const_00_abort(message) AS message::TEXT::DOUBLE;
@@ -1078,27 +1243,31 @@ CREATE OR REPLACE MACRO const_01_unless(problem, source) AS
   const_00_checked(error(problem || ''), source);
 CREATE OR REPLACE MACRO const_00_is_volatile(x) AS x IS DISTINCT FROM x;
 CREATE OR REPLACE MACRO const_00_as_few_rows(source) AS TABLE
-  SELECT unnest(each_row) FROM (SELECT unnest(list(t)) AS each_row FROM query_table(source) t);
-CREATE OR REPLACE MACRO const_00_name_list(list STRUCT(no TEXT), names) AS [names],
-  (list, names) AS names;
-CREATE OR REPLACE MACRO const_02_keys_case(named STRUCT(no TEXT), source, keys) AS TABLE (
+  SELECT unnest(whole_row)
+  FROM (SELECT unnest(list(source_row)) AS whole_row FROM query_table(source) source_row);
+CREATE OR REPLACE MACRO const_00_name_list
+  (is_list STRUCT(no TEXT), names) AS [names],
+  (is_list, names) AS names;
+CREATE OR REPLACE MACRO const_02_keys_case
+  (named STRUCT(no TEXT), source, keys) AS TABLE (
     SELECT keys, COLUMNS('(?s).*') AS 'polars_const: \0' FROM query_table(source)),
   (named, source, keys) AS TABLE (
     SELECT COLUMNS(const_00_name_list(const_01_yes_or_no(const_00_is_list(keys)), keys)),
       COLUMNS('(?s).*') AS 'polars_const: \0'
     FROM query_table(source));
 CREATE OR REPLACE MACRO const_03_with_keys(source, keys) AS TABLE
-  SELECT struct_pack(*COLUMNS(lambda _name: NOT starts_with(_name, 'polars_const: ')))
+  SELECT struct_pack(*COLUMNS(lambda _name_in_with_keys: NOT starts_with(_name_in_with_keys, 'polars_const: ')))
       AS "polars_const keys",
     COLUMNS('(?s)^polars_const: (.*)') AS '\1'
   FROM const_02_keys_case(const_01_yes_or_no(typeof(keys) LIKE 'VARCHAR%'), source, keys);
-CREATE OR REPLACE MACRO const_04_nested_keys_case(listed STRUCT(no TEXT), source, keys) AS TABLE (
+CREATE OR REPLACE MACRO const_04_nested_keys_case
+  (listed STRUCT(no TEXT), source, keys) AS TABLE (
     FROM const_03_with_keys(source, keys)),
   (listed, source, keys) AS TABLE (
     WITH _const_source AS (FROM query_table(source))
     FROM query(format('SELECT struct_pack("{}") AS "polars_const keys", * FROM _const_source',
       list_aggregate(
-        [replace(_key, '"', '""') FOR _key, _at IN keys IF list_position(keys, _key) = _at],
+        [replace(_key_in_nested_keys_case, '"', '""') FOR _key_in_nested_keys_case, _place_in_nested_keys_case IN keys IF list_position(keys, _key_in_nested_keys_case) = _place_in_nested_keys_case],
         'string_agg', '", "'))));
 CREATE OR REPLACE MACRO const_05_with_nested_keys(source, keys) AS TABLE
   FROM const_04_nested_keys_case(const_01_yes_or_no(typeof(keys) = 'VARCHAR[]'), source, keys);
@@ -1111,39 +1280,43 @@ SET VARIABLE _const_check = (
   HAVING bool_and(#1 = {g: g} AND const_00_is_null_type(nothing)
     AND const_04_probe_case(const_01_yes_or_no(false), unbound) = 'typed'
     AND const_04_probe_case(const_01_yes_or_no(true), g) = g
+    AND const_00_is_null_type(const_02_or_null(unbound)) AND const_02_or_null(g) = g
     AND const_00_is_constant(lower('A')) AND NOT const_00_is_constant(g)
     AND const_00_is_volatile(random()) AND NOT const_00_is_volatile(g)
     AND NOT const_00_is_given(const_00_omitted())) IS NOT true);
 RESET VARIABLE _const_check;
-CREATE OR REPLACE MACRO const_01_nanoseconds(x) AS CASE
-  WHEN typeof(x) = 'TIMESTAMP_NS' THEN epoch_ns(x::TIMESTAMP_NS)
-  WHEN typeof(x) = 'TIMESTAMPTZ_NS' THEN epoch_ns(x::TIMESTAMPTZ_NS)
-  WHEN typeof(x) = 'TIMESTAMP WITH TIME ZONE' THEN epoch_us(x::TIMESTAMPTZ)::HUGEINT * 1000
-  WHEN typeof(x) = 'INTERVAL' THEN epoch_us(x::INTERVAL)::HUGEINT * 1000
-  WHEN NOT const_00_is_given(x) THEN 0
-  ELSE epoch_us(x::TIMESTAMP)::HUGEINT * 1000
+CREATE OR REPLACE MACRO const_00_counts(y, weight) AS y IS NOT NULL AND weight::DOUBLE > 0;
+CREATE OR REPLACE MACRO const_01_counted_list(value, y, weight) AS list(value) FILTER (const_00_counts(y, weight));
+CREATE OR REPLACE MACRO const_01_nanoseconds(moment) AS CASE
+  WHEN typeof(moment) = 'TIMESTAMP_NS' THEN epoch_ns(moment::TIMESTAMP_NS)
+  WHEN typeof(moment) = 'TIMESTAMPTZ_NS' THEN epoch_ns(moment::TIMESTAMPTZ_NS)
+  WHEN typeof(moment) = 'TIMESTAMP WITH TIME ZONE'
+    THEN epoch_us(moment::TIMESTAMPTZ)::HUGEINT * 1000
+  WHEN typeof(moment) = 'INTERVAL' THEN epoch_us(moment::INTERVAL)::HUGEINT * 1000
+  WHEN NOT const_00_is_given(moment) THEN 0
+  ELSE epoch_us(moment::TIMESTAMP)::HUGEINT * 1000
 END;
-CREATE OR REPLACE MACRO const_02_elapsed(a, b) AS
-  (const_01_nanoseconds(a) - const_01_nanoseconds(b))::DOUBLE / 1e9;
-CREATE OR REPLACE MACRO const_00_is_used(y, w) AS y IS NOT NULL AND w::DOUBLE > 0;
-CREATE OR REPLACE MACRO const_01_origin_case(times STRUCT(no TEXT), y, w) AS 0e0,
-  (times, y, w) AS min(y) FILTER (const_00_is_used(y, w));
-CREATE OR REPLACE MACRO const_02_origin(y, w) AS
-  const_01_origin_case(const_01_yes_or_no(const_00_is_time(y)), y, w);
-CREATE OR REPLACE MACRO const_01_used_list(x, y, w) AS list(x) FILTER (const_00_is_used(y, w));
-CREATE OR REPLACE MACRO const_03_double_list_case(kind STRUCT(omitted TEXT), x, y, w) AS
-  NULL::DOUBLE[],
-  (kind STRUCT(numbers TEXT), x, y, w) AS const_01_used_list(x::DOUBLE, y, w),
-  (kind STRUCT(times TEXT), x, y, w) AS invoke(
-    lambda _times, _earliest:
-      list_transform(_times, lambda _time: const_02_elapsed(_time, _earliest)),
-    const_01_used_list(x, y, w), const_02_origin(y, w));
-CREATE OR REPLACE MACRO const_04_double_list(x, y, w) AS
-  const_03_double_list_case(const_00_word_type(CASE
-    WHEN NOT const_00_is_given(x) THEN 'omitted'
-    WHEN const_00_is_time(x) THEN 'times'
+CREATE OR REPLACE MACRO const_02_elapsed(later, earlier) AS
+  (const_01_nanoseconds(later) - const_01_nanoseconds(earlier))::DOUBLE / 1e9;
+CREATE OR REPLACE MACRO const_01_list_origin_case
+  (times STRUCT(no TEXT), y, weight) AS 0e0,
+  (times, y, weight) AS min(y) FILTER (const_00_counts(y, weight));
+CREATE OR REPLACE MACRO const_02_list_origin(y, weight) AS const_01_list_origin_case(const_01_yes_or_no(const_00_is_time(y)), y, weight);
+CREATE OR REPLACE MACRO const_03_double_list_case
+  (kind STRUCT(omitted TEXT), value, y, weight) AS NULL::DOUBLE[],
+  (kind STRUCT(numbers TEXT), value, y, weight) AS const_01_counted_list(value::DOUBLE, y, weight),
+  (kind STRUCT(times TEXT), value, y, weight) AS invoke(
+    lambda _times_in_double_list_case, _earliest_in_double_list_case: list_transform(_times_in_double_list_case, lambda _time_in_double_list_case: const_02_elapsed(_time_in_double_list_case, _earliest_in_double_list_case)),
+    const_01_counted_list(value, y, weight), const_02_list_origin(y, weight));
+CREATE OR REPLACE MACRO const_04_double_list(value, y, weight) AS const_03_double_list_case(
+  const_00_word_type(CASE
+    WHEN NOT const_00_is_given(value) THEN 'omitted'
+    WHEN const_00_is_time(value) THEN 'times'
     ELSE 'numbers'
-  END), x, y, w);
+  END),
+  value, y, weight);
+CREATE OR REPLACE MACRO const_00_bracketed(loss) AS
+  CASE WHEN typeof(loss) <> 'VARCHAR[]' THEN lower('[' || loss::TEXT || ']') END;
 CREATE OR REPLACE MACRO const_00_catalogue() AS
 '
 [mse][squared_error][l2] |     |real    |mean     |mean   |identity   |mean
@@ -1173,779 +1346,981 @@ CREATE OR REPLACE MACRO const_00_catalogue() AS
 [gini]                   |     |shares  |shares   |shares |           |class shares
 [cost]                   |costs|costs   |cost     |cost   |           |cheapest label';
 CREATE OR REPLACE MACRO const_01_catalogue_field(loss, number) AS rtrim(
-  string_split(string_split(const_00_catalogue(), lower('[' || loss || ']'))[2], '|')[number]);
+  string_split(string_split(const_00_catalogue(), const_00_bracketed(loss))[2], '|')[number]);
 CREATE OR REPLACE MACRO const_02_link(loss) AS const_01_catalogue_field(loss, 6);
-CREATE OR REPLACE MACRO const_00_double_parameters(k) AS
-  TRY_CAST(k AS STRUCT(q DOUBLE, p DOUBLE, delta DOUBLE, "trim" DOUBLE, power DOUBLE));
+CREATE OR REPLACE MACRO const_00_as_doubles(params) AS
+  TRY_CAST(params AS STRUCT(q DOUBLE, p DOUBLE, delta DOUBLE, "trim" DOUBLE, power DOUBLE));
 CREATE OR REPLACE MACRO const_01_q_list(q) AS
   CASE WHEN const_00_is_list(q) THEN TRY_CAST(q AS DOUBLE[]) ELSE [TRY_CAST(q AS DOUBLE)] END;
-CREATE OR REPLACE MACRO const_00_all_finite(xs) AS CASE
-  WHEN isfinite(list_dot_product(xs, xs)) THEN true
-  ELSE isfinite(list_min(xs)) AND isfinite(list_max(xs))
+CREATE OR REPLACE MACRO const_00_all_finite(numbers) AS CASE
+  WHEN isfinite(list_dot_product(numbers, numbers)) THEN true
+  ELSE isfinite(list_min(numbers)) AND isfinite(list_max(numbers))
 END;
-CREATE OR REPLACE MACRO const_00_list_mean(xs, ws) AS invoke(lambda _terms: CASE
-  WHEN ws IS NULL THEN list_aggregate(_terms, 'favg') ELSE list_dot_product(_terms, ws)
-END, xs);
-CREATE OR REPLACE MACRO const_01_search_around(origin, ys, ws, cap, flat) AS {
-  origin: origin, flat: flat,
-  ws: coalesce(ws, list_resize([]::DOUBLE[], len(ys), 0.5 ^ floor(log2(len(ys))))),
-  low: CASE WHEN flat > 0 THEN 0 ELSE list_min(ys) - origin END,
-  high: CASE WHEN flat > 0 THEN 0 ELSE list_max(ys) - origin END,
-  scale: invoke(lambda _size: greatest(least(cap, _size), 1e-250 * _size, 1e-300),
-    const_00_list_mean(list_transform(ys, lambda _y: abs(_y - origin)), ws))
-};
-CREATE OR REPLACE MACRO const_02_around_mean(ys, ws) AS invoke(
-  lambda _mean: const_01_search_around(_mean, ys, ws, NULL, 0), const_00_list_mean(ys, ws));
-CREATE OR REPLACE MACRO const_00_plain_cuts_case(constant STRUCT(yes TEXT), ys, levels) AS
-    list_aggregate(ys, 'quantile_disc', levels),
-  (constant, ys, levels) AS list_select(list_sort(ys, 'ASC', 'NULLS LAST'),
-    list_transform(levels, lambda _share: ceil(_share * len(ys))::BIGINT));
-CREATE OR REPLACE MACRO const_02_plain_cuts(ys, levels) AS
-  const_00_plain_cuts_case(const_01_yes_or_no(const_00_is_constant(levels)), ys, levels);
-CREATE OR REPLACE MACRO const_00_fsum(xs) AS list_aggregate(xs, 'fsum');
-CREATE OR REPLACE MACRO const_00_narrow(search, split, share, level) AS {
-  pairs: list_filter(search['pairs'], lambda _pair: (_pair[1] < split) = (share >= level)
-    AND _pair[1] <> split),
-  passed: CASE WHEN share < level THEN share ELSE search['passed'] END,
-  found: CASE WHEN share >= level THEN (split, share) ELSE search['found'] END
-};
-CREATE OR REPLACE MACRO const_00_pivot(pairs, size) AS list_aggregate(
-  list_transform(range(1, len(pairs) + 1, 1 + len(pairs) // size), lambda _at: pairs[_at][1]),
-  'quantile_disc', 0.5);
-CREATE OR REPLACE MACRO const_00_unsearched(ys, ws) AS
-  {pairs: list_zip(ys, ws), passed: 0e0, found: NULL::TUPLE(DOUBLE, DOUBLE)};
-CREATE OR REPLACE MACRO const_01_quickselect(ys, ws, level) AS list_reduce(
-  range((2 * log2(len(ys)))::INT - 9),
-  lambda _search, _round: invoke(
-    lambda _cut: const_00_narrow(_search, _cut[1], _cut[2], level),
-    invoke(
-      lambda _pivot: (_pivot, _search['passed'] + const_00_fsum(list_transform(_search['pairs'],
-        lambda _pair: (_pair[1] <= _pivot)::DOUBLE * _pair[2]))),
-      const_00_pivot(_search['pairs'], 64 << least(_round, 40)))),
-  const_00_unsearched(ys, ws));
-CREATE OR REPLACE MACRO const_02_reach(ys, ws, level) AS invoke(
-  lambda _rest: invoke(
-    lambda _sum: CASE WHEN _sum[2] >= level THEN _sum
-      ELSE coalesce(_rest['found'], (list_max(ys), 1)) END,
-    list_reduce(
-      list_sort(_rest['pairs'], 'ASC', 'NULLS LAST'),
-      lambda _sum, _pair: CASE WHEN _sum[2] < level THEN (_pair[1], _sum[2] + _pair[2])
-        ELSE _sum END,
-      (0e0, _rest['passed']))),
-  CASE WHEN len(ys) > 64 THEN const_01_quickselect(ys, ws, level)
-    ELSE const_00_unsearched(ys, ws) END);
-CREATE OR REPLACE MACRO const_03_search_cuts(ys, ws, low, high) AS list_reduce([low, high],
-  lambda _cuts, _level: invoke(
-    lambda _found: [coalesce(_cuts[1], _found[1]), _found[1], _found[2]],
-    CASE WHEN _cuts[3] >= _level THEN (_cuts[2], _cuts[3])
-      ELSE const_02_reach(ys, ws, _level) END),
-  []::DOUBLE[]);
-CREATE OR REPLACE MACRO const_04_cuts(ys, ws, low, high) AS CASE
-  WHEN ws IS NULL THEN const_02_plain_cuts(ys, [low, high])
-  ELSE const_03_search_cuts(ys, ws, low, high)
-END;
-CREATE OR REPLACE MACRO const_00_nudged_q(q, nudge) AS
-  greatest(1e-300, least(1, coalesce(q + nudge, 0.5 + nudge)));
-CREATE OR REPLACE MACRO const_01_just_above(q) AS const_00_nudged_q(q, 1e-14);
-CREATE OR REPLACE MACRO const_01_just_below(q) AS const_00_nudged_q(q, -1e-14);
-CREATE OR REPLACE MACRO const_00_midpoint(a, b) AS CASE WHEN a = b THEN a ELSE a / 2 + b / 2 END;
-CREATE OR REPLACE MACRO const_05_around_median(loss, ys, ws, delta) AS invoke(
-  lambda _start: const_01_search_around(_start[1], ys, ws, delta, _start[2]),
-  invoke(lambda _medians: (
-    const_00_midpoint(_medians[1], _medians[2]),
-    CASE WHEN lower(loss) = 'huber' THEN greatest(0, (_medians[2] - _medians[1]) / 2 - delta)
-      ELSE 0 END
-  ), const_04_cuts(ys, ws, const_01_just_below(0.5), const_01_just_above(0.5))));
-CREATE OR REPLACE MACRO const_00_point_fit(origin, shift) AS
-  invoke(lambda _origin, _shift: {origin: _origin, lower: _shift, upper: _shift}, origin, shift);
-CREATE OR REPLACE MACRO const_01_range_fit(low, high, q) AS invoke(lambda _low, _high: CASE
-  WHEN q > 0.5 THEN const_00_point_fit(_high, (1 - q) * _low - (1 - q) * _high)
-  WHEN isinf(_high - _low)
-    THEN const_00_point_fit(_low + coalesce(q, 0.5) * _high, -coalesce(q, 0.5) * _low)
-  ELSE const_00_point_fit(_low, coalesce(q, 0.5) * (_high - _low))
-END, low, high);
-CREATE OR REPLACE MACRO const_02_extremes_fit(ys, q) AS
-  const_01_range_fit(list_min(ys), list_max(ys), q);
+CREATE OR REPLACE MACRO const_00_midpoint(low, high) AS CASE WHEN low = high THEN low ELSE low / 2 + high / 2 END;
+CREATE OR REPLACE MACRO const_01_middle(ends) AS invoke(lambda _ends_in_middle: const_00_midpoint(_ends_in_middle[1], _ends_in_middle[2]), ends);
+CREATE OR REPLACE MACRO const_00_point_optimum(origin, shift) AS
+  invoke(lambda _origin_in_point_optimum, _shift_in_point_optimum: {origin: _origin_in_point_optimum, lower: _shift_in_point_optimum, upper: _shift_in_point_optimum}, origin, shift);
+CREATE OR REPLACE MACRO const_01_range_optimum(low, high, q) AS invoke(
+  lambda _low_in_range_optimum, _high_in_range_optimum: CASE
+    WHEN q > 0.5 THEN const_00_point_optimum(_high_in_range_optimum, (1 - q) * _low_in_range_optimum - (1 - q) * _high_in_range_optimum)
+    WHEN isinf(_high_in_range_optimum - _low_in_range_optimum)
+      THEN const_00_point_optimum(_low_in_range_optimum + coalesce(q, 0.5) * _high_in_range_optimum, -coalesce(q, 0.5) * _low_in_range_optimum)
+    ELSE const_00_point_optimum(_low_in_range_optimum, coalesce(q, 0.5) * (_high_in_range_optimum - _low_in_range_optimum))
+  END,
+  low, high);
+CREATE OR REPLACE MACRO const_02_extremes_optimum(targets, q) AS
+  const_01_range_optimum(list_min(targets), list_max(targets), q);
 CREATE OR REPLACE MACRO const_00_expm1(x) AS tanh(x / 2) * (exp(x) + 1);
+CREATE OR REPLACE MACRO const_00_list_mean(numbers, shares) AS invoke(
+  lambda _numbers_in_list_mean: CASE
+    WHEN shares IS NULL THEN list_aggregate(_numbers_in_list_mean, 'favg')
+    ELSE list_dot_product(_numbers_in_list_mean, shares)
+  END,
+  numbers);
 CREATE OR REPLACE MACRO const_00_log1p(x) AS asinh((x + x / (1 + x)) / 2);
-CREATE OR REPLACE MACRO const_01_logs_above(ys, least_y) AS
-  list_transform(ys, lambda _y: const_00_log1p((_y - least_y) / (1 + least_y)));
-CREATE OR REPLACE MACRO const_02_log_mean_fit(ys, ws) AS invoke(
-  lambda _least: const_00_point_fit(_least, (1 + _least) * invoke(
-    lambda _log: const_00_expm1(_log), const_00_list_mean(const_01_logs_above(ys, _least), ws))),
-  list_min(ys));
-CREATE OR REPLACE MACRO const_00_converged(search) AS
-  search['high'] - search['low'] <= 2 * search['slack'];
-CREATE OR REPLACE MACRO const_00_next_x(x, step, low, high, slack, stride, scale) AS CASE
-  WHEN x + step BETWEEN low AND high AND 2 * (abs(step) + slack) < stride
-    THEN least(high - slack, greatest(low + slack, x + step))
-  ELSE scale * sinh((asinh(low / scale) + asinh(high / scale)) / 2)
+CREATE OR REPLACE MACRO const_01_logs_above(targets, least_y) AS
+  list_transform(targets, lambda _y_in_logs_above: const_00_log1p((_y_in_logs_above - least_y) / (1 + least_y)));
+CREATE OR REPLACE MACRO const_02_log_mean_optimum(targets, shares) AS invoke(
+  lambda _least_in_log_mean_optimum: const_00_point_optimum(_least_in_log_mean_optimum, (1 + _least_in_log_mean_optimum)
+    * invoke(lambda _log_in_log_mean_optimum: const_00_expm1(_log_in_log_mean_optimum), const_00_list_mean(const_01_logs_above(targets, _least_in_log_mean_optimum), shares))),
+  list_min(targets));
+CREATE OR REPLACE MACRO const_00_mean_pull(problem, targets, x, row_pull) AS list_dot_product(
+  list_transform(targets, lambda _y_in_mean_pull: invoke(row_pull, _y_in_mean_pull - problem['origin'] - x)),
+  problem['shares']);
+CREATE OR REPLACE MACRO const_00_tilt(residual, q) AS CASE
+  WHEN q IS NULL THEN abs(residual)
+  WHEN residual >= 0 THEN q * residual
+  ELSE (q - 1) * residual
 END;
-CREATE OR REPLACE MACRO const_00_record_pull(search, x, pull, round, scale) AS {
-  next: x, x: x, pull: pull,
+CREATE OR REPLACE MACRO const_00_tilt_slope(residual, q) AS
+  CASE WHEN q IS NULL THEN sign(residual)::DOUBLE ELSE q - (residual < 0)::DOUBLE END;
+CREATE OR REPLACE MACRO const_01_lp_pull(problem, targets, x, q, p) AS invoke(
+  lambda _largest_in_lp_pull: _largest_in_lp_pull * const_00_mean_pull(problem, targets, x,
+    lambda _residual_in_lp_pull: const_00_tilt_slope(_residual_in_lp_pull, q) * pow(const_00_tilt(_residual_in_lp_pull, q) / _largest_in_lp_pull, p - 1)),
+  greatest(const_00_tilt(problem['high'] - x, q), const_00_tilt(problem['low'] - x, q)));
+CREATE OR REPLACE MACRO const_00_spelled_out(shares, size) AS
+  coalesce(shares, list_resize([]::DOUBLE[], size, 0.5 ^ floor(log2(size))));
+CREATE OR REPLACE MACRO const_01_problem_around(origin, targets, shares, cap, flat) AS {
+  origin: origin,
+  flat: flat,
+  shares: const_00_spelled_out(shares, len(targets)),
+  low: CASE WHEN flat > 0 THEN 0 ELSE list_min(targets) - origin END,
+  high: CASE WHEN flat > 0 THEN 0 ELSE list_max(targets) - origin END,
+  scale: invoke(
+    lambda _distance_in_problem_around: greatest(least(cap, _distance_in_problem_around), 1e-250 * _distance_in_problem_around, 1e-300),
+    const_00_list_mean(list_transform(targets, lambda _y_in_problem_around: abs(_y_in_problem_around - origin)), shares))
+};
+CREATE OR REPLACE MACRO const_02_problem_around_mean(targets, shares) AS invoke(
+  lambda _mean_in_problem_around_mean: const_01_problem_around(_mean_in_problem_around_mean, targets, shares, NULL, 0), const_00_list_mean(targets, shares));
+CREATE OR REPLACE MACRO const_00_converged(search) AS search['high'] - search['low'] <= 2 * search['slack'];
+CREATE OR REPLACE MACRO const_00_after_trying(search, x, pull, round, scale) AS {
+  next: x,
+  x: x,
+  pull: pull,
   step: coalesce((x - search['x']) * (pull / nullif(search['pull'] - pull, 0)), pull),
   low: CASE WHEN pull >= 0 THEN x ELSE search['low'] END,
   high: CASE WHEN pull <= 0 THEN x ELSE search['high'] END,
   stride: CASE WHEN round > 2 THEN abs(x - search['x']) ELSE 'inf' END,
   slack: 1e-12 * (abs(x) + scale)
 };
-CREATE OR REPLACE MACRO const_01_find_root(problem, pull) AS invoke(
-  lambda _end: CASE WHEN const_00_converged(_end)
-    THEN least(_end['high'], greatest(_end['low'], _end['x'] + _end['step']))
-    ELSE const_00_abort('the search for the minimum did not converge') END,
-  list_reduce(range(160), lambda _last, _round: CASE WHEN const_00_converged(_last) THEN _last
-    ELSE invoke(
-      lambda _now: struct_update(_now, next := const_00_next_x(_now['x'], _now['step'],
-        _now['low'], _now['high'], _now['slack'], _last['stride'], problem['scale'])),
-      invoke(lambda _x, _pull: const_00_record_pull(_last, _x, _pull, _round, problem['scale']),
-        _last['next'], invoke(pull, problem, _last['next'])))
-  END, {
-    next: 0e0, x: NULL::DOUBLE, pull: 0e0, step: 0e0, low: problem['low'], high: problem['high'],
-    stride: 'inf'::DOUBLE, slack: 0e0
-  }));
-CREATE OR REPLACE MACRO const_02_descend(problem, pull) AS invoke(
-  lambda _problem: invoke(
-    lambda _origin, _root, _flat: {origin: _origin, lower: _root - _flat, upper: _root + _flat},
-    _problem['origin'], const_01_find_root(_problem, pull), _problem['flat']),
+CREATE OR REPLACE MACRO const_00_next_x(x, step, low, high, slack, stride, scale) AS CASE
+  WHEN x + step BETWEEN low AND high AND 2 * (abs(step) + slack) < stride
+    THEN least(high - slack, greatest(low + slack, x + step))
+  ELSE scale * sinh((asinh(low / scale) + asinh(high / scale)) / 2)
+END;
+CREATE OR REPLACE MACRO const_01_search_once(search, problem, pull_at, round) AS invoke(
+  lambda _now_in_search_once: struct_update(_now_in_search_once, next := const_00_next_x(
+    _now_in_search_once['x'], _now_in_search_once['step'], _now_in_search_once['low'], _now_in_search_once['high'], _now_in_search_once['slack'],
+    search['stride'], problem['scale'])),
+  invoke(
+    lambda _x_in_search_once, _pull_in_search_once: const_00_after_trying(search, _x_in_search_once, _pull_in_search_once, round, problem['scale']),
+    search['next'], invoke(pull_at, problem, search['next'])));
+CREATE OR REPLACE MACRO const_00_unstarted_search(problem) AS {
+  next: 0e0,
+  x: NULL::DOUBLE,
+  pull: 0e0,
+  step: 0e0,
+  low: problem['low'],
+  high: problem['high'],
+  stride: 'inf'::DOUBLE,
+  slack: 0e0
+};
+CREATE OR REPLACE MACRO const_02_find_root(problem, pull_at) AS invoke(
+  lambda _end_in_find_root: CASE
+    WHEN const_00_converged(_end_in_find_root) THEN least(_end_in_find_root['high'], greatest(_end_in_find_root['low'], _end_in_find_root['x'] + _end_in_find_root['step']))
+    ELSE const_00_abort('the search for the minimum did not converge')
+  END,
+  list_reduce(
+    range(160),
+    lambda _search_in_find_root, _round_in_find_root: CASE
+      WHEN const_00_converged(_search_in_find_root) THEN _search_in_find_root
+      ELSE const_01_search_once(_search_in_find_root, problem, pull_at, _round_in_find_root)
+    END,
+    const_00_unstarted_search(problem)));
+CREATE OR REPLACE MACRO const_03_searched_optimum(problem, pull_at) AS invoke(
+  lambda _problem_in_searched_optimum: invoke(
+    lambda _origin_in_searched_optimum, _root_in_searched_optimum, _flat_in_searched_optimum: {origin: _origin_in_searched_optimum, lower: _root_in_searched_optimum - _flat_in_searched_optimum, upper: _root_in_searched_optimum + _flat_in_searched_optimum},
+    _problem_in_searched_optimum['origin'], const_02_find_root(_problem_in_searched_optimum, pull_at), _problem_in_searched_optimum['flat']),
   problem);
-CREATE OR REPLACE MACRO const_00_mean_pull(problem, ys, x, row_pull) AS list_dot_product(
-  list_transform(ys, lambda _y: invoke(row_pull, _y - problem['origin'] - x)), problem['ws']);
-CREATE OR REPLACE MACRO const_00_tilt(r, q) AS
-  CASE WHEN q IS NULL THEN abs(r) WHEN r >= 0 THEN q * r ELSE (q - 1) * r END;
-CREATE OR REPLACE MACRO const_00_tilt_slope(r, q) AS
-  CASE WHEN q IS NULL THEN sign(r)::DOUBLE ELSE q - (r < 0)::DOUBLE END;
-CREATE OR REPLACE MACRO const_03_lp_fit(ys, ws, q, p) AS
-  const_02_descend(const_02_around_mean(ys, ws), lambda _p, _c: invoke(
-    lambda _top: _top * const_00_mean_pull(_p, ys, _c,
-      lambda _r: const_00_tilt_slope(_r, q) * pow(const_00_tilt(_r, q) / _top, p - 1)),
-    greatest(const_00_tilt(_p['high'] - _c, q), const_00_tilt(_p['low'] - _c, q))));
-CREATE OR REPLACE MACRO const_00_snap(mean, value, tolerance) AS invoke(lambda _mean, _value: CASE
-  WHEN abs(_mean - _value) < tolerance * abs(_value) THEN _value
-  WHEN isinf(_mean) THEN 'nan'::DOUBLE
-  ELSE _mean
-END, mean, value);
-CREATE OR REPLACE MACRO const_01_mean_fit(ys, ws) AS invoke(
-  lambda _rough: const_00_point_fit(_rough,
-    const_00_list_mean(list_transform(ys, lambda _y: _y - _rough), ws)),
-  const_00_snap(const_00_list_mean(ys, ws), ys[1], 1e-6));
-CREATE OR REPLACE MACRO const_00_fit_of_cuts(cuts) AS
-  invoke(lambda _cuts: {origin: 0e0, lower: _cuts[1], upper: _cuts[2]}, cuts);
-CREATE OR REPLACE MACRO const_05_quantile_fit(ys, ws, q) AS const_00_fit_of_cuts(
-  const_04_cuts(ys, ws, const_01_just_below(q), const_01_just_above(q)));
-CREATE OR REPLACE MACRO const_00_divide(xs, divisor) AS invoke(
-  lambda _dividends, _divisor: list_transform(_dividends, lambda _dividend: _dividend / _divisor),
-  xs, divisor);
-CREATE OR REPLACE MACRO const_01_normalize(ws) AS
-  invoke(lambda _raw: const_00_divide(_raw, const_00_fsum(_raw)), ws);
-CREATE OR REPLACE MACRO const_00_subtract(ys, cs) AS CASE WHEN cs IS NULL THEN ys
-  ELSE list_transform(ys, lambda _minuend, _place: _minuend - cs[_place]) END;
-CREATE OR REPLACE MACRO const_06_relative_fit(ys, ws, cs) AS invoke(
-  lambda _targets, _relative: const_05_quantile_fit(_targets, _relative, 0.5),
-  const_00_subtract(ys, cs),
-  const_01_normalize(list_transform(ys, lambda _y, _i: coalesce(ws[_i], 1) / abs(_y))));
+CREATE OR REPLACE MACRO const_04_lp_optimum(targets, shares, q, p) AS const_03_searched_optimum(
+  const_02_problem_around_mean(targets, shares),
+  lambda _problem_in_lp_optimum, _x_in_lp_optimum: const_01_lp_pull(_problem_in_lp_optimum, targets, _x_in_lp_optimum, q, p));
+CREATE OR REPLACE MACRO const_00_snap(mean, value, tolerance) AS invoke(
+  lambda _mean_in_snap, _value_in_snap: CASE
+    WHEN abs(_mean_in_snap - _value_in_snap) < tolerance * abs(_value_in_snap) THEN _value_in_snap
+    WHEN isinf(_mean_in_snap) THEN 'nan'::DOUBLE
+    ELSE _mean_in_snap
+  END,
+  mean, value);
+CREATE OR REPLACE MACRO const_01_mean_optimum(targets, shares) AS invoke(
+  lambda _rough_in_mean_optimum:
+    const_00_point_optimum(_rough_in_mean_optimum, const_00_list_mean(list_transform(targets, lambda _y_in_mean_optimum: _y_in_mean_optimum - _rough_in_mean_optimum), shares)),
+  const_00_snap(const_00_list_mean(targets, shares), targets[1], 1e-6));
+CREATE OR REPLACE MACRO const_00_flat_distance(loss, medians, delta) AS CASE
+  WHEN lower(loss) = 'huber' THEN greatest(0, (medians[2] - medians[1]) / 2 - delta)
+  ELSE 0
+END;
+CREATE OR REPLACE MACRO const_00_goal(q, nudge) AS greatest(1e-300, least(1, coalesce(q + nudge, 0.5 + nudge)));
+CREATE OR REPLACE MACRO const_00_tie() AS 1e-14;
+CREATE OR REPLACE MACRO const_01_just_above(q) AS const_00_goal(q, const_00_tie());
+CREATE OR REPLACE MACRO const_01_just_below(q) AS const_00_goal(q, -const_00_tie());
+CREATE OR REPLACE MACRO const_00_add_up_to(search, goal) AS list_reduce(
+  list_sort(search['pairs'], 'ASC', 'NULLS LAST'),
+  lambda _cut_in_add_up_to, _pair_in_add_up_to: CASE
+    WHEN _cut_in_add_up_to['reached'] < goal THEN {y: _pair_in_add_up_to[1], reached: _cut_in_add_up_to['reached'] + _pair_in_add_up_to[2]}
+    ELSE _cut_in_add_up_to
+  END,
+  {y: 0e0, reached: search['passed']});
+CREATE OR REPLACE MACRO const_00_few_pairs() AS 64;
+CREATE OR REPLACE MACRO const_00_first_search(targets, shares) AS
+  {pairs: list_zip(targets, shares), passed: 0e0, found: NULL::STRUCT(y DOUBLE, reached DOUBLE)};
+CREATE OR REPLACE MACRO const_00_exact_sum(numbers) AS list_aggregate(numbers, 'fsum');
+CREATE OR REPLACE MACRO const_01_cut_at(search, pivot_y) AS invoke(
+  lambda _y_in_cut_at: {
+    y: _y_in_cut_at,
+    reached: search['passed'] + const_00_exact_sum(
+      list_transform(search['pairs'], lambda _pair_in_cut_at: (_pair_in_cut_at[1] <= _y_in_cut_at)::DOUBLE * _pair_in_cut_at[2]))
+  },
+  pivot_y);
+CREATE OR REPLACE MACRO const_00_narrow(search, cut, goal) AS invoke(
+  lambda _cut_in_narrow: {
+    pairs: list_filter(search['pairs'],
+      lambda _pair_in_narrow: (_pair_in_narrow[1] < _cut_in_narrow['y']) = (_cut_in_narrow['reached'] >= goal) AND _pair_in_narrow[1] <> _cut_in_narrow['y']),
+    passed: CASE WHEN _cut_in_narrow['reached'] < goal THEN _cut_in_narrow['reached'] ELSE search['passed'] END,
+    found: CASE WHEN _cut_in_narrow['reached'] >= goal THEN _cut_in_narrow ELSE search['found'] END
+  },
+  cut);
+CREATE OR REPLACE MACRO const_00_pivot(pairs, size) AS list_aggregate(
+  list_transform(range(1, len(pairs) + 1, 1 + len(pairs) // size), lambda _row_in_pivot: pairs[_row_in_pivot][1]),
+  'quantile_disc', 0.5);
+CREATE OR REPLACE MACRO const_02_quickselect(targets, shares, goal) AS list_reduce(
+  range((2 * log2(len(targets)))::INT - 9),
+  lambda _search_in_quickselect, _round_in_quickselect: const_00_narrow(
+    _search_in_quickselect, const_01_cut_at(_search_in_quickselect, const_00_pivot(_search_in_quickselect['pairs'], const_00_few_pairs() << least(_round_in_quickselect, 40))), goal),
+  const_00_first_search(targets, shares));
+CREATE OR REPLACE MACRO const_03_select_cut(targets, shares, goal) AS invoke(
+  lambda _search_in_select_cut: invoke(
+    lambda _cut_in_select_cut: CASE
+      WHEN _cut_in_select_cut['reached'] >= goal THEN _cut_in_select_cut
+      ELSE coalesce(_search_in_select_cut['found'], {y: list_max(targets), reached: 1e0})
+    END,
+    const_00_add_up_to(_search_in_select_cut, goal)),
+  CASE
+    WHEN len(targets) > const_00_few_pairs() THEN const_02_quickselect(targets, shares, goal)
+    ELSE const_00_first_search(targets, shares)
+  END);
+CREATE OR REPLACE MACRO const_04_select_two(targets, shares, low_goal, high_goal) AS list_reduce(
+  [low_goal, high_goal],
+  lambda _so_far_in_select_two, _goal_in_select_two: invoke(
+    lambda _cut_in_select_two: {answers: list_append(_so_far_in_select_two['answers'], _cut_in_select_two['y']), last_cut: _cut_in_select_two},
+    CASE
+      WHEN _so_far_in_select_two['last_cut']['reached'] >= _goal_in_select_two THEN _so_far_in_select_two['last_cut']
+      ELSE const_03_select_cut(targets, shares, _goal_in_select_two)
+    END),
+  {answers: []::DOUBLE[], last_cut: NULL::STRUCT(y DOUBLE, reached DOUBLE)})['answers'];
+CREATE OR REPLACE MACRO const_00_unweighted_values_case
+  (constant STRUCT(yes TEXT), targets, goals) AS list_aggregate(targets, 'quantile_disc', goals),
+  (constant, targets, goals) AS list_select(
+    list_sort(targets, 'ASC', 'NULLS LAST'),
+    list_transform(goals, lambda _share_in_unweighted_values_case: ceil(_share_in_unweighted_values_case * len(targets))::BIGINT));
+CREATE OR REPLACE MACRO const_02_unweighted_values(targets, goals) AS
+  const_00_unweighted_values_case(const_01_yes_or_no(const_00_is_constant(goals)), targets, goals);
+CREATE OR REPLACE MACRO const_05_values_at(targets, shares, low_goal, high_goal) AS CASE
+  WHEN shares IS NULL THEN const_02_unweighted_values(targets, [low_goal, high_goal])
+  ELSE const_04_select_two(targets, shares, low_goal, high_goal)
+END;
+CREATE OR REPLACE MACRO const_06_problem_around_median(loss, targets, shares, delta) AS invoke(
+  lambda _start_in_problem_around_median: const_01_problem_around(_start_in_problem_around_median['median'], targets, shares, delta, _start_in_problem_around_median['flat']),
+  invoke(
+    lambda _medians_in_problem_around_median:
+      {median: const_00_midpoint(_medians_in_problem_around_median[1], _medians_in_problem_around_median[2]), flat: const_00_flat_distance(loss, _medians_in_problem_around_median, delta)},
+    const_05_values_at(targets, shares, const_01_just_below(0.5), const_01_just_above(0.5))));
+CREATE OR REPLACE MACRO const_06_quantile_optimum(targets, shares, q) AS invoke(
+  lambda _ends_in_quantile_optimum: {origin: 0e0, lower: _ends_in_quantile_optimum[1], upper: _ends_in_quantile_optimum[2]},
+  const_05_values_at(targets, shares, const_01_just_below(q), const_01_just_above(q)));
+CREATE OR REPLACE MACRO const_00_less_offsets(targets, offsets) AS CASE
+  WHEN offsets IS NULL THEN targets
+  ELSE list_transform(targets, lambda _y_in_less_offsets, _row_in_less_offsets: _y_in_less_offsets - offsets[_row_in_less_offsets])
+END;
+CREATE OR REPLACE MACRO const_00_divide(numbers, divisor) AS invoke(
+  lambda _numbers_in_divide, _divisor_in_divide: list_transform(_numbers_in_divide, lambda _number_in_divide: _number_in_divide / _divisor_in_divide),
+  numbers, divisor);
+CREATE OR REPLACE MACRO const_01_normalize(weights) AS
+  invoke(lambda _weights_in_normalize: const_00_divide(_weights_in_normalize, const_00_exact_sum(_weights_in_normalize)), weights);
+CREATE OR REPLACE MACRO const_07_relative_optimum(targets, shares, offsets) AS invoke(
+  lambda _targets_in_relative_optimum, _shares_in_relative_optimum: const_06_quantile_optimum(_targets_in_relative_optimum, _shares_in_relative_optimum, 0.5),
+  const_00_less_offsets(targets, offsets),
+  const_01_normalize(list_transform(targets, lambda _y_in_relative_optimum, _row_in_relative_optimum: coalesce(shares[_row_in_relative_optimum], 1) / abs(_y_in_relative_optimum))));
 CREATE OR REPLACE MACRO const_01_loss_name(loss) AS regexp_extract(
-  regexp_extract(const_00_catalogue(), '.*' || regexp_escape(lower('[' || loss || ']'))), '\w+');
-CREATE OR REPLACE MACRO const_00_clamp(x, low, high) AS
-  CASE WHEN x < low THEN low WHEN x > high THEN high ELSE x END;
-CREATE OR REPLACE MACRO const_01_pull(name STRUCT(huber TEXT), r, k) AS
-    const_00_clamp(r, -k['delta'], k['delta']),
-  (name STRUCT(pseudo_huber TEXT), r, k) AS CASE WHEN abs(r) < 1e9 * k['delta']
-    THEN r / sqrt(1 + (r / k['delta']) * (r / k['delta'])) ELSE sign(r) * k['delta'] END,
-  (name STRUCT(fair TEXT), r, k) AS r * (k['delta'] / (k['delta'] + abs(r))),
-  (name STRUCT(log_cosh TEXT), r, k) AS tanh(r),
-  (name STRUCT(expectile TEXT), r, k) AS k['q'] * (r + abs(r)) + (1 - k['q']) * (r - abs(r));
-CREATE OR REPLACE MACRO const_03_smooth_fit(loss, problem, ys, k) AS
-  const_02_descend(problem, lambda _p, _c: const_00_mean_pull(_p, ys, _c,
-    lambda _r: const_01_pull(const_00_word_type(const_01_loss_name(loss)), _r, k)));
-CREATE OR REPLACE MACRO const_01_kept_part(ys, ws, edge, side, share) AS invoke(
-  lambda _beyond, _on: least(1, greatest(1e-14, _beyond + _on - share) / _on),
-  const_00_list_mean(list_transform(ys, lambda _y: (side * (_y - edge) > 0)::DOUBLE), ws),
-  const_00_list_mean(list_transform(ys, lambda _y: (_y = edge)::DOUBLE), ws));
-CREATE OR REPLACE MACRO const_02_trimmed_weights(ys, ws, low, high, share) AS
-  const_01_normalize(invoke(
-    lambda _low_kept, _high_kept: list_transform(ys, lambda _y, _i: coalesce(ws[_i], 1) * CASE
-      WHEN _y = low THEN _low_kept WHEN _y = high THEN _high_kept
-      ELSE (_y > low AND _y < high)::DOUBLE
+  regexp_extract(const_00_catalogue(), '.*' || regexp_escape(const_00_bracketed(loss))), '\w+');
+CREATE OR REPLACE MACRO const_00_clamp(number, low, high) AS
+  CASE WHEN number < low THEN low WHEN number > high THEN high ELSE number END;
+CREATE OR REPLACE MACRO const_01_pull_case
+  (name STRUCT(huber TEXT), residual, params) AS
+    const_00_clamp(residual, -params['delta'], params['delta']),
+  (name STRUCT(pseudo_huber TEXT), residual, params) AS CASE
+    WHEN abs(residual) < 1e9 * params['delta']
+      THEN residual / sqrt(1 + (residual / params['delta']) * (residual / params['delta']))
+    ELSE sign(residual) * params['delta']
+  END,
+  (name STRUCT(fair TEXT), residual, params) AS
+    residual * (params['delta'] / (params['delta'] + abs(residual))),
+  (name STRUCT(log_cosh TEXT), residual, params) AS tanh(residual),
+  (name STRUCT(expectile TEXT), residual, params) AS
+    params['q'] * (residual + abs(residual)) + (1 - params['q']) * (residual - abs(residual));
+CREATE OR REPLACE MACRO const_04_smooth_optimum(loss, problem, targets, params) AS const_03_searched_optimum(
+  problem,
+  lambda _problem_in_smooth_optimum, _x_in_smooth_optimum: const_00_mean_pull(_problem_in_smooth_optimum, targets, _x_in_smooth_optimum,
+    lambda _residual_in_smooth_optimum: const_01_pull_case(const_00_word_type(const_01_loss_name(loss)), _residual_in_smooth_optimum, params)));
+CREATE OR REPLACE MACRO const_00_capped_residuals(loss, targets, offsets, low, high) AS
+  list_transform(targets, lambda _y_in_capped_residuals, _row_in_capped_residuals: least(high, greatest(low, _y_in_capped_residuals)) - CASE
+    WHEN offsets IS NULL THEN 0
+    WHEN lower(loss) = 'winsorized' OR _y_in_capped_residuals BETWEEN low AND high THEN offsets[_row_in_capped_residuals]
+    ELSE 0
+  END);
+CREATE OR REPLACE MACRO const_01_kept_part(targets, shares, edge, side, end_share) AS invoke(
+  lambda _beyond_in_kept_part, _on_edge_in_kept_part: least(1, greatest(const_00_tie(), _beyond_in_kept_part + _on_edge_in_kept_part - end_share) / _on_edge_in_kept_part),
+  const_00_list_mean(list_transform(targets, lambda _y_in_kept_part: (side * (_y_in_kept_part - edge) > 0)::DOUBLE), shares),
+  const_00_list_mean(list_transform(targets, lambda _y_in_kept_part: (_y_in_kept_part = edge)::DOUBLE), shares));
+CREATE OR REPLACE MACRO const_02_trimmed_shares(targets, shares, low, high, end_share) AS const_01_normalize(invoke(
+  lambda _low_kept_in_trimmed_shares, _high_kept_in_trimmed_shares: list_transform(targets, lambda _y_in_trimmed_shares, _row_in_trimmed_shares:
+    coalesce(shares[_row_in_trimmed_shares], 1) * CASE
+      WHEN _y_in_trimmed_shares = low THEN _low_kept_in_trimmed_shares
+      WHEN _y_in_trimmed_shares = high THEN _high_kept_in_trimmed_shares
+      ELSE (_y_in_trimmed_shares > low AND _y_in_trimmed_shares < high)::DOUBLE
     END),
-    const_01_kept_part(ys, ws, low, -1, share), const_01_kept_part(ys, ws, high, 1, share)));
-CREATE OR REPLACE MACRO const_05_with_trimmed(loss, ys, ws, cs, share, f) AS invoke(
-  lambda _edges: invoke(f,
-    list_transform(ys, lambda _y, _i: least(_edges[2], greatest(_edges[1], _y)) - CASE
-      WHEN cs IS NULL THEN 0
-      WHEN lower(loss) = 'winsorized' OR _y BETWEEN _edges[1] AND _edges[2] THEN cs[_i]
-      ELSE 0
+  const_01_kept_part(targets, shares, low, -1, end_share),
+  const_01_kept_part(targets, shares, high, 1, end_share)));
+CREATE OR REPLACE MACRO const_06_trimming_edges(targets, shares, end_share) AS const_05_values_at(targets, shares,
+  least(const_01_just_above(end_share), 0.5 - const_00_tie() / 2),
+  greatest(const_01_just_below(1 - end_share), 0.5 + const_00_tie() / 2));
+CREATE OR REPLACE MACRO const_07_with_trimmed(loss, targets, shares, offsets, end_share, measure) AS invoke(
+  lambda _edges_in_with_trimmed: invoke(
+    measure,
+    const_00_capped_residuals(loss, targets, offsets, _edges_in_with_trimmed[1], _edges_in_with_trimmed[2]),
+    CASE
+      WHEN lower(loss) = 'winsorized' THEN shares
+      ELSE const_02_trimmed_shares(targets, shares, _edges_in_with_trimmed[1], _edges_in_with_trimmed[2], end_share)
     END),
-    CASE WHEN lower(loss) = 'winsorized' THEN ws
-      ELSE const_02_trimmed_weights(ys, ws, _edges[1], _edges[2], share) END),
-  const_04_cuts(ys, ws,
-    least(const_01_just_above(share), 0.5 - 5e-15),
-    greatest(const_01_just_below(1 - share), 0.5 + 5e-15)));
-CREATE OR REPLACE MACRO const_07_fit_case(solver STRUCT(mean TEXT), loss, ys, ws, cs, k) AS
-    const_01_mean_fit(ys, ws),
-  (solver STRUCT(log_mean TEXT), loss, ys, ws, cs, k) AS const_02_log_mean_fit(ys, ws),
-  (solver STRUCT(range TEXT), loss, ys, ws, cs, k) AS const_02_extremes_fit(ys, NULL::DOUBLE),
-  (solver STRUCT(quantile TEXT), loss, ys, ws, cs, k) AS CASE
-    WHEN k['q'] IN (0, 1) THEN const_02_extremes_fit(ys, k['q'])
-    ELSE const_05_quantile_fit(ys, ws, k['q'])
+  const_06_trimming_edges(targets, shares, end_share));
+CREATE OR REPLACE MACRO const_08_optimum_case
+  (solver STRUCT(mean TEXT), loss, targets, shares, offsets, params) AS
+    const_01_mean_optimum(targets, shares),
+  (solver STRUCT(log_mean TEXT), loss, targets, shares, offsets, params) AS
+    const_02_log_mean_optimum(targets, shares),
+  (solver STRUCT(range TEXT), loss, targets, shares, offsets, params) AS
+    const_02_extremes_optimum(targets, NULL::DOUBLE),
+  (solver STRUCT(quantile TEXT), loss, targets, shares, offsets, params) AS CASE
+    WHEN params['q'] IN (0, 1) THEN const_02_extremes_optimum(targets, params['q'])
+    ELSE const_06_quantile_optimum(targets, shares, params['q'])
   END,
-  (solver STRUCT(relative TEXT), loss, ys, ws, cs, k) AS const_06_relative_fit(ys, ws, cs),
-  (solver STRUCT(lp TEXT), loss, ys, ws, cs, k) AS CASE
-    WHEN k['q'] IN (0, 1) OR isinf(k['p']) THEN const_02_extremes_fit(ys, k['q'])
-    WHEN k['p'] = 1 THEN const_05_quantile_fit(ys, ws, k['q'])
-    ELSE const_03_lp_fit(ys, ws, k['q'], k['p'])
+  (solver STRUCT(relative TEXT), loss, targets, shares, offsets, params) AS
+    const_07_relative_optimum(targets, shares, offsets),
+  (solver STRUCT(lp TEXT), loss, targets, shares, offsets, params) AS CASE
+    WHEN params['q'] IN (0, 1) OR isinf(params['p']) THEN const_02_extremes_optimum(targets, params['q'])
+    WHEN params['p'] = 1 THEN const_06_quantile_optimum(targets, shares, params['q'])
+    ELSE const_04_lp_optimum(targets, shares, params['q'], params['p'])
   END,
-  (solver STRUCT(expectile TEXT), loss, ys, ws, cs, k) AS CASE
-    WHEN k['q'] IN (0, 1) THEN const_02_extremes_fit(ys, k['q'])
-    ELSE const_03_smooth_fit(loss, const_02_around_mean(ys, ws), ys, k)
+  (solver STRUCT(expectile TEXT), loss, targets, shares, offsets, params) AS CASE
+    WHEN params['q'] IN (0, 1) THEN const_02_extremes_optimum(targets, params['q'])
+    ELSE const_04_smooth_optimum(loss, const_02_problem_around_mean(targets, shares), targets, params)
   END,
-  (solver STRUCT(smooth TEXT), loss, ys, ws, cs, k) AS const_03_smooth_fit(
-    loss, const_05_around_median(loss, ys, ws, coalesce(k['delta'], 1)), ys, k),
-  (solver STRUCT(trimmed TEXT), loss, ys, ws, cs, k) AS const_05_with_trimmed(
-    loss, ys, ws, cs, k['trim'], lambda _rest, _kept: const_01_mean_fit(_rest, _kept));
+  (solver STRUCT(smooth TEXT), loss, targets, shares, offsets, params) AS const_04_smooth_optimum(
+    loss, const_06_problem_around_median(loss, targets, shares, coalesce(params['delta'], 1)),
+    targets, params),
+  (solver STRUCT(trimmed TEXT), loss, targets, shares, offsets, params) AS
+    const_07_with_trimmed(loss, targets, shares, offsets, params['trim'],
+      lambda _residuals_in_optimum_case, _kept_shares_in_optimum_case: const_01_mean_optimum(_residuals_in_optimum_case, _kept_shares_in_optimum_case));
 CREATE OR REPLACE MACRO const_02_solver(loss) AS const_01_catalogue_field(loss, 4);
-CREATE OR REPLACE MACRO const_08_fit(loss, ys, ws, cs, k) AS
-  const_07_fit_case(const_00_word_type(const_02_solver(loss)), loss, ys, ws, cs, k);
-CREATE OR REPLACE MACRO const_00_fit_ends(fit) AS
-  invoke(lambda _fit: [_fit['origin'] + _fit['lower'], _fit['origin'] + _fit['upper']], fit);
-CREATE OR REPLACE MACRO const_01_middle(ends) AS
-  invoke(lambda _ends: const_00_midpoint(_ends[1], _ends[2]), ends);
-CREATE OR REPLACE MACRO const_09_best_of_lists(loss, ys, ws, cs, k) AS const_01_middle(
-  const_00_fit_ends(const_08_fit(loss, ys, ws, cs, const_00_double_parameters(k))));
-CREATE OR REPLACE MACRO const_01_at_best(fit, f) AS invoke(
-  lambda _best: invoke(f, _best['origin'], const_00_midpoint(_best['lower'], _best['upper'])),
-  fit);
-CREATE OR REPLACE MACRO const_01_list_mean_loss(losses, ws) AS invoke(lambda _losses: invoke(
-  lambda _plain: CASE WHEN isinf(_plain)
-    THEN const_00_fsum(const_00_divide(_losses, len(_losses))) ELSE _plain END,
-  const_00_list_mean(_losses, ws)), losses);
-CREATE OR REPLACE MACRO const_00_deviance(y, c, r, power, shape) AS CASE
-  WHEN c = 0 OR isinf(c) THEN CASE WHEN y = c THEN 0 ELSE 'inf'::DOUBLE END
-  ELSE invoke(lambda _c, _u, _ratio, _power: 2 * pow(_c, 2 - _power) * CASE
-    WHEN abs(_power * _u) < 1e-4 THEN _u * _u * (0.5 - _power * _u * (4 - (_power + 1) * _u) / 24)
-    WHEN _ratio = 0 THEN 1 / (2 - _power)
-    ELSE invoke(shape, _ratio)
-  END, c, r / c, y / c, power)
+CREATE OR REPLACE MACRO const_09_optimum(loss, targets, shares, offsets, params) AS
+  const_08_optimum_case(const_00_word_type(const_02_solver(loss)), loss, targets, shares, offsets, params);
+CREATE OR REPLACE MACRO const_00_optimum_ends(optimum) AS invoke(
+  lambda _optimum_in_optimum_ends: [_optimum_in_optimum_ends['origin'] + _optimum_in_optimum_ends['lower'], _optimum_in_optimum_ends['origin'] + _optimum_in_optimum_ends['upper']],
+  optimum);
+CREATE OR REPLACE MACRO const_10_best_of_lists(loss, targets, shares, offsets, params) AS
+  const_01_middle(const_00_optimum_ends(const_09_optimum(loss, targets, shares, offsets, const_00_as_doubles(params))));
+CREATE OR REPLACE MACRO const_01_at_best(optimum, measure) AS invoke(
+  lambda _optimum_in_at_best:
+    invoke(measure, _optimum_in_at_best['origin'], const_00_midpoint(_optimum_in_at_best['lower'], _optimum_in_at_best['upper'])),
+  optimum);
+CREATE OR REPLACE MACRO const_01_list_mean_loss(losses, shares) AS invoke(
+  lambda _losses_in_list_mean_loss: invoke(
+    lambda _mean_in_list_mean_loss:
+      CASE WHEN isinf(_mean_in_list_mean_loss) THEN const_00_exact_sum(const_00_divide(_losses_in_list_mean_loss, len(_losses_in_list_mean_loss))) ELSE _mean_in_list_mean_loss END,
+    const_00_list_mean(_losses_in_list_mean_loss, shares)),
+  losses);
+CREATE OR REPLACE MACRO const_00_deviance(y, pred, residual, power, shape) AS CASE
+  WHEN pred = 0 OR isinf(pred) THEN CASE WHEN y = pred THEN 0 ELSE 'inf'::DOUBLE END
+  ELSE invoke(
+    lambda _pred_in_deviance, _error_in_deviance, _ratio_in_deviance, _power_in_deviance: 2 * pow(_pred_in_deviance, 2 - _power_in_deviance) * CASE
+      WHEN abs(_power_in_deviance * _error_in_deviance) < 1e-4
+        THEN _error_in_deviance * _error_in_deviance * (0.5 - _power_in_deviance * _error_in_deviance * (4 - (_power_in_deviance + 1) * _error_in_deviance) / 24)
+      WHEN _ratio_in_deviance = 0 THEN 1 / (2 - _power_in_deviance)
+      ELSE invoke(shape, _ratio_in_deviance)
+    END,
+    pred, residual / pred, y / pred, power)
 END;
-CREATE OR REPLACE MACRO const_00_root_odds(share, c, rest) AS
-  CASE WHEN share = 0 THEN 0 ELSE share * sqrt(rest) * pow(c, -0.5) END;
+CREATE OR REPLACE MACRO const_01_fair(residual, delta) AS invoke(
+  lambda _size_in_fair, _in_deltas_in_fair: CASE
+    WHEN _in_deltas_in_fair < 1e-4 THEN _size_in_fair * _size_in_fair * (0.5 - _in_deltas_in_fair / 3 + _in_deltas_in_fair * _in_deltas_in_fair / 4)
+    ELSE delta * (_size_in_fair - delta * const_00_log1p(least(_in_deltas_in_fair, 1e300)))
+  END,
+  abs(residual), abs(residual) / delta);
+CREATE OR REPLACE MACRO const_00_huber(residual, delta) AS invoke(
+  lambda _size_in_huber, _delta_in_huber:
+    CASE WHEN _size_in_huber <= _delta_in_huber THEN _size_in_huber * (_size_in_huber / 2) ELSE _delta_in_huber * (_size_in_huber - _delta_in_huber / 2) END,
+  abs(residual), delta);
+CREATE OR REPLACE MACRO const_00_log_cosh(residual) AS invoke(
+  lambda _size_in_log_cosh: CASE
+    WHEN _size_in_log_cosh < 1e-3 THEN _size_in_log_cosh * _size_in_log_cosh * (0.5 - _size_in_log_cosh * _size_in_log_cosh / 12)
+    WHEN _size_in_log_cosh < 0.1 THEN 2 * atanh(pow(tanh(_size_in_log_cosh / 2), 2))
+    ELSE _size_in_log_cosh + ln((1 + exp(-2 * _size_in_log_cosh)) / 2)
+  END,
+  abs(residual));
+CREATE OR REPLACE MACRO const_00_pseudo_huber(residual, delta) AS invoke(
+  lambda _size_in_pseudo_huber, _in_deltas_in_pseudo_huber: CASE
+    WHEN _in_deltas_in_pseudo_huber < 1e100 THEN _size_in_pseudo_huber * (_size_in_pseudo_huber / (1 + sqrt(1 + _in_deltas_in_pseudo_huber * _in_deltas_in_pseudo_huber)))
+    ELSE delta * _size_in_pseudo_huber
+  END,
+  abs(residual), abs(residual) / delta);
+CREATE OR REPLACE MACRO const_00_root_odds(share, chance, complement) AS
+  CASE WHEN share = 0 THEN 0 ELSE share * sqrt(complement) * pow(chance, -0.5) END;
+CREATE OR REPLACE MACRO const_01_squared_log_error(y, pred, residual) AS
+  invoke(lambda _growth_in_squared_log_error: pow(const_00_log1p(_growth_in_squared_log_error), 2), abs(residual) / (1 + least(y, pred)));
 CREATE OR REPLACE MACRO const_00_ln(x) AS CASE WHEN x = 0 THEN '-inf'::DOUBLE ELSE ln(x) END;
-CREATE OR REPLACE MACRO const_01_surprise(share, c, rest) AS CASE
+CREATE OR REPLACE MACRO const_01_surprise(share, chance, complement) AS CASE
   WHEN share = 0 THEN 0
-  WHEN rest < 1e-4 THEN share * rest * (1 + rest * (0.5 + rest / 3))
-  ELSE -share * const_00_ln(c)
+  WHEN complement < 1e-4 THEN share * complement * (1 + complement * (0.5 + complement / 3))
+  ELSE -share * const_00_ln(chance)
 END;
-CREATE OR REPLACE MACRO const_01_tweedie_shape(x, power) AS invoke(
-  lambda _log, _j, _k: x * const_00_expm1(_j * _log) / _j - const_00_expm1(_k * _log) / _k,
-  ln(x), 1 - power + 1e-200, 2 - power + 1e-200);
-CREATE OR REPLACE MACRO const_02_formula(name STRUCT(mse TEXT), y, c, r, rest, k) AS r * r,
-  (name STRUCT(mae TEXT), y, c, r, rest, k) AS abs(r),
-  (name STRUCT(pinball TEXT), y, c, r, rest, k) AS const_00_tilt(r, k['q']),
-  (name STRUCT(expectile TEXT), y, c, r, rest, k) AS const_00_tilt(r, k['q']) * abs(r),
-  (name STRUCT(huber TEXT), y, c, r, rest, k) AS
-    invoke(lambda _size, _delta: CASE
-      WHEN _size <= _delta THEN _size * (_size / 2) ELSE _delta * (_size - _delta / 2)
-    END, abs(r), k['delta']),
-  (name STRUCT(pseudo_huber TEXT), y, c, r, rest, k) AS
-    invoke(lambda _size, _z: CASE
-      WHEN _z < 1e100 THEN _size * (_size / (1 + sqrt(1 + _z * _z))) ELSE k['delta'] * _size
-    END, abs(r), abs(r) / k['delta']),
-  (name STRUCT(fair TEXT), y, c, r, rest, k) AS
-    invoke(lambda _size, _z: CASE
-      WHEN _z < 1e-4 THEN _size * _size * (0.5 - _z / 3 + _z * _z / 4)
-      ELSE k['delta'] * (_size - k['delta'] * const_00_log1p(least(_z, 1e300)))
-    END, abs(r), abs(r) / k['delta']),
-  (name STRUCT(log_cosh TEXT), y, c, r, rest, k) AS
-    invoke(lambda _size: CASE
-      WHEN _size < 1e-3 THEN _size * _size * (0.5 - _size * _size / 12)
-      WHEN _size < 0.1 THEN 2 * atanh(pow(tanh(_size / 2), 2))
-      ELSE _size + ln((1 + exp(-2 * _size)) / 2)
-    END, abs(r)),
-  (name STRUCT(mape TEXT), y, c, r, rest, k) AS abs(r / y),
-  (name STRUCT(msle TEXT), y, c, r, rest, k) AS
-    invoke(lambda _growth: pow(const_00_log1p(_growth), 2), abs(r) / (1 + least(y, c))),
-  (name STRUCT(poisson TEXT), y, c, r, rest, k) AS
-    const_00_deviance(y, c, r, 1e0, lambda _x: _x * ln(_x) - (_x - 1)),
-  (name STRUCT(gamma TEXT), y, c, r, rest, k) AS
-    const_00_deviance(y, c, r, 2e0, lambda _x: _x - 1 - ln(_x)),
-  (name STRUCT(tweedie TEXT), y, c, r, rest, k) AS
-    const_00_deviance(y, c, r, k['power'], lambda _x: const_01_tweedie_shape(_x, k['power'])),
-  (name STRUCT(log_loss TEXT), y, c, r, rest, k) AS
-    const_01_surprise(y, c, rest) + const_01_surprise(1 - y, rest, c),
-  (name STRUCT(exponential TEXT), y, c, r, rest, k) AS
-    const_00_root_odds(y, c, rest) + const_00_root_odds(1 - y, rest, c),
-  (name STRUCT(brier TEXT), y, c, r, rest, k) AS r * r;
-CREATE OR REPLACE MACRO const_03_row_loss(loss, y, origin, shift, k) AS const_02_formula(
-  const_00_word_type(const_01_loss_name(loss)), y, origin + shift, y - origin - shift,
-  1 - origin - shift, k);
-CREATE OR REPLACE MACRO const_09_least_mean_loss(loss, ys, ws, k) AS const_01_at_best(
-  const_08_fit(loss, ys, ws, NULL::DOUBLE[], k),
-  lambda _origin, _shift: const_01_list_mean_loss(
-    list_transform(ys, lambda _y: const_03_row_loss(loss, _y, _origin, _shift, k)), ws));
-CREATE OR REPLACE MACRO const_03_cut(ys, ws, level) AS CASE
-  WHEN ws IS NULL THEN const_02_plain_cuts(ys, [level])[1]
-  ELSE const_02_reach(ys, ws, level)[1]
+CREATE OR REPLACE MACRO const_01_tweedie_shape(ratio, power) AS invoke(
+  lambda _log_in_tweedie_shape, _j_in_tweedie_shape, _k_in_tweedie_shape: ratio * const_00_expm1(_j_in_tweedie_shape * _log_in_tweedie_shape) / _j_in_tweedie_shape - const_00_expm1(_k_in_tweedie_shape * _log_in_tweedie_shape) / _k_in_tweedie_shape,
+  ln(ratio), 1 - power + 1e-200, 2 - power + 1e-200);
+CREATE OR REPLACE MACRO const_02_formula_case
+  (name STRUCT(mse TEXT), y, pred, residual, complement, params) AS residual * residual,
+  (name STRUCT(brier TEXT), y, pred, residual, complement, params) AS residual * residual,
+  (name STRUCT(mae TEXT), y, pred, residual, complement, params) AS abs(residual),
+  (name STRUCT(mape TEXT), y, pred, residual, complement, params) AS abs(residual / y),
+  (name STRUCT(pinball TEXT), y, pred, residual, complement, params) AS
+    const_00_tilt(residual, params['q']),
+  (name STRUCT(expectile TEXT), y, pred, residual, complement, params) AS
+    const_00_tilt(residual, params['q']) * abs(residual),
+  (name STRUCT(huber TEXT), y, pred, residual, complement, params) AS
+    const_00_huber(residual, params['delta']),
+  (name STRUCT(pseudo_huber TEXT), y, pred, residual, complement, params) AS
+    const_00_pseudo_huber(residual, params['delta']),
+  (name STRUCT(fair TEXT), y, pred, residual, complement, params) AS
+    const_01_fair(residual, params['delta']),
+  (name STRUCT(log_cosh TEXT), y, pred, residual, complement, params) AS const_00_log_cosh(residual),
+  (name STRUCT(msle TEXT), y, pred, residual, complement, params) AS
+    const_01_squared_log_error(y, pred, residual),
+  (name STRUCT(poisson TEXT), y, pred, residual, complement, params) AS
+    const_00_deviance(y, pred, residual, 1e0, lambda _ratio_in_formula_case: _ratio_in_formula_case * ln(_ratio_in_formula_case) - (_ratio_in_formula_case - 1)),
+  (name STRUCT(gamma TEXT), y, pred, residual, complement, params) AS
+    const_00_deviance(y, pred, residual, 2e0, lambda _ratio_in_formula_case: _ratio_in_formula_case - 1 - ln(_ratio_in_formula_case)),
+  (name STRUCT(tweedie TEXT), y, pred, residual, complement, params) AS const_00_deviance(
+    y, pred, residual, params['power'], lambda _ratio_in_formula_case: const_01_tweedie_shape(_ratio_in_formula_case, params['power'])),
+  (name STRUCT(log_loss TEXT), y, pred, residual, complement, params) AS
+    const_01_surprise(y, pred, complement) + const_01_surprise(1 - y, complement, pred),
+  (name STRUCT(exponential TEXT), y, pred, residual, complement, params) AS
+    const_00_root_odds(y, pred, complement) + const_00_root_odds(1 - y, complement, pred);
+CREATE OR REPLACE MACRO const_03_row_loss(loss, y, origin, shift, params) AS const_02_formula_case(
+  const_00_word_type(const_01_loss_name(loss)), y, origin + shift, y - origin - shift, 1 - origin - shift, params);
+CREATE OR REPLACE MACRO const_10_least_mean_loss(loss, targets, shares, params) AS const_01_at_best(
+  const_09_optimum(loss, targets, shares, NULL::DOUBLE[], params),
+  lambda _origin_in_least_mean_loss, _shift_in_least_mean_loss: const_01_list_mean_loss(
+    list_transform(targets, lambda _y_in_least_mean_loss: const_03_row_loss(loss, _y_in_least_mean_loss, _origin_in_least_mean_loss, _shift_in_least_mean_loss, params)), shares));
+CREATE OR REPLACE MACRO const_01_norm(sizes, shares, p) AS invoke(
+  lambda _sizes_in_norm: invoke(
+    lambda _largest_in_norm: CASE
+      WHEN _largest_in_norm = 0 OR isinf(_largest_in_norm) OR isinf(p) THEN _largest_in_norm
+      ELSE _largest_in_norm * pow(
+        const_00_list_mean(list_transform(_sizes_in_norm, lambda _size_in_norm: pow(_size_in_norm / _largest_in_norm, p)), shares), 1 / p)
+    END,
+    list_max(_sizes_in_norm)),
+  sizes);
+CREATE OR REPLACE MACRO const_10_least_norm(loss, targets, shares, params, p) AS const_01_norm(
+  const_01_at_best(
+    const_09_optimum(loss, targets, shares, NULL::DOUBLE[], params),
+    lambda _origin_in_least_norm, _shift_in_least_norm:
+      list_transform(targets, lambda _y_in_least_norm: const_00_tilt(_y_in_least_norm - _origin_in_least_norm - _shift_in_least_norm, params['q']))),
+  shares, p);
+CREATE OR REPLACE MACRO const_04_value_at(targets, shares, goal) AS CASE
+  WHEN shares IS NULL THEN const_02_unweighted_values(targets, [goal])[1]
+  ELSE const_03_select_cut(targets, shares, goal)['y']
 END;
-CREATE OR REPLACE MACRO const_01_norm(ts, ws, p) AS invoke(lambda _ts: invoke(lambda _top: CASE
-  WHEN _top = 0 OR isinf(_top) OR isinf(p) THEN _top
-  ELSE _top * pow(const_00_list_mean(list_transform(_ts, lambda _t: pow(_t / _top, p)), ws), 1 / p)
-END, list_max(_ts)), ts);
-CREATE OR REPLACE MACRO const_09_norm_of_residuals(loss, ys, ws, k, p) AS
-  const_01_norm(const_01_at_best(
-    const_08_fit(loss, ys, ws, NULL::DOUBLE[], k),
-    lambda _origin, _shift:
-      list_transform(ys, lambda _y: const_00_tilt(_y - _origin - _shift, k['q']))), ws, p);
-CREATE OR REPLACE MACRO const_02_variance(xs, ws) AS invoke(
-  lambda _mean: const_00_list_mean(
-    list_transform(xs, lambda _x: pow(_x - _mean['origin'] - _mean['lower'], 2)), ws),
-  const_01_mean_fit(xs, ws));
-CREATE OR REPLACE MACRO const_10_least_score_case(how STRUCT(mean TEXT), loss, ys, ws, cs, k) AS
-    const_09_least_mean_loss(loss, ys, ws, k),
-  (how STRUCT(quantile TEXT), loss, ys, ws, cs, k) AS invoke(
-    lambda _half: 2 * const_01_list_mean_loss(
-      list_transform(ys, lambda _y: const_00_tilt(0.5e0 * _y - _half, k['q'])), ws),
-    0.5e0 * CASE WHEN k['q'] = 0 THEN list_min(ys) WHEN k['q'] = 1 THEN list_max(ys)
-      ELSE const_03_cut(ys, ws, const_00_nudged_q(k['q'], 0)) END),
-  (how STRUCT(root TEXT), loss, ys, ws, cs, k) AS const_09_norm_of_residuals(loss, ys, ws, k, 2e0),
-  (how STRUCT(norm TEXT), loss, ys, ws, cs, k) AS
-    const_09_norm_of_residuals(loss, ys, ws, k, k['p']),
-  (how STRUCT(max TEXT), loss, ys, ws, cs, k) AS list_max(ys) / 2 - list_min(ys) / 2,
-  (how STRUCT(trimmed TEXT), loss, ys, ws, cs, k) AS const_05_with_trimmed(
-    loss, ys, ws, cs, k['trim'], lambda _rest, _kept: const_02_variance(_rest, _kept)),
-  (how STRUCT(log_mean TEXT), loss, ys, ws, cs, k) AS invoke(
-    lambda _logs: const_02_variance(_logs, ws),
-    invoke(lambda _least: const_01_logs_above(ys, _least), list_min(ys))),
-  (how STRUCT(relative TEXT), loss, ys, ws, cs, k) AS invoke(
-    lambda _step: const_00_list_mean(list_transform(ys, lambda _y, _i:
-      const_03_row_loss(loss, _y, coalesce(cs[_i], 0), _step, k)), ws),
-    const_06_relative_fit(ys, ws, cs)['lower']);
+CREATE OR REPLACE MACRO const_05_least_pinball_loss(targets, shares, q) AS invoke(
+  lambda _half_best_in_least_pinball_loss: 2 * const_01_list_mean_loss(
+    list_transform(targets, lambda _y_in_least_pinball_loss: const_00_tilt(0.5e0 * _y_in_least_pinball_loss - _half_best_in_least_pinball_loss, q)), shares),
+  0.5e0 * CASE
+    WHEN q = 0 THEN list_min(targets)
+    WHEN q = 1 THEN list_max(targets)
+    ELSE const_04_value_at(targets, shares, const_00_goal(q, 0))
+  END);
+CREATE OR REPLACE MACRO const_02_variance(numbers, shares) AS invoke(
+  lambda _mean_in_variance: const_00_list_mean(
+    list_transform(numbers, lambda _number_in_variance: pow(_number_in_variance - _mean_in_variance['origin'] - _mean_in_variance['lower'], 2)),
+    shares),
+  const_01_mean_optimum(numbers, shares));
+CREATE OR REPLACE MACRO const_11_least_score_case
+  (how STRUCT(mean TEXT), loss, targets, shares, offsets, params) AS
+    const_10_least_mean_loss(loss, targets, shares, params),
+  (how STRUCT(quantile TEXT), loss, targets, shares, offsets, params) AS
+    const_05_least_pinball_loss(targets, shares, params['q']),
+  (how STRUCT(root TEXT), loss, targets, shares, offsets, params) AS
+    const_10_least_norm(loss, targets, shares, params, 2e0),
+  (how STRUCT(norm TEXT), loss, targets, shares, offsets, params) AS
+    const_10_least_norm(loss, targets, shares, params, params['p']),
+  (how STRUCT(max TEXT), loss, targets, shares, offsets, params) AS
+    list_max(targets) / 2 - list_min(targets) / 2,
+  (how STRUCT(trimmed TEXT), loss, targets, shares, offsets, params) AS
+    const_07_with_trimmed(loss, targets, shares, offsets, params['trim'],
+      lambda _residuals_in_least_score_case, _kept_shares_in_least_score_case: const_02_variance(_residuals_in_least_score_case, _kept_shares_in_least_score_case)),
+  (how STRUCT(log_mean TEXT), loss, targets, shares, offsets, params) AS invoke(
+    lambda _logs_in_least_score_case: const_02_variance(_logs_in_least_score_case, shares),
+    invoke(lambda _least_in_least_score_case: const_01_logs_above(targets, _least_in_least_score_case), list_min(targets))),
+  (how STRUCT(relative TEXT), loss, targets, shares, offsets, params) AS invoke(
+    lambda _intercept_in_least_score_case: const_00_list_mean(
+      list_transform(targets,
+        lambda _y_in_least_score_case, _row_in_least_score_case: const_03_row_loss(loss, _y_in_least_score_case, coalesce(offsets[_row_in_least_score_case], 0), _intercept_in_least_score_case, params)),
+      shares),
+    const_07_relative_optimum(targets, shares, offsets)['lower']);
 CREATE OR REPLACE MACRO const_02_scoring(loss) AS const_01_catalogue_field(loss, 5);
-CREATE OR REPLACE MACRO const_11_least_score(loss, ys, ws, cs, k) AS
-  const_10_least_score_case(const_00_word_type(CASE
+CREATE OR REPLACE MACRO const_12_least_score(loss, targets, shares, offsets, params) AS const_11_least_score_case(
+  const_00_word_type(CASE
     WHEN const_02_solver(loss) IN ('quantile', 'log_mean', 'relative') THEN const_02_solver(loss)
     ELSE const_02_scoring(loss)
-  END), loss, ys, ws, cs, k);
-CREATE OR REPLACE MACRO const_00_deviance_power(loss, k) AS
-  CASE lower(loss) WHEN 'poisson' THEN 1 WHEN 'gamma' THEN 2 ELSE k['power'] END;
-CREATE OR REPLACE MACRO const_01_log_mean_exp(ys, ws, cs, part, rate) AS invoke(
-  lambda _logs: invoke(
-    lambda _top: CASE WHEN isinf(_top) THEN _top ELSE _top
-      + ln(const_00_list_mean(list_transform(_logs, lambda _log: exp(_log - _top)), ws)) END,
-    list_max(_logs)),
-  list_transform(ys, lambda _y, _i: const_00_ln(invoke(part, _y)) + rate * cs[_i]));
-CREATE OR REPLACE MACRO const_02_log_odds(ys, ws, cs, rate) AS
-  const_01_log_mean_exp(ys, ws, cs, lambda _share: _share, -rate)
-  - const_01_log_mean_exp(ys, ws, cs, lambda _share: 1 - _share, rate);
-CREATE OR REPLACE MACRO const_00_logit_pull(y, z) AS invoke(
-  lambda _z, _small: CASE WHEN _z > 0 THEN y - 1 + _small ELSE y - _small END,
-  z, 1 / (1 + exp(abs(z))));
-CREATE OR REPLACE MACRO const_03_logit_step(ys, ws, cs) AS invoke(
-  lambda _problem: CASE WHEN isinf(_problem['origin']) THEN _problem['origin']
-    ELSE _problem['origin'] + const_01_find_root(_problem, lambda _p, _c: 4 * const_00_list_mean(
-      list_transform(ys, lambda _y, _i: const_00_logit_pull(_y, cs[_i] + _p['origin'] + _c)), ws))
+  END),
+  loss, targets, shares, offsets, params);
+CREATE OR REPLACE MACRO const_00_deviance_power(loss, params) AS
+  CASE lower(loss) WHEN 'poisson' THEN 1 WHEN 'gamma' THEN 2 ELSE params['power'] END;
+CREATE OR REPLACE MACRO const_01_log_of_mean(logs, shares) AS invoke(
+  lambda _logs_in_log_of_mean: invoke(
+    lambda _largest_in_log_of_mean: CASE
+      WHEN isinf(_largest_in_log_of_mean) THEN _largest_in_log_of_mean
+      ELSE _largest_in_log_of_mean
+        + ln(const_00_list_mean(list_transform(_logs_in_log_of_mean, lambda _log_in_log_of_mean: exp(_log_in_log_of_mean - _largest_in_log_of_mean)), shares))
+    END,
+    list_max(_logs_in_log_of_mean)),
+  logs);
+CREATE OR REPLACE MACRO const_02_log_mean_exp(targets, shares, offsets, part, rate) AS const_01_log_of_mean(
+  list_transform(targets, lambda _y_in_log_mean_exp, _row_in_log_mean_exp: const_00_ln(invoke(part, _y_in_log_mean_exp)) + rate * offsets[_row_in_log_mean_exp]), shares);
+CREATE OR REPLACE MACRO const_03_log_intercept(targets, shares, offsets, power) AS
+  const_02_log_mean_exp(targets, shares, offsets, lambda _y_in_log_intercept: _y_in_log_intercept, 1 - power)
+  - const_02_log_mean_exp(targets, shares, offsets, lambda _y_in_log_intercept: 1, 2 - power);
+CREATE OR REPLACE MACRO const_03_log_odds(targets, shares, offsets, rate) AS
+  const_02_log_mean_exp(targets, shares, offsets, lambda _y_in_log_odds: _y_in_log_odds, -rate)
+  - const_02_log_mean_exp(targets, shares, offsets, lambda _y_in_log_odds: 1 - _y_in_log_odds, rate);
+CREATE OR REPLACE MACRO const_04_logit_problem(targets, shares, offsets) AS invoke(
+  lambda _plain_odds_in_logit_problem, _mean_offset_in_logit_problem: {
+    origin: _plain_odds_in_logit_problem - _mean_offset_in_logit_problem,
+    low: _mean_offset_in_logit_problem - list_max(offsets),
+    high: _mean_offset_in_logit_problem - list_min(offsets),
+    scale: 1e0
+  },
+  const_03_log_odds(targets, shares, offsets, 0), const_00_list_mean(offsets, shares));
+CREATE OR REPLACE MACRO const_00_logit_residual(y, raw) AS invoke(
+  lambda _raw_in_logit_residual, _tail_in_logit_residual: CASE WHEN _raw_in_logit_residual > 0 THEN y - 1 + _tail_in_logit_residual ELSE y - _tail_in_logit_residual END,
+  raw, 1 / (1 + exp(abs(raw))));
+CREATE OR REPLACE MACRO const_01_logit_pull(problem, targets, shares, offsets, x) AS 4 * const_00_list_mean(
+  list_transform(targets,
+    lambda _y_in_logit_pull, _row_in_logit_pull: const_00_logit_residual(_y_in_logit_pull, offsets[_row_in_logit_pull] + problem['origin'] + x)),
+  shares);
+CREATE OR REPLACE MACRO const_05_logit_intercept(targets, shares, offsets) AS invoke(
+  lambda _problem_in_logit_intercept: CASE
+    WHEN isinf(_problem_in_logit_intercept['origin']) THEN _problem_in_logit_intercept['origin']
+    ELSE _problem_in_logit_intercept['origin'] + const_02_find_root(_problem_in_logit_intercept,
+      lambda _same_problem_in_logit_intercept, _x_in_logit_intercept: const_01_logit_pull(_same_problem_in_logit_intercept, targets, shares, offsets, _x_in_logit_intercept))
   END,
-  invoke(lambda _odds, _centre: {
-    origin: _odds - _centre, low: _centre - list_max(cs), high: _centre - list_min(cs), scale: 1e0
-  }, const_02_log_odds(ys, ws, cs, 0), const_00_list_mean(cs, ws)));
-CREATE OR REPLACE MACRO const_04_linked_intercept(link STRUCT(log TEXT), loss, ys, ws, cs, k) AS
-    const_01_log_mean_exp(ys, ws, cs, lambda _count: _count, 1 - const_00_deviance_power(loss, k))
-    - const_01_log_mean_exp(ys, ws, cs, lambda _count: 1, 2 - const_00_deviance_power(loss, k)),
-  (link STRUCT(logit TEXT), loss, ys, ws, cs, k) AS const_03_logit_step(ys, ws, cs),
-  (link STRUCT(half_logit TEXT), loss, ys, ws, cs, k) AS const_02_log_odds(ys, ws, cs, 1) / 2;
-CREATE OR REPLACE MACRO const_00_sigmoids(z) AS (1 / (1 + exp(-z)), 1 / (1 + exp(z)));
-CREATE OR REPLACE MACRO const_01_inverse(link STRUCT(log TEXT), z) AS (exp(z), 1 - exp(z)),
-  (link STRUCT(logit TEXT), z) AS const_00_sigmoids(z),
-  (link STRUCT(half_logit TEXT), z) AS const_00_sigmoids(2 * z);
-CREATE OR REPLACE MACRO const_05_loss_after_step(loss, ys, ws, cs, k) AS invoke(
-  lambda _step: const_00_list_mean(list_transform(ys, lambda _y, _i: invoke(
-    lambda _c: const_02_formula(const_00_word_type(const_01_loss_name(loss)), _y, _c[1],
-      _y - _c[1], _c[2], k),
-    const_01_inverse(const_00_word_type(const_02_link(loss)), cs[_i] + _step))), ws),
-  const_04_linked_intercept(const_00_word_type(const_02_link(loss)), loss, ys, ws, cs, k));
-CREATE OR REPLACE MACRO const_12_answer(verb STRUCT("interval" TEXT), loss, ys, ws, cs, k) AS
-    const_00_fit_ends(const_08_fit(loss, ys, ws, cs, const_00_double_parameters(k))),
-  (verb STRUCT(best TEXT), loss, ys, ws, cs, k) AS list_transform(k['q'],
-    lambda _q: const_09_best_of_lists(loss, ys, ws, cs, struct_update(k, q := _q))),
-  (verb STRUCT(intercept TEXT), loss, ys, ws, cs, k) AS
-    [const_09_best_of_lists(loss, ys, ws, cs, k)],
-  (verb STRUCT(score TEXT), loss, ys, ws, cs, k) AS
-    [const_11_least_score(loss, ys, ws, cs, const_00_double_parameters(k))],
-  (verb STRUCT(linked_intercept TEXT), loss, ys, ws, cs, k) AS
-    [const_04_linked_intercept(const_00_word_type(const_02_link(loss)), loss, ys, ws, cs,
-      const_00_double_parameters(k))],
-  (verb STRUCT(linked_score TEXT), loss, ys, ws, cs, k) AS [CASE
-    WHEN list_min(cs) = list_max(cs)
-      THEN const_09_least_mean_loss(loss, ys, ws, const_00_double_parameters(k))
-    ELSE const_05_loss_after_step(loss, ys, ws, cs, const_00_double_parameters(k))
+  const_04_logit_problem(targets, shares, offsets));
+CREATE OR REPLACE MACRO const_06_linked_intercept_case
+  (link STRUCT(log TEXT), loss, targets, shares, offsets, params) AS
+    const_03_log_intercept(targets, shares, offsets, const_00_deviance_power(loss, params)),
+  (link STRUCT(logit TEXT), loss, targets, shares, offsets, params) AS
+    const_05_logit_intercept(targets, shares, offsets),
+  (link STRUCT(half_logit TEXT), loss, targets, shares, offsets, params) AS
+    const_03_log_odds(targets, shares, offsets, 1) / 2;
+CREATE OR REPLACE MACRO const_07_linked_intercept(loss, targets, shares, offsets, params) AS
+  const_06_linked_intercept_case(const_00_word_type(const_02_link(loss)), loss, targets, shares, offsets, params);
+CREATE OR REPLACE MACRO const_00_sigmoid(raw) AS {pred: 1 / (1 + exp(-raw)), complement: 1 / (1 + exp(raw))};
+CREATE OR REPLACE MACRO const_01_inverse_link_case
+  (link STRUCT(log TEXT), raw) AS {pred: exp(raw), complement: 1 - exp(raw)},
+  (link STRUCT(logit TEXT), raw) AS const_00_sigmoid(raw),
+  (link STRUCT(half_logit TEXT), raw) AS const_00_sigmoid(2 * raw);
+CREATE OR REPLACE MACRO const_03_raw_loss(loss, y, raw, params) AS invoke(
+  lambda _inverse_in_raw_loss: const_02_formula_case(const_00_word_type(const_01_loss_name(loss)),
+    y, _inverse_in_raw_loss['pred'], y - _inverse_in_raw_loss['pred'], _inverse_in_raw_loss['complement'], params),
+  const_01_inverse_link_case(const_00_word_type(const_02_link(loss)), raw));
+CREATE OR REPLACE MACRO const_08_linked_least_score(loss, targets, shares, offsets, params) AS invoke(
+  lambda _intercept_in_linked_least_score: const_00_list_mean(
+    list_transform(targets,
+      lambda _y_in_linked_least_score, _row_in_linked_least_score: const_03_raw_loss(loss, _y_in_linked_least_score, offsets[_row_in_linked_least_score] + _intercept_in_linked_least_score, params)),
+    shares),
+  const_07_linked_intercept(loss, targets, shares, offsets, params));
+CREATE OR REPLACE MACRO const_13_answer_case
+  (verb STRUCT("interval" TEXT), loss, targets, shares, offsets, params) AS
+    const_00_optimum_ends(const_09_optimum(loss, targets, shares, offsets, const_00_as_doubles(params))),
+  (verb STRUCT(best TEXT), loss, targets, shares, offsets, params) AS list_transform(params['q'],
+    lambda _q_in_answer_case: const_10_best_of_lists(loss, targets, shares, offsets, struct_update(params, q := _q_in_answer_case))),
+  (verb STRUCT(intercept TEXT), loss, targets, shares, offsets, params) AS
+    [const_10_best_of_lists(loss, targets, shares, offsets, params)],
+  (verb STRUCT(score TEXT), loss, targets, shares, offsets, params) AS
+    [const_12_least_score(loss, targets, shares, offsets, const_00_as_doubles(params))],
+  (verb STRUCT(linked_intercept TEXT), loss, targets, shares, offsets, params) AS
+    [const_07_linked_intercept(loss, targets, shares, offsets, const_00_as_doubles(params))],
+  (verb STRUCT(linked_score TEXT), loss, targets, shares, offsets, params) AS [CASE
+    WHEN list_min(offsets) = list_max(offsets)
+      THEN const_10_least_mean_loss(loss, targets, shares, const_00_as_doubles(params))
+    ELSE const_08_linked_least_score(loss, targets, shares, offsets, const_00_as_doubles(params))
   END];
-CREATE OR REPLACE MACRO const_02_no_answer(verb, k) AS list_resize([]::DOUBLE[],
-  CASE WHEN verb = 'best' THEN len(const_01_q_list(k['q'])) ELSE 2 END, 'nan'::DOUBLE);
-CREATE OR REPLACE MACRO const_01_summable(ws) AS invoke(
-  lambda _any: CASE WHEN list_max(_any) > 1e280 THEN const_00_divide(_any, 2 ^ 100) ELSE _any END,
-  ws);
-CREATE OR REPLACE MACRO const_02_weight_shares(ws) AS const_01_normalize(const_01_summable(ws));
-CREATE OR REPLACE MACRO const_13_solve_in_sql(verb, linked, loss, ys, ws, cs, k) AS invoke(
-  lambda _ys, _ws, _cs: CASE
-    WHEN NOT (const_00_all_finite(_ys) AND const_00_all_finite(_cs))
-      THEN const_02_no_answer(verb, k)
-    WHEN _ys IS NOT NULL THEN const_12_answer(
+CREATE OR REPLACE MACRO const_02_nan_answer(verb, params) AS list_resize(
+  []::DOUBLE[], CASE WHEN verb = 'best' THEN len(const_01_q_list(params['q'])) ELSE 2 END, 'nan'::DOUBLE);
+CREATE OR REPLACE MACRO const_01_summable(weights) AS invoke(
+  lambda _weights_in_summable:
+    CASE WHEN list_max(_weights_in_summable) > 1e280 THEN const_00_divide(_weights_in_summable, 2 ^ 100) ELSE _weights_in_summable END,
+  weights);
+CREATE OR REPLACE MACRO const_02_weight_shares(weights) AS const_01_normalize(const_01_summable(weights));
+CREATE OR REPLACE MACRO const_14_solve_in_sql(verb, linked, loss, targets, weights, offsets, params) AS invoke(
+  lambda _targets_in_solve_in_sql, _shares_in_solve_in_sql, _offsets_in_solve_in_sql: CASE
+    WHEN NOT (const_00_all_finite(_targets_in_solve_in_sql) AND const_00_all_finite(_offsets_in_solve_in_sql)) THEN const_02_nan_answer(verb, params)
+    WHEN _targets_in_solve_in_sql IS NOT NULL THEN const_13_answer_case(
       const_00_word_type(CASE WHEN linked THEN 'linked_' || verb ELSE verb END),
-      loss, _ys, _ws, _cs, k)
+      loss, _targets_in_solve_in_sql, _shares_in_solve_in_sql, _offsets_in_solve_in_sql, params)
   END,
-  ys, const_02_weight_shares(ws), cs);
-CREATE OR REPLACE MACRO const_15_solve(verb, linked, loss, ys, ws, cs, k) AS
-  const_13_solve_in_sql(verb, linked, loss, ys, ws, cs, k);
-CREATE OR REPLACE MACRO const_02_weight_list(y, w) AS
-  CASE WHEN const_00_is_weighted(first(w)) THEN const_01_used_list(w::DOUBLE, y, w) END;
-CREATE OR REPLACE MACRO const_16_solve_group(verb, loss, y, w, o, k) AS const_15_solve(
-  verb, const_00_is_given(o) AND const_02_link(loss) <> 'identity', loss,
-  const_04_double_list(y, y, w), const_02_weight_list(y, w), const_04_double_list(o, y, w), k);
-CREATE OR REPLACE MACRO const_03_route(loss, y, w, k) AS CASE
+  targets, const_02_weight_shares(weights), offsets);
+CREATE OR REPLACE MACRO const_16_solve(verb, linked, loss, targets, weights, offsets, params) AS
+  const_14_solve_in_sql(verb, linked, loss, targets, weights, offsets, params);
+CREATE OR REPLACE MACRO const_02_weight_list(y, weight) AS
+  CASE WHEN const_00_is_weighted(first(weight)) THEN const_01_counted_list(weight::DOUBLE, y, weight) END;
+CREATE OR REPLACE MACRO const_17_solve_group(verb, loss, y, weight, row_offset, params) AS const_16_solve(
+  verb,
+  const_00_is_given(row_offset) AND const_02_link(loss) <> 'identity',
+  loss,
+  const_04_double_list(y, y, weight),
+  const_02_weight_list(y, weight),
+  const_04_double_list(row_offset, y, weight),
+  params);
+CREATE OR REPLACE MACRO const_03_route(loss, y, weight, params) AS CASE
   WHEN const_00_is_time(y) THEN 'lists'
   WHEN const_02_solver(loss) IN ('mean', 'range') THEN const_02_solver(loss)
-  WHEN const_02_solver(loss) = 'quantile' AND NOT const_00_is_weighted(w)
-    AND const_00_is_constant(k) THEN 'quantile'
+  WHEN const_02_solver(loss) = 'quantile' AND NOT const_00_is_weighted(weight) AND const_00_is_constant(params)
+    THEN 'quantile'
   ELSE 'lists'
 END;
-CREATE OR REPLACE MACRO const_02_cut_shares(q) AS list_append(
-  flatten(list_transform(const_01_q_list(q),
-    lambda _q: [const_01_just_below(_q), const_01_just_above(_q)])), 1);
-CREATE OR REPLACE MACRO const_00_if_weighed(x, w) AS CASE WHEN w::DOUBLE > 0 THEN x END;
+CREATE OR REPLACE MACRO const_00_if_weighed(value, weight) AS CASE WHEN weight::DOUBLE > 0 THEN value END;
 CREATE OR REPLACE MACRO const_00_nan_unless_finite(y) AS y::DOUBLE + 0 * y::DOUBLE;
-CREATE OR REPLACE MACRO const_03_native_cuts(y, w, k) AS
-  quantile_disc(const_00_if_weighed(const_00_nan_unless_finite(y), w),
-    const_02_cut_shares(k['q']));
-CREATE OR REPLACE MACRO const_01_if_used(x, y, w) AS CASE WHEN const_00_is_used(y, w) THEN x END;
-CREATE OR REPLACE MACRO const_00_plain_mean(x) AS invoke(
-  lambda _plain, _lowered: CASE WHEN isfinite(_plain) THEN _plain ELSE _lowered * 2 ^ 64 END,
-  favg(x), favg(x * 2 ^ -64));
-CREATE OR REPLACE MACRO const_00_weighted_mean(x, w) AS invoke(
-  lambda _total, _raised, _plain, _lowered, _lowered_total: CASE
-    WHEN _total < 1 AND isfinite(_raised) THEN _raised / (_total * 2 ^ 1000)
-    WHEN NOT isfinite(_total) THEN _lowered / _lowered_total
-    WHEN isfinite(_plain) THEN _plain / _total
-    ELSE _lowered / _total * 2 ^ 1000
+CREATE OR REPLACE MACRO const_01_to_rank(y, weight) AS const_00_if_weighed(const_00_nan_unless_finite(y), weight);
+CREATE OR REPLACE MACRO const_02_native_goals(q) AS list_append(
+  flatten(list_transform(const_01_q_list(q), lambda _q_in_native_goals: [const_01_just_below(_q_in_native_goals), const_01_just_above(_q_in_native_goals)])), 1);
+CREATE OR REPLACE MACRO const_03_values_at_native_goals(y, weight, params) AS
+  quantile_disc(const_01_to_rank(y, weight), const_02_native_goals(params['q']));
+CREATE OR REPLACE MACRO const_01_if_counted(value, y, weight) AS CASE WHEN const_00_counts(y, weight) THEN value END;
+CREATE OR REPLACE MACRO const_00_plain_mean(value) AS invoke(
+  lambda _mean_in_plain_mean, _scaled_down_in_plain_mean: CASE WHEN isfinite(_mean_in_plain_mean) THEN _mean_in_plain_mean ELSE _scaled_down_in_plain_mean * 2 ^ 64 END,
+  favg(value), favg(value * 2 ^ -64));
+CREATE OR REPLACE MACRO const_00_weighted_mean(value, weight) AS invoke(
+  lambda _total_in_weighted_mean, _total_scaled_down_in_weighted_mean, _sum_in_weighted_mean, _sum_scaled_up_in_weighted_mean, _sum_scaled_down_in_weighted_mean: CASE
+    WHEN _total_in_weighted_mean < 1 AND isfinite(_sum_scaled_up_in_weighted_mean) THEN _sum_scaled_up_in_weighted_mean / (_total_in_weighted_mean * 2 ^ 1000)
+    WHEN NOT isfinite(_total_in_weighted_mean) THEN _sum_scaled_down_in_weighted_mean / _total_scaled_down_in_weighted_mean
+    WHEN isfinite(_sum_in_weighted_mean) THEN _sum_in_weighted_mean / _total_in_weighted_mean
+    ELSE _sum_scaled_down_in_weighted_mean / _total_in_weighted_mean * 2 ^ 1000
   END,
-  fsum(w), fsum(x * (w * 2 ^ 1000)), fsum(x * w), fsum(x * (w * 2 ^ -1000)), fsum(w * 2 ^ -1000));
-CREATE OR REPLACE MACRO const_02_row_mean_case(weighted STRUCT(no TEXT), x, y, w) AS
-    const_00_plain_mean(const_01_if_used(x, y, w)),
-  (weighted, x, y, w) AS
-    const_00_weighted_mean(const_01_if_used(x, y, w), const_01_if_used(w::DOUBLE, y, w));
-CREATE OR REPLACE MACRO const_03_row_mean(x, y, w) AS
-  const_02_row_mean_case(const_01_yes_or_no(const_00_is_weighted(w)), x, y, w);
-CREATE OR REPLACE MACRO const_04_target_mean_case(weighted STRUCT(no TEXT), y, w) AS
-    favg(const_00_if_weighed(y * 2 ^ -24, w)) * 2 ^ 24,
-  (weighted, y, w) AS const_03_row_mean(y * 2 ^ -24, y, w) * 2 ^ 24;
-CREATE OR REPLACE MACRO const_05_target_mean(y, w, checks := NULL) AS const_00_snap(
-  const_04_target_mean_case(const_01_yes_or_no(const_00_is_weighted(w)), y, w),
-  any_value(const_00_checked(checks, const_00_if_weighed(y, w))),
+  fsum(weight),
+  fsum(weight * 2 ^ -1000),
+  fsum(value * weight),
+  fsum(value * (weight * 2 ^ 1000)),
+  fsum(value * (weight * 2 ^ -1000)));
+CREATE OR REPLACE MACRO const_02_row_mean_case
+  (weighted STRUCT(no TEXT), value, y, weight) AS const_00_plain_mean(const_01_if_counted(value, y, weight)),
+  (weighted, value, y, weight) AS
+    const_00_weighted_mean(const_01_if_counted(value, y, weight), const_01_if_counted(weight::DOUBLE, y, weight));
+CREATE OR REPLACE MACRO const_03_row_mean(value, y, weight) AS
+  const_02_row_mean_case(const_01_yes_or_no(const_00_is_weighted(weight)), value, y, weight);
+CREATE OR REPLACE MACRO const_04_target_mean_case
+  (weighted STRUCT(no TEXT), y, weight) AS favg(const_00_if_weighed(y * 2 ^ -24, weight)) * 2 ^ 24,
+  (weighted, y, weight) AS const_03_row_mean(y * 2 ^ -24, y, weight) * 2 ^ 24;
+CREATE OR REPLACE MACRO const_05_target_mean(y, weight, checks := NULL) AS const_00_snap(
+  const_04_target_mean_case(const_01_yes_or_no(const_00_is_weighted(weight)), y, weight),
+  any_value(const_00_checked(checks, const_00_if_weighed(y, weight))),
   5e-16);
-CREATE OR REPLACE MACRO const_17_minimisers_case(route STRUCT(mean TEXT), loss, y, w, k) AS
-    invoke(lambda _mean: [_mean, _mean], const_05_target_mean(y::DOUBLE, w)),
-  (route STRUCT(range TEXT), loss, y, w, k) AS const_00_fit_ends(const_01_range_fit(
-    min(const_00_if_weighed(const_00_nan_unless_finite(y), w)),
-    max(const_00_if_weighed(const_00_nan_unless_finite(y), w)), NULL::DOUBLE)),
-  (route STRUCT(quantile TEXT), loss, y, w, k) AS invoke(
-    lambda _cuts: [_cuts[1] + 0 * _cuts[3], _cuts[2] + 0 * _cuts[3]],
-    const_03_native_cuts(y, w, k)),
-  (route STRUCT(lists TEXT), loss, y, w, k) AS
-    const_16_solve_group('interval', loss, y, w, const_00_omitted(), k);
-CREATE OR REPLACE MACRO const_18_minimisers(loss, y, w, k) AS
-  const_17_minimisers_case(const_00_word_type(const_03_route(loss, y, w, k)), loss, y, w, k);
-CREATE OR REPLACE MACRO const_00_plus_ns(t, seconds) AS
-  make_timestamp_ns((epoch_ns(t) + round(seconds * 1e9)::HUGEINT)::BIGINT);
-CREATE OR REPLACE MACRO const_01_plus_case(type STRUCT("DOUBLE" TEXT), t, seconds) AS t + seconds,
-  (type STRUCT("TIMESTAMP_NS" TEXT), t, seconds) AS const_00_plus_ns(t, seconds),
-  (type STRUCT("TIMESTAMPTZ_NS" TEXT), t, seconds) AS
-    (const_00_plus_ns(t, seconds) || '+00')::TIMESTAMPTZ_NS,
-  (type STRUCT("DATE" TEXT), t, seconds) AS t + to_microseconds(round(seconds * 1e6)::BIGINT),
-  (type, t, seconds) AS cast_to_type(t + to_microseconds(round(seconds * 1e6)::BIGINT), t);
-CREATE OR REPLACE MACRO const_02_plus(t, seconds) AS
-  const_01_plus_case(const_01_type_word(t), t, seconds);
-CREATE OR REPLACE MACRO const_19_group_interval(loss, y, w, k) AS invoke(
-  lambda _start, _ends: CASE WHEN _ends[1] IS NOT NULL
-    THEN {lower: const_02_plus(_start, _ends[1]), upper: const_02_plus(_start, _ends[2])} END,
-  const_02_origin(y, w), const_18_minimisers(loss, y, w, k));
-CREATE OR REPLACE MACRO const_00_first_label(pairs, test) AS
-  list_min(list_transform(pairs, lambda _pair: CASE WHEN invoke(test, _pair[2]) THEN _pair[1] END));
-CREATE OR REPLACE MACRO const_00_pair_values(pairs) AS
-  list_transform(pairs, lambda _pair: _pair[2]);
-CREATE OR REPLACE MACRO const_01_cheapest(expected) AS invoke(lambda _expected: invoke(
-  lambda _least: const_00_first_label(_expected, lambda _cost: _cost <= _least * (1 + 1e-14)),
-  list_min(const_00_pair_values(_expected))), expected);
-CREATE OR REPLACE MACRO const_01_as_label(key, label) AS CASE
-  WHEN cast_to_type(key, label) = key THEN cast_to_type(key, label)
-  WHEN const_00_abort('cost: the labels of costs must have the type of y, got ' || key) = 0
-    THEN NULL
+CREATE OR REPLACE MACRO const_18_minimisers_case
+  (route STRUCT(mean TEXT), loss, y, weight, params) AS
+    invoke(lambda _mean_in_minimisers_case: [_mean_in_minimisers_case, _mean_in_minimisers_case], const_05_target_mean(y::DOUBLE, weight)),
+  (route STRUCT(range TEXT), loss, y, weight, params) AS
+    const_00_optimum_ends(const_01_range_optimum(min(const_01_to_rank(y, weight)), max(const_01_to_rank(y, weight)), NULL::DOUBLE)),
+  (route STRUCT(quantile TEXT), loss, y, weight, params) AS invoke(
+    lambda _at_goals_in_minimisers_case: [_at_goals_in_minimisers_case[1] + 0 * _at_goals_in_minimisers_case[-1], _at_goals_in_minimisers_case[2] + 0 * _at_goals_in_minimisers_case[-1]],
+    const_03_values_at_native_goals(y, weight, params)),
+  (route STRUCT(lists TEXT), loss, y, weight, params) AS
+    const_17_solve_group('interval', loss, y, weight, const_00_omitted(), params);
+CREATE OR REPLACE MACRO const_19_minimisers(loss, y, weight, params) AS
+  const_18_minimisers_case(const_00_word_type(const_03_route(loss, y, weight, params)), loss, y, weight, params);
+CREATE OR REPLACE MACRO const_00_as_interval(seconds) AS to_microseconds(round(seconds * 1e6)::BIGINT);
+CREATE OR REPLACE MACRO const_00_plus_in_nanoseconds(origin, seconds) AS
+  make_timestamp_ns((epoch_ns(origin) + round(seconds * 1e9)::HUGEINT)::BIGINT);
+CREATE OR REPLACE MACRO const_01_plus_case
+  (type STRUCT("DOUBLE" TEXT), origin, seconds) AS origin + seconds,
+  (type STRUCT("TIMESTAMP_NS" TEXT), origin, seconds) AS const_00_plus_in_nanoseconds(origin, seconds),
+  (type STRUCT("TIMESTAMPTZ_NS" TEXT), origin, seconds) AS
+    (const_00_plus_in_nanoseconds(origin, seconds) || '+00')::TIMESTAMPTZ_NS,
+  (type STRUCT("DATE" TEXT), origin, seconds) AS origin + const_00_as_interval(seconds),
+  (type, origin, seconds) AS cast_to_type(origin + const_00_as_interval(seconds), origin);
+CREATE OR REPLACE MACRO const_02_plus(origin, seconds) AS const_01_plus_case(const_01_type_word(origin), origin, seconds);
+CREATE OR REPLACE MACRO const_20_group_interval(loss, y, weight, params) AS invoke(
+  lambda _origin_in_group_interval, _ends_in_group_interval: CASE
+    WHEN _ends_in_group_interval[1] IS NOT NULL
+      THEN {lower: const_02_plus(_origin_in_group_interval, _ends_in_group_interval[1]), upper: const_02_plus(_origin_in_group_interval, _ends_in_group_interval[2])}
+  END,
+  const_02_list_origin(y, weight), const_19_minimisers(loss, y, weight, params));
+CREATE OR REPLACE MACRO const_00_entry_values(entries) AS list_transform(entries, lambda _entry_in_entry_values: _entry_in_entry_values['value']);
+CREATE OR REPLACE MACRO const_00_first_label(entries, test) AS list_min(list_transform(entries,
+  lambda _entry_in_first_label: CASE WHEN invoke(test, _entry_in_first_label['value']) THEN _entry_in_first_label['key'] END));
+CREATE OR REPLACE MACRO const_01_cheapest(expected_costs) AS invoke(
+  lambda _entries_in_cheapest: invoke(
+    lambda _least_in_cheapest: const_00_first_label(_entries_in_cheapest, lambda _cost_in_cheapest: _cost_in_cheapest <= _least_in_cheapest * (1 + const_00_tie())),
+    list_min(const_00_entry_values(_entries_in_cheapest))),
+  expected_costs);
+CREATE OR REPLACE MACRO const_00_look_up(by_label, label) AS
+  map_values(by_label)[list_position(map_keys(by_label), label)];
+CREATE OR REPLACE MACRO const_01_cost_of(costs, actual, predicted) AS
+  const_00_look_up(const_00_look_up(costs, actual), predicted)::DOUBLE;
+CREATE OR REPLACE MACRO const_01_in_type_of(y, label) AS CASE
+  WHEN cast_to_type(label, y) = label THEN cast_to_type(label, y)
+  WHEN const_00_abort('cost: the labels of costs must have the type of y, got ' || label) = 0 THEN NULL
 END;
-CREATE OR REPLACE MACRO const_00_lookup(entries, label) AS
-  map_values(entries)[list_position(map_keys(entries), label)];
-CREATE OR REPLACE MACRO const_01_cost_of(costs, actual, guess) AS
-  const_00_lookup(const_00_lookup(costs, actual), guess)::DOUBLE;
 CREATE OR REPLACE MACRO const_02_expected_costs(tally, costs) AS invoke(
-  lambda _tally, _costs: list_transform(map_keys(_costs), lambda _guess: (
-    const_01_as_label(_guess, _tally[1][1]),
-    const_00_fsum(list_transform(_tally, lambda _pair:
-      _pair[2] * const_01_cost_of(_costs, _pair[1], _guess)))
-  )),
+  lambda _entries_in_expected_costs, _costs_in_expected_costs: list_transform(map_keys(_costs_in_expected_costs), lambda _predicted_in_expected_costs: {
+    key: const_01_in_type_of(_entries_in_expected_costs[1]['key'], _predicted_in_expected_costs),
+    value: const_00_exact_sum(list_transform(_entries_in_expected_costs,
+      lambda _actual_in_expected_costs: _actual_in_expected_costs['value'] * const_01_cost_of(_costs_in_expected_costs, _actual_in_expected_costs['key'], _predicted_in_expected_costs)))
+  }),
   tally, costs);
-CREATE OR REPLACE MACRO const_03_between_cuts(times STRUCT(no TEXT), a, b, top) AS
-    const_00_midpoint(a, b) + 0 * top,
-  (times, a, b, top) AS const_02_plus(a, const_02_elapsed(b, a) / 2);
-CREATE OR REPLACE MACRO const_04_quantile_at(cuts, place) AS const_03_between_cuts(
-  const_01_yes_or_no(const_00_is_time(cuts[1])), cuts[2 * place - 1], cuts[2 * place], cuts[-1]);
-CREATE OR REPLACE MACRO const_05_midpoints_case(list STRUCT(yes TEXT), cuts) AS
-    list_transform(range(1, len(cuts) // 2 + 1),
-      lambda _place: const_04_quantile_at(cuts, _place)),
-  (list, cuts) AS const_04_quantile_at(cuts, 1);
-CREATE OR REPLACE MACRO const_06_midpoints(cuts, q) AS invoke(
-  lambda _all: const_05_midpoints_case(const_01_yes_or_no(const_00_is_list(q)), _all), cuts);
-CREATE OR REPLACE MACRO const_01_mode(tally) AS invoke(lambda _tally: invoke(
-  lambda _most: const_00_first_label(_tally, lambda _share: _share >= _most - 1e-14),
-  list_max(const_00_pair_values(_tally))), tally);
-CREATE OR REPLACE MACRO const_00_sorted_map(pairs) AS
-  map_from_entries(list_sort(pairs, 'ASC', 'NULLS LAST'));
-CREATE OR REPLACE MACRO const_01_histogram(y, w) AS list_transform(
-  map_entries(histogram(const_00_if_weighed(y, w))),
-  lambda _entry: (_entry['key'], _entry['value']::DOUBLE));
-CREATE OR REPLACE MACRO const_01_sum_runs(pairs) AS invoke(
-  lambda _sorted: invoke(
-    lambda _starts, _weights: list_transform(_starts, lambda _start, _run: (
-      _sorted[_start][1],
-      const_00_fsum(list_select(_weights,
-        range(_start, coalesce(_starts[_run + 1], len(_sorted) + 1))))
-    )),
-    list_filter(range(1, len(_sorted) + 1),
-      lambda _at: _at = 1 OR _sorted[_at][1] IS DISTINCT FROM _sorted[_at - 1][1]),
-    const_00_pair_values(_sorted)),
+CREATE OR REPLACE MACRO const_01_mode(tally) AS invoke(
+  lambda _entries_in_mode: invoke(
+    lambda _most_in_mode: const_00_first_label(_entries_in_mode, lambda _share_in_mode: _share_in_mode >= _most_in_mode - const_00_tie()),
+    list_max(const_00_entry_values(_entries_in_mode))),
+  tally);
+CREATE OR REPLACE MACRO const_03_halfway_case
+  (times STRUCT(no TEXT), low, high, greatest_y) AS const_00_midpoint(low, high) + 0 * greatest_y,
+  (times, low, high, greatest_y) AS const_02_plus(low, const_02_elapsed(high, low) / 2);
+CREATE OR REPLACE MACRO const_04_halfway(low, high, greatest_y) AS
+  const_03_halfway_case(const_01_yes_or_no(const_00_is_time(low)), low, high, greatest_y);
+CREATE OR REPLACE MACRO const_05_native_quantile(at_goals, place) AS
+  const_04_halfway(at_goals[2 * place - 1], at_goals[2 * place], at_goals[-1]);
+CREATE OR REPLACE MACRO const_06_native_quantiles_case
+  (is_list STRUCT(yes TEXT), at_goals) AS list_transform(
+    range(1, len(at_goals) // 2 + 1), lambda _place_in_native_quantiles_case: const_05_native_quantile(at_goals, _place_in_native_quantiles_case)),
+  (is_list, at_goals) AS const_05_native_quantile(at_goals, 1);
+CREATE OR REPLACE MACRO const_07_native_quantiles(at_goals, q) AS
+  invoke(lambda _at_goals_in_native_quantiles: const_06_native_quantiles_case(const_01_yes_or_no(const_00_is_list(q)), _at_goals_in_native_quantiles), at_goals);
+CREATE OR REPLACE MACRO const_00_sorted_map(entries) AS map_from_entries(list_sort(entries, 'ASC', 'NULLS LAST'));
+CREATE OR REPLACE MACRO const_01_as_shares(entries) AS invoke(
+  lambda _total_in_as_shares: list_transform(entries,
+    lambda _entry_in_as_shares: {key: _entry_in_as_shares['key'], value: _entry_in_as_shares['value']::DOUBLE / _total_in_as_shares}),
+  const_00_exact_sum(const_00_entry_values(entries)::DOUBLE[]));
+CREATE OR REPLACE MACRO const_01_label_counts(y, weight) AS map_entries(histogram(const_00_if_weighed(y, weight)));
+CREATE OR REPLACE MACRO const_00_run_starts(pairs) AS list_filter(
+  range(1, len(pairs) + 1),
+  lambda _place_in_run_starts: _place_in_run_starts = 1 OR pairs[_place_in_run_starts][1] IS DISTINCT FROM pairs[_place_in_run_starts - 1][1]);
+CREATE OR REPLACE MACRO const_01_sum_by_label(pairs) AS invoke(
+  lambda _sorted_in_sum_by_label: invoke(
+    lambda _starts_in_sum_by_label, _weights_in_sum_by_label: list_transform(_starts_in_sum_by_label, lambda _start_in_sum_by_label, _run_in_sum_by_label: {
+      key: _sorted_in_sum_by_label[_start_in_sum_by_label][1],
+      value: const_00_exact_sum(
+        list_select(_weights_in_sum_by_label, range(_start_in_sum_by_label, coalesce(_starts_in_sum_by_label[_run_in_sum_by_label + 1], len(_sorted_in_sum_by_label) + 1))))
+    }),
+    const_00_run_starts(_sorted_in_sum_by_label), list_transform(_sorted_in_sum_by_label, lambda _pair_in_sum_by_label: _pair_in_sum_by_label[2])),
   list_sort(pairs, 'ASC', 'NULLS LAST'));
-CREATE OR REPLACE MACRO const_02_label_counts(how STRUCT(plain TEXT), y, w) AS
-  const_01_histogram(y, w),
-  (how STRUCT(text TEXT), y, w) AS const_01_sum_runs(const_01_histogram(y, w)),
-  (how STRUCT(weighted TEXT), y, w) AS
-    const_01_sum_runs(list_zip(const_01_used_list(y, y, w),
-      const_01_summable(const_01_used_list(w::DOUBLE, y, w))));
-CREATE OR REPLACE MACRO const_03_tally(y, w) AS invoke(
-  lambda _counts: CASE WHEN len(_counts) > 0 THEN invoke(
-    lambda _total: list_transform(_counts, lambda _count: (_count[1], _count[2] / _total)),
-    const_00_fsum(const_00_pair_values(_counts))) END,
-  const_02_label_counts(const_00_word_type(CASE
-    WHEN const_00_is_weighted(w) THEN 'weighted'
-    WHEN const_00_type_name(y) LIKE '%VARCHAR%' THEN 'text'
-    ELSE 'plain'
-  END), y, w));
-CREATE OR REPLACE MACRO const_19_group_best_case(how STRUCT(mode TEXT), loss, y, w, k) AS
-    const_01_mode(const_03_tally(y, w)),
-  (how STRUCT(shares TEXT), loss, y, w, k) AS const_00_sorted_map(const_03_tally(y, w)),
-  (how STRUCT(cost TEXT), loss, y, w, k) AS
-    const_01_cheapest(const_02_expected_costs(const_03_tally(y, w), k['costs'])),
-  (how STRUCT(mean TEXT), loss, y, w, k) AS const_05_target_mean(y::DOUBLE, w),
-  (how STRUCT(quantile TEXT), loss, y, w, k) AS
-    const_06_midpoints(const_03_native_cuts(y, w, k), k['q']),
-  (how STRUCT(levels TEXT), loss, y, w, k) AS invoke(
-    lambda _start, _bests: list_transform(_bests, lambda _best: const_02_plus(_start, _best)),
-    const_02_origin(y, w), const_16_solve_group('best', loss, y, w, const_00_omitted(), k)),
-  (how STRUCT(middle TEXT), loss, y, w, k) AS invoke(
-    lambda _start, _best: const_02_plus(_start, _best),
-    const_02_origin(y, w), const_01_middle(const_18_minimisers(loss, y, w, k)));
+CREATE OR REPLACE MACRO const_02_label_weights_case
+  (how STRUCT(plain TEXT), y, weight) AS const_01_label_counts(y, weight),
+  (how STRUCT(text TEXT), y, weight) AS const_01_sum_by_label(list_transform(
+    const_01_label_counts(y, weight), lambda _entry_in_label_weights_case: (_entry_in_label_weights_case['key'], _entry_in_label_weights_case['value']::DOUBLE))),
+  (how STRUCT(weighted TEXT), y, weight) AS const_01_sum_by_label(
+    list_zip(const_01_counted_list(y, y, weight), const_01_summable(const_01_counted_list(weight::DOUBLE, y, weight))));
+CREATE OR REPLACE MACRO const_03_tally(y, weight) AS invoke(
+  lambda _entries_in_tally: CASE WHEN len(_entries_in_tally) > 0 THEN const_01_as_shares(_entries_in_tally) END,
+  const_02_label_weights_case(
+    const_00_word_type(CASE
+      WHEN const_00_is_weighted(weight) THEN 'weighted'
+      WHEN const_00_type_name(y) LIKE '%VARCHAR%' THEN 'text'
+      ELSE 'plain'
+    END),
+    y, weight));
+CREATE OR REPLACE MACRO const_20_group_best_case
+  (how STRUCT(mode TEXT), loss, y, weight, params) AS const_01_mode(const_03_tally(y, weight)),
+  (how STRUCT(shares TEXT), loss, y, weight, params) AS const_00_sorted_map(const_03_tally(y, weight)),
+  (how STRUCT(cost TEXT), loss, y, weight, params) AS
+    const_01_cheapest(const_02_expected_costs(const_03_tally(y, weight), params['costs'])),
+  (how STRUCT(mean TEXT), loss, y, weight, params) AS const_05_target_mean(y::DOUBLE, weight),
+  (how STRUCT(quantile TEXT), loss, y, weight, params) AS
+    const_07_native_quantiles(const_03_values_at_native_goals(y, weight, params), params['q']),
+  (how STRUCT(list_of_q TEXT), loss, y, weight, params) AS invoke(
+    lambda _origin_in_group_best_case, _bests_in_group_best_case: list_transform(_bests_in_group_best_case, lambda _best_in_group_best_case: const_02_plus(_origin_in_group_best_case, _best_in_group_best_case)),
+    const_02_list_origin(y, weight), const_17_solve_group('best', loss, y, weight, const_00_omitted(), params)),
+  (how STRUCT(middle TEXT), loss, y, weight, params) AS invoke(
+    lambda _origin_in_group_best_case, _best_in_group_best_case: const_02_plus(_origin_in_group_best_case, _best_in_group_best_case),
+    const_02_list_origin(y, weight), const_01_middle(const_19_minimisers(loss, y, weight, params)));
 CREATE OR REPLACE MACRO const_02_domain(loss) AS const_01_catalogue_field(loss, 3);
 CREATE OR REPLACE MACRO const_03_is_label_loss(loss) AS
   const_02_domain(loss) IN ('label', 'shares', 'costs');
-CREATE OR REPLACE MACRO const_20_group_best(loss, y, w, k) AS
-  const_19_group_best_case(const_00_word_type(invoke(lambda _route: CASE
-    WHEN const_03_is_label_loss(loss) THEN const_02_solver(loss)
-    WHEN _route IN ('mean', 'quantile') THEN _route
-    WHEN const_00_is_list(k['q']) THEN 'levels'
-    ELSE 'middle'
-  END, const_03_route(loss, y, w, k))), loss, y, w, k);
-CREATE OR REPLACE MACRO const_01_centred_logs(tally) AS invoke(lambda _tally: invoke(
-  lambda _mean:
-    const_00_sorted_map(list_transform(_tally, lambda _pair: (_pair[1], ln(_pair[2]) - _mean))),
-  list_avg(list_transform(_tally, lambda _pair: ln(_pair[2])))), tally);
-CREATE OR REPLACE MACRO const_01_log_of(mean) AS invoke(lambda _mean: const_00_ln(_mean), mean);
-CREATE OR REPLACE MACRO const_06_logit_of(y, w) AS
-  const_01_log_of(const_05_target_mean(y, w)) - const_01_log_of(const_03_row_mean(1 - y, y, w));
-CREATE OR REPLACE MACRO const_03_minus_case(times STRUCT(no TEXT), y, c) AS y::DOUBLE - c::DOUBLE,
-  (times, y, c) AS const_02_elapsed(y, c);
-CREATE OR REPLACE MACRO const_04_minus(y, c) AS
-  const_03_minus_case(const_01_yes_or_no(const_00_is_time(y)), y, c);
-CREATE OR REPLACE MACRO const_05_residual(y, w, c) AS
-  const_01_if_used(const_04_minus(y, c), y, w);
-CREATE OR REPLACE MACRO const_19_group_intercept_case(
-  how STRUCT(identity TEXT), loss, y, w, o, k
-) AS const_01_middle(const_18_minimisers(loss, const_05_residual(y, w, o), w, k)),
-  (how STRUCT(log TEXT), loss, y, w, o, k) AS const_01_log_of(const_05_target_mean(y::DOUBLE, w)),
-  (how STRUCT(logit TEXT), loss, y, w, o, k) AS const_06_logit_of(y::DOUBLE, w),
-  (how STRUCT(half_logit TEXT), loss, y, w, o, k) AS const_06_logit_of(y::DOUBLE, w) / 2,
-  (how STRUCT(centred_log TEXT), loss, y, w, o, k) AS const_01_centred_logs(const_03_tally(y, w)),
-  (how STRUCT(lists TEXT), loss, y, w, o, k) AS
-    const_16_solve_group('intercept', loss, y, w, o, k)[1];
-CREATE OR REPLACE MACRO const_03_subtracts(loss) AS
-  const_02_domain(loss) = 'real' AND const_02_solver(loss) <> 'trimmed';
-CREATE OR REPLACE MACRO const_20_group_intercept(loss, y, w, o, k) AS
-  const_19_group_intercept_case(const_00_word_type(CASE
-    WHEN const_00_is_given(o) AND NOT const_03_subtracts(loss) THEN 'lists'
+CREATE OR REPLACE MACRO const_21_group_best(loss, y, weight, params) AS const_20_group_best_case(
+  const_00_word_type(invoke(
+    lambda _way_in_group_best: CASE
+      WHEN const_03_is_label_loss(loss) THEN const_02_solver(loss)
+      WHEN _way_in_group_best IN ('mean', 'quantile') THEN _way_in_group_best
+      WHEN const_00_is_list(params['q']) THEN 'list_of_q'
+      ELSE 'middle'
+    END,
+    const_03_route(loss, y, weight, params))),
+  loss, y, weight, params);
+CREATE OR REPLACE MACRO const_01_centred_logs(tally) AS invoke(
+  lambda _entries_in_centred_logs: invoke(
+    lambda _mean_log_in_centred_logs: const_00_sorted_map(list_transform(_entries_in_centred_logs,
+      lambda _entry_in_centred_logs: {key: _entry_in_centred_logs['key'], value: ln(_entry_in_centred_logs['value']) - _mean_log_in_centred_logs})),
+    list_avg(list_transform(_entries_in_centred_logs, lambda _entry_in_centred_logs: ln(_entry_in_centred_logs['value'])))),
+  tally);
+CREATE OR REPLACE MACRO const_01_log_of(mean) AS invoke(lambda _mean_in_log_of: const_00_ln(_mean_in_log_of), mean);
+CREATE OR REPLACE MACRO const_06_logit_of_mean(y, weight) AS
+  const_01_log_of(const_05_target_mean(y, weight)) - const_01_log_of(const_03_row_mean(1 - y, y, weight));
+CREATE OR REPLACE MACRO const_03_minus_case
+  (times STRUCT(no TEXT), y, other) AS y::DOUBLE - other::DOUBLE,
+  (times, y, other) AS const_02_elapsed(y, other);
+CREATE OR REPLACE MACRO const_04_minus(y, other) AS const_03_minus_case(const_01_yes_or_no(const_00_is_time(y)), y, other);
+CREATE OR REPLACE MACRO const_05_residual(y, weight, pred) AS const_01_if_counted(const_04_minus(y, pred), y, weight);
+CREATE OR REPLACE MACRO const_20_group_intercept_case
+  (how STRUCT(identity TEXT), loss, y, weight, row_offset, params) AS
+    const_01_middle(const_19_minimisers(loss, const_05_residual(y, weight, row_offset), weight, params)),
+  (how STRUCT(log TEXT), loss, y, weight, row_offset, params) AS
+    const_01_log_of(const_05_target_mean(y::DOUBLE, weight)),
+  (how STRUCT(logit TEXT), loss, y, weight, row_offset, params) AS
+    const_06_logit_of_mean(y::DOUBLE, weight),
+  (how STRUCT(half_logit TEXT), loss, y, weight, row_offset, params) AS
+    const_06_logit_of_mean(y::DOUBLE, weight) / 2,
+  (how STRUCT(centred_log TEXT), loss, y, weight, row_offset, params) AS
+    const_01_centred_logs(const_03_tally(y, weight)),
+  (how STRUCT(lists TEXT), loss, y, weight, row_offset, params) AS
+    const_17_solve_group('intercept', loss, y, weight, row_offset, params)[1];
+CREATE OR REPLACE MACRO const_03_subtracts_offsets(loss) AS const_02_domain(loss) = 'real' AND const_02_solver(loss) <> 'trimmed';
+CREATE OR REPLACE MACRO const_21_group_intercept(loss, y, weight, row_offset, params) AS const_20_group_intercept_case(
+  const_00_word_type(CASE
+    WHEN const_00_is_given(row_offset) AND NOT const_03_subtracts_offsets(loss) THEN 'lists'
     ELSE const_02_link(loss)
-  END), loss, y, w, o, k);
-CREATE OR REPLACE MACRO const_02_impurity(name STRUCT(gini TEXT), share, rest) AS share * rest,
-  (name STRUCT(cross_entropy TEXT), share, rest) AS const_01_surprise(share, share, rest);
+  END),
+  loss, y, weight, row_offset, params);
+CREATE OR REPLACE MACRO const_01_has_nan(y, weight, pred, row_offset) AS bool_or(const_00_counts(y, weight) AND (
+  NOT isfinite(TRY_CAST(y AS DOUBLE))
+  OR NOT isfinite(TRY_CAST(row_offset AS DOUBLE))
+  OR isnan(TRY_CAST(pred AS DOUBLE))));
+CREATE OR REPLACE MACRO const_00_dominates(share) AS share > 0.75;
+CREATE OR REPLACE MACRO const_02_impurity_case
+  (name STRUCT(gini TEXT), share, complement) AS share * complement,
+  (name STRUCT(cross_entropy TEXT), share, complement) AS const_01_surprise(share, share, complement);
+CREATE OR REPLACE MACRO const_03_impurity(loss, tally) AS invoke(
+  lambda _shares_in_impurity: invoke(
+    lambda _others_in_impurity: const_00_exact_sum(list_transform(_shares_in_impurity, lambda _share_in_impurity: const_02_impurity_case(
+      const_00_word_type(const_01_loss_name(loss)),
+      _share_in_impurity, CASE WHEN const_00_dominates(_share_in_impurity) THEN _others_in_impurity ELSE 1 - _share_in_impurity END))),
+    const_00_exact_sum(list_transform(_shares_in_impurity,
+      lambda _share_in_impurity: CASE WHEN const_00_dominates(_share_in_impurity) THEN 0 ELSE _share_in_impurity END))),
+  const_00_entry_values(tally));
 CREATE OR REPLACE MACRO const_01_minority(tally) AS invoke(
-  lambda _shares: CASE WHEN len(_shares) = 1 THEN 0 ELSE const_00_fsum(_shares[2:]) END,
-  list_sort(const_00_pair_values(tally), 'DESC', 'NULLS LAST'));
-CREATE OR REPLACE MACRO const_01_sum_shares(tally, f) AS invoke(lambda _shares: invoke(
-  lambda _minor: const_00_fsum(list_transform(_shares, lambda _share:
-    invoke(f, _share, CASE WHEN _share > 0.75 THEN _minor ELSE 1 - _share END))),
-  const_00_fsum(list_transform(_shares, lambda _share: CASE WHEN _share > 0.75 THEN 0
-    ELSE _share END))),
-  const_00_pair_values(tally));
-CREATE OR REPLACE MACRO const_17_best_score_case(how STRUCT(mode TEXT), loss, y, w, o, k) AS
-    const_01_minority(const_03_tally(y, w)),
-  (how STRUCT(shares TEXT), loss, y, w, o, k) AS const_01_sum_shares(const_03_tally(y, w),
-    lambda _c, _rest:
-      const_02_impurity(const_00_word_type(const_01_loss_name(loss)), _c, _rest)),
-  (how STRUCT(cost TEXT), loss, y, w, o, k) AS
-    list_min(const_00_pair_values(const_02_expected_costs(const_03_tally(y, w), k['costs']))),
-  (how STRUCT(residuals TEXT), loss, y, w, o, k) AS
-    const_16_solve_group('score', loss, const_05_residual(y, w, o), w, const_00_omitted(), k)[1],
-  (how STRUCT(lists TEXT), loss, y, w, o, k) AS const_16_solve_group('score', loss, y, w, o, k)[1];
-CREATE OR REPLACE MACRO const_18_best_score(loss, y, w, o, k) AS
-  const_17_best_score_case(const_00_word_type(CASE
+  lambda _shares_in_minority: CASE WHEN len(_shares_in_minority) = 1 THEN 0 ELSE const_00_exact_sum(_shares_in_minority[2:]) END,
+  list_sort(const_00_entry_values(tally), 'DESC', 'NULLS LAST'));
+CREATE OR REPLACE MACRO const_18_least_loss_case
+  (how STRUCT(mode TEXT), loss, y, weight, row_offset, params) AS const_01_minority(const_03_tally(y, weight)),
+  (how STRUCT(shares TEXT), loss, y, weight, row_offset, params) AS
+    const_03_impurity(loss, const_03_tally(y, weight)),
+  (how STRUCT(cost TEXT), loss, y, weight, row_offset, params) AS
+    list_min(const_00_entry_values(const_02_expected_costs(const_03_tally(y, weight), params['costs']))),
+  (how STRUCT(residuals TEXT), loss, y, weight, row_offset, params) AS
+    const_17_solve_group('score', loss, const_05_residual(y, weight, row_offset), weight, const_00_omitted(), params)[1],
+  (how STRUCT(lists TEXT), loss, y, weight, row_offset, params) AS
+    const_17_solve_group('score', loss, y, weight, row_offset, params)[1];
+CREATE OR REPLACE MACRO const_19_least_loss(loss, y, weight, row_offset, params) AS const_18_least_loss_case(
+  const_00_word_type(CASE
     WHEN const_03_is_label_loss(loss) THEN const_02_solver(loss)
-    WHEN const_00_is_given(o) AND const_03_subtracts(loss) THEN 'residuals'
+    WHEN const_00_is_given(row_offset) AND const_03_subtracts_offsets(loss) THEN 'residuals'
     ELSE 'lists'
-  END), loss, y, w, o, k);
-CREATE OR REPLACE MACRO const_01_has_nan(y, w, c, o) AS bool_or(const_00_is_used(y, w) AND (
-  NOT isfinite(TRY_CAST(y AS DOUBLE)) OR NOT isfinite(TRY_CAST(o AS DOUBLE))
-  OR isnan(TRY_CAST(c AS DOUBLE))));
-CREATE OR REPLACE MACRO const_04_pred_loss_case(times STRUCT(no TEXT), loss, y, c, k) AS
-    const_03_row_loss(loss, y::DOUBLE, c::DOUBLE, 0, k),
-  (times, loss, y, c, k) AS
-    invoke(lambda _r: const_03_row_loss(loss, _r, 0, 0, k), const_02_elapsed(y, c));
-CREATE OR REPLACE MACRO const_05_pred_loss(loss, y, c, k) AS
-  const_04_pred_loss_case(const_01_yes_or_no(const_00_is_time(y)), loss, y, c, k);
-CREATE OR REPLACE MACRO const_04_root_mean_square(r, y, w) AS invoke(
-  lambda _square, _small, _large: CASE
-    WHEN NOT isfinite(_square) THEN sqrt(_large) * 2 ^ 600
-    WHEN _square < 1e-280 AND isfinite(_small) THEN sqrt(_small) * 2 ^ -600
-    ELSE sqrt(_square)
+  END),
+  loss, y, weight, row_offset, params);
+CREATE OR REPLACE MACRO const_04_pred_loss_case
+  (times STRUCT(no TEXT), loss, y, pred, params) AS
+    const_03_row_loss(loss, y::DOUBLE, pred::DOUBLE, 0, params),
+  (times, loss, y, pred, params) AS
+    invoke(lambda _seconds_in_pred_loss_case: const_03_row_loss(loss, _seconds_in_pred_loss_case, 0, 0, params), const_02_elapsed(y, pred));
+CREATE OR REPLACE MACRO const_05_pred_loss(loss, y, pred, params) AS
+  const_04_pred_loss_case(const_01_yes_or_no(const_00_is_time(y)), loss, y, pred, params);
+CREATE OR REPLACE MACRO const_04_root_mean_square(residual, y, weight) AS invoke(
+  lambda _square_in_root_mean_square, _scaled_up_in_root_mean_square, _scaled_down_in_root_mean_square: CASE
+    WHEN NOT isfinite(_square_in_root_mean_square) THEN sqrt(_scaled_down_in_root_mean_square) * 2 ^ 600
+    WHEN _square_in_root_mean_square < 1e-280 AND isfinite(_scaled_up_in_root_mean_square) THEN sqrt(_scaled_up_in_root_mean_square) * 2 ^ -600
+    ELSE sqrt(_square_in_root_mean_square)
   END,
-  const_03_row_mean(r * r, y, w),
-  const_03_row_mean((r * 2 ^ 600) * (r * 2 ^ 600), y, w),
-  const_03_row_mean((r * 2 ^ -600) * (r * 2 ^ -600), y, w));
-CREATE OR REPLACE MACRO const_06_number_score(how STRUCT(mean TEXT), loss, y, w, c, k) AS
-    const_03_row_mean(const_05_pred_loss(loss, y, c, k), y, w),
-  (how STRUCT(root TEXT), loss, y, w, c, k) AS
-    const_04_root_mean_square(const_04_minus(y, c), y, w),
-  (how STRUCT(max TEXT), loss, y, w, c, k) AS max(abs(const_05_residual(y, w, c))),
-  (how STRUCT(norm TEXT), loss, y, w, c, k) AS invoke(
-    lambda _rs, _ws:
-      const_01_norm(list_transform(_rs, lambda _r: const_00_tilt(_r, k['q'])), _ws, k['p']),
-    const_01_used_list(const_05_residual(y, w, c), y, w),
-    const_02_weight_shares(const_02_weight_list(y, w))),
-  (how STRUCT(trimmed TEXT), loss, y, w, c, k) AS invoke(
-    lambda _ys, _ws, _cs: CASE WHEN _ys IS NOT NULL THEN const_05_with_trimmed(
-      loss, _ys, _ws, _cs, k['trim'],
-      lambda _rest, _kept:
-        const_00_list_mean(list_transform(_rest, lambda _r: _r * _r), _kept)) END,
-    const_04_double_list(y, y, w), const_02_weight_shares(const_02_weight_list(y, w)),
-    const_04_double_list(c, y, w));
-CREATE OR REPLACE MACRO const_01_chance(c, y) AS coalesce(const_00_lookup(c, y)::DOUBLE, 0);
-CREATE OR REPLACE MACRO const_02_shares_loss(name STRUCT(gini TEXT), y, c) AS
-    pow(1 - const_01_chance(c, y), 2) + coalesce(const_00_fsum(list_transform(map_entries(c),
-      lambda _entry: (_entry['key'] <> y)::DOUBLE * _entry['value'] * _entry['value'])), 0),
-  (name STRUCT(cross_entropy TEXT), y, c) AS
-    invoke(lambda _own: 0 - const_00_ln(_own), const_01_chance(c, y))
-    + coalesce(0 * list_max(map_values(c))::DOUBLE, 0);
-CREATE OR REPLACE MACRO const_19_group_loss_case(how STRUCT(best TEXT), loss, y, w, c, o, k) AS
-    const_18_best_score(loss, y, w, o, k),
-  (how STRUCT(miss TEXT), loss, y, w, c, o, k) AS const_03_row_mean((y <> c)::DOUBLE, y, w),
-  (how STRUCT(cost TEXT), loss, y, w, c, o, k) AS
-    const_03_row_mean(const_01_cost_of(k['costs'], y, const_00_collated(c, y)), y, w),
-  (how STRUCT(shares TEXT), loss, y, w, c, o, k) AS invoke(
-    lambda _worst, _mean: CASE WHEN isfinite(_worst) THEN _mean ELSE _worst END,
-    max(const_01_if_used(
-      const_02_shares_loss(const_00_word_type(const_01_loss_name(loss)), y, c), y, w)),
-    const_03_row_mean(const_02_shares_loss(const_00_word_type(const_01_loss_name(loss)), y, c),
-      y, w)),
-  (how STRUCT(numbers TEXT), loss, y, w, c, o, k) AS CASE
-    WHEN const_01_has_nan(y, w, c, o) THEN 'nan'::DOUBLE
-    ELSE invoke(lambda _score: CASE WHEN isnan(_score) THEN 'inf'::DOUBLE ELSE _score END,
-      const_06_number_score(const_00_word_type(const_02_scoring(loss)), loss, y, w, c,
-        const_00_double_parameters(k)))
+  const_03_row_mean(residual * residual, y, weight),
+  const_03_row_mean((residual * 2 ^ 600) * (residual * 2 ^ 600), y, weight),
+  const_03_row_mean((residual * 2 ^ -600) * (residual * 2 ^ -600), y, weight));
+CREATE OR REPLACE MACRO const_08_number_score_case
+  (scoring STRUCT(mean TEXT), loss, y, weight, pred, params) AS
+    const_03_row_mean(const_05_pred_loss(loss, y, pred, params), y, weight),
+  (scoring STRUCT(root TEXT), loss, y, weight, pred, params) AS
+    const_04_root_mean_square(const_04_minus(y, pred), y, weight),
+  (scoring STRUCT(max TEXT), loss, y, weight, pred, params) AS
+    max(abs(const_05_residual(y, weight, pred))),
+  (scoring STRUCT(norm TEXT), loss, y, weight, pred, params) AS invoke(
+    lambda _residuals_in_number_score_case, _shares_in_number_score_case: const_01_norm(
+      list_transform(_residuals_in_number_score_case, lambda _one_in_number_score_case: const_00_tilt(_one_in_number_score_case, params['q'])), _shares_in_number_score_case, params['p']),
+    const_01_counted_list(const_05_residual(y, weight, pred), y, weight),
+    const_02_weight_shares(const_02_weight_list(y, weight))),
+  (scoring STRUCT(trimmed TEXT), loss, y, weight, pred, params) AS invoke(
+    lambda _targets_in_number_score_case, _shares_in_number_score_case, _preds_in_number_score_case: CASE
+      WHEN _targets_in_number_score_case IS NOT NULL THEN const_07_with_trimmed(loss, _targets_in_number_score_case, _shares_in_number_score_case, _preds_in_number_score_case, params['trim'],
+        lambda _residuals_in_number_score_case, _kept_shares_in_number_score_case:
+          const_00_list_mean(list_transform(_residuals_in_number_score_case, lambda _one_in_number_score_case: _one_in_number_score_case * _one_in_number_score_case), _kept_shares_in_number_score_case))
+    END,
+    const_04_double_list(y, y, weight),
+    const_02_weight_shares(const_02_weight_list(y, weight)),
+    const_04_double_list(pred, y, weight));
+CREATE OR REPLACE MACRO const_09_number_score(loss, y, weight, pred, params) AS
+  const_08_number_score_case(const_00_word_type(const_02_scoring(loss)), loss, y, weight, pred, const_00_as_doubles(params));
+CREATE OR REPLACE MACRO const_01_chance(pred, y) AS coalesce(const_00_look_up(pred, y)::DOUBLE, 0);
+CREATE OR REPLACE MACRO const_01_others_squared(pred, y) AS coalesce(
+  const_00_exact_sum(list_transform(map_entries(pred),
+    lambda _entry_in_others_squared: (_entry_in_others_squared['key'] <> y)::DOUBLE * _entry_in_others_squared['value'] * _entry_in_others_squared['value'])),
+  0);
+CREATE OR REPLACE MACRO const_02_shares_loss_case
+  (name STRUCT(gini TEXT), y, pred) AS pow(1 - const_01_chance(pred, y), 2) + const_01_others_squared(pred, y),
+  (name STRUCT(cross_entropy TEXT), y, pred) AS
+    invoke(lambda _own_in_shares_loss_case: 0 - const_00_ln(_own_in_shares_loss_case), const_01_chance(pred, y))
+    + coalesce(0 * list_max(map_values(pred))::DOUBLE, 0);
+CREATE OR REPLACE MACRO const_03_shares_loss(loss, y, pred) AS
+  const_02_shares_loss_case(const_00_word_type(const_01_loss_name(loss)), y, pred);
+CREATE OR REPLACE MACRO const_20_group_loss_case
+  (how STRUCT(best TEXT), loss, y, weight, pred, row_offset, params) AS
+    const_19_least_loss(loss, y, weight, row_offset, params),
+  (how STRUCT(miss TEXT), loss, y, weight, pred, row_offset, params) AS
+    const_03_row_mean((y <> pred)::DOUBLE, y, weight),
+  (how STRUCT(cost TEXT), loss, y, weight, pred, row_offset, params) AS
+    const_03_row_mean(const_01_cost_of(params['costs'], y, const_00_collated(pred, y)), y, weight),
+  (how STRUCT(shares TEXT), loss, y, weight, pred, row_offset, params) AS invoke(
+    lambda _worst_in_group_loss_case, _mean_in_group_loss_case: CASE WHEN isfinite(_worst_in_group_loss_case) THEN _mean_in_group_loss_case ELSE _worst_in_group_loss_case END,
+    max(const_01_if_counted(const_03_shares_loss(loss, y, pred), y, weight)),
+    const_03_row_mean(const_03_shares_loss(loss, y, pred), y, weight)),
+  (how STRUCT(numbers TEXT), loss, y, weight, pred, row_offset, params) AS CASE
+    WHEN const_01_has_nan(y, weight, pred, row_offset) THEN 'nan'::DOUBLE
+    ELSE invoke(
+      lambda _score_in_group_loss_case: CASE WHEN isnan(_score_in_group_loss_case) THEN 'inf'::DOUBLE ELSE _score_in_group_loss_case END,
+      const_09_number_score(loss, y, weight, pred, params))
   END;
-CREATE OR REPLACE MACRO const_20_group_loss(loss, y, w, c, o, k) AS
-  const_19_group_loss_case(const_00_word_type(CASE
-    WHEN NOT const_00_is_given(c) THEN 'best'
+CREATE OR REPLACE MACRO const_21_group_loss(loss, y, weight, pred, row_offset, params) AS const_20_group_loss_case(
+  const_00_word_type(CASE
+    WHEN NOT const_00_is_given(pred) THEN 'best'
     WHEN const_03_is_label_loss(loss) THEN const_02_scoring(loss)
     ELSE 'numbers'
-  END), loss, y, w, c, o, k);
-CREATE OR REPLACE MACRO const_21_group_score(loss, y, w, c, o, k) AS invoke(
-  lambda _loss: CASE WHEN lower(loss) = 'accuracy' THEN 1 - _loss ELSE _loss END,
-  const_20_group_loss(loss, y, w, c, o, k));
-CREATE OR REPLACE MACRO const_00_skill_ratio(score, baseline_score) AS invoke(
-  lambda _model, _baseline: CASE
-    WHEN isnan(_model) OR isnan(_baseline) THEN 'nan'::DOUBLE
-    WHEN _baseline > 0 AND isfinite(_baseline) THEN 1 - _model / _baseline
-  END, score, baseline_score);
-CREATE OR REPLACE MACRO const_22_verb(verb STRUCT(best TEXT), loss, y, w, pred, baseline, o, k) AS
-    const_20_group_best(loss, y, w, k),
-  (verb STRUCT("interval" TEXT), loss, y, w, pred, baseline, o, k) AS
-    const_19_group_interval(loss, y, w, k),
-  (verb STRUCT(intercept TEXT), loss, y, w, pred, baseline, o, k) AS
-    const_20_group_intercept(loss, y, w, o, k),
-  (verb STRUCT(score TEXT), loss, y, w, pred, baseline, o, k) AS
-    const_21_group_score(loss, y, w, pred, o, k),
-  (verb STRUCT(skill TEXT), loss, y, w, pred, baseline, o, k) AS
-    const_00_skill_ratio(const_20_group_loss(loss, y, w, pred, o, k),
-      const_20_group_loss(loss, y, w, baseline, o, k));
-CREATE OR REPLACE MACRO const_02_raise(loss, problem) AS
-  error(const_01_loss_name(loss) || ': ' || problem);
-CREATE OR REPLACE MACRO const_00_broken_rule(takes, rules) AS invoke(
-  lambda _takes, _rules: list_any_value(list_transform(_rules, lambda _rule: CASE
-    WHEN _rule[2] IS NULL THEN CASE WHEN _rule[1] IN _takes
-      THEN concat('needs the parameter ', _rule[1], ', ', _rule[4]) END
-    WHEN NOT list_has_any(_takes, [_rule[1], _rule[1] || '?'])
-      THEN concat('has no parameter ', _rule[1], '; it takes ',
-        coalesce(nullif(rtrim(trim(_takes::TEXT, '[]'), '?'), ''), 'none'))
-    WHEN _rule[3] IS NULL THEN concat(_rule[1], ' must be a number, got ', _rule[2])
-    WHEN NOT _rule[3] THEN concat(_rule[1], ' must be ', _rule[4], ', got ', _rule[2])
-  END)),
-  regexp_extract_all(takes, '[^,]+'), rules);
-CREATE OR REPLACE MACRO const_00_parameter_rules(k, x) AS [
-  ('q', k['q']::TEXT, x['q'] BETWEEN 0 AND 1, 'in [0, 1]'),
-  ('p', k['p']::TEXT, x['p'] BETWEEN 1 AND 'inf', '>= 1'),
-  ('delta', k['delta']::TEXT, x['delta'] > 0 AND x['delta'] < 'inf', 'finite and > 0'),
-  ('trim', k['trim']::TEXT, x['trim'] >= 0 AND x['trim'] < 0.5, 'in [0, 0.5)'),
-  ('power', k['power']::TEXT, x['power'] >= 1 AND x['power'] < 'inf', 'finite and >= 1'),
-  ('costs', k['costs']::TEXT, true, 'as costs[actual][predicted]')
+  END),
+  loss, y, weight, pred, row_offset, params);
+CREATE OR REPLACE MACRO const_22_group_score(loss, y, weight, pred, row_offset, params) AS invoke(
+  lambda _loss_in_group_score: CASE WHEN lower(loss) = 'accuracy' THEN 1 - _loss_in_group_score ELSE _loss_in_group_score END,
+  const_21_group_loss(loss, y, weight, pred, row_offset, params));
+CREATE OR REPLACE MACRO const_00_skill_of(model_loss, baseline_loss) AS invoke(
+  lambda _model_in_skill_of, _baseline_in_skill_of: CASE
+    WHEN isnan(_model_in_skill_of) OR isnan(_baseline_in_skill_of) THEN 'nan'::DOUBLE
+    WHEN _baseline_in_skill_of > 0 AND isfinite(_baseline_in_skill_of) THEN 1 - _model_in_skill_of / _baseline_in_skill_of
+  END,
+  model_loss, baseline_loss);
+CREATE OR REPLACE MACRO const_23_verb_case
+  (verb STRUCT(best TEXT), loss, y, weight, pred, baseline, row_offset, params) AS
+    const_21_group_best(loss, y, weight, params),
+  (verb STRUCT("interval" TEXT), loss, y, weight, pred, baseline, row_offset, params) AS
+    const_20_group_interval(loss, y, weight, params),
+  (verb STRUCT(intercept TEXT), loss, y, weight, pred, baseline, row_offset, params) AS
+    const_21_group_intercept(loss, y, weight, row_offset, params),
+  (verb STRUCT(score TEXT), loss, y, weight, pred, baseline, row_offset, params) AS
+    const_22_group_score(loss, y, weight, pred, row_offset, params),
+  (verb STRUCT(skill TEXT), loss, y, weight, pred, baseline, row_offset, params) AS const_00_skill_of(
+    const_21_group_loss(loss, y, weight, pred, row_offset, params),
+    const_21_group_loss(loss, y, weight, baseline, row_offset, params));
+CREATE OR REPLACE MACRO const_00_listed_parameters(taken) AS
+  coalesce(nullif(rtrim(trim(taken::TEXT, '[]'), '?'), ''), 'none');
+CREATE OR REPLACE MACRO const_01_parameter_problem(entry, taken) AS CASE
+  WHEN entry['given'] IS NULL THEN CASE
+    WHEN entry['name'] IN taken
+      THEN concat('needs the parameter ', entry['name'], ', ', entry['rule'])
+  END
+  WHEN NOT list_has_any(taken, [entry['name'], entry['name'] || '?'])
+    THEN concat('has no parameter ', entry['name'], '; it takes ', const_00_listed_parameters(taken))
+  WHEN entry['holds'] IS NULL THEN concat(entry['name'], ' must be a number, got ', entry['given'])
+  WHEN NOT entry['holds']
+    THEN concat(entry['name'], ' must be ', entry['rule'], ', got ', entry['given'])
+END;
+CREATE OR REPLACE MACRO const_00_parameter_rules(params, doubles) AS [
+  {name: 'q', given: params['q']::TEXT, rule: 'in [0, 1]', holds: doubles['q'] BETWEEN 0 AND 1},
+  {name: 'p', given: params['p']::TEXT, rule: '>= 1', holds: doubles['p'] BETWEEN 1 AND 'inf'},
+  {name: 'delta', given: params['delta']::TEXT, rule: 'finite and > 0',
+    holds: doubles['delta'] > 0 AND doubles['delta'] < 'inf'},
+  {name: 'trim', given: params['trim']::TEXT, rule: 'in [0, 0.5)',
+    holds: doubles['trim'] >= 0 AND doubles['trim'] < 0.5},
+  {name: 'power', given: params['power']::TEXT, rule: 'finite and >= 1',
+    holds: doubles['power'] >= 1 AND doubles['power'] < 'inf'},
+  {name: 'costs', given: params['costs']::TEXT, rule: 'as costs[actual][predicted]', holds: true}
 ];
 CREATE OR REPLACE MACRO const_02_takes(loss) AS const_01_catalogue_field(loss, 2);
-CREATE OR REPLACE MACRO const_03_rules_problem(loss, k) AS
-  const_00_broken_rule(const_02_takes(loss),
-    invoke(lambda _k, _x: const_00_parameter_rules(_k, _x), k, const_00_double_parameters(k)));
-CREATE OR REPLACE MACRO const_04_check_parameters_case(how STRUCT(none TEXT), loss, k) AS NULL,
-  (how STRUCT(numbers TEXT), loss, k) AS const_02_raise(loss, const_03_rules_problem(loss, k)),
-  (how STRUCT(levels TEXT), loss, k) AS const_02_raise(loss, CASE
-    WHEN len(k['q']) = 0 OR list_count(k['q']) < len(k['q'])
-      THEN 'q must be a list of numbers, got ' || k['q']::TEXT
-    ELSE list_any_value(list_transform(k['q'], lambda _q:
-      const_03_rules_problem(loss, struct_update(k, q := _q))))
+CREATE OR REPLACE MACRO const_03_parameters_problem(loss, params) AS invoke(
+  lambda _taken_in_parameters_problem, _rules_in_parameters_problem:
+    list_any_value(list_transform(_rules_in_parameters_problem, lambda _entry_in_parameters_problem: const_01_parameter_problem(_entry_in_parameters_problem, _taken_in_parameters_problem))),
+  regexp_extract_all(const_02_takes(loss), '[^,]+'),
+  invoke(lambda _given_in_parameters_problem, _doubles_in_parameters_problem: const_00_parameter_rules(_given_in_parameters_problem, _doubles_in_parameters_problem), params, const_00_as_doubles(params)));
+CREATE OR REPLACE MACRO const_02_raise(loss, problem) AS error(const_01_loss_name(loss) || ': ' || problem);
+CREATE OR REPLACE MACRO const_04_check_parameters_case
+  (how STRUCT(none TEXT), loss, params) AS NULL,
+  (how STRUCT(numbers TEXT), loss, params) AS const_02_raise(loss, const_03_parameters_problem(loss, params)),
+  (how STRUCT(list_of_q TEXT), loss, params) AS const_02_raise(loss, CASE
+    WHEN len(params['q']) = 0 OR list_count(params['q']) < len(params['q'])
+      THEN 'q must be a list of numbers, got ' || params['q']::TEXT
+    ELSE list_any_value(list_transform(params['q'],
+      lambda _q_in_check_parameters_case: const_03_parameters_problem(loss, struct_update(params, q := _q_in_check_parameters_case))))
   END);
-CREATE OR REPLACE MACRO const_05_check_parameters(loss, k) AS
-  const_04_check_parameters_case(const_00_word_type(CASE
-    WHEN const_00_is_list(k['q']) THEN 'levels'
-    WHEN const_02_takes(loss) = '' AND typeof(k) SIMILAR TO '(\S+ "NULL". ?)+' THEN 'none'
+CREATE OR REPLACE MACRO const_00_none_is_given(params) AS typeof(params) SIMILAR TO '(\S+ "NULL". ?)+';
+CREATE OR REPLACE MACRO const_05_check_parameters(loss, params) AS const_04_check_parameters_case(
+  const_00_word_type(CASE
+    WHEN const_00_is_list(params['q']) THEN 'list_of_q'
+    WHEN const_02_takes(loss) = '' AND const_00_none_is_given(params) THEN 'none'
     ELSE 'numbers'
-  END), loss, k);
+  END),
+  loss, params);
 CREATE OR REPLACE MACRO const_00_raise_for_value(loss, rule, value) AS
   error(concat(lower(loss), ': ', rule, ', got ', value::TEXT));
-CREATE OR REPLACE MACRO const_01_check_row(loss, y, w, "values") AS CASE
-  WHEN y IS NULL OR w IS NULL OR w::DOUBLE = 0 THEN NULL
-  WHEN w::DOUBLE > 0 AND w::DOUBLE < 'inf' THEN "values"
-  ELSE const_00_raise_for_value(loss, 'weights must be finite and >= 0', w::DOUBLE)
+CREATE OR REPLACE MACRO const_01_check_row(loss, y, weight, value_checks) AS CASE
+  WHEN y IS NULL OR weight IS NULL OR weight::DOUBLE = 0 THEN NULL
+  WHEN weight::DOUBLE > 0 AND weight::DOUBLE < 'inf' THEN value_checks
+  ELSE const_00_raise_for_value(loss, 'weights must be finite and >= 0', weight::DOUBLE)
 END;
-CREATE OR REPLACE MACRO const_00_check_steady(loss, changes) AS CASE WHEN changes THEN error(
-  lower(loss) || ': an argument changes each time it is read, as random() does; '
-  || 'compute it in a subquery') END;
+CREATE OR REPLACE MACRO const_00_check_steady(loss, changes) AS CASE
+  WHEN changes THEN error(lower(loss) || ': an argument changes each time it is read, as random() '
+    || 'does; compute it in a subquery')
+END;
+CREATE OR REPLACE MACRO const_01_is_foreign_label(number, y) AS
+  const_00_type_name(y) = 'BOOLEAN' AND number NOT IN (0, 1)
+  OR const_00_type_name(y) SIMILAR TO '\w*INT(EGER)?' AND number % 1 <> 0;
 CREATE OR REPLACE MACRO const_00_type_kind(x) AS CASE
   WHEN typeof([x]) SIMILAR TO '(\w*INT|U?INTEGER|BOOLEAN|FLOAT|DOUBLE|DECIMAL.*\)|BIGNUM|"NULL")..'
     THEN 'numeric'
@@ -1953,571 +2328,1127 @@ CREATE OR REPLACE MACRO const_00_type_kind(x) AS CASE
   WHEN typeof([x]) = 'INTERVAL[]' THEN 'a duration'
   ELSE 'other'
 END;
-CREATE OR REPLACE MACRO const_01_check_label(loss, role, x, y) AS CASE
-  WHEN const_00_type_kind(x) <> 'numeric' THEN NULL
-  WHEN isnan(TRY_CAST(x AS DOUBLE))
-    THEN const_00_raise_for_value(loss, role || ' must be a label, and NaN is none', x)
+CREATE OR REPLACE MACRO const_02_check_label(loss, role, label, y) AS CASE
+  WHEN const_00_type_kind(label) <> 'numeric' THEN NULL
+  WHEN isnan(TRY_CAST(label AS DOUBLE))
+    THEN const_00_raise_for_value(loss, role || ' must be a label, and NaN is none', label)
   WHEN role = 'y' THEN NULL
-  WHEN const_00_type_name(y) = 'BOOLEAN' AND TRY_CAST(x AS DOUBLE) NOT IN (0, 1)
-    OR const_00_type_name(y) SIMILAR TO '\w*INT(EGER)?' AND TRY_CAST(x AS DOUBLE) % 1 <> 0
-    THEN const_00_raise_for_value(loss, concat(role, ' must be a label of y''s type, ',
-      const_00_type_name(y), ': threshold it, or use log_loss'), x)
+  WHEN const_01_is_foreign_label(TRY_CAST(label AS DOUBLE), y) THEN const_00_raise_for_value(loss,
+    concat(role, ' must be a label of y''s type, ', const_00_type_name(y),
+      ': threshold it, or use log_loss'),
+    label)
 END;
-CREATE OR REPLACE MACRO const_01_check_number(loss, role, x, outside, rule) AS CASE
-  WHEN outside AND (isfinite(x) OR role <> 'y' AND isinf(x))
-  THEN const_00_raise_for_value(loss, role || ' must be ' || rule, x) END;
-CREATE OR REPLACE MACRO const_02_check_shares(which STRUCT(y TEXT), loss, role, x) AS
-    const_01_check_label(loss, role, x, x),
-  (which, loss, role, x) AS invoke(lambda _chances: CASE
-    WHEN list_min(_chances) < 0 THEN const_00_raise_for_value(loss, role || ' must be in [0, 1]',
-      list_min(_chances))
-    WHEN list_max(_chances) > 1 THEN const_00_raise_for_value(loss, role || ' must be in [0, 1]',
-      list_max(_chances))
-    WHEN list_sum(_chances) > 1.05 THEN const_00_raise_for_value(loss,
-      role || ' must hold probabilities that sum to at most 1.05', list_sum(_chances))
-  END, list_filter(map_values(x)::DOUBLE[], lambda _chance: NOT isnan(_chance)));
-CREATE OR REPLACE MACRO const_01_check_time(loss, x) AS CASE
-  WHEN const_00_is_time(x) AND isinf(TRY_CAST(x AS TIMESTAMP))
-  THEN const_00_raise_for_value(loss, 'a time must be finite', x) END;
-CREATE OR REPLACE MACRO const_00_costs_problem(costs) AS list_min(
-  list_transform(map_entries(costs), lambda _row: CASE
-    WHEN cardinality(_row['value']) = cardinality(costs)
-      AND list_has_all(map_keys(_row['value']), map_keys(costs))
-    THEN 'costs must be finite and >= 0, got ' || list_min(list_transform(
-      map_values(_row['value']), lambda _cost:
-        CASE WHEN _cost >= 0 AND isfinite(_cost) THEN NULL ELSE coalesce(_cost::TEXT, 'NULL') END))
-    ELSE concat('costs must be a complete matrix, costs[actual][predicted], got ', _row)
-  END));
+CREATE OR REPLACE MACRO const_01_check_number(loss, role, number, outside, rule) AS CASE
+  WHEN outside AND (isfinite(number) OR role <> 'y' AND isinf(number))
+    THEN const_00_raise_for_value(loss, role || ' must be ' || rule, number)
+END;
+CREATE OR REPLACE MACRO const_01_check_probabilities(loss, role, probabilities) AS CASE
+  WHEN list_min(probabilities) < 0
+    THEN const_00_raise_for_value(loss, role || ' must be in [0, 1]', list_min(probabilities))
+  WHEN list_max(probabilities) > 1
+    THEN const_00_raise_for_value(loss, role || ' must be in [0, 1]', list_max(probabilities))
+  WHEN list_sum(probabilities) > 1.05 THEN const_00_raise_for_value(loss,
+    role || ' must hold probabilities that sum to at most 1.05', list_sum(probabilities))
+END;
+CREATE OR REPLACE MACRO const_03_check_shares_case
+  (which STRUCT(y TEXT), loss, role, value) AS const_02_check_label(loss, role, value, value),
+  (which, loss, role, value) AS invoke(
+    lambda _probabilities_in_check_shares_case: const_01_check_probabilities(loss, role, _probabilities_in_check_shares_case),
+    list_filter(map_values(value)::DOUBLE[], lambda _probability_in_check_shares_case: NOT isnan(_probability_in_check_shares_case)));
+CREATE OR REPLACE MACRO const_01_check_time(loss, value) AS CASE
+  WHEN const_00_is_time(value) AND isinf(TRY_CAST(value AS TIMESTAMP))
+    THEN const_00_raise_for_value(loss, 'a time must be finite', value)
+END;
+CREATE OR REPLACE MACRO const_00_bad_cost(cost) AS
+  CASE WHEN cost >= 0 AND isfinite(cost) THEN NULL ELSE coalesce(cost::TEXT, 'NULL') END;
+CREATE OR REPLACE MACRO const_01_costs_problem(costs) AS list_min(list_transform(map_entries(costs), lambda _row_in_costs_problem: CASE
+  WHEN cardinality(_row_in_costs_problem['value']) = cardinality(costs)
+    AND list_has_all(map_keys(_row_in_costs_problem['value']), map_keys(costs))
+    THEN 'costs must be finite and >= 0, got '
+      || list_min(list_transform(map_values(_row_in_costs_problem['value']), lambda _cost_in_costs_problem: const_00_bad_cost(_cost_in_costs_problem)))
+  ELSE concat('costs must be a complete matrix, costs[actual][predicted], got ', _row_in_costs_problem)
+END));
 CREATE OR REPLACE MACRO const_00_label_hint(domain) AS
   CASE WHEN domain = 'fraction' THEN ' (for other labels, use cross_entropy)' ELSE '' END;
-CREATE OR REPLACE MACRO const_03_check_in(domain STRUCT(real TEXT), loss, role, x, y, k) AS
-    const_01_check_time(loss, x),
-  (domain STRUCT(nonzero TEXT), loss, role, x, y, k) AS
-    const_01_check_number(loss, role, x::DOUBLE, role = 'y' AND x::DOUBLE = 0, 'nonzero'),
-  (domain STRUCT(log1p TEXT), loss, role, x, y, k) AS
-    const_01_check_number(loss, role, x::DOUBLE, x::DOUBLE <= -1, '> -1'),
-  (domain STRUCT(fraction TEXT), loss, role, x, y, k) AS
-    const_01_check_number(loss, role, x::DOUBLE, x::DOUBLE NOT BETWEEN 0 AND 1,
+CREATE OR REPLACE MACRO const_04_check_value_case
+  (domain STRUCT(real TEXT), loss, role, value, y, params) AS const_01_check_time(loss, value),
+  (domain STRUCT(nonzero TEXT), loss, role, value, y, params) AS
+    const_01_check_number(loss, role, value::DOUBLE, role = 'y' AND value::DOUBLE = 0, 'nonzero'),
+  (domain STRUCT(log1p TEXT), loss, role, value, y, params) AS
+    const_01_check_number(loss, role, value::DOUBLE, value::DOUBLE <= -1, '> -1'),
+  (domain STRUCT(fraction TEXT), loss, role, value, y, params) AS
+    const_01_check_number(loss, role, value::DOUBLE, value::DOUBLE NOT BETWEEN 0 AND 1,
       'in [0, 1]' || CASE WHEN role = 'y' THEN const_00_label_hint('fraction') ELSE '' END),
-  (domain STRUCT(deviance TEXT), loss, role, x, y, k) AS CASE
-    WHEN role = 'y' AND const_00_deviance_power(loss, const_00_double_parameters(k)) >= 2
-      THEN const_01_check_number(loss, role, x::DOUBLE, x::DOUBLE <= 0, '> 0')
-    ELSE const_01_check_number(loss, role, x::DOUBLE, x::DOUBLE < 0, '>= 0')
+  (domain STRUCT(deviance TEXT), loss, role, value, y, params) AS CASE
+    WHEN role = 'y' AND const_00_deviance_power(loss, const_00_as_doubles(params)) >= 2
+      THEN const_01_check_number(loss, role, value::DOUBLE, value::DOUBLE <= 0, '> 0')
+    ELSE const_01_check_number(loss, role, value::DOUBLE, value::DOUBLE < 0, '>= 0')
   END,
-  (domain STRUCT(label TEXT), loss, role, x, y, k) AS const_01_check_label(loss, role, x, y),
-  (domain STRUCT(shares TEXT), loss, role, x, y, k) AS
-    const_02_check_shares(const_00_word_type(role), loss, role, x),
-  (domain STRUCT(costs TEXT), loss, role, x, y, k) AS const_00_checked(
-    const_02_raise(loss, const_00_costs_problem(k['costs'])),
-    const_01_check_label(loss, role, x, y),
-    CASE WHEN NOT list_contains(map_keys(k['costs']), const_00_collated(x, y))
-      THEN const_00_raise_for_value(loss, role || ' must be a label of costs', x) END);
-CREATE OR REPLACE MACRO const_04_check_value(loss, role, x, y, k) AS
-  const_03_check_in(const_00_word_type(const_02_domain(loss)), loss, role, x, y, k);
-CREATE OR REPLACE MACRO const_06_check_y(loss, y, w, k) AS const_00_checked(
-  const_05_check_parameters(loss, k),
-  const_00_check_steady(loss, const_00_is_volatile(y) OR const_00_is_volatile(w)),
-  const_01_check_row(loss, y, w, const_04_check_value(loss, 'y', y, y, k)));
-CREATE OR REPLACE MACRO const_05_check_guess(omitted STRUCT("BIT" TEXT), loss, role, c, y, k) AS
-  NULL,
-  (omitted, loss, role, c, y, k) AS const_04_check_value(loss, role, c, y, k);
-CREATE OR REPLACE MACRO const_06_check_others(loss, y, w, pred, baseline, o, k) AS
-  const_00_checked(
-    const_00_check_steady(loss, const_00_is_volatile(pred) OR const_00_is_volatile(baseline)
-      OR const_00_is_volatile(o)),
-    CASE WHEN const_00_is_used(y, w) THEN const_00_checked(
-      const_05_check_guess(const_01_type_word(pred), loss, 'pred', pred, y, k),
-      const_05_check_guess(const_01_type_word(baseline), loss, 'baseline', baseline, y, k),
-      const_01_check_time(loss, o)) END);
-CREATE OR REPLACE MACRO const_23_checked_verb(verb, loss, y, w, pred, baseline, o, k) AS
+  (domain STRUCT(label TEXT), loss, role, value, y, params) AS const_02_check_label(loss, role, value, y),
+  (domain STRUCT(shares TEXT), loss, role, value, y, params) AS
+    const_03_check_shares_case(const_00_word_type(role), loss, role, value),
+  (domain STRUCT(costs TEXT), loss, role, value, y, params) AS const_00_checked(
+    const_02_raise(loss, const_01_costs_problem(params['costs'])),
+    const_02_check_label(loss, role, value, y),
+    CASE WHEN NOT list_contains(map_keys(params['costs']), const_00_collated(value, y))
+      THEN const_00_raise_for_value(loss, role || ' must be a label of costs', value)
+    END);
+CREATE OR REPLACE MACRO const_05_check_value(loss, role, value, y, params) AS
+  const_04_check_value_case(const_00_word_type(const_02_domain(loss)), loss, role, value, y, params);
+CREATE OR REPLACE MACRO const_06_check_target(loss, y, weight, params) AS const_00_checked(
+  const_05_check_parameters(loss, params),
+  const_00_check_steady(loss, const_00_is_volatile(y) OR const_00_is_volatile(weight)),
+  const_01_check_row(loss, y, weight, const_05_check_value(loss, 'y', y, y, params)));
+CREATE OR REPLACE MACRO const_06_check_prediction_case
+  (type STRUCT("BIT" TEXT), loss, role, pred, y, params) AS NULL,
+  (type, loss, role, pred, y, params) AS const_05_check_value(loss, role, pred, y, params);
+CREATE OR REPLACE MACRO const_07_check_prediction(loss, role, pred, y, params) AS
+  const_06_check_prediction_case(const_01_type_word(pred), loss, role, pred, y, params);
+CREATE OR REPLACE MACRO const_08_check_others(loss, y, weight, pred, baseline, row_offset, params) AS const_00_checked(
+  const_00_check_steady(loss, const_00_is_volatile(pred) OR const_00_is_volatile(baseline) OR const_00_is_volatile(row_offset)),
+  CASE WHEN const_00_counts(y, weight) THEN const_00_checked(
+    const_07_check_prediction(loss, 'pred', pred, y, params),
+    const_07_check_prediction(loss, 'baseline', baseline, y, params),
+    const_01_check_time(loss, row_offset))
+  END);
+CREATE OR REPLACE MACRO const_24_checked_verb(verb, loss, y, weight, pred, baseline, row_offset, params) AS
   const_00_checked_aggregate(
-    const_00_checked(const_06_check_y(loss, y, w, k),
-      const_06_check_others(loss, y, w, pred, baseline, o, k)),
-    const_22_verb(const_00_word_type(verb), loss, y, w, pred, baseline, o, k));
-CREATE OR REPLACE MACRO const_00_complete(type STRUCT("MAP" TEXT), c) AS
-    list_count(map_values(c)) = cardinality(c),
-  (type, c) AS c IS NOT NULL;
-CREATE OR REPLACE MACRO const_24_skipping(
-  how STRUCT(y_alone TEXT), verb, loss, y, w, pred, baseline, o, k
-) AS const_00_checked_aggregate(const_06_check_y(loss, y, w, k),
-      const_22_verb(const_00_word_type(verb), loss, y, w, pred, baseline, o, k)),
-  (how STRUCT(mean TEXT), verb, loss, y, w, pred, baseline, o, k) AS
-    const_05_target_mean(y::DOUBLE, w, checks := const_06_check_y(loss, y, w, k)),
-  (how STRUCT(columns TEXT), verb, loss, y, w, pred, baseline, o, k) AS const_23_checked_verb(
-    verb, loss, y, CASE WHEN pred IS NOT NULL AND baseline IS NOT NULL AND o IS NOT NULL THEN w END,
-    pred, baseline, o, k),
-  (how STRUCT(maps TEXT), verb, loss, y, w, pred, baseline, o, k) AS const_23_checked_verb(
-    verb, loss, y, CASE WHEN const_00_complete(const_01_type_word(pred), pred)
-      AND const_00_complete(const_01_type_word(baseline), baseline) THEN w END,
-    pred, baseline, o, k);
-CREATE OR REPLACE MACRO const_00_is_zoned(x) AS
-  typeof([x]) SIMILAR TO 'TIMESTAMP(TZ| WITH TIME ZONE).*';
-CREATE OR REPLACE MACRO const_03_column_problem(omitted STRUCT("BIT" TEXT), loss, role, y, c) AS
-  NULL::TEXT,
-  (omitted, loss, role, y, c) AS invoke(lambda _domain, _kind, _own: CASE
-    WHEN const_00_type_name(c) = '"NULL"' THEN NULL
-    WHEN _domain = 'shares' THEN CASE WHEN const_00_type_name(c) NOT LIKE 'MAP%'
-      THEN role || ' must be a map from label to probability' END
-    WHEN _kind = 'a time' AND _own = 'a time' AND const_00_is_zoned(y) <> const_00_is_zoned(c)
-      THEN role || ' and y must both have a time zone, or neither'
-    WHEN _domain NOT IN ('label', 'costs') AND _own <> _kind THEN role || ' must be ' || _kind
-  END, const_02_domain(loss), const_00_type_kind(y), const_00_type_kind(c))
-    || ', got ' || const_00_type_name(c);
-CREATE OR REPLACE MACRO const_01_target_problem(domain, y, w) AS invoke(lambda _domain, _kind: CASE
-  WHEN const_00_type_kind(w) <> 'numeric'
-    THEN 'weights must be numeric, got ' || const_00_type_name(w)
-  WHEN _kind = 'numeric' OR _domain IN ('label', 'shares', 'costs') THEN NULL
-  WHEN _kind = 'other' OR _domain <> 'real'
-    THEN 'y must be numeric' || const_00_label_hint(_domain) || ', got ' || const_00_type_name(y)
-END, domain, const_00_type_kind(y));
-CREATE OR REPLACE MACRO const_03_verb_problem(verb, loss, o, k) AS
-  invoke(lambda _domain, _link: CASE
-    WHEN _domain IS NULL THEN 'unknown loss'
-    WHEN verb = 'interval' AND _domain IN ('label', 'shares', 'costs')
+    const_00_checked(
+      const_06_check_target(loss, y, weight, params),
+      const_08_check_others(loss, y, weight, pred, baseline, row_offset, params)),
+    const_23_verb_case(const_00_word_type(verb), loss, y, weight, pred, baseline, row_offset, params));
+CREATE OR REPLACE MACRO const_00_is_complete_case
+  (type STRUCT("MAP" TEXT), pred) AS list_count(map_values(pred)) = cardinality(pred),
+  (type, pred) AS pred IS NOT NULL;
+CREATE OR REPLACE MACRO const_02_is_complete(pred) AS const_00_is_complete_case(const_01_type_word(pred), pred);
+CREATE OR REPLACE MACRO const_25_checked_call_case
+  (how STRUCT(y_alone TEXT), verb, loss, y, weight, pred, baseline, row_offset, params) AS
+    const_00_checked_aggregate(
+      const_06_check_target(loss, y, weight, params),
+      const_23_verb_case(const_00_word_type(verb), loss, y, weight, pred, baseline, row_offset, params)),
+  (how STRUCT(mean TEXT), verb, loss, y, weight, pred, baseline, row_offset, params) AS
+    const_05_target_mean(y::DOUBLE, weight, checks := const_06_check_target(loss, y, weight, params)),
+  (how STRUCT(columns TEXT), verb, loss, y, weight, pred, baseline, row_offset, params) AS
+    const_24_checked_verb(verb, loss, y,
+      CASE
+        WHEN pred IS NOT NULL AND baseline IS NOT NULL AND row_offset IS NOT NULL THEN weight
+      END,
+      pred, baseline, row_offset, params),
+  (how STRUCT(maps TEXT), verb, loss, y, weight, pred, baseline, row_offset, params) AS
+    const_24_checked_verb(verb, loss, y,
+      CASE WHEN const_02_is_complete(pred) AND const_02_is_complete(baseline) THEN weight END,
+      pred, baseline, row_offset, params);
+CREATE OR REPLACE MACRO const_00_has_time_zone(x) AS typeof([x]) SIMILAR TO 'TIMESTAMP(TZ| WITH TIME ZONE).*';
+CREATE OR REPLACE MACRO const_03_argument_problem_case
+  (type STRUCT("BIT" TEXT), loss, role, y, argument) AS NULL::TEXT,
+  (type, loss, role, y, argument) AS invoke(
+    lambda _loss_domain_in_argument_problem_case, _y_kind_in_argument_problem_case, _own_kind_in_argument_problem_case: CASE
+      WHEN const_00_type_name(argument) = '"NULL"' THEN NULL
+      WHEN _loss_domain_in_argument_problem_case = 'shares' THEN CASE
+        WHEN const_00_type_name(argument) NOT LIKE 'MAP%'
+          THEN role || ' must be a map from label to probability'
+      END
+      WHEN _y_kind_in_argument_problem_case = 'a time' AND _own_kind_in_argument_problem_case = 'a time'
+        AND const_00_has_time_zone(y) <> const_00_has_time_zone(argument)
+        THEN role || ' and y must both have a time zone, or neither'
+      WHEN _loss_domain_in_argument_problem_case NOT IN ('label', 'costs') AND _own_kind_in_argument_problem_case <> _y_kind_in_argument_problem_case
+        THEN role || ' must be ' || _y_kind_in_argument_problem_case
+    END,
+    const_02_domain(loss), const_00_type_kind(y), const_00_type_kind(argument)) || ', got ' || const_00_type_name(argument);
+CREATE OR REPLACE MACRO const_01_target_problem(domain, y, weight) AS invoke(
+  lambda _loss_domain_in_target_problem, _y_kind_in_target_problem: CASE
+    WHEN const_00_type_kind(weight) <> 'numeric' THEN 'weights must be numeric, got ' || const_00_type_name(weight)
+    WHEN _y_kind_in_target_problem = 'numeric' OR _loss_domain_in_target_problem IN ('label', 'shares', 'costs') THEN NULL
+    WHEN _y_kind_in_target_problem = 'other' OR _loss_domain_in_target_problem <> 'real'
+      THEN 'y must be numeric' || const_00_label_hint(_loss_domain_in_target_problem) || ', got ' || const_00_type_name(y)
+  END,
+  domain, const_00_type_kind(y));
+CREATE OR REPLACE MACRO const_03_verb_problem(verb, loss, row_offset, params) AS invoke(
+  lambda _loss_domain_in_verb_problem, _loss_link_in_verb_problem: CASE
+    WHEN _loss_domain_in_verb_problem IS NULL THEN 'unknown loss'
+    WHEN verb = 'interval' AND _loss_domain_in_verb_problem IN ('label', 'shares', 'costs')
       THEN 'a label loss has no interval; use const_best'
-    WHEN verb = 'intercept' AND _link = '' THEN 'has no link, so no intercept; use const_best'
-    WHEN const_00_is_given(o) AND _link = '' THEN 'has no link, so it takes no offset'
-    WHEN const_00_is_given(o) AND _link = 'centred_log' THEN 'takes no offset'
-    WHEN verb <> 'best' AND const_00_is_list(k['q'])
+    WHEN verb = 'intercept' AND _loss_link_in_verb_problem = '' THEN 'has no link, so no intercept; use const_best'
+    WHEN const_00_is_given(row_offset) AND _loss_link_in_verb_problem = '' THEN 'has no link, so it takes no offset'
+    WHEN const_00_is_given(row_offset) AND _loss_link_in_verb_problem = 'centred_log' THEN 'takes no offset'
+    WHEN verb <> 'best' AND const_00_is_list(params['q'])
       THEN 'q may be a list only for the best constant'
-    WHEN _domain = 'costs' AND const_00_type_name(k['costs']) = '"NULL"'
+    WHEN _loss_domain_in_verb_problem = 'costs' AND const_00_type_name(params['costs']) = '"NULL"'
       THEN 'needs the parameter costs, as costs[actual][predicted]'
-    WHEN _domain = 'costs' AND const_00_type_name(k['costs']) NOT LIKE 'MAP%MAP(%'
-      THEN 'costs must be a MAP of MAPs, got ' || const_00_type_name(k['costs'])
-  END, const_02_domain(loss), const_02_link(loss));
-CREATE OR REPLACE MACRO const_04_call_problem(verb, loss, y, w, pred, baseline, o, k) AS coalesce(
-  const_03_verb_problem(verb, loss, o, k),
-  const_01_target_problem(const_02_domain(loss), y, w),
-  const_03_column_problem(const_01_type_word(pred), loss, 'pred', y, pred),
-  const_03_column_problem(const_01_type_word(baseline), loss, 'baseline', y, baseline),
-  const_03_column_problem(const_01_type_word(o), loss, 'offset', y, o));
+    WHEN _loss_domain_in_verb_problem = 'costs' AND const_00_type_name(params['costs']) NOT LIKE 'MAP%MAP(%'
+      THEN 'costs must be a MAP of MAPs, got ' || const_00_type_name(params['costs'])
+  END,
+  const_02_domain(loss), const_02_link(loss));
+CREATE OR REPLACE MACRO const_04_call_problem(verb, loss, y, weight, pred, baseline, row_offset, params) AS coalesce(
+  const_03_verb_problem(verb, loss, row_offset, params),
+  const_01_target_problem(const_02_domain(loss), y, weight),
+  const_03_argument_problem_case(const_01_type_word(pred), loss, 'pred', y, pred),
+  const_03_argument_problem_case(const_01_type_word(baseline), loss, 'baseline', y, baseline),
+  const_03_argument_problem_case(const_01_type_word(row_offset), loss, 'offset', y, row_offset));
 CREATE OR REPLACE MACRO const_03_loss_problem(loss) AS CASE
   WHEN NOT const_00_is_constant(loss) THEN 'the loss must be a constant, such as ''mae'''
-  WHEN const_02_solver(loss) IS NULL THEN concat('unknown loss ''', loss, '''; choose from ',
+  WHEN const_00_is_list(loss) THEN 'a call takes one loss, got the list ' || loss::TEXT
+  WHEN const_02_solver(loss) IS NULL THEN concat('unknown loss ''', loss::TEXT, '''; choose from ',
     array_to_string(regexp_extract_all(const_00_catalogue(), '\n\[(\w+)', 1), ', '))
 END;
-CREATE OR REPLACE MACRO const_05_raise_for_call(verb, loss, y, w, pred, baseline, o, k) AS
-  coalesce(
-    error(const_03_loss_problem(loss)),
-    const_02_raise(loss, const_04_call_problem(verb, loss, y, w, pred, baseline, o, k)));
-CREATE OR REPLACE MACRO const_25_call_case(
-  valid STRUCT(no TEXT), verb, loss, y, w, pred, baseline, o, k
-) AS nullif(count(const_05_raise_for_call(verb, loss, y, w, pred, baseline, o, k)), 0),
-  (valid, verb, loss, y, w, pred, baseline, o, k) AS const_24_skipping(const_00_word_type(CASE
-    WHEN verb = 'best' AND const_02_solver(loss) = 'mean' AND NOT const_00_is_time(y) THEN 'mean'
-    WHEN NOT (const_00_is_given(pred) OR const_00_is_given(o)) THEN 'y_alone'
-    WHEN const_02_domain(loss) = 'shares' THEN 'maps'
-    ELSE 'columns'
-  END), verb, loss, y, w, pred, baseline, o, k);
-CREATE OR REPLACE MACRO const_05_is_valid(
-  constant STRUCT(no TEXT), verb, loss, y, w, pred, baseline, o, k
-) AS false,
-  (constant, verb, loss, y, w, pred, baseline, o, k) AS
-    const_04_call_problem(verb, loss, y, w, pred, baseline, o, k) IS NULL;
-CREATE OR REPLACE MACRO const_26_call(verb, loss, y, w, k,
-  pred := const_00_omitted(), baseline := const_00_omitted(), o := const_00_omitted()
-) AS const_25_call_case(const_01_yes_or_no(const_05_is_valid(
-    const_01_yes_or_no(const_00_is_constant(loss)), verb, loss, y, w, pred, baseline, o, k)),
-  verb, loss, y, w, pred, baseline, o, k);
+CREATE OR REPLACE MACRO const_05_raise_for_call(verb, loss, y, weight, pred, baseline, row_offset, params) AS coalesce(
+  error(const_03_loss_problem(loss)),
+  const_02_raise(loss, const_04_call_problem(verb, loss, y, weight, pred, baseline, row_offset, params)));
+CREATE OR REPLACE MACRO const_26_call_case
+  (valid STRUCT(no TEXT), verb, loss, y, weight, pred, baseline, row_offset, params) AS
+    nullif(count(const_05_raise_for_call(verb, loss, y, weight, pred, baseline, row_offset, params)), 0),
+  (valid, verb, loss, y, weight, pred, baseline, row_offset, params) AS const_25_checked_call_case(
+    const_00_word_type(CASE
+      WHEN verb = 'best' AND const_02_solver(loss) = 'mean' AND NOT const_00_is_time(y) THEN 'mean'
+      WHEN NOT (const_00_is_given(pred) OR const_00_is_given(row_offset)) THEN 'y_alone'
+      WHEN const_02_domain(loss) = 'shares' THEN 'maps'
+      ELSE 'columns'
+    END),
+    verb, loss, y, weight, pred, baseline, row_offset, params);
+CREATE OR REPLACE MACRO const_05_is_valid_case
+  (constant STRUCT(no TEXT), verb, loss, y, weight, pred, baseline, row_offset, params) AS false,
+  (constant, verb, loss, y, weight, pred, baseline, row_offset, params) AS
+    const_04_call_problem(verb, loss, y, weight, pred, baseline, row_offset, params) IS NULL;
+CREATE OR REPLACE MACRO const_27_call(verb, loss, y, weight, params,
+  pred := const_00_omitted(), baseline := const_00_omitted(), row_offset := const_00_omitted()
+) AS const_26_call_case(
+  const_01_yes_or_no(const_05_is_valid_case(
+    const_01_yes_or_no(const_00_is_constant(loss)), verb, loss, y, weight, pred, baseline, row_offset, params)),
+  verb, loss, y, weight, pred, baseline, row_offset, params);
 CREATE OR REPLACE MACRO const_best(y, loss, weight := true,
   q := NULL, p := NULL, delta := NULL, "trim" := NULL, power := NULL, costs := NULL
-) AS const_26_call('best', loss, y, weight,
+) AS const_27_call('best', loss, y, weight,
   {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs});
 COMMENT ON MACRO const_best IS
   'The constant with the lowest loss: const_best(delay, ''pinball'', q := 0.9, weight := seats).';
 CREATE OR REPLACE MACRO const_interval(y, loss, weight := true,
   q := NULL, p := NULL, delta := NULL, "trim" := NULL, power := NULL, costs := NULL
-) AS const_26_call('interval', loss, y, weight,
+) AS const_27_call('interval', loss, y, weight,
   {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs});
 COMMENT ON MACRO const_interval IS 'All the constants with the lowest loss, as {lower, upper}.';
 CREATE OR REPLACE MACRO const_intercept(y, loss, "offset" := const_00_omitted(), weight := true,
   q := NULL, p := NULL, delta := NULL, "trim" := NULL, power := NULL, costs := NULL
-) AS const_26_call('intercept', loss, y, weight,
-  {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs}, o := "offset");
+) AS const_27_call('intercept', loss, y, weight,
+  {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs}, row_offset := "offset");
 COMMENT ON MACRO const_intercept IS
   'The best additive term on the link scale, given each row''s raw "offset".';
 CREATE OR REPLACE MACRO const_score(y, loss, pred := const_00_omitted(), weight := true,
   q := NULL, p := NULL, delta := NULL, "trim" := NULL, power := NULL, costs := NULL,
   "offset" := const_00_omitted()
-) AS const_26_call('score', loss, y, weight,
+) AS const_27_call('score', loss, y, weight,
   {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs},
-  pred := pred, o := "offset");
+  pred := pred, row_offset := "offset");
 COMMENT ON MACRO const_score IS
   'The loss of pred; without pred, of the best constant, or the best intercept on an "offset".';
 CREATE OR REPLACE MACRO const_skill(y, loss, pred, baseline := const_00_omitted(), weight := true,
   q := NULL, p := NULL, delta := NULL, "trim" := NULL, power := NULL, costs := NULL,
   "offset" := const_00_omitted()
-) AS const_26_call('skill', loss, y, weight,
+) AS const_27_call('skill', loss, y, weight,
   {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs},
-  pred := pred, baseline := baseline, o := "offset");
+  pred := pred, baseline := baseline, row_offset := "offset");
 COMMENT ON MACRO const_skill IS
   '1 - score(pred) / score(baseline). The default baseline is the best constant.';
-CREATE OR REPLACE MACRO const_00_flat_until(best, edge, measure) AS list_reduce(range(32),
-  lambda _span, _round: CASE WHEN abs(_span[2] - _span[1]) <= 1e-9 * abs(edge - best[1]) THEN _span
+CREATE OR REPLACE MACRO const_00_farthest() AS 1e300;
+CREATE OR REPLACE MACRO const_00_flat_until(best, edge, measure) AS list_reduce(
+  range(32),
+  lambda _span_in_flat_until, _round_in_flat_until: CASE
+    WHEN abs(_span_in_flat_until['beyond'] - _span_in_flat_until['flat']) <= 1e-9 * abs(edge - best['at']) THEN _span_in_flat_until
     ELSE invoke(
-      lambda _tried: CASE WHEN _tried[2] <= best[2] + 1e-13 * abs(best[2])
-        THEN (_tried[1], _span[2]) ELSE (_span[1], _tried[1]) END,
-      invoke(measure, _span[1] + (_span[2] - _span[1]) * CASE WHEN _round = 0 THEN 1e-6
-        ELSE 0.5 END))
-  END, (best[1], edge))[1];
-CREATE OR REPLACE MACRO const_00_nearly_equal(a, b, tolerance) AS
-  a = b OR isfinite(b) AND abs(a - b) <= tolerance * abs(b);
-CREATE OR REPLACE MACRO const_01_next_c(low, c, high, round, greatest_y) AS CASE
-  WHEN round = 0 AND c < greatest_y THEN greatest_y
-  WHEN isinf(high - low) THEN const_00_clamp(c
+      lambda _tried_in_flat_until: CASE
+        WHEN _tried_in_flat_until['loss'] <= best['loss'] + 1e-13 * abs(best['loss'])
+          THEN {flat: _tried_in_flat_until['at'], beyond: _span_in_flat_until['beyond']}
+        ELSE {flat: _span_in_flat_until['flat'], beyond: _tried_in_flat_until['at']}
+      END,
+      invoke(measure, _span_in_flat_until['flat']
+        + (_span_in_flat_until['beyond'] - _span_in_flat_until['flat']) * CASE WHEN _round_in_flat_until = 0 THEN 1e-6 ELSE 0.5 END))
+  END,
+  {flat: best['at'], beyond: edge})['flat'];
+CREATE OR REPLACE MACRO const_00_bracket(low, best, high) AS {low: low, best: best, high: high};
+CREATE OR REPLACE MACRO const_00_nearly_equal(one, other, tolerance) AS
+  one = other OR isfinite(other) AND abs(one - other) <= tolerance * abs(other);
+CREATE OR REPLACE MACRO const_01_is_closed(low, best, high) AS low['at'] = high['at']
+  OR isfinite(best['loss'])
+    AND const_00_nearly_equal(greatest(low['loss'], high['loss']), best['loss'], 1e-14);
+CREATE OR REPLACE MACRO const_00_golden_part(length) AS 0.381966 * length;
+CREATE OR REPLACE MACRO const_01_probe(low, best, high, round, greatest_y) AS const_00_clamp(
+  best
     + CASE WHEN isinf(high) AND (isfinite(low) OR round % 2 = 0) THEN 1 ELSE -1 END
-    * coalesce(nullif(abs(c), 0), nullif(abs(greatest_y), 0), 1) * 2 ^ (round * round / 2 - 20),
-    -1e300, 1e300)
-  WHEN high - c > c - low THEN c + 0.381966 * (high - c)
-  ELSE c - 0.381966 * (c - low)
+    * coalesce(nullif(abs(best), 0), nullif(abs(greatest_y), 0), 1)
+    * 2 ^ (round * round / 2 - 20),
+  -const_00_farthest(), const_00_farthest());
+CREATE OR REPLACE MACRO const_02_next_try(low, best, high, round, greatest_y) AS CASE
+  WHEN round = 0 AND best < greatest_y THEN greatest_y
+  WHEN isinf(high - low) THEN const_01_probe(low, best, high, round, greatest_y)
+  WHEN high - best > best - low THEN best + const_00_golden_part(high - best)
+  ELSE best - const_00_golden_part(best - low)
 END;
 CREATE OR REPLACE MACRO const_01_section(low, best, high, tried) AS CASE
-  WHEN isinf(high[1] - low[1]) AND const_00_nearly_equal(tried[2], best[2], 1e-13) THEN CASE
-    WHEN tried[1] = 1e300 THEN (low, best, best)
-    WHEN tried[1] = -1e300 THEN (best, best, high)
-    ELSE (low, best, high) END
-  WHEN tried[1] = best[1] THEN (best, best, best)
-  WHEN tried[2] < best[2] AND tried[1] < best[1] THEN (low, tried, best)
-  WHEN tried[2] < best[2] THEN (best, tried, high)
-  WHEN tried[1] < best[1] THEN (tried, best, high)
-  ELSE (low, best, tried)
+  WHEN isinf(high['at'] - low['at']) AND const_00_nearly_equal(tried['loss'], best['loss'], 1e-13) THEN CASE
+    WHEN tried['at'] = const_00_farthest() THEN const_00_bracket(low, best, best)
+    WHEN tried['at'] = -const_00_farthest() THEN const_00_bracket(best, best, high)
+    ELSE const_00_bracket(low, best, high)
+  END
+  WHEN tried['at'] = best['at'] THEN const_00_bracket(best, best, best)
+  WHEN tried['loss'] < best['loss'] AND tried['at'] < best['at'] THEN const_00_bracket(low, tried, best)
+  WHEN tried['loss'] < best['loss'] THEN const_00_bracket(best, tried, high)
+  WHEN tried['at'] < best['at'] THEN const_00_bracket(tried, best, high)
+  ELSE const_00_bracket(low, best, tried)
 END;
-CREATE OR REPLACE MACRO const_02_golden(least_y, greatest_y, measure) AS list_reduce(range(250),
-  lambda _at, _round: CASE
-    WHEN _at[1][1] = _at[3][1]
-      OR isfinite(_at[2][2])
-        AND const_00_nearly_equal(greatest(_at[1][2], _at[3][2]), _at[2][2], 1e-14) THEN _at
-    ELSE invoke(lambda _tried: const_01_section(_at[1], _at[2], _at[3], _tried),
-      invoke(measure, const_01_next_c(_at[1][1], _at[2][1], _at[3][1], _round, greatest_y)))
+CREATE OR REPLACE MACRO const_03_golden_search(least_y, greatest_y, measure) AS list_reduce(
+  range(250),
+  lambda _now_in_golden_search, _round_in_golden_search: CASE
+    WHEN const_01_is_closed(_now_in_golden_search['low'], _now_in_golden_search['best'], _now_in_golden_search['high']) THEN _now_in_golden_search
+    ELSE invoke(
+      lambda _tried_in_golden_search: const_01_section(_now_in_golden_search['low'], _now_in_golden_search['best'], _now_in_golden_search['high'], _tried_in_golden_search),
+      invoke(measure,
+        const_02_next_try(_now_in_golden_search['low']['at'], _now_in_golden_search['best']['at'], _now_in_golden_search['high']['at'], _round_in_golden_search, greatest_y)))
   END,
-  (('-inf'::DOUBLE, 'nan'::DOUBLE), invoke(measure, least_y), ('inf'::DOUBLE, 'nan'::DOUBLE)))[2];
-CREATE OR REPLACE MACRO const_03_convex_minimum(ys, measure) AS invoke(
-  lambda _best: CASE WHEN abs(_best[1]) < 1e300 AND isfinite(_best[2])
-    THEN list_avg(list_transform([list_min(ys), list_max(ys)],
-      lambda _edge: const_00_flat_until(_best, _edge, measure)))
-    ELSE const_00_abort('convex: the loss must have a finite minimum, got ' || _best[2])
+  const_00_bracket(
+    {"at": '-inf'::DOUBLE, loss: 'nan'::DOUBLE},
+    invoke(measure, least_y),
+    {"at": 'inf'::DOUBLE, loss: 'nan'::DOUBLE}))['best'];
+CREATE OR REPLACE MACRO const_04_convex_minimum(targets, measure) AS invoke(
+  lambda _best_in_convex_minimum: CASE
+    WHEN abs(_best_in_convex_minimum['at']) < const_00_farthest() AND isfinite(_best_in_convex_minimum['loss'])
+      THEN list_avg(list_transform([list_min(targets), list_max(targets)],
+        lambda _edge_in_convex_minimum: const_00_flat_until(_best_in_convex_minimum, _edge_in_convex_minimum, measure)))
+    ELSE const_00_abort('convex: the loss must have a finite minimum, got ' || _best_in_convex_minimum['loss'])
   END,
-  invoke(lambda _least, _greatest: const_02_golden(_least, _greatest, measure),
-    list_min(ys), list_max(ys)));
-CREATE OR REPLACE MACRO const_04_convex_fit(ys, ws, row_loss) AS invoke(lambda _ys, _ws: CASE
-  WHEN NOT const_00_all_finite(_ys) THEN 'nan'::DOUBLE
-  WHEN _ys IS NOT NULL THEN const_03_convex_minimum(_ys, lambda _c: (_c, const_00_list_mean(
-    list_transform(_ys, lambda _y: coalesce(invoke(row_loss, _y, _c)::DOUBLE, 'nan')), _ws)))
-END, ys, const_02_weight_shares(ws));
+  invoke(lambda _least_in_convex_minimum, _greatest_in_convex_minimum: const_03_golden_search(_least_in_convex_minimum, _greatest_in_convex_minimum, measure),
+    list_min(targets), list_max(targets)));
+CREATE OR REPLACE MACRO const_01_point_at(pred, targets, shares, row_loss) AS {
+  "at": pred,
+  loss: const_00_list_mean(
+    list_transform(targets, lambda _y_in_point_at: coalesce(invoke(row_loss, _y_in_point_at, pred)::DOUBLE, 'nan')), shares)
+};
+CREATE OR REPLACE MACRO const_05_convex_best(targets, weights, row_loss) AS invoke(
+  lambda _targets_in_convex_best, _shares_in_convex_best: CASE
+    WHEN NOT const_00_all_finite(_targets_in_convex_best) THEN 'nan'::DOUBLE
+    WHEN _targets_in_convex_best IS NOT NULL
+      THEN const_04_convex_minimum(_targets_in_convex_best, lambda _pred_in_convex_best: const_01_point_at(_pred_in_convex_best, _targets_in_convex_best, _shares_in_convex_best, row_loss))
+  END,
+  targets, const_02_weight_shares(weights));
 CREATE OR REPLACE MACRO const_minimize(y, row_loss, weight := true) AS const_00_checked_aggregate(
   const_00_checked(
     error('convex: ' || const_01_target_problem('', y, weight)),
     const_00_check_steady('convex', const_00_is_volatile(y) OR const_00_is_volatile(weight)),
     const_01_check_row('convex', y, weight, NULL)),
-  const_04_convex_fit(const_01_used_list(y::DOUBLE, y, weight), const_02_weight_list(y, weight),
-    row_loss));
+  const_05_convex_best(const_01_counted_list(y::DOUBLE, y, weight), const_02_weight_list(y, weight), row_loss));
 COMMENT ON MACRO const_minimize IS
   'The minimiser of your own convex loss: const_minimize(y, lambda y, c: abs(y - c) ^ 3).';
-CREATE OR REPLACE MACRO const_02_rankable(times STRUCT(no TEXT), loss, y) AS CASE
-    WHEN const_00_type_kind(y) = 'numeric'
-      THEN invoke(lambda _y: const_00_nan_unless_finite(_y), y)
+CREATE OR REPLACE MACRO const_02_rankable_case
+  (times STRUCT(no TEXT), loss, y) AS CASE
+    WHEN const_00_type_kind(y) = 'numeric' THEN invoke(lambda _y_in_rankable_case: const_00_nan_unless_finite(_y_in_rankable_case), y)
     ELSE const_00_raise_for_value(loss, 'y must be numeric', typeof(y))
   END,
-  (times, loss, y) AS invoke(lambda _y: const_00_checked(const_01_check_time(loss, _y), _y), y);
-CREATE OR REPLACE MACRO const_03_checked_rank(loss, y, q) AS CASE
-  WHEN list_bool_and(list_transform(const_01_q_list(q), lambda _q:
-    coalesce(_q BETWEEN 0 AND 1, false)))
-  THEN const_02_rankable(const_01_yes_or_no(const_00_is_time(y)), loss, y)
+  (times, loss, y) AS invoke(lambda _y_in_rankable_case: const_00_checked(const_01_check_time(loss, _y_in_rankable_case), _y_in_rankable_case), y);
+CREATE OR REPLACE MACRO const_02_is_valid_q(q) AS
+  list_bool_and(list_transform(const_01_q_list(q), lambda _q_in_is_valid_q: coalesce(_q_in_is_valid_q BETWEEN 0 AND 1, false)));
+CREATE OR REPLACE MACRO const_03_rankable(loss, y, q) AS CASE
+  WHEN const_02_is_valid_q(q) THEN const_02_rankable_case(const_01_yes_or_no(const_00_is_time(y)), loss, y)
   ELSE const_00_raise_for_value(loss, 'q must be in [0, 1]', q)
 END;
-CREATE OR REPLACE MACRO const_quantile(y, q) AS
-  const_06_midpoints(
-    quantile_disc(const_03_checked_rank('pinball', y, q), const_02_cut_shares(q)), q);
+CREATE OR REPLACE MACRO const_04_weighted_row(loss, y, q, weight) AS invoke(
+  lambda _y_in_weighted_row, _weight_in_weighted_row: const_00_checked(
+    const_02_raise(loss, const_01_target_problem('real', _y_in_weighted_row, _weight_in_weighted_row)),
+    const_01_check_row(loss, _y_in_weighted_row, _weight_in_weighted_row, NULL),
+    const_01_if_counted({y: const_03_rankable(loss, _y_in_weighted_row, q), weight: _weight_in_weighted_row::DOUBLE}, _y_in_weighted_row, _weight_in_weighted_row)),
+  y, weight);
+CREATE OR REPLACE MACRO const_00_earliest_case
+  (times STRUCT(no TEXT), targets) AS 0e0,
+  (times, targets) AS list_min(targets);
+CREATE OR REPLACE MACRO const_17_listed_quantiles(targets, weights, q_list) AS invoke(
+  lambda _origin_in_listed_quantiles: list_transform(
+    const_16_solve('best', false, 'pinball',
+      list_transform(targets, lambda _y_in_listed_quantiles: const_04_minus(_y_in_listed_quantiles, _origin_in_listed_quantiles)), weights, NULL::DOUBLE[],
+      {q: q_list, p: NULL, delta: NULL, "trim": NULL, power: NULL, costs: NULL}),
+    lambda _best_in_listed_quantiles: const_02_plus(_origin_in_listed_quantiles, _best_in_listed_quantiles)),
+  const_00_earliest_case(const_01_yes_or_no(const_00_is_time(targets[1])), targets));
+CREATE OR REPLACE MACRO const_00_one_or_all_case
+  (is_list STRUCT(yes TEXT), answers) AS answers,
+  (is_list, answers) AS answers[1];
+CREATE OR REPLACE MACRO const_00_rows_that_count(weighted_rows) AS invoke(
+  lambda _rows_in_rows_that_count: CASE WHEN len(_rows_in_rows_that_count) > 0 THEN _rows_in_rows_that_count END,
+  list_filter(weighted_rows, lambda _row_in_rows_that_count: _row_in_rows_that_count IS NOT NULL));
+CREATE OR REPLACE MACRO const_18_weighted_quantiles(weighted_rows, q) AS const_00_one_or_all_case(
+  const_01_yes_or_no(const_00_is_list(q)),
+  invoke(
+    lambda _rows_in_weighted_quantiles: invoke(
+      lambda _targets_in_weighted_quantiles, _weights_in_weighted_quantiles: const_17_listed_quantiles(_targets_in_weighted_quantiles, _weights_in_weighted_quantiles, const_01_q_list(q)),
+      list_transform(_rows_in_weighted_quantiles, lambda _row_in_weighted_quantiles: _row_in_weighted_quantiles['y']),
+      list_transform(_rows_in_weighted_quantiles, lambda _row_in_weighted_quantiles: _row_in_weighted_quantiles['weight'])),
+    const_00_rows_that_count(weighted_rows)));
+CREATE OR REPLACE MACRO const_quantile
+  (y, q) AS const_07_native_quantiles(quantile_disc(const_03_rankable('pinball', y, q), const_02_native_goals(q)), q),
+  (y, q, weight) AS const_18_weighted_quantiles(list(const_04_weighted_row('pinball', y, q, weight)), q);
 COMMENT ON MACRO const_quantile IS
-  'The best constant for the pinball loss at level q, or at each of a list. Takes OVER.';
-CREATE OR REPLACE MACRO const_median(y) AS
-  const_06_midpoints(
-    quantile_disc(const_03_checked_rank('mae', y, 0.5), const_02_cut_shares(0.5)), 0.5);
+  'The best constant for the pinball loss at level q, or at each of a list. Takes weight and OVER.';
+CREATE OR REPLACE MACRO const_median
+  (y) AS const_07_native_quantiles(quantile_disc(const_03_rankable('mae', y, 0.5), const_02_native_goals(0.5)), 0.5),
+  (y, weight) AS const_18_weighted_quantiles(list(const_04_weighted_row('mae', y, 0.5, weight)), 0.5);
 COMMENT ON MACRO const_median IS
-  'The best constant for the absolute error: the midpoint of the minimisers. Takes OVER.';
-CREATE OR REPLACE MACRO const_01_finite_total(loss, total) AS CASE
-  WHEN isfinite(total) THEN total
-  WHEN total IS NOT NULL
-    THEN const_00_raise_for_value(loss, 'the total weight must be finite', 'inf')
-END;
-CREATE OR REPLACE MACRO const_02_total(loss, w) AS CASE
-  WHEN const_00_is_weighted(first(w))
-    THEN coalesce(const_01_finite_total(loss, fsum(w::DOUBLE)), 0)
-  ELSE count(w)
-END;
-CREATE OR REPLACE MACRO const_06_cells(rows_, loss) AS TABLE
-  SELECT key, inner_fold, any_value(fold_count) AS fold_count, count(*) AS size,
-    count(r.w) AS counted, count(pred) AS predicted, const_05_target_mean(r.y, r.w) AS y,
-    const_02_total(loss, r.w) AS w
-  FROM query_table(rows_) r GROUP BY key, inner_fold;
-CREATE OR REPLACE MACRO const_00_inner_folds(cells, forward) AS TABLE
-  SELECT inner_fold, inner_fold // 100 AS fold, least(fold_count, 5) AS bands,
-    if(forward, fold, (fold - 1) * bands // fold_count) AS band,
-    fold = 0 OR NOT forward AND fold_count = 2 AS split, sum(sum(size)) OVER () AS all_rows,
-    sum(counted) AS counted, sum(predicted) AS predicted, fsum(w) AS w
-  FROM query_table(cells) GROUP BY inner_fold, fold_count;
-CREATE OR REPLACE MACRO const_00_fits(inner_folds, forward, choosing) AS TABLE
-  WITH wanted AS (
-    SELECT *, false AS within, NULL::INT AS serves FROM query_table(inner_folds) WHERE fold > 0
-    UNION ALL
-    SELECT *, true, NULL FROM query_table(inner_folds) WHERE choosing AND split
-    UNION ALL
-    SELECT f.*, false, (band + step) % bands
-    FROM query_table(inner_folds) f, range(1, 5) steps(step)
-    WHERE choosing AND NOT split AND NOT forward AND step < bands AND step <= ceil(1e6 / all_rows))
-  SELECT t.inner_fold, t.fold, t.band, within, serves, within OR serves IS NOT NULL AS trial,
-    list(s.inner_fold ORDER BY s.inner_fold ASC) AS sources,
-    dense_rank() OVER (ORDER BY sources ASC)::INT AS fit,
-    fsum(s.w) / sum(s.counted) AS average_weight
-  FROM wanted t JOIN query_table(inner_folds) s ON s.counted > 0 AND CASE
-    WHEN within THEN s.fold = t.fold AND s.inner_fold <> t.inner_fold
-    WHEN serves IS NOT NULL THEN s.band NOT IN (t.band, serves)
-    WHEN forward THEN s.fold < t.fold
-    ELSE s.fold <> t.fold
-  END
-  GROUP BY t.inner_fold, t.fold, t.band, within, serves;
-CREATE OR REPLACE MACRO const_00_examples(of_means STRUCT(yes TEXT), rows_, cells, leaves
-) AS TABLE (
-    SELECT leaf, inner_fold, y, w FROM query_table(cells) WHERE w > 0),
-  (of_means, rows_, cells, leaves) AS TABLE (
-    SELECT leaf, inner_fold, y, w FROM query_table(rows_) JOIN query_table(leaves) USING (key)
-    WHERE w IS NOT NULL);
-CREATE OR REPLACE MACRO const_00_nodes(leaves) AS TABLE
-  WITH ranks AS (
-    SELECT leaf, dense_rank() OVER (ORDER BY COLUMNS('^element') ASC NULLS LAST)
-    FROM (SELECT leaf, unnest(struct_values(key)) FROM query_table(leaves))),
-  paths AS (
-    SELECT leaf, [*COLUMNS(* EXCLUDE leaf)] AS path, unnest(range(1, len(path))) AS level
-    FROM ranks)
-  SELECT leaf, 0 AS level, 0 AS node FROM query_table(leaves)
-  UNION ALL
-  SELECT leaf, level::INT, -dense_rank() OVER (ORDER BY path[:level] ASC)::INT FROM paths
-  UNION ALL
-  SELECT leaf, len(struct_keys(key))::INT, leaf FROM query_table(leaves) WHERE leaf > 0;
-CREATE OR REPLACE MACRO const_21_estimates(examples, leaves, cells, fits, loss, k) AS TABLE
-  WITH nodes AS MATERIALIZED (FROM const_00_nodes(leaves)),
-  fitted_on AS (
-    SELECT fit, unnest(sources) AS inner_fold
-    FROM (SELECT DISTINCT fit, sources FROM query_table(fits))),
-  fitted AS (
-    SELECT fit, node, const_02_total(loss, w) AS total,
-      const_20_group_best(loss, y, w, k) AS own
-    FROM query_table(examples) JOIN fitted_on USING (inner_fold) JOIN nodes USING (leaf)
-    GROUP BY fit, node),
-  needed AS (
-    SELECT DISTINCT fit, n.node, n.level, p.node AS parent
-    FROM query_table(cells) JOIN query_table(fits) USING (inner_fold) JOIN nodes n USING (leaf)
-    LEFT JOIN nodes p ON n.leaf = p.leaf AND n.level - 1 = p.level)
-  FROM needed LEFT JOIN fitted USING (fit, node);
-CREATE OR REPLACE MACRO const_00_mix(own, above, odds) AS CASE
+  'The best constant for the absolute error, which is the median. Takes weight and OVER.';
+CREATE OR REPLACE MACRO const_00_between(own, inherited, odds) AS CASE
   WHEN isinf(odds) THEN own
-  WHEN odds = 0 THEN above
-  WHEN odds > 1 THEN own + (above - own) / (1 + odds)
-  ELSE above + (own - above) * odds / (1 + odds)
+  WHEN odds = 0 THEN inherited
+  WHEN odds > 1 THEN own + (inherited - own) / (1 + odds)
+  ELSE inherited + (own - inherited) * odds / (1 + odds)
 END;
-CREATE OR REPLACE MACRO const_01_blend(estimates, priors) AS TABLE
+CREATE OR REPLACE MACRO const_01_blend(own, inherited, weight, prior) AS CASE
+  WHEN weight > 0 THEN const_00_between(own, inherited, if(prior = 0, 'inf', weight / prior))
+  ELSE inherited
+END;
+CREATE OR REPLACE MACRO const_02_blended(estimates, wanted) AS TABLE
   WITH RECURSIVE blended AS (
-    SELECT fit, prior, node, level, 0 AS seen, own AS overall, own AS c
+    SELECT fit, prior, ancestor AS group_id, own AS constant
     FROM query_table(estimates)
-    JOIN (SELECT DISTINCT fit, prior FROM query_table(priors)) USING (fit)
+    JOIN (SELECT DISTINCT fit, prior FROM query_table(wanted)) USING (fit)
     WHERE level = 0
     UNION ALL
-    SELECT b.fit, prior, e.node, e.level, if(total > 0, e.level, seen), overall,
-      if(total > 0, const_00_mix(own, c, if(prior = 0, 'inf', total / prior)), c)
-    FROM blended b JOIN query_table(estimates) e ON b.fit = e.fit AND b.node = e.parent)
-  SELECT * RENAME (node AS leaf) FROM blended;
-CREATE OR REPLACE MACRO const_01_is_keyless(key) AS const_00_is_null_type(struct_values(key)[1]);
-CREATE OR REPLACE MACRO const_00_key_names(key) AS
-  list_transform(struct_keys(key), lambda _name: lower(_name));
-CREATE OR REPLACE MACRO const_04_baseline_problem(described, key) AS CASE
-  WHEN described IS NULL THEN 'is not one saved baseline'
-  WHEN (described ->> 'format') IS DISTINCT FROM '1' THEN concat('is of format ',
-    described ->> 'format', ', and SQL reads only format 1, whose keys are nested, not crossed')
-  WHEN const_03_is_label_loss(described ->> 'loss') THEN 'holds labels, not numbers'
-  WHEN (described ->> 'offset') IS NOT NULL THEN 'was fitted with an offset'
-  WHEN 'OBJECT' IN json_type(described, '$.by[*]') THEN 'has binned keys'
-  WHEN list_transform(described ->> '$.by[*]', lambda _name: lower(_name))
-      <> if(const_01_is_keyless(key), [], const_00_key_names(key))
-    THEN format('has the keys {}; give those, in that order', described ->> '$.by[*]')
+    SELECT above.fit, prior, ancestor, const_01_blend(own, constant, weight, prior)
+    FROM blended above
+    JOIN query_table(estimates) below ON above.fit = below.fit AND above.group_id = below.parent)
+  FROM blended;
+CREATE OR REPLACE MACRO const_01_finite_total(loss, total) AS CASE
+  WHEN isfinite(total) THEN total
+  WHEN total IS NOT NULL THEN const_00_raise_for_value(loss, 'the total weight must be finite', 'inf')
 END;
-CREATE OR REPLACE MACRO const_06_saved_groups(path, keys) AS TABLE
-  WITH padded AS (
-    FROM read_parquet(path || '', hive_partitioning := false)
-    UNION ALL BY NAME
-    SELECT NULL AS level, NULL AS "rows", NULL AS weight, NULL AS constant, NULL AS score),
-  named AS (
-    SELECT COLUMNS('(?s)^(?:(level|rows|weight|constant|score)_key|(.*))$') AS '\1\2'
-    FROM (
-      SELECT (level, constant) AS "polars_const group",
-        * EXCLUDE (level, "rows", weight, constant, score)
-      FROM padded WHERE "rows" > 0))
-  SELECT #1 AS key, #2[1] AS level, #2[2] AS constant
-  FROM const_05_with_nested_keys('named', keys);
-CREATE OR REPLACE MACRO const_02_leaves(source) AS TABLE
-  SELECT key, if(const_01_is_keyless(key), 0, row_number() OVER ())::INT AS leaf
-  FROM (SELECT DISTINCT key FROM query_table(source));
-CREATE OR REPLACE MACRO const_03_nearest_constants(source, saved, path) AS TABLE
-  WITH all_keys AS (
-    SELECT key FROM query_table(source) UNION ALL SELECT key FROM query_table(saved)),
-  leaves AS MATERIALIZED (FROM const_02_leaves('all_keys')),
-  nodes AS MATERIALIZED (FROM const_00_nodes('leaves')),
-  constants AS (
-    SELECT node,
-      if(count(*) = 1, first(constant), error(path || ' holds a group twice')) AS constant
-    FROM query_table(saved) JOIN leaves USING (key)
-    LEFT JOIN nodes USING (leaf, level)
-    GROUP BY node)
-  SELECT key, constant FROM leaves LEFT JOIN (
-    SELECT leaf, arg_max(constant, level) AS constant
-    FROM nodes JOIN constants USING (node) GROUP BY leaf) USING (leaf);
-CREATE OR REPLACE MACRO const_00_key_family(key) AS typeof(struct_values(key))
-  .regexp_replace('ENUM\((''([^'']|'''')*'',? ?)*\)', 'VARCHAR', 'g')
-  .regexp_replace('\b(\w*INT\b|U?INTEGER|DOUBLE|DECIMAL\([\d,]*\))', 'number', 'g')
-  .regexp_replace('\b(DATE|TIMESTAMP(_\w+)?)([,)])', 'time\3', 'g');
-CREATE OR REPLACE MACRO const_01_check_families(key, other_key, other_table) AS error(CASE
-  WHEN const_00_key_family(key) <> const_00_key_family(other_key)
-  THEN format('keys of type {} cannot match those of {}, {}; cast one side',
-    typeof(key), other_table, typeof(other_key)) END);
-CREATE OR REPLACE MACRO const_01_check_names(columns_, taken) AS error(
-  'the result has its own column ' || list_intersect(const_00_key_names(columns_), taken)[1]
+CREATE OR REPLACE MACRO const_02_total_weight(loss, w) AS CASE
+  WHEN const_00_is_weighted(first(w)) THEN coalesce(const_01_finite_total(loss, fsum(w::DOUBLE)), 0)
+  ELSE count(w)
+END;
+CREATE OR REPLACE MACRO const_06_cells(folded_rows, loss) AS TABLE
+  SELECT key, fold, inner_fold,
+    any_value(fold_count) AS fold_count,
+    any_value(is_test) AS is_test,
+    any_value(is_timeless) AS is_timeless,
+    count(*) AS size,
+    count(own.w) AS counted,
+    count(pred) AS predictions,
+    const_05_target_mean(own.y, own.w) AS y,
+    const_02_total_weight(loss, own.w) AS w
+  FROM query_table(folded_rows) own
+  GROUP BY key, fold, inner_fold;
+CREATE OR REPLACE MACRO const_00_fold_totals(cells) AS TABLE
+  SELECT fold, inner_fold,
+    any_value(fold_count) AS fold_count,
+    any_value(is_test) AS is_test,
+    any_value(is_timeless) AS is_timeless,
+    sum(size) AS size,
+    sum(counted) AS counted,
+    fsum(w) AS weight
+  FROM query_table(cells)
+  GROUP BY fold, inner_fold;
+CREATE OR REPLACE MACRO const_00_examples_case
+  (of_means STRUCT(yes TEXT), folded_rows, cells, groups) AS TABLE (
+    SELECT group_id, fold, inner_fold, y, w FROM query_table(cells) WHERE w > 0),
+  (of_means, folded_rows, cells, groups) AS TABLE (
+    SELECT group_id, fold, inner_fold, y, w
+    FROM query_table(folded_rows) JOIN query_table(groups) USING (key)
+    WHERE w IS NOT NULL);
+CREATE OR REPLACE MACRO const_03_examples(folded_rows, cells, groups, loss) AS TABLE
+  FROM const_00_examples_case(const_01_yes_or_no(const_02_solver(loss) = 'mean'), folded_rows, cells, groups);
+CREATE OR REPLACE MACRO const_00_with_fits(plan) AS TABLE
+  SELECT *, dense_rank() OVER (ORDER BY fitted_on ASC NULLS LAST)::INT AS fit
+  FROM query_table(plan);
+CREATE OR REPLACE MACRO const_00_set_holds(fold_set, fold, inner_fold) AS
+  (fold >= fold_set['start'] AND fold < fold_set['stop'] OR fold_set['keeps_first'] AND fold = 0)
+  AND NOT list_contains(fold_set['without_folds'], fold)
+  AND inner_fold IS DISTINCT FROM fold_set['without_inner_fold'];
+CREATE OR REPLACE MACRO const_01_fit_members(plan, folds) AS TABLE
+  SELECT fit, fold, inner_fold, counted, weight
+  FROM (SELECT DISTINCT fit, fitted_on FROM query_table(plan))
+  JOIN query_table(folds) ON counted > 0 AND const_00_set_holds(fitted_on, fold, inner_fold);
+CREATE OR REPLACE MACRO const_22_estimates(plan, members, examples, cells, ancestry, loss, params) AS TABLE
+  WITH fitted AS (
+    SELECT fit, ancestor, const_02_total_weight(loss, w) AS weight, const_21_group_best(loss, y, w, params) AS own
+    FROM query_table(examples)
+    JOIN query_table(members) USING (fold, inner_fold)
+    JOIN query_table(ancestry) USING (group_id)
+    GROUP BY fit, ancestor),
+  wanted AS (
+    SELECT DISTINCT fit, ancestor, level, parent
+    FROM query_table(cells)
+    JOIN query_table(plan) USING (fold, inner_fold)
+    JOIN query_table(ancestry) USING (group_id))
+  FROM wanted LEFT JOIN fitted USING (fit, ancestor);
+CREATE OR REPLACE MACRO const_00_fitted_plan(plan, members, estimates) AS TABLE
+  WITH weights AS (
+    SELECT fit, fsum(weight) / sum(counted) AS average_weight
+    FROM query_table(members) GROUP BY fit),
+  global_constants AS (SELECT fit, own AS overall FROM query_table(estimates) WHERE level = 0)
+  SELECT * EXCLUDE fitted_on
+  FROM query_table(plan) JOIN weights USING (fit) JOIN global_constants USING (fit);
+CREATE OR REPLACE MACRO const_00_baseline_columns() AS ['level', 'rows', 'weight', 'constant', 'score', 'prior'];
+CREATE OR REPLACE MACRO const_23_level_rows(train, constants, loss, params) AS TABLE
+  WITH own_groups AS (
+    SELECT key, count(w) AS "rows", const_02_total_weight(loss, w) AS weight,
+      const_22_group_score(loss, y, w, constant, const_00_omitted(), params) AS score
+    FROM query_table(train) JOIN query_table(constants) USING (key)
+    WHERE ancestor = group_id
+    GROUP BY key)
+  SELECT any_value(key) AS key, {
+    level: level,
+    "rows": sum("rows")::BIGINT,
+    weight: fsum(weight),
+    constant: any_value(constant) FILTER ("rows" > 0),
+    score: any_value(score) FILTER (ancestor = group_id),
+    prior: any_value(prior)
+  } AS results
+  FROM query_table(constants) JOIN own_groups USING (key)
+  GROUP BY level, ancestor;
+CREATE OR REPLACE MACRO const_00_field_names(fields) AS
+  list_transform(struct_keys(fields), lambda _name_in_field_names: lower(_name_in_field_names));
+CREATE OR REPLACE MACRO const_01_check_names(own_columns, result_names) AS error(
+  'the result has its own column ' || list_intersect(const_00_field_names(own_columns), result_names)[1]
   || '; rename yours in a subquery');
-CREATE OR REPLACE MACRO const_predict(source, baseline, keys := NULL) AS TABLE
-  WITH _const_rows AS MATERIALIZED (FROM const_05_with_nested_keys(source, keys)),
-  _const_saved AS MATERIALIZED (FROM const_06_saved_groups(baseline, keys)),
-  _const_keys AS (SELECT #1 AS key FROM _const_rows),
-  _const_file AS (
-    SELECT CASE WHEN count(*) = 1 THEN decode(first(value)) END AS described
-    FROM parquet_kv_metadata(baseline || '') WHERE key = 'polars_const'),
-  _const_checks AS (
+CREATE OR REPLACE MACRO const_00_if_named(key_column, names) AS
+  CASE WHEN list_contains(names, alias(key_column)) THEN key_column END;
+CREATE OR REPLACE MACRO const_02_baseline_table_case
+  (keyless STRUCT(no TEXT), level_rows) AS TABLE (
+    WITH spread AS (
+      SELECT unnest(key),
+        struct_keys(key)[:results['level']] AS "polars_const: own keys",
+        results AS "polars_const: results"
+      FROM query_table(level_rows)
+      WHERE const_01_check_names(key, const_00_baseline_columns()) IS NULL)
+    SELECT
+      const_00_if_named(COLUMNS(lambda _name_in_baseline_table_case: NOT starts_with(_name_in_baseline_table_case, 'polars_const: ')),
+        "polars_const: own keys"),
+      unnest("polars_const: results")
+    FROM spread
+    ORDER BY "polars_const: results"['level'] ASC,
+      COLUMNS(lambda _name_in_baseline_table_case: NOT starts_with(_name_in_baseline_table_case, 'polars_const: ')) ASC NULLS LAST),
+  (keyless, level_rows) AS TABLE (SELECT unnest(results) FROM query_table(level_rows));
+CREATE OR REPLACE MACRO const_00_ancestry(groups) AS TABLE
+  WITH own_groups AS (
+    SELECT group_id, first_new_level, depth
+    FROM query_table(groups) WHERE first_new_level IS NOT NULL),
+  ancestors AS MATERIALIZED (
+    SELECT group_id, level,
+      -count_if(level >= first_new_level)
+        OVER (ORDER BY level ASC, group_id ASC ROWS UNBOUNDED PRECEDING)::INT AS ancestor
+    FROM (SELECT *, unnest(range(depth))::INT AS level FROM own_groups)
+    UNION ALL
+    SELECT group_id, depth, group_id FROM own_groups)
+  SELECT own.*, above.ancestor AS parent
+  FROM ancestors own
+  LEFT JOIN ancestors above ON own.group_id = above.group_id AND own.level = above.level + 1;
+CREATE OR REPLACE MACRO const_00_at_levels_case
+  (all_levels STRUCT(yes TEXT), cells, ancestry) AS TABLE (
+    SELECT * EXCLUDE parent FROM query_table(cells) JOIN query_table(ancestry) USING (group_id)),
+  (all_levels, cells, ancestry) AS TABLE (SELECT *, group_id AS ancestor FROM query_table(cells));
+CREATE OR REPLACE MACRO const_00_check_known_key(cells, ancestry, forward) AS TABLE
+  WITH first_keys AS (
+    SELECT any_value(key) FILTER (is_test) AS test_key,
+      any_value(key) FILTER (NOT is_test) AS train_key,
+      forward AND min(fold) < max(fold) AS recurs
+    FROM query_table(cells) JOIN query_table(ancestry) USING (group_id)
+    WHERE level = 1 AND counted > 0
+    GROUP BY ancestor)
+  SELECT error('no scored row finds its first key in train: '
+    || any_value(test_key)::TEXT || ' against ' || any_value(train_key)::TEXT)
+  FROM first_keys
+  HAVING NOT bool_or(test_key IS NOT NULL AND (train_key IS NOT NULL OR recurs));
+CREATE OR REPLACE MACRO const_00_check_repeated_groups(cells, forward, chooses_prior) AS TABLE
+  WITH sizes AS (
+    SELECT sum(counted) FILTER (forward OR NOT is_test) AS fitted_rows, bool_or(is_test) AS is_asked
+    FROM query_table(cells) WHERE chooses_prior GROUP BY group_id)
+  SELECT error('prior := ''auto'' is chosen on held-out rows, but no group has a second row. Give '
+    || 'prior := 0 to keep each group''s own constant, or a number: the weight at which a group '
+    || 'and its parent count equally')
+  FROM sizes
+  HAVING max(fitted_rows) = 1 AND sum(fitted_rows) > 1 AND bool_or(is_asked AND fitted_rows > 0);
+CREATE OR REPLACE MACRO const_01_check_train_case
+  (has_train STRUCT(yes TEXT), cells, ancestry, forward, chooses_prior) AS TABLE (
     SELECT coalesce(
-      error(baseline || ' ' || const_04_baseline_problem(described, key)),
-      const_01_check_families(key, (SELECT key FROM _const_saved LIMIT 1), baseline),
-      const_01_check_names((SELECT struct_pack(*COLUMNS(*)) FROM _const_rows LIMIT 1),
-        ['constant']),
-      CASE WHEN NOT EXISTS (FROM _const_saved WHERE level = 0)
-        THEN error(baseline || ' was fitted on no rows') END)
-    FROM _const_file, (SELECT (FROM _const_keys LIMIT 1) AS key)),
-  _const_groups AS (FROM _const_saved WHERE (FROM _const_checks) IS NULL)
-  SELECT r.* EXCLUDE "polars_const keys", c.constant
-  FROM _const_rows r
-  LEFT JOIN const_03_nearest_constants('_const_keys', '_const_groups', baseline) c
-    ON r."polars_const keys" = c.key
-  WHERE (FROM _const_checks) IS NULL;
-COMMENT ON MACRO TABLE const_predict IS
-  'A table''s rows with `constant`, from a saved Baseline. An unseen group takes its parent''s.';
-CREATE OR REPLACE MACRO const_00_prior_of(exponent, average_weight) AS
-  CASE exponent WHEN -24 THEN 0 WHEN 16 THEN 'inf' ELSE average_weight * 2 ^ exponent END;
-CREATE OR REPLACE MACRO const_03_score_power(loss, k) AS CASE const_02_scoring(loss)
-  WHEN 'root' THEN 2 WHEN 'max' THEN 'inf'::DOUBLE WHEN 'norm' THEN TRY_CAST(k['p'] AS DOUBLE)
+      (FROM const_00_check_repeated_groups(cells, forward, chooses_prior)),
+      (FROM const_00_check_known_key(cells, ancestry, forward)))),
+  (has_train, cells, ancestry, forward, chooses_prior) AS TABLE (SELECT NULL);
+CREATE OR REPLACE MACRO const_01_is_keyless(key) AS const_00_is_null_type(struct_values(key)[1]);
+CREATE OR REPLACE MACRO const_01_is_nan_key(value) AS
+  const_00_type_name(value) IN ('DOUBLE', 'FLOAT') AND isnan(TRY_CAST(value AS DOUBLE));
+CREATE OR REPLACE MACRO const_02_holds_nan_and_null(value, is_fitted) AS
+  bool_or(is_fitted AND const_01_is_nan_key(value)) OVER ()
+  AND bool_or(is_fitted AND value IS NULL) OVER ();
+CREATE OR REPLACE MACRO const_03_matchable(value, is_fitted) AS CASE
+  WHEN const_00_is_null_type(value) THEN NULL
+  WHEN const_01_is_nan_key(value) AND NOT const_02_holds_nan_and_null(value, is_fitted) THEN NULL
+  ELSE value
+END;
+CREATE OR REPLACE MACRO const_04_groups(source) AS TABLE
+  WITH distinct_keys AS (
+    SELECT key, bool_or(is_fitted) AS is_fitted FROM query_table(source) GROUP BY key),
+  matchable_keys AS (
+    SELECT key, const_03_matchable(COLUMNS('^element.*'), is_fitted) AS '\0'
+    FROM (SELECT *, unnest(struct_values(key)) FROM distinct_keys)),
+  compared AS (
+    SELECT key, row_number() OVER by_key AS place,
+      COLUMNS('^element.*') IS DISTINCT FROM lag(COLUMNS('^element.*')) OVER by_key AS 'changes_\0'
+    FROM (SELECT *, row(*COLUMNS('^element')) AS matchable_key FROM matchable_keys)
+    WINDOW by_key AS (ORDER BY matchable_key ASC NULLS LAST)),
+  runs AS (
+    SELECT key, place,
+      if(place = 1, 0, list_position([*COLUMNS('^changes')], true)) AS first_new_level,
+      if(const_01_is_keyless(key), 0, len([*COLUMNS('^changes')]))::INT AS depth
+    FROM compared)
+  SELECT key, first_new_level, depth,
+    count(first_new_level) OVER (ORDER BY place ASC ROWS UNBOUNDED PRECEDING)::INT AS group_id
+  FROM runs;
+CREATE OR REPLACE MACRO const_00_is_auto(argument) AS argument::TEXT IS NOT DISTINCT FROM 'auto';
+CREATE OR REPLACE MACRO const_00_all_history() AS 'inf'::DOUBLE;
+CREATE OR REPLACE MACRO const_01_candidate_windows(given_window, longest_past) AS CASE
+  WHEN const_00_is_auto(given_window)
+    THEN [2 ^ _power_in_candidate_windows FOR _power_in_candidate_windows IN range(32) IF 2 ^ _power_in_candidate_windows < longest_past] || [const_00_all_history()]
+  ELSE [coalesce(TRY_CAST(given_window AS DOUBLE), const_00_all_history())]
+END;
+CREATE OR REPLACE MACRO const_00_max_blocks() AS 400;
+CREATE OR REPLACE MACRO const_00_fold_set(start, stop,
+  keeps_first := false, without_folds := [], without_inner_fold := NULL
+) AS {
+  start: start::INT,
+  stop: stop::INT,
+  keeps_first: keeps_first,
+  without_folds: without_folds::INT[],
+  without_inner_fold: without_inner_fold::INT
+};
+CREATE OR REPLACE MACRO const_01_other_inner_folds(fold, inner_fold) AS
+  const_00_fold_set(fold, fold + 1, without_inner_fold := inner_fold);
+CREATE OR REPLACE MACRO const_01_window_set(start, stop, keeps_train) AS
+  if(start <= keeps_train::INT, const_00_fold_set(0, stop), const_00_fold_set(start, stop, keeps_train));
+CREATE OR REPLACE MACRO const_02_forward_plan(folds, chooses_prior, given_window) AS TABLE
+  WITH blocks AS (
+    SELECT *,
+      is_test AND fold > 0 AS predicts,
+      (chooses_prior OR const_00_is_auto(given_window))
+        AND fold >= min(fold) FILTER (is_test) OVER () - const_00_max_blocks() AS validates,
+      max(fold) FILTER (counted > 0)
+        OVER (ORDER BY fold ASC RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS latest_filled,
+      bool_or(is_timeless) OVER () AS keeps_train
+    FROM query_table(folds))
+  SELECT fold, inner_fold, fold AS batch, predicts, NULL::INT AS serves,
+    CASE
+      WHEN fold = 0 THEN const_01_other_inner_folds(fold, inner_fold)
+      ELSE const_01_window_set(least(fold - window_size, latest_filled), fold, keeps_train)
+    END AS fitted_on,
+    validates, window_size
+  FROM (
+    SELECT *, unnest(const_01_candidate_windows(given_window, fold_count - 1)) AS window_size
+    FROM blocks)
+  WHERE predicts OR validates;
+CREATE OR REPLACE MACRO const_00_inner_fold_count() AS 5;
+CREATE OR REPLACE MACRO const_01_batch_count(fold_count) AS least(fold_count, const_00_inner_fold_count());
+CREATE OR REPLACE MACRO const_02_batch_of(fold, fold_count) AS fold * const_01_batch_count(fold_count) // fold_count;
+CREATE OR REPLACE MACRO const_00_enough_rows() AS 1e6;
+CREATE OR REPLACE MACRO const_03_out_of_fold_plan(folds, chooses_prior) AS TABLE
+  WITH batched AS (
+    SELECT *, const_02_batch_of(fold, fold_count) AS batch, sum(size) OVER () AS all_rows
+    FROM query_table(folds))
+  SELECT fold, inner_fold, batch, true AS predicts, NULL::INT AS serves,
+    const_00_fold_set(0, fold_count, without_folds := [fold]) AS fitted_on
+  FROM batched
+  UNION ALL
+  SELECT fold, inner_fold, batch, false, 1 - batch, const_01_other_inner_folds(fold, inner_fold)
+  FROM batched WHERE chooses_prior AND fold_count = 2
+  UNION ALL
+  SELECT fold, inner_fold, batch, false, served, const_00_fold_set(0, fold_count, without_folds :=
+    [_fold_in_out_of_fold_plan FOR _fold_in_out_of_fold_plan IN range(fold_count) IF const_02_batch_of(_fold_in_out_of_fold_plan, fold_count) IN (batch, served)])
+  FROM (
+    SELECT *, (batch + step) % const_01_batch_count(fold_count) AS served
+    FROM batched, range(1, const_00_inner_fold_count()) steps (step)
+    WHERE chooses_prior AND fold_count > 2
+      AND step < const_01_batch_count(fold_count) AND step <= ceil(const_00_enough_rows() / all_rows));
+CREATE OR REPLACE MACRO const_02_train_and_test_plan(folds, chooses_prior) AS TABLE
+  SELECT fold, inner_fold, fold AS batch, is_test AS predicts, if(is_test, NULL, 1) AS serves,
+    if(is_test, const_00_fold_set(0, 1), const_01_other_inner_folds(fold, inner_fold)) AS fitted_on
+  FROM query_table(folds)
+  WHERE is_test OR chooses_prior;
+CREATE OR REPLACE MACRO const_04_plan_case
+  (mode STRUCT(out_of_fold TEXT), folds, chooses_prior, given_window) AS TABLE (
+    SELECT *, NOT predicts AS validates, NULL::DOUBLE AS window_size
+    FROM const_03_out_of_fold_plan(folds, chooses_prior)),
+  (mode STRUCT(train_and_test TEXT), folds, chooses_prior, given_window) AS TABLE (
+    SELECT *, NOT predicts AS validates, NULL::DOUBLE AS window_size
+    FROM const_02_train_and_test_plan(folds, chooses_prior)),
+  (mode STRUCT(forward TEXT), folds, chooses_prior, given_window) AS TABLE (
+    FROM const_02_forward_plan(folds, chooses_prior, given_window));
+CREATE OR REPLACE MACRO const_00_test_cells(cells, mode) AS TABLE
+  WITH spans AS (
+    SELECT group_id, min(fold) AS first_fold, max(fold) AS last_fold
+    FROM query_table(cells) WHERE counted > 0 GROUP BY group_id)
+  SELECT key, group_id, fold, inner_fold, counted, predictions,
+    coalesce(first_fold < fold OR mode = 'out_of_fold' AND last_fold > fold, false) AS is_known
+  FROM query_table(cells) LEFT JOIN spans USING (group_id)
+  WHERE is_test;
+CREATE OR REPLACE MACRO const_00_ties_with(held_out_loss, least_loss) AS held_out_loss <= least_loss * (1 + 1e-12);
+CREATE OR REPLACE MACRO const_00_tried_losses(tried) AS [_candidate_in_tried_losses['loss'] FOR _candidate_in_tried_losses IN tried];
+CREATE OR REPLACE MACRO const_01_best_multiples(tried) AS invoke(
+  lambda _tried_in_best_multiples, _least_in_best_multiples:
+    [_candidate_in_best_multiples['multiple'] FOR _candidate_in_best_multiples IN _tried_in_best_multiples IF const_00_ties_with(_candidate_in_best_multiples['loss'], _least_in_best_multiples)],
+  tried, list_min(const_00_tried_losses(tried)));
+CREATE OR REPLACE MACRO const_02_chosen_multiple(tried) AS CASE
+  WHEN tried IS NULL THEN 1
+  WHEN isnan(list_max(const_00_tried_losses(tried))) THEN 0
+  WHEN isinf(list_min(const_00_tried_losses(tried))) THEN 0
+  ELSE list_max(const_01_best_multiples(tried))
+END;
+CREATE OR REPLACE MACRO const_00_evidence(plan, forward) AS TABLE
+  WITH batches AS (
+    SELECT batch, arg_min(average_weight, fold) AS average_weight
+    FROM query_table(plan) WHERE predicts GROUP BY batch)
+  SELECT batches.batch, fold, inner_fold, fit, overall,
+    if(forward, validation.average_weight, batches.average_weight) AS average_weight
+  FROM batches JOIN query_table(plan) validation
+    ON validates AND if(forward, validation.batch < batches.batch, serves = batches.batch);
+CREATE OR REPLACE MACRO const_00_fixed_prior(given_prior) AS coalesce(TRY_CAST(given_prior AS DOUBLE), 0);
+CREATE OR REPLACE MACRO const_03_has_edge(loss, params) AS
+  const_02_domain(loss) = 'fraction'
+  OR const_02_domain(loss) = 'deviance' AND const_00_deviance_power(loss, const_00_as_doubles(params)) < 2;
+CREATE OR REPLACE MACRO const_00_coarse_grid(has_edge) AS
+  if(has_edge, [2 ^ -16, 2 ^ -8], [0e0]) || [1e0, 2 ^ 8, 'inf'::DOUBLE];
+CREATE OR REPLACE MACRO const_00_nearest_to_one(multiples) AS list_min(
+  [{distance: abs(log2(_multiple_in_nearest_to_one)), multiple: _multiple_in_nearest_to_one} FOR _multiple_in_nearest_to_one IN multiples])['multiple'];
+CREATE OR REPLACE MACRO const_00_powers_of_two(tried) AS
+  [_candidate_in_powers_of_two FOR _candidate_in_powers_of_two IN tried IF _candidate_in_powers_of_two['multiple'] NOT IN (0, 'inf')];
+CREATE OR REPLACE MACRO const_02_next_multiples(tried, doublings, has_edge) AS CASE
+  WHEN len(tried) = 0 THEN const_00_coarse_grid(has_edge)
+  ELSE invoke(
+    lambda _centre_in_next_multiples: [_centre_in_next_multiples / 2 ^ doublings, _centre_in_next_multiples * 2 ^ doublings],
+    const_00_nearest_to_one(const_01_best_multiples(const_00_powers_of_two(tried))))
+END;
+CREATE OR REPLACE MACRO const_03_score_power(loss, params) AS CASE const_02_scoring(loss)
+  WHEN 'root' THEN 2
+  WHEN 'max' THEN 'inf'::DOUBLE
+  WHEN 'norm' THEN TRY_CAST(params['p'] AS DOUBLE)
   ELSE 1
 END;
-CREATE OR REPLACE MACRO const_03_has_edge(loss, k) AS const_02_domain(loss) = 'fraction'
-  OR const_02_domain(loss) = 'deviance'
-    AND const_00_deviance_power(loss, const_00_double_parameters(k)) < 2;
-CREATE OR REPLACE MACRO const_01_lowest(pairs) AS invoke(
-  lambda _pairs: [_pair[1] FOR _pair IN _pairs
-    IF _pair[2] <= list_min(const_00_pair_values(_pairs)) * (1 + 1e-12)],
-  pairs);
-CREATE OR REPLACE MACRO const_02_candidates(tried, step, has_edge) AS CASE
-  WHEN len(tried) = 0 THEN if(has_edge, [-16, -8], [-24]) || [0, 8, 16]
-  ELSE invoke(lambda _centre: [_centre - step, _centre + step], list_min([(abs(_e), _e)
-    FOR _e IN const_01_lowest([_one FOR _one IN tried IF _one[1] NOT IN (-24, 16)])])[2])
-END;
-CREATE OR REPLACE MACRO const_02_chosen_exponent(tried) AS CASE
-  WHEN tried IS NULL THEN 0
-  WHEN isnan(list_max(const_00_pair_values(tried))) THEN -24
-  WHEN isinf(list_min(const_00_pair_values(tried))) THEN -24
-  ELSE list_max(const_01_lowest(tried))
-END;
-CREATE OR REPLACE MACRO const_00_trials(fits, forward) AS TABLE
-  SELECT b.band, t.inner_fold, t.fit,
-    if(forward, t.average_weight, b.average_weight) AS average_weight
-  FROM (
-    SELECT band, min(fold) AS fold, arg_min(average_weight, fold) AS average_weight
-    FROM query_table(fits) WHERE NOT trial GROUP BY band) b
-  JOIN query_table(fits) t ON CASE
-    WHEN forward THEN t.fold < b.fold WHEN within THEN t.fold <> b.fold ELSE serves = b.band END;
-CREATE OR REPLACE MACRO const_07_trial_scores(wanted, examples, estimates, loss, k) AS TABLE
-  SELECT inner_fold, fit, prior, const_02_total(loss, w) AS total, const_06_number_score(
-    const_00_word_type(const_02_scoring(loss)), loss, y, w, c,
-    const_00_double_parameters(k)) AS score
-  FROM query_table(examples) JOIN (
-    SELECT inner_fold, leaf, fit, prior, c, overall
-    FROM (SELECT DISTINCT inner_fold, fit, prior FROM query_table(wanted))
-    JOIN const_01_blend(estimates, wanted) USING (fit, prior)) USING (inner_fold, leaf)
-  WHERE NOT (const_03_has_edge(loss, k) AND y <> overall
-    AND (overall = 0 OR overall = 1 AND const_02_domain(loss) = 'fraction'))
-  GROUP BY inner_fold, fit, prior;
-CREATE OR REPLACE MACRO const_08_prior_search(trials, examples, estimates, loss, k) AS TABLE
+CREATE OR REPLACE MACRO const_04_pooled_score(loss, score, weight, params) AS
+  const_01_norm(list(score), const_02_weight_shares(list(weight)), const_03_score_power(loss, params));
+CREATE OR REPLACE MACRO const_04_is_on_edge(loss, constant, params) AS
+  const_03_has_edge(loss, params) AND (constant = 0 OR constant = 1 AND const_02_domain(loss) = 'fraction');
+CREATE OR REPLACE MACRO const_10_validation_scores(wanted, examples, estimates, loss, params) AS TABLE
+  WITH tried_constants AS (
+    FROM (SELECT DISTINCT fold, inner_fold, fit, prior, overall FROM query_table(wanted))
+    JOIN const_02_blended(estimates, wanted) USING (fit, prior))
+  SELECT fold, inner_fold, fit, prior,
+    const_02_total_weight(loss, w) AS weight,
+    const_09_number_score(loss, y, w, constant, params) AS score
+  FROM query_table(examples) JOIN tried_constants USING (fold, inner_fold, group_id)
+  WHERE NOT (const_04_is_on_edge(loss, overall, params) AND y <> overall)
+  GROUP BY fold, inner_fold, fit, prior;
+CREATE OR REPLACE MACRO const_11_prior_search(evidence, examples, estimates, loss, params) AS TABLE
   WITH RECURSIVE search AS (
-    SELECT DISTINCT band, 8 AS step, []::TUPLE(INT, DOUBLE)[] AS tried FROM query_table(trials)
+    SELECT DISTINCT batch, 8 AS doublings, []::STRUCT(multiple DOUBLE, loss DOUBLE)[] AS tried
+    FROM query_table(evidence)
     UNION ALL (
-      WITH candidates AS MATERIALIZED (
-        SELECT *, const_00_prior_of(exponent, average_weight) AS prior
-        FROM query_table(trials) JOIN (
-          SELECT band,
-            unnest(const_02_candidates(tried, step, const_03_has_edge(loss, k))) AS exponent
-          FROM search WHERE step > 0) USING (band)),
-      scores AS (
-        SELECT band, (exponent, const_01_norm(list(score), const_02_weight_shares(list(total)),
-          const_03_score_power(loss, k))) AS pair
-        FROM candidates JOIN const_07_trial_scores('candidates', examples, estimates, loss, k)
-          USING (inner_fold, fit, prior)
-        GROUP BY band, exponent)
-      SELECT band, step // 2, tried || pairs
-      FROM search JOIN (SELECT band, list(pair) AS pairs FROM scores GROUP BY band) USING (band)))
-  SELECT band, tried FROM search WHERE step = 0;
-CREATE OR REPLACE MACRO const_09_priors(
-  choosing STRUCT(yes TEXT), examples, fits, estimates, forward, given, loss, k
-) AS TABLE (
-    WITH all_trials AS MATERIALIZED (FROM const_00_trials(fits, forward))
-    SELECT inner_fold, fit,
-      const_00_prior_of(const_02_chosen_exponent(tried), average_weight) AS prior
-    FROM query_table(fits)
-    LEFT JOIN const_08_prior_search('all_trials', examples, estimates, loss, k) USING (band)
-    WHERE NOT trial),
-  (choosing, examples, fits, estimates, forward, given, loss, k) AS TABLE (
-    SELECT inner_fold, fit, coalesce(TRY_CAST(given AS DOUBLE), 0) AS prior FROM query_table(fits));
+      WITH next_multiples AS (
+        SELECT batch, unnest(const_02_next_multiples(tried, doublings, const_03_has_edge(loss, params))) AS multiple
+        FROM search WHERE doublings > 0),
+      candidates AS MATERIALIZED (
+        SELECT *, average_weight * multiple AS prior
+        FROM query_table(evidence) JOIN next_multiples USING (batch)),
+      losses AS (
+        SELECT batch, multiple, const_04_pooled_score(loss, score, weight, params) AS held_out_loss
+        FROM candidates
+        JOIN const_10_validation_scores('candidates', examples, estimates, loss, params)
+          USING (fold, inner_fold, fit, prior)
+        GROUP BY batch, multiple),
+      news AS (
+        SELECT batch, list({multiple: multiple, loss: held_out_loss}) AS just_tried
+        FROM losses GROUP BY batch)
+      SELECT batch, doublings // 2, tried || just_tried FROM search JOIN news USING (batch)))
+  SELECT batch, tried FROM search WHERE doublings = 0;
+CREATE OR REPLACE MACRO const_12_with_priors_case
+  (chooses STRUCT(yes TEXT), plan, examples, estimates, forward, given_prior, loss, params
+  ) AS TABLE (
+    WITH all_evidence AS MATERIALIZED (FROM const_00_evidence(plan, forward))
+    SELECT * EXCLUDE tried, average_weight * const_02_chosen_multiple(tried) AS prior
+    FROM query_table(plan)
+    LEFT JOIN const_11_prior_search('all_evidence', examples, estimates, loss, params) USING (batch)
+    WHERE predicts),
+  (chooses, plan, examples, estimates, forward, given_prior, loss, params) AS TABLE (
+    SELECT *, const_00_fixed_prior(given_prior) AS prior FROM query_table(plan) WHERE predicts);
+CREATE OR REPLACE MACRO const_00_beside_all_history(plan) AS TABLE
+  SELECT *,
+    arg_max(overall, window_size) OVER block AS all_history,
+    min(fit) OVER block <> max(fit) OVER block AS is_telling
+  FROM query_table(plan)
+  WINDOW block AS (PARTITION BY fold, inner_fold);
+CREATE OR REPLACE MACRO const_05_best_windows(plan, window_losses, loss, params) AS TABLE
+  WITH allowed AS (
+    SELECT fold, window_size, held_out_loss, margin,
+      min(held_out_loss) OVER (PARTITION BY fold) AS least_loss,
+      min(held_out_loss) FILTER (isinf(window_size)) OVER (PARTITION BY fold) AS all_history_loss
+    FROM const_00_beside_all_history(plan) JOIN query_table(window_losses) USING (fold, window_size)
+    WHERE const_04_is_on_edge(loss, all_history, params) OR NOT const_04_is_on_edge(loss, overall, params))
+  SELECT fold, max(window_size) FILTER (const_00_ties_with(held_out_loss, least_loss)) AS best_window
+  FROM allowed
+  GROUP BY fold
+  HAVING bool_or(held_out_loss + held_out_loss * margin < all_history_loss);
+CREATE OR REPLACE MACRO const_00_rough_multiples(chooses_prior) AS if(chooses_prior, [2 ^ -16, 16e0], [1e0]);
+CREATE OR REPLACE MACRO const_00_window_margin(judged_rows, window_size) AS
+  greatest(2 / sqrt(greatest(judged_rows, 1)) - 0.25 / window_size, 0);
+CREATE OR REPLACE MACRO const_11_window_losses(
+  plan, folds, examples, estimates, chooses_prior, given_prior, loss, params
+) AS TABLE
+  WITH candidates AS MATERIALIZED (
+    SELECT fold, inner_fold, fit, window_size, all_history AS overall, multiple,
+      if(chooses_prior, average_weight * multiple, const_00_fixed_prior(given_prior)) AS prior
+    FROM const_00_beside_all_history(plan), unnest(const_00_rough_multiples(chooses_prior)) multiples (multiple)
+    WHERE is_telling),
+  scores AS (
+    FROM candidates JOIN const_10_validation_scores('candidates', examples, estimates, loss, params)
+      USING (fold, inner_fold, fit, prior)),
+  choosers AS (SELECT DISTINCT fold AS chooser FROM query_table(plan)),
+  by_multiple AS (
+    SELECT chooser, window_size, const_04_pooled_score(loss, score, weight, params) AS pooled
+    FROM choosers JOIN scores ON fold < chooser
+    GROUP BY chooser, window_size, multiple),
+  evidence AS (
+    SELECT chooser, sum(counted) AS judged_rows
+    FROM choosers JOIN query_table(folds) ON fold < chooser
+    WHERE fold IN (SELECT fold FROM candidates)
+    GROUP BY chooser)
+  SELECT chooser AS fold, window_size,
+    nullif(min(pooled), 'nan') AS held_out_loss,
+    const_00_window_margin(judged_rows, window_size) AS margin
+  FROM by_multiple JOIN evidence USING (chooser)
+  GROUP BY chooser, window_size, judged_rows;
+CREATE OR REPLACE MACRO const_12_with_windows_case
+  (chooses STRUCT(yes TEXT), plan, folds, examples, estimates, chooses_prior, given_prior, loss,
+    params
+  ) AS TABLE (
+    WITH all_window_losses AS (
+      FROM const_11_window_losses(
+        plan, folds, examples, estimates, chooses_prior, given_prior, loss, params))
+    SELECT * EXCLUDE best_window
+    FROM query_table(plan)
+    LEFT JOIN const_05_best_windows(plan, 'all_window_losses', loss, params) USING (fold)
+    WHERE window_size = coalesce(best_window, const_00_all_history())),
+  (chooses, plan, folds, examples, estimates, chooses_prior, given_prior, loss, params) AS TABLE (
+    FROM query_table(plan));
+CREATE OR REPLACE MACRO const_23_held_out_constants(
+  folded_rows, mode, has_train, loss, params, given_prior, chooses_prior, given_window, all_levels
+) AS TABLE
+  WITH keyed_cells AS MATERIALIZED (FROM const_06_cells(folded_rows, loss)),
+  cell_keys AS (SELECT key, mode <> 'train_and_test' OR NOT is_test AS is_fitted FROM keyed_cells),
+  all_groups AS MATERIALIZED (FROM const_04_groups('cell_keys')),
+  all_ancestry AS MATERIALIZED (FROM const_00_ancestry('all_groups')),
+  all_cells AS MATERIALIZED (
+    SELECT * EXCLUDE (first_new_level, depth) FROM keyed_cells JOIN all_groups USING (key)),
+  all_examples AS (FROM const_03_examples(folded_rows, 'all_cells', 'all_groups', loss)),
+  all_folds AS MATERIALIZED (FROM const_00_fold_totals('keyed_cells')),
+  bare_plan AS (FROM const_04_plan_case(const_00_word_type(mode), 'all_folds', chooses_prior, given_window)),
+  numbered_plan AS MATERIALIZED (FROM const_00_with_fits('bare_plan')),
+  all_members AS MATERIALIZED (FROM const_01_fit_members('numbered_plan', 'all_folds')),
+  all_estimates AS MATERIALIZED (FROM const_22_estimates(
+    'numbered_plan', 'all_members', 'all_examples', 'all_cells', 'all_ancestry', loss, params)),
+  fitted_plan AS MATERIALIZED (FROM const_00_fitted_plan('numbered_plan', 'all_members', 'all_estimates')),
+  windowed_plan AS MATERIALIZED (FROM const_12_with_windows_case(
+    const_01_yes_or_no(mode = 'forward' AND const_00_is_auto(given_window)), 'fitted_plan', 'all_folds',
+    'all_examples', 'all_estimates', chooses_prior, given_prior, loss, params)),
+  final_plan AS MATERIALIZED (
+    SELECT DISTINCT ON (fold) fold, fit, prior, overall, window_size
+    FROM const_12_with_priors_case(const_01_yes_or_no(chooses_prior), 'windowed_plan',
+      'all_examples', 'all_estimates', mode = 'forward', given_prior, loss, params)),
+  final_blends AS (
+    SELECT * RENAME (group_id AS ancestor) FROM const_02_blended('all_estimates', 'final_plan')),
+  asked_cells AS (FROM const_00_test_cells('all_cells', mode)),
+  asked AS (FROM const_00_at_levels_case(const_01_yes_or_no(all_levels), 'asked_cells', 'all_ancestry'))
+  SELECT * EXCLUDE fit
+  FROM asked
+  LEFT JOIN final_plan USING (fold)
+  LEFT JOIN const_00_as_few_rows('final_blends') USING (fit, prior, ancestor)
+  WHERE (FROM const_01_check_train_case(
+    const_01_yes_or_no(has_train), 'all_cells', 'all_ancestry', mode = 'forward', chooses_prior)) IS NULL;
+CREATE OR REPLACE MACRO const_06_check_given_row(loss, y, w, pred, baseline, params) AS const_00_checked(
+  const_02_raise(loss, coalesce(
+    const_01_target_problem('', y, w),
+    const_04_call_problem('skill', loss, y, w, pred, baseline, const_00_omitted(), params))),
+  const_05_check_parameters(loss, params),
+  const_01_check_row(loss, y, w, const_00_checked(
+    const_05_check_value(loss, 'y', y, y, params),
+    const_05_check_value(loss, 'pred', pred, y, params),
+    const_05_check_value(loss, 'baseline', baseline, y, params))));
 CREATE OR REPLACE MACRO const_04_check_held_out(source, target, keys, folds) AS TABLE
   SELECT error(CASE
-    WHEN lower(alias(target)) IN const_00_key_names(#1) THEN 'keys'
+    WHEN lower(alias(target)) IN const_00_field_names(#1) THEN 'keys'
     WHEN lower(alias(target)) = lower(alias(folds)) THEN 'folds'
   END || ' must not hold the target, ' || alias(target) || ': no row would be held out')
   FROM (FROM const_03_with_keys(source, keys) LIMIT 1);
-CREATE OR REPLACE MACRO const_01_unquoted(role, x) AS const_00_checked(
-  error(CASE WHEN const_00_is_constant(x) AND const_00_type_name(x) LIKE 'VARCHAR%'
-    THEN concat(role, ' is the text ''', x::TEXT, '''; name a column without single quotes') END),
-  x);
-CREATE OR REPLACE MACRO const_06_read_rows(
-  source, target, model, keys, weight, rival, folds, segments, clusters
+CREATE OR REPLACE MACRO const_01_unquoted(role, argument) AS const_00_checked(
+  error(CASE
+    WHEN const_00_is_constant(argument) AND const_00_type_name(argument) LIKE 'VARCHAR%' THEN
+      concat(role, ' is the text ''', argument::TEXT, '''; name a column without single quotes')
+  END),
+  argument);
+CREATE OR REPLACE MACRO const_06_given_rows(source, target, model, keys, weight, rival, folds, segments, clusters
 ) AS TABLE
   WITH _const_keyed AS (FROM const_05_with_nested_keys(source, keys)),
   _const_segmented AS (FROM const_03_with_keys('_const_keyed', segments))
   FROM (
     SELECT #1, #2, #3, const_01_unquoted('folds', folds), row_number() OVER () - 1,
-      const_01_unquoted('y', target), weight, const_01_unquoted('pred', model),
-      const_01_unquoted('baseline', rival)
+      const_01_unquoted('y', target), weight, const_01_unquoted('pred', model), const_01_unquoted('baseline', rival)
     FROM const_03_with_keys('_const_segmented', clusters)
     WHERE (FROM const_04_check_held_out(source, target, keys, folds)) IS NULL
-  ) AS given(cluster, segment, key, fold, place, y, w, pred, baseline);
-CREATE OR REPLACE MACRO const_06_check_report_row(loss, y, w, pred, baseline, k) AS
-  const_00_checked(
-    const_02_raise(loss, coalesce(
-      const_01_target_problem('', y, w),
-      const_04_call_problem('skill', loss, y, w, pred, baseline, const_00_omitted(), k))),
-    const_05_check_parameters(loss, k),
-    const_01_check_row(loss, y, w, const_00_checked(
-      const_04_check_value(loss, 'y', y, y, k),
-      const_04_check_value(loss, 'pred', pred, y, k),
-      const_04_check_value(loss, 'baseline', baseline, y, k))));
-CREATE OR REPLACE MACRO const_07_report_rows(source, target, loss, keys, weight, k,
+  ) AS given (cluster, segment, key, fold_value, place, y, w, pred, baseline);
+CREATE OR REPLACE MACRO const_07_read_rows(source, target, loss, keys, weight, params,
   folds := NULL, model := NULL, rival := NULL, segments := NULL, clusters := NULL
 ) AS TABLE
-  SELECT * REPLACE (TRY_CAST(r.y AS DOUBLE) AS y,
-    const_00_checked(const_06_check_report_row(loss, r.y, r.w, r.pred, r.baseline, k),
-      const_01_if_used(r.w, r.y, r.w)) AS w),
-    r.w AS given_w
-  FROM const_06_read_rows(source, target, model, keys, weight, rival, folds, segments, clusters) r;
+  SELECT
+    * REPLACE (
+      TRY_CAST(given.y AS DOUBLE) AS y,
+      const_00_checked(
+        const_06_check_given_row(loss, given.y, given.w, given.pred, given.baseline, params),
+        const_01_if_counted(given.w, given.y, given.w)) AS w)
+  FROM const_06_given_rows(source, target, model, keys, weight, rival, folds, segments, clusters) given;
+CREATE OR REPLACE MACRO const_02_is_counted(folds) AS
+  const_01_yes_or_no(const_00_is_constant(folds) AND const_00_type_name(folds) LIKE '%INT%');
+CREATE OR REPLACE MACRO const_00_max_folds() AS 100;
+CREATE OR REPLACE MACRO const_01_checked_count(count) AS CASE
+  WHEN count BETWEEN 2 AND const_00_max_folds() THEN count::INT
+  ELSE error(format('folds must be a column or a count from 2 to {}, got {}', const_00_max_folds(), count))
+END;
+CREATE OR REPLACE MACRO const_00_low_64_bits(number) AS (number & 18446744073709551615::UHUGEINT)::UBIGINT;
+CREATE OR REPLACE MACRO const_01_first_state(seed, turn) AS const_00_low_64_bits(
+  seed::UHUGEINT * 15074714826142052245::UHUGEINT
+  + turn::UHUGEINT * 11400714819323198485::UHUGEINT);
+CREATE OR REPLACE MACRO const_01_stir(state, shift, factor) AS invoke(
+  lambda _state_in_stir: const_00_low_64_bits(xor(_state_in_stir, _state_in_stir >> shift)::UHUGEINT * factor::UHUGEINT), state);
+CREATE OR REPLACE MACRO const_02_random_bits(seed, turn) AS (
+  const_01_stir(const_01_stir(const_01_first_state(seed, turn), 30, 13787848793156543929), 27, 10723151780598845931) >> 32
+)::BIGINT;
+CREATE OR REPLACE MACRO const_03_draw(seed, turn, count) AS (const_02_random_bits(seed, turn + 1) * count) >> 32;
+CREATE OR REPLACE MACRO const_04_fold_by_value(fold, key, y, w, count) AS invoke(
+  lambda _turn_in_fold_by_value: const_03_draw(0, _turn_in_fold_by_value, count),
+  row_number() OVER (ORDER BY w IS NULL ASC, fold ASC, key ASC NULLS LAST, y ASC, w ASC) - 1)::INT;
+CREATE OR REPLACE MACRO const_01_check_fold_values(count) AS error(CASE
+  WHEN count NOT BETWEEN 2 AND const_00_max_folds()
+    THEN format('folds must have 2 to {} values, got {}', const_00_max_folds(), count)
+END);
+CREATE OR REPLACE MACRO const_02_named_folds(source) AS TABLE
+  WITH numbers AS (
+    SELECT fold_value AS value,
+      row_number() OVER (ORDER BY fold_value ASC NULLS LAST)::INT - 1 AS fold,
+      count(*) OVER ()::INT AS fold_count
+    FROM query_table(source) GROUP BY fold_value
+    QUALIFY const_01_check_fold_values(fold_count) IS NULL)
+  SELECT unnumbered.*, fold, fold_count
+  FROM query_table(source) unnumbered JOIN numbers ON fold_value IS NOT DISTINCT FROM value;
+CREATE OR REPLACE MACRO const_04_random_fold(place, count, seed := 0) AS
+  invoke(lambda _place_in_random_fold: (_place_in_random_fold + const_03_draw(seed, _place_in_random_fold // count, count)) % count, place)::INT;
+CREATE OR REPLACE MACRO const_00_stranded_groups(source) AS TABLE
+  WITH by_fold AS (
+    SELECT key, fold, fold_count, count(*) AS in_fold FROM query_table(source) GROUP BY ALL),
+  by_group AS (
+    SELECT key, count(*) AS size, count(DISTINCT cluster) AS clusters
+    FROM query_table(source) GROUP BY key)
+  SELECT key, size
+  FROM by_fold JOIN by_group USING (key)
+  GROUP BY key, size, clusters, fold_count
+  HAVING 2 * clusters <= size
+    AND 3 * fold_count * (size - max(in_fold)) < size * (fold_count - 1);
+CREATE OR REPLACE MACRO const_00_tolerated_stranded() AS 0.25;
+CREATE OR REPLACE MACRO const_05_split_train_case
+  (counted STRUCT(no TEXT), train, folds) AS TABLE (
+    WITH unfolded AS MATERIALIZED (FROM query_table(train)),
+    folded AS MATERIALIZED (
+      SELECT key, y, w, fold, fold_count, fold AS cluster FROM const_02_named_folds('unfolded')),
+    stranded AS MATERIALIZED (
+      FROM const_00_stranded_groups('folded')
+      QUALIFY sum(size) OVER () > const_00_tolerated_stranded() * (SELECT count(*) FROM folded))
+    SELECT key, y, w, fold AS inner_fold FROM folded WHERE NOT EXISTS (FROM stranded)
+    UNION ALL
+    SELECT key, y, w, if(stranded.size > 0, const_04_fold_by_value(fold, key, y, w, fold_count), fold)
+    FROM folded LEFT JOIN stranded USING (key) WHERE EXISTS (FROM stranded)),
+  (counted, train, folds) AS TABLE (
+    SELECT key, y, w, const_04_random_fold(place, const_01_checked_count(folds)) AS inner_fold
+    FROM query_table(train));
+CREATE OR REPLACE MACRO const_06_train_rows_case
+  (chooses_prior STRUCT(yes TEXT), train, folds) AS TABLE (
+    FROM const_05_split_train_case(const_02_is_counted(folds), train, folds)),
+  (chooses_prior, train, folds) AS TABLE (
+    SELECT key, y, w, 0 AS inner_fold FROM query_table(train));
+CREATE OR REPLACE MACRO const_07_train_and_test_rows(test, train, folds, chooses_prior) AS TABLE
+  SELECT *, 2 AS fold_count, fold = 1 AS is_test, false AS is_timeless
+  FROM (
+    SELECT *, 1 AS fold, 0 AS inner_fold FROM query_table(test)
+    UNION ALL BY NAME
+    SELECT *, 0 AS fold FROM const_06_train_rows_case(const_01_yes_or_no(chooses_prior), train, folds));
+CREATE OR REPLACE MACRO const_24_fit_steps(
+  source, target, loss, keys, weight, params, folds, given_prior, chooses_prior
+) AS TABLE
+  WITH _const_train AS MATERIALIZED (
+    FROM const_07_read_rows(source, target, loss, keys, weight, params, folds)),
+  _const_to_come AS (SELECT DISTINCT key, NULL AS pred FROM _const_train),
+  _const_rows AS MATERIALIZED (
+    FROM const_07_train_and_test_rows('_const_to_come', '_const_train', folds, chooses_prior)),
+  _const_constants AS MATERIALIZED (FROM const_23_held_out_constants(
+    '_const_rows', 'train_and_test', true, loss, params, given_prior, chooses_prior,
+    given_window := NULL, all_levels := true)),
+  _const_levels AS (FROM const_23_level_rows('_const_train', '_const_constants', loss, params))
+  FROM const_02_baseline_table_case(const_01_yes_or_no(const_00_is_null_type(keys)), '_const_levels');
+CREATE OR REPLACE MACRO const_01_prior_problem(given_prior) AS CASE
+  WHEN const_00_is_auto(given_prior) OR TRY_CAST(given_prior AS DOUBLE) BETWEEN 0 AND 'inf' THEN NULL
+  ELSE concat('prior must be ''auto'' or a number >= 0, got ', given_prior)
+END;
+CREATE OR REPLACE MACRO const_04_baseline_problem(macro_name, loss, q, given_prior) AS coalesce(
+  const_03_loss_problem(loss),
+  const_01_loss_name(loss) || ': ' || macro_name || CASE
+    WHEN const_03_is_label_loss(loss) THEN ' takes only losses of numbers'
+    WHEN const_00_is_list(q) THEN ' takes one q'
+  END,
+  const_01_prior_problem(given_prior));
+CREATE OR REPLACE MACRO const_03_chooses_prior(given_prior, keys) AS const_00_is_auto(given_prior) AND const_02_is_passed(keys);
+CREATE OR REPLACE MACRO const_fit(source, y, loss, keys := NULL, weight := true,
+  q := NULL, p := NULL, delta := NULL, "trim" := NULL, power := NULL, costs := NULL,
+  prior := 'auto', folds := 5
+) AS TABLE FROM const_24_fit_steps(
+  const_01_unless(const_04_baseline_problem('const_fit', loss, q, prior), source), y, loss, keys, weight,
+  {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs},
+  folds, prior, const_03_chooses_prior(prior, keys));
+COMMENT ON MACRO TABLE const_fit IS
+  'The constant of each group and of its parents, blended by credibility. const_predict serves it.';
+CREATE OR REPLACE MACRO const_05_nearest_constants(source, saved, key_count, baseline) AS TABLE
+  WITH all_keys AS (
+    SELECT key, false AS is_fitted FROM query_table(source)
+    UNION ALL
+    SELECT key, level = key_count FROM query_table(saved)),
+  all_groups AS MATERIALIZED (FROM const_04_groups('all_keys')),
+  all_ancestry AS MATERIALIZED (FROM const_00_ancestry('all_groups')),
+  constants AS (
+    SELECT ancestor,
+      if(count(*) = 1, first(constant), error(baseline || ' holds a group twice')) AS constant
+    FROM query_table(saved) saved_row JOIN all_groups USING (key)
+    LEFT JOIN all_ancestry USING (group_id, level)
+    WHERE saved_row.constant IS NOT NULL
+    GROUP BY ancestor),
+  nearest AS (
+    SELECT group_id, arg_max(constant, level) AS constant, max(level) < key_count AS fallback
+    FROM all_ancestry JOIN constants USING (ancestor)
+    GROUP BY group_id)
+  SELECT key, constant, fallback FROM all_groups LEFT JOIN nearest USING (group_id);
+CREATE OR REPLACE MACRO const_00_type_families(key) AS typeof(struct_values(key))
+  .replace('"NULL"[]', '"NULL"')
+  .regexp_replace('ENUM\((''([^'']|'''')*'',? ?)*\)', 'VARCHAR', 'g')
+  .regexp_replace('\b(\w*INT\b|U?INTEGER|DOUBLE|DECIMAL\([\d,]*\))', 'number', 'g')
+  .regexp_replace('\b(DATE|TIMESTAMP(_\w+)?)([,)])', 'time\3', 'g');
+CREATE OR REPLACE MACRO const_01_check_key_types(key, other_key, other_table) AS error(CASE
+  WHEN const_00_type_families(key) <> const_00_type_families(other_key)
+    THEN format('keys of type {} cannot match those of {}, {}; cast one side',
+      typeof(key), other_table, typeof(other_key))
+END);
+CREATE OR REPLACE MACRO const_00_checksum_field(checksum) AS hex('"sha256": "' || checksum || '"');
+CREATE OR REPLACE MACRO const_01_checksum_of(content, stated) AS
+  sha256(unhex(replace(hex(content), const_00_checksum_field(stated), const_00_checksum_field(repeat('0', 64)))));
+CREATE OR REPLACE MACRO const_04_kind_problem(metadata, holds_integers) AS CASE
+  WHEN (metadata ->> 'format') IS DISTINCT FROM '1'
+    THEN concat('is of format ', metadata ->> 'format', ', such as one of crossed keys')
+  WHEN const_03_is_label_loss(metadata ->> 'loss') THEN 'holds labels'
+  WHEN (metadata ->> 'offset') IS NOT NULL THEN 'was fitted with an offset'
+  WHEN 'OBJECT' IN json_type(metadata, '$.by[*]') THEN 'has binned keys'
+  WHEN holds_integers THEN 'holds durations'
+END || ', and const_predict serves only numbers per nested keys. Any baseline can be run as a '
+  || 'query, which Baseline.to_sql and `polars-const show --sql` write';
+CREATE OR REPLACE MACRO const_00_literal_path(path) AS
+  if(regexp_matches(path || '', '^https?://'), path, regexp_replace(path, '[\[*?]', '[\0]', 'g'));
+CREATE OR REPLACE MACRO const_05_description_case
+  (is_file STRUCT(yes TEXT), baseline, baseline_rows) AS TABLE (
+    WITH described AS (
+      SELECT CASE WHEN count(*) = 1 THEN decode(first(value)) END AS metadata
+      FROM parquet_kv_metadata(const_00_literal_path(baseline)) WHERE key = 'polars_const'),
+    constants AS (
+      SELECT bool_or(type = 'INT64' AND logical_type IS NULL) AS are_integers
+      FROM parquet_schema(const_00_literal_path(baseline)) WHERE name = 'constant')
+    SELECT metadata ->> '$.by[*]' AS key_names,
+      CASE
+        WHEN metadata IS NULL THEN 'is not one saved baseline'
+        WHEN const_01_checksum_of(content, metadata ->> 'sha256') <> (metadata ->> 'sha256')
+          THEN 'is a damaged baseline: it has changed since it was saved'
+        ELSE const_04_kind_problem(metadata, are_integers)
+      END AS problem
+    FROM described, constants, read_blob(const_00_literal_path(baseline))),
+  (is_file, baseline, baseline_rows) AS TABLE (
+    WITH described AS (
+      SELECT names, list_position(names, 'level') AS level_place
+      FROM (SELECT (SELECT const_00_field_names(struct_pack(*COLUMNS(*))) FROM query_table(baseline_rows)
+        LIMIT 1) AS names))
+    SELECT names[:level_place - 1] AS key_names,
+      CASE
+        WHEN names IS NULL THEN 'was fitted on no rows'
+        WHEN names[level_place:][:len(const_00_baseline_columns())] IS DISTINCT FROM const_00_baseline_columns()
+          THEN format('is not a table of const_fit, whose keys are followed by {}',
+            const_00_baseline_columns())
+      END AS problem
+    FROM described);
+CREATE OR REPLACE MACRO const_00_is_file(baseline) AS regexp_matches(baseline || '', '(?i)[/\\]|\.parquet$');
+CREATE OR REPLACE MACRO const_00_keys_problem(saved_names, names) AS CASE
+  WHEN list_transform(saved_names, lambda _name_in_keys_problem: lower(_name_in_keys_problem)) <> names
+    THEN format('has the keys {}; give those, in that order', saved_names)
+END;
+CREATE OR REPLACE MACRO const_06_check_serving(keyed_rows, baseline, baseline_rows, saved, details) AS TABLE
+  WITH first_row AS (
+    SELECT #1 AS key, struct_pack(*COLUMNS(*)) AS whole_row FROM query_table(keyed_rows) LIMIT 1)
+  SELECT coalesce(
+    error(baseline || ' ' || coalesce(
+      problem,
+      const_00_keys_problem(key_names, CASE
+        WHEN key IS NOT NULL THEN if(const_01_is_keyless(key), [], const_00_field_names(key))
+      END),
+      CASE WHEN NOT EXISTS (FROM query_table(saved) WHERE level = 0 AND constant IS NOT NULL)
+        THEN 'was fitted on no rows'
+      END)),
+    const_01_check_key_types(key, (SELECT key FROM query_table(saved) LIMIT 1), baseline),
+    const_01_check_names(whole_row, if(details, ['constant', 'fallback'], ['constant'])))
+  FROM const_05_description_case(const_01_yes_or_no(const_00_is_file(baseline)), baseline, baseline_rows)
+  LEFT JOIN first_row ON true;
+CREATE OR REPLACE MACRO const_00_added_columns_case
+  (details STRUCT(yes TEXT), constants) AS TABLE (FROM query_table(constants)),
+  (details, constants) AS TABLE (SELECT * EXCLUDE fallback FROM query_table(constants));
+CREATE OR REPLACE MACRO const_01_baseline_rows_case
+  (is_file STRUCT(yes TEXT), baseline) AS TABLE (
+    FROM read_parquet(const_00_literal_path(baseline), hive_partitioning := false)),
+  (is_file, baseline) AS TABLE (FROM query_table(baseline));
+CREATE OR REPLACE MACRO const_03_key_count_case
+  (listed STRUCT(no TEXT), keys) AS const_02_is_passed(keys)::INT,
+  (listed, keys) AS len(list_distinct(keys));
+CREATE OR REPLACE MACRO const_04_key_count(keys) AS const_03_key_count_case(const_01_yes_or_no(typeof(keys) = 'VARCHAR[]'), keys);
+CREATE OR REPLACE MACRO const_00_first_positions(count) AS
+  list_aggregate(['#' || _place_in_first_positions FOR _place_in_first_positions IN range(1, count + 1)], 'string_agg', ', ');
+CREATE OR REPLACE MACRO const_01_saved_groups(baseline_rows, key_count) AS TABLE
+  WITH _const_unpadded AS (FROM query_table(baseline_rows))
+  FROM query(format(
+    'SELECT row({}) AS key, TRY_CAST(#{} AS INT) AS level, #{} AS constant
+    FROM (SELECT *{} FROM _const_unpadded)',
+    if(key_count = 0, 'NULL', const_00_first_positions(key_count)),
+    key_count + list_position(const_00_baseline_columns(), 'level'),
+    key_count + list_position(const_00_baseline_columns(), 'constant'),
+    repeat(', NULL', key_count + len(const_00_baseline_columns()))));
+CREATE OR REPLACE MACRO const_predict(source, baseline, keys := NULL, details := false) AS TABLE
+  WITH _const_rows AS MATERIALIZED (FROM const_05_with_nested_keys(source, keys)),
+  _const_baseline AS MATERIALIZED (
+    FROM const_01_baseline_rows_case(const_01_yes_or_no(const_00_is_file(baseline)), baseline)),
+  _const_saved AS MATERIALIZED (FROM const_01_saved_groups('_const_baseline', const_04_key_count(keys))),
+  _const_checks AS MATERIALIZED (
+    FROM const_06_check_serving('_const_rows', baseline, '_const_baseline', '_const_saved', details)),
+  _const_checked AS (FROM _const_saved WHERE (FROM _const_checks) IS NULL),
+  _const_keys AS (
+    SELECT struct_values(#1) AS key FROM _const_rows WHERE (FROM _const_checks) IS NULL),
+  _const_constants AS (
+    FROM const_05_nearest_constants('_const_keys', '_const_checked', const_04_key_count(keys), baseline))
+  SELECT own.* EXCLUDE "polars_const keys", added.* EXCLUDE key
+  FROM _const_rows own
+  LEFT JOIN const_00_added_columns_case(const_01_yes_or_no(details), '_const_constants') added
+    ON struct_values(own."polars_const keys") = added.key
+  WHERE (FROM _const_checks) IS NULL;
+COMMENT ON MACRO TABLE const_predict IS
+  'A table''s rows with `constant`, from const_fit or a file; details := true adds `fallback`.';
+CREATE OR REPLACE MACRO const_01_window_problem(given_window, forward) AS CASE
+  WHEN const_00_is_auto(given_window) OR given_window IS NULL THEN NULL
+  WHEN given_window::TEXT NOT SIMILAR TO '[1-9]\d*'
+    THEN concat('"window" must be a count from 1, NULL or ''auto'', got ', given_window)
+  WHEN NOT forward THEN '"window" counts blocks of time, so it needs forward := true'
+END;
 CREATE OR REPLACE MACRO const_version() AS '0.4.0';
 COMMENT ON MACRO const_version IS 'The release of polars_const that these macros belong to.';
 CREATE OR REPLACE MACRO const_losses() AS TABLE
@@ -2532,505 +3463,633 @@ CREATE OR REPLACE MACRO const_losses() AS TABLE
     FROM unnest(string_split(const_00_catalogue(), chr(10))[2:]) AS lines(line));
 COMMENT ON MACRO TABLE const_losses IS
   'The catalogue: a row per loss, with its aliases, parameters, best constant and link.';
-CREATE OR REPLACE MACRO const_03_scored_folds(inner_folds, priors, forward, loss) AS TABLE
-  SELECT inner_fold, fit, prior, counted
-  FROM query_table(inner_folds) LEFT JOIN query_table(priors) USING (inner_fold)
-  QUALIFY CASE
-    WHEN forward AND count(fit) OVER () = 0
-      THEN const_02_raise(loss, 'no block has earlier rows to fit a constant on')
-    WHEN forward
-      THEN fit IS NOT NULL AND fold >= coalesce(min(fold) FILTER (predicted > 0) OVER (), 0)
-    WHEN fold > 0 AND fit IS NULL AND counted > 0 THEN const_02_raise(loss,
-      'no rows to fit a constant on' || if(bands = 1, ' in train',
-        ' outside a fold; the rows must span two folds or more'))
-    ELSE fold > 0
-  END;
-CREATE OR REPLACE MACRO const_00_check_known_key(constants, cells) AS TABLE
-  SELECT error(concat('no scored row finds its first key in train: ', any_value(key), ' against ',
-    (SELECT any_value(key) FROM query_table(cells) WHERE inner_fold < 100)))
-  FROM query_table(constants) WHERE counted > 0 HAVING max(seen) = 0 AND max(level) > 0;
-CREATE OR REPLACE MACRO const_22_held_out_constants(
-  rows_, loss, k, trained, forward, given, choosing
-) AS TABLE
-  WITH keyed_cells AS MATERIALIZED (FROM const_06_cells(rows_, loss)),
-  all_leaves AS MATERIALIZED (FROM const_02_leaves('keyed_cells')),
-  all_cells AS MATERIALIZED (FROM keyed_cells JOIN all_leaves USING (key)),
-  all_folds AS MATERIALIZED (FROM const_00_inner_folds('keyed_cells', forward)),
-  all_fits AS MATERIALIZED (FROM const_00_fits('all_folds', forward, choosing)),
-  all_examples AS (FROM const_00_examples(
-    const_01_yes_or_no(const_02_solver(loss) = 'mean'), rows_, 'all_cells', 'all_leaves')),
-  all_estimates AS MATERIALIZED (
-    FROM const_21_estimates('all_examples', 'all_leaves', 'all_cells', 'all_fits', loss, k)),
-  all_priors AS (FROM const_09_priors(const_01_yes_or_no(choosing),
-    'all_examples', 'all_fits', 'all_estimates', forward, given, loss, k)),
-  scored AS MATERIALIZED (
-    SELECT *, (count_if(counted > 0) OVER (ORDER BY inner_fold ASC) - 1)::INT
-      // ceil(greatest(count_if(counted > 0) OVER (), 1) / 60e0)::INT AS period
-    FROM const_03_scored_folds('all_folds', 'all_priors', forward, loss)),
-  blends AS (FROM const_01_blend('all_estimates', 'scored')),
-  constants AS MATERIALIZED (
-    SELECT key, inner_fold, all_cells.counted, period, c, overall, seen, level
-    FROM all_cells JOIN scored USING (inner_fold)
-    LEFT JOIN const_00_as_few_rows('blends') USING (fit, prior, leaf))
-  SELECT key, inner_fold, period, c, overall, seen < level AS fallback,
-    (SELECT median(prior) FROM scored WHERE counted > 0) AS prior
-  FROM constants
-  WHERE NOT trained OR (FROM const_00_check_known_key('constants', 'keyed_cells')) IS NULL;
-CREATE OR REPLACE MACRO const_01_against(source, forecast) AS TABLE
-  SELECT segment, cluster, period, y, w, overall, fallback,
-    NOT const_00_is_null_type(pred) AS has_pred, NOT const_00_is_null_type(forecast) AS has_rival,
-    coalesce(TRY_CAST(forecast AS DOUBLE), if(has_pred OR has_rival, c, overall)) AS rival,
-    coalesce(TRY_CAST(pred AS DOUBLE), if(has_pred, rival, c)) AS model,
-    has_pred AND pred IS NULL AS missing, has_rival AND forecast IS NULL AS stand_in
-  FROM query_table(source);
-CREATE OR REPLACE MACRO const_02_lines(source) AS TABLE
-  WITH judged AS NOT MATERIALIZED (FROM const_01_against(source, baseline))
-  SELECT *, {segment: NULL, shown: true} AS line FROM judged
-  UNION ALL
-  SELECT *, {segment: segment, shown: true} FROM judged WHERE NOT const_01_is_keyless(segment)
-  UNION ALL
-  SELECT *, {segment: NULL, shown: false} FROM const_01_against(source, NULL)
-  WHERE NOT const_00_is_null_type((SELECT baseline FROM query_table(source)));
+CREATE OR REPLACE MACRO const_00_skill_rounding() AS 1e-9;
 CREATE OR REPLACE MACRO const_00_percent(share) AS printf('%.3g%%', 100 * share::DOUBLE);
+CREATE OR REPLACE MACRO const_00_is_zero_or_infinite(score) AS score = 0 OR isinf(score);
+CREATE OR REPLACE MACRO const_00_rows_failure(line, totals) AS CASE
+  WHEN coalesce(line['rows'], 0) = 0 THEN 'no row is left to score'
+  WHEN 2 * line['missing_rows'] > line['rows'] THEN 'over half of the rows have no prediction'
+  WHEN totals['has_rival'] AND 2 * totals['rows_without_rival'] > line['rows']
+    THEN 'baseline is null on over half of the rows'
+  WHEN 2 * line['fallback_rows'] > line['rows']
+    THEN 'over half of the rows took a parent''s constant: check the keys, or use broader ones'
+END;
 CREATE OR REPLACE MACRO const_01_shortfall(line, goal, against) AS CASE
   WHEN isnan(line['skill']) THEN 'a target or a prediction is NaN or infinite'
   WHEN line['skill'] IS NULL THEN concat('the loss of ', against, ' is 0 or infinite')
-  WHEN line['skill'] < goal - 1e-9 THEN format('the skill against {} is {}, short of {}',
-    against, const_00_percent(line['skill']), const_00_percent(goal))
+  WHEN line['skill'] < goal - const_00_skill_rounding() THEN format(
+    'the skill against {} is {}, short of {}', against, const_00_percent(line['skill']), const_00_percent(goal))
   WHEN line['bounds'] IS NULL THEN concat('the skill has no lower bound: ', line['no_interval'])
-  WHEN line['bounds'][1] <= goal + 1e-9
-    THEN format('the skill against {} may be as low as {}, which is not above {}',
-      against, const_00_percent(line['bounds'][1]), const_00_percent(goal))
+  WHEN line['bounds']['lower'] <= goal + const_00_skill_rounding() THEN format(
+    'the skill against {} may be as low as {}, which is not above {}',
+    against, const_00_percent(line['bounds']['lower']), const_00_percent(goal))
 END;
-CREATE OR REPLACE MACRO const_02_doubt(plain, has_rival, goal) AS CASE
-  WHEN NOT plain['has_pred'] AND const_00_skill_ratio(0, plain['score']) IS NULL
+CREATE OR REPLACE MACRO const_02_hurdle_failure(line, totals, goal) AS CASE
+  WHEN const_00_is_zero_or_infinite(totals['constants_score'])
     THEN 'the loss of the constants is 0 or infinite'
-  WHEN const_00_skill_ratio(0, plain['global_score']) IS NULL
+  WHEN const_00_is_zero_or_infinite(totals['global_score'])
     THEN 'the loss of the global constant is 0 or infinite'
-  WHEN const_00_skill_ratio(plain['score'], plain['global_score']) < goal - 1e-9
-    THEN 'the model is worse than the global constant'
-  WHEN has_rival AND NOT plain['has_pred'] THEN NULL
-  ELSE coalesce(const_01_shortfall(plain, goal, 'the constants'), CASE WHEN plain['bounds'][1]
-      <= goal + const_00_skill_ratio(plain['hindsight_score'], plain['baseline_score']) + 1e-9
-    THEN 'the model may gain no more than one fixed constant does on these folds: give train' END)
+  ELSE coalesce(
+    const_01_shortfall(line, goal, if(totals['hurdle_is_global'], 'the global constant', 'the constants')),
+    CASE
+      WHEN line['bounds']['lower']
+        <= goal + const_00_skill_of(totals['hindsight_score'], line['baseline_score']) + const_00_skill_rounding()
+        THEN 'the model may gain no more than one fixed constant does on these folds: give train'
+    END)
 END;
-CREATE OR REPLACE MACRO const_03_failure(shown, plain, min_skill) AS CASE
-  WHEN coalesce(shown['rows'], 0) = 0 THEN 'no row is left to score'
-  WHEN 2 * shown['missing_rows'] > shown['rows'] THEN 'over half of the rows have no prediction'
-  WHEN 2 * shown['stand_in_rows'] > shown['rows'] THEN 'baseline is null on over half of the rows'
-  WHEN 2 * shown['fallback_rows'] > shown['rows']
-    THEN 'over half of the rows took a parent''s constant: check the keys, or use broader ones'
-  ELSE coalesce(const_01_shortfall(shown, min_skill, 'the baseline'),
-    const_02_doubt(plain, NOT plain['line']['shown'], least(0, min_skill)))
+CREATE OR REPLACE MACRO const_03_failure(pooled, against_hurdle, totals, min_skill) AS coalesce(
+  const_00_rows_failure(pooled, totals),
+  const_01_shortfall(pooled, min_skill, 'the baseline'),
+  const_02_hurdle_failure(against_hurdle, totals, least(0, min_skill)),
+  CASE WHEN totals['is_fixed'] THEN 'the model predicts one fixed value for every row' END);
+CREATE OR REPLACE MACRO const_04_gate(skills, pooled_totals, min_skill) AS TABLE
+  WITH lines AS (
+    SELECT
+      any_value(whole_line) FILTER (kind = 'pooled') AS pooled,
+      any_value(whole_line) FILTER (kind = 'hurdle') AS own_line
+    FROM query_table(skills) whole_line)
+  SELECT const_03_failure(pooled, against_hurdle, totals, min_skill::DOUBLE) AS failure
+  FROM (SELECT pooled, coalesce(own_line, pooled) AS against_hurdle FROM lines),
+    query_table(pooled_totals) totals;
+CREATE OR REPLACE MACRO const_00_move(model_share, rival_share) AS CASE
+  WHEN 1 - (model_share + rival_share) / 2 > 1e-9
+    THEN (model_share - rival_share) / (1 - (model_share + rival_share) / 2)
+  ELSE 'nan'::DOUBLE
 END;
-CREATE OR REPLACE MACRO const_00_move(a, b) AS
-  CASE WHEN 1 - (a + b) / 2 > 1e-9 THEN (a - b) / (1 - (a + b) / 2) ELSE 'nan'::DOUBLE END;
-CREATE OR REPLACE MACRO const_00_noise(moves) AS invoke(lambda _moves, _squares: {
-  error: sqrt(_moves['squares']),
-  degrees: least(_moves['units'] - 1,
-    2 / greatest(_moves['fourths'] / _squares ^ 2 - 1e0 / _moves['units'], 1e-300)),
-  skew: _moves['cubes'] / _squares ^ 1.5
-}, moves, coalesce(nullif(moves['squares'], 0), 1));
-CREATE OR REPLACE MACRO const_01_period_noise(moves) AS invoke(
-  lambda _plain, _r: struct_update(_plain,
-    error := _plain['error'] * sqrt((1 + _r) / (1 - _r)),
-    degrees := least(_plain['degrees'], greatest(moves['units'] * (1 - _r) / (1 + _r) - 1, 1.5))),
+CREATE OR REPLACE MACRO const_00_noise(moves) AS invoke(
+  lambda _moves_in_noise, _squares_in_noise: {
+    error: sqrt(_moves_in_noise['squares']),
+    degrees: least(
+      _moves_in_noise['units'] - 1,
+      2 / greatest(_moves_in_noise['fourths'] / _squares_in_noise ^ 2 - 1e0 / _moves_in_noise['units'], 1e-300)),
+    skew: _moves_in_noise['cubes'] / _squares_in_noise ^ 1.5
+  },
+  moves, coalesce(nullif(moves['squares'], 0), 1));
+CREATE OR REPLACE MACRO const_01_autocorrelation(moves) AS invoke(
+  lambda _seen_in_autocorrelation: const_00_clamp(_seen_in_autocorrelation + (1 + 3 * _seen_in_autocorrelation) / moves['units'], 0, 0.9),
+  coalesce(moves['lagged'] / nullif(moves['squares'], 0), 0));
+CREATE OR REPLACE MACRO const_02_period_noise(moves) AS invoke(
+  lambda _independent_in_period_noise, _inflation_in_period_noise: struct_update(_independent_in_period_noise,
+    error := _independent_in_period_noise['error'] * sqrt(_inflation_in_period_noise),
+    degrees := least(_independent_in_period_noise['degrees'], greatest(moves['units'] / _inflation_in_period_noise - 1, 1.5))),
   const_00_noise(moves),
-  invoke(lambda _lagged: const_00_clamp(_lagged + (1 + 3 * _lagged) / moves['units'], 0, 0.9),
-    coalesce(moves['lagged'] / nullif(moves['squares'], 0), 0)));
+  invoke(lambda _carried_in_period_noise: (1 + _carried_in_period_noise) / (1 - _carried_in_period_noise), const_01_autocorrelation(moves)));
 CREATE OR REPLACE MACRO const_01_student(z, degrees) AS invoke(
-  lambda _exponent: sqrt(degrees * const_00_expm1(_exponent)),
+  lambda _exponent_in_student: sqrt(degrees * const_00_expm1(_exponent_in_student)),
   (z - (z ^ 3 + 3 * z) / (48 * (degrees - 0.5) ^ 2
     + (4 * z ^ 6 + 63 * z ^ 4 + 360 * z ^ 2 + 945) / (10 * (z ^ 2 + 3)))) ^ 2 / (degrees - 0.5));
-CREATE OR REPLACE MACRO const_02_errors_to_end(noise, side) AS invoke(lambda _z:
-  const_01_student(_z, noise['degrees'])
-    + (2 * _z ^ 2 + 1) / 6 * greatest(side * noise['skew'], 0),
-  1.9599639845400536e0);
-CREATE OR REPLACE MACRO const_03_widened(noise, other) AS struct_update(noise, error := greatest(
-  noise['error'], other['error'] * list_max(list_transform([1, -1], lambda _side:
-    const_02_errors_to_end(other, _side) / const_02_errors_to_end(noise, _side)))));
+CREATE OR REPLACE MACRO const_00_tail_chance() AS 0.025;
+CREATE OR REPLACE MACRO const_00_normal_point() AS 1.9599639845400536e0;
+CREATE OR REPLACE MACRO const_02_reaches(noise) AS invoke(
+  lambda _t_in_reaches, _long_tail_in_reaches: [_t_in_reaches + greatest(_long_tail_in_reaches, 0), _t_in_reaches + greatest(-_long_tail_in_reaches, 0)],
+  const_01_student(const_00_normal_point(), noise['degrees']),
+  (2 * const_00_normal_point() ^ 2 + 1) / 6 * noise['skew']);
+CREATE OR REPLACE MACRO const_03_widened(noise, other) AS invoke(
+  lambda _own_in_widened, _other_in_widened: struct_update(noise, error :=
+    greatest(noise['error'], other['error'] * greatest(_other_in_widened[1] / _own_in_widened[1], _other_in_widened[2] / _own_in_widened[2]))),
+  const_02_reaches(noise), const_02_reaches(other));
+CREATE OR REPLACE MACRO const_00_factor(distance) AS exp(least(distance, 1)) * greatest(distance, 1);
 CREATE OR REPLACE MACRO const_03_skill_bounds(skill, noise, power) AS invoke(
-  lambda _factors: [
-    if(skill = 1, 2 - 0.025 ^ (-2 / noise['degrees']), 1 - (1 - skill) * _factors[1]),
-    1 - (1 - skill) / _factors[2]],
-  [exp(least(_log, 1)) * greatest(_log, 1) FOR _log IN
-    [const_02_errors_to_end(noise, _side) * noise['error'] / power FOR _side IN [1, -1]]]);
-CREATE OR REPLACE MACRO const_04_report_table(figures, constants, min_skill) AS TABLE
-  SELECT line['segment'] AS segment, segment IS NULL AS pooled, coalesce("rows", 0) AS "rows",
-    coalesce(weight, 0) AS weight, score, baseline_score, nullif(skill, 'nan') AS skill, skill_se,
-    (SELECT any_value(prior) FROM query_table(constants)) AS prior,
-    coalesce(fallback_rows, 0) AS fallback_rows, coalesce(missing_rows, 0) AS missing_rows,
-    bounds[1] AS skill_lower, bounds[2] AS skill_upper,
-    CASE WHEN pooled THEN failure IS NULL END AS passed, CASE WHEN pooled THEN failure END AS reason
-  FROM (
-    SELECT const_03_failure(shown, plain, min_skill::DOUBLE) AS failure FROM (
-      SELECT arg_max(f, line['shown']) AS shown, arg_min(f, line['shown']) AS plain
-      FROM query_table(figures) f WHERE line['segment'] IS NULL))
-  LEFT JOIN query_table(figures) ON line['shown'];
-CREATE OR REPLACE MACRO const_02_shown_case(unsplit STRUCT(no TEXT), lines) AS TABLE (
-    SELECT unnest(segment), * EXCLUDE segment FROM query_table(lines) line
-    WHERE const_01_check_names(segment, struct_keys(line)[2:]) IS NULL
-    ORDER BY pooled DESC, line.segment ASC NULLS LAST),
-  (unsplit, lines) AS TABLE (SELECT * EXCLUDE segment FROM query_table(lines));
-CREATE OR REPLACE MACRO const_04_report_problem(loss, q, forward, prior, min_skill) AS coalesce(
-  const_03_loss_problem(loss),
-  const_01_loss_name(loss) || ': ' || CASE
-    WHEN const_03_is_label_loss(loss) THEN 'const_report takes only losses of numbers'
-    WHEN const_00_is_list(q) THEN 'const_report takes one q'
-  END,
-  CASE
-    WHEN forward IS NULL THEN 'forward must be true or false, got NULL'
-    WHEN prior::TEXT IS DISTINCT FROM 'auto'
-      AND NOT coalesce(TRY_CAST(prior AS DOUBLE) BETWEEN 0 AND 'inf', false)
-      THEN concat('prior must be ''auto'' or a number >= 0, got ', prior)
-    WHEN NOT coalesce(TRY_CAST(min_skill AS DOUBLE) <= 1, false)
-      THEN concat('min_skill must be at most 1, such as 0.05 for 5%, got ', min_skill)
-  END);
-CREATE OR REPLACE MACRO const_06_relative_loss_case(how STRUCT(mean TEXT), loss, y, c, score, k) AS
-    const_05_pred_loss(loss, y, c, k) / score,
-  (how STRUCT(root TEXT), loss, y, c, score, k) AS pow((y - c) / score, 2),
-  (how STRUCT(norm TEXT), loss, y, c, score, k) AS
-    pow(const_00_tilt(y - c, k['q']) / score, k['p']),
-  (how STRUCT(max TEXT), loss, y, c, score, k) AS NULL::DOUBLE,
-  (how STRUCT(trimmed TEXT), loss, y, c, score, k) AS NULL::DOUBLE;
-CREATE OR REPLACE MACRO const_07_relative_loss(loss, y, c, score, k) AS
-  const_06_relative_loss_case(const_00_word_type(const_02_scoring(loss)),
-    loss, y, c, if(score > 0, score, 1), const_00_double_parameters(k));
-CREATE OR REPLACE MACRO const_08_moves(lines, scores, loss, k, forward) AS TABLE
+  lambda _factors_in_skill_bounds: {
+    lower:
+      if(skill = 1, 2 - const_00_tail_chance() ^ (-2 / noise['degrees']), 1 - (1 - skill) * _factors_in_skill_bounds[1]),
+    upper: 1 - (1 - skill) / _factors_in_skill_bounds[2]
+  },
+  [const_00_factor(_reach_in_skill_bounds * noise['error'] / power) FOR _reach_in_skill_bounds IN const_02_reaches(noise)]);
+CREATE OR REPLACE MACRO const_01_model(pred, baseline, constant) AS CASE
+  WHEN const_00_is_null_type(pred) THEN constant
+  WHEN const_00_is_null_type(baseline) THEN coalesce(TRY_CAST(pred AS DOUBLE), constant)
+  ELSE coalesce(TRY_CAST(pred AS DOUBLE), TRY_CAST(baseline AS DOUBLE), constant)
+END;
+CREATE OR REPLACE MACRO const_01_rival(pred, baseline, constant, overall) AS CASE
+  WHEN NOT const_00_is_null_type(baseline) THEN coalesce(TRY_CAST(baseline AS DOUBLE), constant)
+  WHEN const_00_is_null_type(pred) THEN overall
+  ELSE constant
+END;
+CREATE OR REPLACE MACRO const_02_with_model_and_rival(scored_rows) AS TABLE
+  SELECT *,
+    const_01_model(pred, baseline, constant) AS model,
+    const_01_rival(pred, baseline, constant, overall) AS rival
+  FROM query_table(scored_rows);
+CREATE OR REPLACE MACRO const_00_moves(model_share, rival_share, move, move_before) AS {
+  units: count(*),
+  gaps: sum((model_share - rival_share) * (model_share - rival_share)),
+  squares: sum(move * move),
+  cubes: sum(move * move * move),
+  fourths: sum(move * move * move * move),
+  lagged: sum(move * move_before)
+};
+CREATE OR REPLACE MACRO const_06_relative_loss_case
+  (scoring STRUCT(mean TEXT), loss, y, pred, score, params) AS
+    const_05_pred_loss(loss, y, pred, params) / score,
+  (scoring STRUCT(root TEXT), loss, y, pred, score, params) AS pow((y - pred) / score, 2),
+  (scoring STRUCT(norm TEXT), loss, y, pred, score, params) AS
+    pow(const_00_tilt(y - pred, params['q']) / score, params['p']),
+  (scoring STRUCT(max TEXT), loss, y, pred, score, params) AS NULL::DOUBLE,
+  (scoring STRUCT(trimmed TEXT), loss, y, pred, score, params) AS NULL::DOUBLE;
+CREATE OR REPLACE MACRO const_07_relative_loss(loss, y, pred, score, params) AS const_06_relative_loss_case(
+  const_00_word_type(const_02_scoring(loss)), loss, y, pred, if(score > 0, score, 1), const_00_as_doubles(params));
+CREATE OR REPLACE MACRO const_08_unit_moves(compared_rows, split_by, mode, loss, params) AS TABLE
   WITH shares AS NOT MATERIALIZED (
-    SELECT line, cluster, period,
-      w::DOUBLE / weight * const_07_relative_loss(loss, y, model, score, k) AS a,
-      w::DOUBLE / weight * const_07_relative_loss(loss, y, rival, baseline_score, k) AS b
-    FROM query_table(lines) JOIN query_table(scores) USING (line)
+    SELECT segment, cluster, period,
+      w::DOUBLE / weight * const_07_relative_loss(loss, y, model, score, params) AS model_share,
+      w::DOUBLE / weight * const_07_relative_loss(loss, y, rival, baseline_score, params) AS rival_share
+    FROM query_table(compared_rows)
     WHERE w IS NOT NULL),
-  units AS (
-    SELECT line, false AS of_periods, a, b, 0 AS before FROM shares
-    WHERE const_01_is_keyless(cluster)
+  clusters AS (
+    SELECT split_by AS segment, model_share, rival_share FROM shares WHERE const_01_is_keyless(cluster)
     UNION ALL
-    SELECT line, false, fsum(a), fsum(b), 0 FROM shares WHERE NOT const_01_is_keyless(cluster)
-    GROUP BY line, cluster
-    UNION ALL
-    SELECT line, true, fsum(a), fsum(b),
-      lag(const_00_move(fsum(a), fsum(b))) OVER (PARTITION BY line ORDER BY period ASC)
-    FROM shares WHERE forward GROUP BY line, period),
-  sums AS (
-    SELECT line, of_periods, {
-      units: count(*), gaps: sum((a - b) * (a - b)), squares: sum(u * u), cubes: sum(u * u * u),
-      fourths: sum(u * u * u * u), lagged: sum(u * before)
-    } AS moves
-    FROM (SELECT *, const_00_move(a, b) AS u FROM units) GROUP BY line, of_periods)
-  SELECT line, any_value(moves) FILTER (NOT of_periods) AS clusters,
-    any_value(moves) FILTER (of_periods) AS periods
-  FROM sums GROUP BY line;
-CREATE OR REPLACE MACRO const_22_scores(lines, hindsight, out_of_fold, loss, k) AS TABLE
-  SELECT line, count(w) AS "rows", const_02_total(loss, w) AS weight,
-    const_21_group_score(loss, y, w, model, const_00_omitted(), k) AS score,
-    const_21_group_score(loss, y, w, rival, const_00_omitted(), k) AS baseline_score,
-    const_21_group_score(loss, y, w, overall, const_00_omitted(), k) AS global_score,
-    CASE WHEN out_of_fold THEN const_21_group_score(loss, y, w, best, const_00_omitted(), k)
-    END AS hindsight_score,
+    SELECT split_by, fsum(model_share), fsum(rival_share)
+    FROM shares WHERE NOT const_01_is_keyless(cluster) GROUP BY split_by, cluster),
+  of_clusters AS (
+    SELECT split_by AS part, const_00_moves(model_share, rival_share, move, NULL::DOUBLE) AS by_cluster
+    FROM (SELECT *, const_00_move(model_share, rival_share) AS move FROM clusters)
+    GROUP BY ALL),
+  periods AS (
+    SELECT split_by AS segment, period,
+      fsum(model_share) AS model_share, fsum(rival_share) AS rival_share
+    FROM shares WHERE mode = 'forward' GROUP BY ALL),
+  of_periods AS (
+    SELECT split_by AS part, const_00_moves(model_share, rival_share, move, move_before) AS by_period
+    FROM (
+      SELECT *, const_00_move(model_share, rival_share) AS move,
+        lag(move) OVER (PARTITION BY segment ORDER BY period ASC) AS move_before
+      FROM periods)
+    GROUP BY ALL)
+  SELECT of_clusters.*, by_period
+  FROM of_clusters LEFT JOIN of_periods ON of_clusters.part IS NOT DISTINCT FROM of_periods.part;
+CREATE OR REPLACE MACRO const_09_pooled_line(scored_rows, pooled_totals, mode, loss, params) AS TABLE
+  WITH compared AS NOT MATERIALIZED (
+    FROM const_02_with_model_and_rival(scored_rows), query_table(pooled_totals))
+  SELECT * EXCLUDE part, 'pooled' AS kind
+  FROM query_table(pooled_totals)
+  LEFT JOIN const_08_unit_moves('compared', NULL, mode, loss, params) ON true;
+CREATE OR REPLACE MACRO const_23_score_of(loss, y, w, pred, params) AS
+  const_22_group_score(loss, y, w, pred, const_00_omitted(), params);
+CREATE OR REPLACE MACRO const_24_totals(scored_rows, split_by, loss, params) AS TABLE
+  SELECT split_by AS part,
+    count(w) AS "rows",
+    const_02_total_weight(loss, w) AS weight,
+    const_23_score_of(loss, y, w, const_01_model(pred, baseline, constant), params) AS score,
+    const_23_score_of(loss, y, w, const_01_rival(pred, baseline, constant, overall), params) AS baseline_score,
     min(const_00_if_weighed(y, w)) = max(const_00_if_weighed(y, w)) AS same_target,
-    NOT const_01_is_keyless(first(cluster)) AS clustered, first(has_pred) AS has_pred,
-    count(w) FILTER (fallback) AS fallback_rows, count(w) FILTER (missing) AS missing_rows,
-    count(w) FILTER (stand_in) AS stand_in_rows
-  FROM query_table(lines), query_table(hindsight) GROUP BY line;
-CREATE OR REPLACE MACRO const_23_figures(lines, loss, k, forward, out_of_fold) AS TABLE
-  WITH hindsight AS (
-    SELECT CASE WHEN out_of_fold THEN const_20_group_best(loss, y, w, k) END AS best
-    FROM query_table(lines) WHERE out_of_fold AND line['shown'] AND line['segment'] IS NULL),
-  scores AS MATERIALIZED (FROM const_22_scores(lines, 'hindsight', out_of_fold, loss, k)),
-  skills AS (
-    SELECT *, const_00_skill_ratio(score, baseline_score) AS skill,
-      const_03_score_power(loss, k) AS power, TRY_CAST(k['q'] AS DOUBLE) AS q,
-      isfinite(power) AND const_02_scoring(loss) <> 'trimmed' AS is_mean
-    FROM scores LEFT JOIN const_08_moves(lines, 'scores', loss, k, forward) USING (line)),
+    count(const_00_if_weighed(nullif(is_known, true), w)) AS fallback_rows,
+    if(const_00_is_null_type(first(pred)), 0, count(w) - count(const_00_if_weighed(pred, w))) AS missing_rows,
+    const_03_row_mean(y, y, w) AS actual,
+    const_03_row_mean(const_01_model(pred, baseline, constant), y, w) AS predicted,
+    const_23_score_of(loss, y, w, const_01_model(pred, NULL, constant), params) AS score_without_rival,
+    const_23_score_of(loss, y, w, constant, params) AS constants_score,
+    const_23_score_of(loss, y, w, overall, params) AS global_score,
+    NOT const_00_is_null_type(first(pred)) AS has_model,
+    NOT const_00_is_null_type(first(baseline)) AS has_rival,
+    count(w) - count(const_00_if_weighed(baseline, w)) AS rows_without_rival,
+    min(const_00_if_weighed(pred, w)) = max(const_00_if_weighed(pred, w)) AS is_fixed
+  FROM query_table(scored_rows)
+  GROUP BY ALL;
+CREATE OR REPLACE MACRO const_25_segment_lines_case
+  (split STRUCT(yes TEXT), scored_rows, mode, loss, params) AS TABLE (
+    WITH totals AS MATERIALIZED (FROM const_24_totals(scored_rows, segment, loss, params)),
+    compared AS NOT MATERIALIZED (
+      FROM const_02_with_model_and_rival(scored_rows) JOIN totals ON segment = part)
+    SELECT * RENAME (part AS segment), 'segment' AS kind
+    FROM totals LEFT JOIN const_08_unit_moves('compared', segment, mode, loss, params) USING (part)),
+  (split, scored_rows, mode, loss, params) AS TABLE (SELECT NULL AS segment WHERE false);
+CREATE OR REPLACE MACRO const_09_hurdle_line(scored_rows, pooled_totals, mode, loss, params) AS TABLE
+  WITH totals AS (
+    SELECT "rows", weight, same_target, hurdle_is_global,
+      score_without_rival AS score,
+      if(hurdle_is_global, global_score, constants_score) AS baseline_score
+    FROM query_table(pooled_totals)
+    WHERE has_rival OR has_model AND hurdle_is_global),
+  compared AS NOT MATERIALIZED (
+    SELECT *, const_01_model(pred, NULL, constant) AS model,
+      if(hurdle_is_global, overall, constant) AS rival
+    FROM query_table(scored_rows), totals)
+  SELECT * EXCLUDE part, 'hurdle' AS kind
+  FROM totals LEFT JOIN const_08_unit_moves('compared', NULL, mode, loss, params) ON true;
+CREATE OR REPLACE MACRO const_26_lines(scored_rows, pooled_totals, has_segments, mode, loss, params) AS TABLE
+  FROM const_09_pooled_line(scored_rows, pooled_totals, mode, loss, params)
+  UNION ALL BY NAME
+  FROM const_25_segment_lines_case(const_01_yes_or_no(has_segments), scored_rows, mode, loss, params)
+  UNION ALL BY NAME
+  FROM const_09_hurdle_line(scored_rows, pooled_totals, mode, loss, params);
+CREATE OR REPLACE MACRO const_00_typical_choices(scored_folds) AS TABLE
+  SELECT median(prior) AS prior, -quantile_disc(-window_size, 0.5) AS window_size
+  FROM query_table(scored_folds) WHERE counted > 0;
+CREATE OR REPLACE MACRO const_01_report_rows(skills, gate, scored_folds) AS TABLE
+  SELECT segment,
+    kind = 'pooled' AS pooled,
+    "rows",
+    weight,
+    score,
+    baseline_score,
+    nullif(skill, 'nan') AS skill,
+    skill_se,
+    prior,
+    fallback_rows,
+    missing_rows,
+    bounds['lower'] AS skill_lower,
+    bounds['upper'] AS skill_upper,
+    CASE WHEN pooled THEN failure IS NULL END AS passed,
+    CASE WHEN pooled THEN failure END AS reason,
+    actual,
+    predicted,
+    window_size AS "window"
+  FROM query_table(skills), query_table(gate), const_00_typical_choices(scored_folds)
+  WHERE kind <> 'hurdle';
+CREATE OR REPLACE MACRO const_02_report_table_case
+  (unsplit STRUCT(no TEXT), report_rows) AS TABLE (
+    SELECT unnest(segment), * EXCLUDE segment
+    FROM query_table(report_rows) whole_row
+    WHERE const_01_check_names(segment, struct_keys(whole_row)[2:]) IS NULL
+    ORDER BY pooled DESC, whole_row.segment ASC NULLS LAST),
+  (unsplit, report_rows) AS TABLE (SELECT * EXCLUDE segment FROM query_table(report_rows));
+CREATE OR REPLACE MACRO const_00_forward_problem_case
+  (counted STRUCT(no TEXT), folds) AS NULL::TEXT,
+  (counted, folds) AS 'forward needs a column of times as folds, got ' || folds::TEXT;
+CREATE OR REPLACE MACRO const_02_check_time_types(test, train) AS TABLE
+  SELECT CASE
+    WHEN NOT const_00_is_null_type(train_time)
+      THEN const_01_check_key_types({folds: test_time}, {folds: train_time}, 'train')
+  END
+  FROM (
+    SELECT
+      (SELECT fold_value FROM query_table(test) LIMIT 0) AS test_time,
+      (SELECT fold_value FROM query_table(train) LIMIT 0) AS train_time);
+CREATE OR REPLACE MACRO const_01_check_block_time(block_time) AS error(CASE
+  WHEN const_00_type_kind(block_time) = 'other' AND const_00_type_name(block_time) NOT SIMILAR TO '(ENUM|TIME).*'
+    THEN 'forward needs folds to be numbers, dates, times or an ENUM, got ' || typeof(block_time)
+  WHEN block_time IS NULL OR block_time::TEXT = 'nan'
+    THEN 'forward needs a time for every row, but folds has a null or NaN'
+END);
+CREATE OR REPLACE MACRO const_01_check_blocks(test_blocks, first_test_time, last_train_time) AS error(CASE
+  WHEN test_blocks > const_00_max_blocks()
+    THEN format('forward takes up to {} values of folds, got {}', const_00_max_blocks(), test_blocks)
+  WHEN last_train_time >= first_test_time THEN concat(
+    'train must end before the source starts, but its time reaches ', last_train_time,
+    ' and the source''s starts at ', first_test_time, '. Leave those rows out of train, or for a ',
+    'backtest use const.report with a cutoff')
+END);
+CREATE OR REPLACE MACRO const_02_time_blocks(source) AS TABLE
+  WITH times AS (
+    SELECT fold_value AS block_time, is_test, is_timeless FROM query_table(source) GROUP BY ALL)
+  SELECT block_time,
+    row_number() OVER (ORDER BY block_time ASC NULLS FIRST)::INT - 1 AS fold,
+    count(*) OVER ()::INT AS fold_count
+  FROM times
+  QUALIFY const_00_checked(
+    CASE WHEN NOT is_timeless THEN const_01_check_block_time(block_time) END,
+    const_01_check_blocks(
+      count_if(is_test) OVER (),
+      min(block_time) FILTER (is_test) OVER (),
+      max(block_time) FILTER (NOT is_test) OVER ())) IS NULL;
+CREATE OR REPLACE MACRO const_05_forward_rows(test, train, chooses_prior) AS TABLE
+  WITH checks AS MATERIALIZED (FROM const_02_check_time_types(test, train)),
+  all_times AS MATERIALIZED (
+    SELECT *, true AS is_test, false AS is_timeless
+    FROM query_table(test) WHERE (FROM checks) IS NULL
+    UNION ALL BY NAME
+    SELECT *, false AS is_test, const_00_is_null_type(fold_value) AS is_timeless
+    FROM query_table(train) WHERE (FROM checks) IS NULL),
+  in_blocks AS NOT MATERIALIZED (
+    SELECT all_times.*, fold, fold_count
+    FROM all_times JOIN const_02_time_blocks('all_times') ON fold_value IS NOT DISTINCT FROM block_time)
+  SELECT *, 0 AS inner_fold FROM in_blocks WHERE NOT (chooses_prior AND fold = 0)
+  UNION ALL
+  SELECT *, const_04_fold_by_value(fold, key, y, w, const_00_inner_fold_count())
+  FROM in_blocks WHERE chooses_prior AND fold = 0;
+CREATE OR REPLACE MACRO const_00_kept_clusters(source) AS TABLE
+  SELECT cluster, row_number() OVER (ORDER BY cluster ASC NULLS LAST) - 1 AS place
+  FROM (
+    SELECT cluster, count(*) AS size, count(*) OVER (PARTITION BY key) = 1 AS is_whole_group
+    FROM query_table(source) GROUP BY key, cluster)
+  GROUP BY cluster
+  HAVING 2 * sum(if(is_whole_group, size, 0)) <= sum(size);
+CREATE OR REPLACE MACRO const_05_counted_folds_case
+  (clustered STRUCT(yes TEXT), source, count) AS TABLE (
+    WITH undealt AS MATERIALIZED (FROM query_table(source)),
+    dealt AS MATERIALIZED (
+      SELECT undealt.*,
+        const_04_random_fold(coalesce(kept.place, undealt.place), count) AS fold,
+        count AS fold_count
+      FROM undealt LEFT JOIN const_00_kept_clusters('undealt') kept USING (cluster))
+    SELECT dealt.* REPLACE (if(stranded.size > 0, const_04_random_fold(place, count), fold) AS fold)
+    FROM dealt LEFT JOIN const_00_stranded_groups('dealt') stranded USING (key)),
+  (clustered, source, count) AS TABLE (
+    SELECT *, const_04_random_fold(place, count) AS fold, count AS fold_count FROM query_table(source));
+CREATE OR REPLACE MACRO const_06_out_of_fold_rows_case
+  (counted STRUCT(no TEXT), source, folds, clusters, chooses_prior) AS TABLE (
+    WITH unfolded AS MATERIALIZED (FROM query_table(source)),
+    folded AS NOT MATERIALIZED (FROM const_02_named_folds('unfolded'))
+    SELECT *, 0 AS inner_fold FROM folded WHERE NOT (chooses_prior AND fold_count = 2)
+    UNION ALL
+    SELECT *, const_04_fold_by_value(fold, key, y, w, const_00_inner_fold_count())
+    FROM folded WHERE chooses_prior AND fold_count = 2),
+  (counted, source, folds, clusters, chooses_prior) AS TABLE (
+    SELECT *,
+      if(chooses_prior AND fold_count = 2, const_04_random_fold(place, const_00_inner_fold_count(), seed := 1), 0)
+        AS inner_fold
+    FROM const_05_counted_folds_case(const_01_yes_or_no(const_02_is_passed(clusters)), source, const_01_checked_count(folds)));
+CREATE OR REPLACE MACRO const_08_folded_rows_case
+  (mode STRUCT(out_of_fold TEXT), test, train, folds, clusters, chooses_prior) AS TABLE (
+    SELECT *, true AS is_test, false AS is_timeless
+    FROM const_06_out_of_fold_rows_case(const_02_is_counted(folds), test, folds, clusters, chooses_prior)),
+  (mode STRUCT(train_and_test TEXT), test, train, folds, clusters, chooses_prior) AS TABLE (
+    FROM const_07_train_and_test_rows(test, train, folds, chooses_prior)),
+  (mode STRUCT(forward TEXT), test, train, folds, clusters, chooses_prior) AS TABLE (
+    WITH timed AS NOT MATERIALIZED (
+      FROM query_table(const_01_unless(const_00_forward_problem_case(const_02_is_counted(folds), folds), test)))
+    FROM const_05_forward_rows('timed', train, chooses_prior));
+CREATE OR REPLACE MACRO const_04_is_mean_of_rows(loss, params) AS
+  isfinite(const_03_score_power(loss, params)) AND const_02_scoring(loss) <> 'trimmed';
+CREATE OR REPLACE MACRO const_00_min_beyond() AS 3.7;
+CREATE OR REPLACE MACRO const_00_min_units() AS 20;
+CREATE OR REPLACE MACRO const_05_line_skills(lines, loss, params) AS TABLE
+  WITH skills AS (
+    SELECT *,
+      const_00_skill_of(score, baseline_score) AS skill,
+      const_03_score_power(loss, params) AS power,
+      TRY_CAST(params['q'] AS DOUBLE) AS q,
+      const_00_noise(by_cluster) AS cluster_noise,
+      CASE WHEN by_period['units'] >= 2 THEN const_02_period_noise(by_period) END AS period_noise
+    FROM query_table(lines)),
   noises AS (
-    SELECT *, periods['units'] >= 6 AND skill <> 1 AS by_period,
-      if(by_period, periods, clusters) AS moves, const_00_noise(clusters) AS cluster_noise,
-      CASE WHEN by_period THEN const_01_period_noise(periods) END AS period_noise, CASE
-        WHEN period_noise IS NULL THEN cluster_noise
-        WHEN clustered THEN const_03_widened(period_noise, cluster_noise)
-        ELSE period_noise
-      END AS noise
-    FROM skills)
-  SELECT *, CASE
+    SELECT *,
+      period_noise IS NOT NULL AND skill <> 1 AS in_periods,
+      if(in_periods, by_period, by_cluster) AS moves,
+      if(in_periods, const_03_widened(period_noise, cluster_noise), cluster_noise) AS noise
+    FROM skills),
+  explained AS (
+    SELECT *, CASE
       WHEN NOT coalesce(isfinite(skill), false) THEN 'the skill is not finite'
-      WHEN clusters['units'] < 20 THEN 'a claim takes 20 rows or clusters'
-      WHEN "rows" * least(q, 1 - q) < 3.7
+      WHEN "rows" < const_00_min_units() THEN format('a claim takes {} rows or clusters', const_00_min_units())
+      WHEN "rows" * least(q, 1 - q) < const_00_min_beyond()
         THEN 'too few rows are expected beyond the quantile'
       WHEN same_target THEN 'every scored target is the same'
-      WHEN NOT is_mean THEN 'the score is no mean of rows'
+      WHEN NOT const_04_is_mean_of_rows(loss, params) THEN 'the score is no mean of rows'
+      WHEN by_cluster['units'] < const_00_min_units()
+        THEN format('a claim takes {} rows or clusters', const_00_min_units())
       WHEN isnan(noise['error']) THEN 'one row, cluster or period holds all the loss'
-    END AS no_interval,
+    END AS no_interval
+    FROM noises)
+  SELECT kind, segment, "rows", weight, score, baseline_score, fallback_rows, missing_rows,
+    actual, predicted, skill, no_interval,
     CASE WHEN no_interval IS NULL THEN const_03_skill_bounds(skill, noise, power) END AS bounds,
-    CASE WHEN isfinite(skill) AND is_mean AND moves['units'] > 1
+    CASE WHEN isfinite(skill) AND const_04_is_mean_of_rows(loss, params) AND moves['units'] > 1
       THEN (1 - skill) * sqrt(moves['gaps'] * moves['units'] / (moves['units'] - 1)) / power
     END AS skill_se
-  FROM noises;
-CREATE OR REPLACE MACRO const_01_check_fold(value, count, forward) AS error(CASE
-  WHEN forward AND const_00_type_kind(value) = 'other'
-    AND const_00_type_name(value) NOT SIMILAR TO '(ENUM|TIME).*'
-    THEN 'forward needs folds to be numbers, dates, times or an ENUM, got ' || typeof(value)
-  WHEN forward AND (value IS NULL OR value::TEXT = 'nan')
-    THEN 'forward needs a time for every row, but folds has a null or NaN'
-  WHEN forward AND count > 400 THEN 'forward takes up to 400 values of folds, got ' || count
-  WHEN NOT forward AND count NOT BETWEEN 2 AND 100
-    THEN 'folds must have 2 to 100 values, got ' || count
+  FROM explained;
+CREATE OR REPLACE MACRO const_24_hindsight_case
+  (out_of_fold STRUCT(yes TEXT), scored_rows, loss, params) AS TABLE (
+    SELECT const_23_score_of(loss, y, w, best, params) AS hindsight_score
+    FROM query_table(scored_rows),
+      (SELECT const_21_group_best(loss, y, w, params) AS best FROM query_table(scored_rows))),
+  (out_of_fold, scored_rows, loss, params) AS TABLE (SELECT NULL::DOUBLE AS hindsight_score);
+CREATE OR REPLACE MACRO const_25_pooled_totals(scored_rows, mode, loss, params) AS TABLE
+  SELECT *, NOT has_model OR global_score < constants_score AS hurdle_is_global
+  FROM const_24_totals(scored_rows, NULL, loss, params),
+    const_24_hindsight_case(const_01_yes_or_no(mode = 'out_of_fold'), scored_rows, loss, params);
+CREATE OR REPLACE MACRO const_01_check_train_columns(y, w, fold_value, needs_folds) AS error(CASE
+  WHEN const_00_is_null_type(y) OR const_00_is_null_type(w) OR needs_folds AND const_00_is_null_type(fold_value)
+    THEN 'train must hold rows like the source''s, but it lacks a column of y, weight or folds. '
+      || 'To judge against a fitted baseline, add its constants with const_predict, and give '
+      || 'baseline := constant'
 END);
-CREATE OR REPLACE MACRO const_00_checked_count(folds, forward) AS CASE
-  WHEN forward THEN error('forward needs a column of times as folds, got ' || folds)
-  WHEN folds NOT BETWEEN 2 AND 100
-    THEN error('folds must be a column or a count from 2 to 100, got ' || folds)
-  ELSE folds::INT
-END;
-CREATE OR REPLACE MACRO const_00_low_64_bits(x) AS (x & 18446744073709551615::UHUGEINT)::UBIGINT;
-CREATE OR REPLACE MACRO const_01_stir(z, shift, factor) AS invoke(
-  lambda _z: const_00_low_64_bits(xor(_z, _z >> shift)::UHUGEINT * factor::UHUGEINT), z);
-CREATE OR REPLACE MACRO const_02_random_bits(seed, run) AS (const_01_stir(const_01_stir(
-  const_00_low_64_bits(seed::UHUGEINT * 15074714826142052245::UHUGEINT
-    + run::UHUGEINT * 11400714819323198485::UHUGEINT),
-  30, 13787848793156543929), 27, 10723151780598845931) >> 32)::BIGINT;
-CREATE OR REPLACE MACRO const_03_random_fold(place, count, seed := 0) AS invoke(
-  lambda _place:
-    (_place + (const_02_random_bits(seed, _place // count + 1) * count >> 32)) % count,
-  place)::INT;
-CREATE OR REPLACE MACRO const_04_spread_out(source, tolerated) AS TABLE
-  WITH groups AS (
-    SELECT key, sum(size) AS total, sum(total) OVER () AS all_rows, 2 * spans <= total
-      AND 3 * fold_count * (total - max(size)) < total * (fold_count - 1) AS stranded
-    FROM (SELECT key, fold, fold_count, count(*) AS size FROM query_table(source) GROUP BY ALL)
-    JOIN (SELECT key, count(DISTINCT cluster) AS spans FROM query_table(source) GROUP BY key)
-      USING (key)
-    GROUP BY key, spans, fold_count),
-  spread AS (FROM groups WHERE stranded QUALIFY sum(total) OVER () > tolerated * all_rows)
-  SELECT r.* REPLACE (if(stranded, const_03_random_fold(place, fold_count), fold) AS fold)
-  FROM query_table(source) r LEFT JOIN spread USING (key);
-CREATE OR REPLACE MACRO const_05_dealt_case(clustered STRUCT(yes TEXT), source, count) AS TABLE (
-    WITH undealt AS MATERIALIZED (FROM query_table(source)),
-    kept AS (
-      SELECT cluster, row_number() OVER (ORDER BY cluster ASC NULLS LAST) - 1 AS place
-      FROM (
-        SELECT cluster, count(*) AS size, count(*) OVER (PARTITION BY key) AS spans
-        FROM undealt GROUP BY key, cluster)
-      GROUP BY cluster HAVING 2 * sum(size * (spans = 1)::INT) <= sum(size)),
-    dealt AS MATERIALIZED (
-      SELECT r.* REPLACE (const_03_random_fold(coalesce(kept.place, r.place), count) AS fold),
-        count AS fold_count
-      FROM undealt r LEFT JOIN kept USING (cluster))
-    FROM const_04_spread_out('dealt', 0)),
-  (clustered, source, count) AS TABLE (
-    SELECT * REPLACE (const_03_random_fold(place, count) AS fold), count AS fold_count
-    FROM query_table(source));
-CREATE OR REPLACE MACRO const_04_fold_by_value(fold, key, y, w) AS const_03_random_fold(
-  row_number() OVER (ORDER BY fold ASC, key ASC NULLS LAST, y ASC NULLS LAST, w ASC NULLS LAST) - 1,
-  5);
-CREATE OR REPLACE MACRO const_06_numbered_case(
-  counted STRUCT(no TEXT), source, folds, forward, clusters
-) AS TABLE (
-    WITH unnumbered AS MATERIALIZED (FROM query_table(source)),
-    numbers AS (
-      SELECT fold AS value, count(*) OVER ()::INT AS fold_count,
-        row_number() OVER (ORDER BY fold ASC NULLS LAST)::INT - 1 AS number
-      FROM unnumbered GROUP BY fold
-      QUALIFY const_01_check_fold(fold, fold_count, forward) IS NULL),
-    numbered AS NOT MATERIALIZED (
-      SELECT r.* REPLACE (number AS fold), fold_count
-      FROM unnumbered r JOIN numbers ON r.fold IS NOT DISTINCT FROM value)
-    SELECT *, 0 AS inner_fold FROM numbered WHERE if(forward, fold > 0, fold_count > 2)
-    UNION ALL
-    SELECT *, const_04_fold_by_value(fold, key, y, given_w) FROM numbered
-    WHERE if(forward, fold = 0, fold_count = 2)),
-  (counted, source, folds, forward, clusters) AS TABLE (
-    SELECT *, if(fold_count = 2, const_03_random_fold(place, 5, 1), 0) AS inner_fold
-    FROM const_05_dealt_case(const_01_yes_or_no(const_02_is_passed(clusters)), source,
-      const_00_checked_count(folds, forward)));
-CREATE OR REPLACE MACRO const_07_folded_case(
-  needed STRUCT(yes TEXT), source, folds, forward, clusters
-) AS TABLE (
-    FROM const_06_numbered_case(
-      const_01_yes_or_no(const_00_is_constant(folds) AND const_00_type_name(folds) LIKE '%INT%'),
-      source, folds, forward, clusters)),
-  (needed, source, folds, forward, clusters) AS TABLE (
-    SELECT * REPLACE (0 AS fold), 1 AS fold_count, 0 AS inner_fold FROM query_table(source));
-CREATE OR REPLACE MACRO const_02_held_out_rows(test, train, trained, forward, choosing) AS TABLE
-  SELECT * EXCLUDE (fold, place, given_w) REPLACE (100 * (fold + (trained OR NOT forward)::INT)
-    + if(choosing AND NOT trained, inner_fold, 0) AS inner_fold)
-  FROM query_table(test)
-  UNION ALL BY NAME
-  SELECT * REPLACE (if(choosing, inner_fold, 0) AS inner_fold) FROM query_table(train)
-  WHERE NOT trained
-    OR const_01_check_families((SELECT key FROM query_table(test)), key, 'train') IS NULL;
-CREATE OR REPLACE MACRO const_08_train_case(
-  how STRUCT(folded TEXT), train, target, loss, keys, weight, k, folds
-) AS TABLE (
-    WITH _const_given AS (FROM const_07_report_rows(train, target, loss, keys, weight, k, folds)),
-    _const_folded AS MATERIALIZED (
-      SELECT * REPLACE (fold AS cluster)
-      FROM const_07_folded_case(const_00_word_type('yes'), '_const_given', folds, false, NULL))
-    SELECT key, y, w, fold AS inner_fold FROM const_04_spread_out('_const_folded', 0.25)),
-  (how STRUCT(whole TEXT), train, target, loss, keys, weight, k, folds) AS TABLE (
-    SELECT key, y, w, const_04_fold_by_value(fold, key, y, given_w) AS inner_fold
-    FROM const_07_report_rows(train, target, loss, keys, weight, k)),
-  (how STRUCT(none TEXT), train, target, loss, keys, weight, k, folds) AS TABLE (
-    SELECT NULL AS key, 0 AS inner_fold WHERE false);
-CREATE OR REPLACE MACRO const_24_report_steps(source, y, loss, pred, keys, w, k,
-  train, baseline, folds, forward, prior, choosing, segments, cluster, min_skill
+CREATE OR REPLACE MACRO const_08_read_train_case
+  (given STRUCT(no TEXT), train, test, target, loss, keys, weight, params, folds, needs_folds
+  ) AS TABLE (
+    SELECT NULL AS key, NULL AS fold_value, NULL AS place, NULL AS y, NULL AS w WHERE false),
+  (given, train, test, target, loss, keys, weight, params, folds, needs_folds) AS TABLE (
+    WITH _const_probe (y, w, fold_value) AS (
+      SELECT const_02_or_null(target), const_02_or_null(weight), const_02_or_null(folds) FROM query_table(train) LIMIT 1)
+    SELECT key, fold_value, place, y, w
+    FROM const_07_read_rows(train, const_02_or_null(target), loss, keys, const_02_or_null(weight), params, const_02_or_null(folds))
+    WHERE (SELECT const_01_check_train_columns(y, w, fold_value, needs_folds) FROM _const_probe) IS NULL
+      AND const_01_check_key_types((SELECT key FROM query_table(test)), key, 'train') IS NULL);
+CREATE OR REPLACE MACRO const_00_max_periods() AS 60e0;
+CREATE OR REPLACE MACRO const_03_scored_folds(constants, mode, loss) AS TABLE
+  WITH test_folds AS (
+    SELECT fold, sum(counted) AS counted, sum(predictions) > 0 AS has_predictions,
+      any_value(prior) AS prior, any_value(window_size) AS window_size,
+      count(prior) > 0 AS is_fitted
+    FROM query_table(constants) GROUP BY fold),
+  scored AS (
+    FROM test_folds
+    QUALIFY CASE
+      WHEN mode = 'forward' AND NOT bool_or(is_fitted) OVER ()
+        THEN const_02_raise(loss, 'no block has earlier rows to fit a constant on')
+      WHEN mode = 'forward'
+        THEN is_fitted AND fold >= coalesce(min(fold) FILTER (has_predictions) OVER (), 0)
+      WHEN is_fitted OR counted = 0 THEN true
+      WHEN mode = 'train_and_test' THEN const_02_raise(loss, 'no rows to fit a constant on in train')
+      ELSE const_02_raise(loss,
+        'no rows to fit a constant on outside a fold; the rows must span two folds or more')
+    END),
+  numbered AS (
+    SELECT *,
+      count_if(counted > 0) OVER (ORDER BY fold ASC)::INT - 1 AS number,
+      ceil(greatest(count_if(counted > 0) OVER (), 1) / const_00_max_periods())::INT AS period_length
+    FROM scored)
+  SELECT fold, counted, prior, window_size, number // period_length AS period FROM numbered;
+CREATE OR REPLACE MACRO const_00_scored_rows(folded_rows, constants, scored_folds) AS TABLE
+  WITH of_cells AS (
+    SELECT key, fold, inner_fold, period, constant, overall, is_known
+    FROM query_table(constants) JOIN query_table(scored_folds) USING (fold))
+  SELECT segment, cluster, period, y, w, pred, baseline, constant, overall, is_known
+  FROM query_table(folded_rows) LEFT JOIN of_cells USING (key, fold, inner_fold)
+  WHERE is_test AND fold IN (SELECT fold FROM query_table(scored_folds));
+CREATE OR REPLACE MACRO const_27_report_steps(source, target, loss, model, keys, weight, params, train, rival, folds,
+  mode, given_window, given_prior, chooses_prior, segments, clusters, min_skill
 ) AS TABLE
-  WITH _const_given AS NOT MATERIALIZED (FROM const_07_report_rows(
-    source, y, loss, keys, w, k, folds, pred, baseline, segments, cluster)),
-  _const_train AS NOT MATERIALIZED (FROM const_08_train_case(const_00_word_type(CASE
-    WHEN train IS NULL THEN 'none' WHEN choosing AND NOT forward THEN 'folded' ELSE 'whole'
-  END), train, y, loss, keys, w, k, folds)),
-  _const_test AS NOT MATERIALIZED (FROM const_07_folded_case(
-    const_01_yes_or_no(forward OR train IS NULL), '_const_given', folds, forward, cluster)),
-  _const_rows AS MATERIALIZED (FROM const_02_held_out_rows(
-    '_const_test', '_const_train', train IS NOT NULL, forward, choosing)),
-  _const_constants AS MATERIALIZED (FROM const_22_held_out_constants(
-    '_const_rows', loss, k, train IS NOT NULL, forward, prior, choosing)),
-  _const_beside AS MATERIALIZED (
-    FROM _const_rows LEFT JOIN _const_constants USING (key, inner_fold)
-    WHERE inner_fold IN (SELECT inner_fold FROM _const_constants)),
-  _const_judged AS NOT MATERIALIZED (FROM const_02_lines('_const_beside')),
-  _const_skills AS MATERIALIZED (
-    FROM const_23_figures('_const_judged', loss, k, forward, train IS NULL AND NOT forward)),
-  _const_report AS (FROM const_04_report_table('_const_skills', '_const_constants', min_skill))
-  FROM const_02_shown_case(const_01_yes_or_no(const_00_is_null_type(segments)), '_const_report');
+  WITH _const_test AS NOT MATERIALIZED (
+    FROM const_07_read_rows(source, target, loss, keys, weight, params, folds,
+      model, rival, segments, clusters)),
+  _const_train AS NOT MATERIALIZED (FROM const_08_read_train_case(
+    const_01_yes_or_no(train IS NOT NULL), train, '_const_test', target, loss, keys, weight, params, folds,
+    chooses_prior AND mode <> 'forward')),
+  _const_rows AS MATERIALIZED (FROM const_08_folded_rows_case(
+    const_00_word_type(mode), '_const_test', '_const_train', folds, clusters, chooses_prior)),
+  _const_constants AS MATERIALIZED (FROM const_23_held_out_constants(
+    '_const_rows', mode, train IS NOT NULL, loss, params, given_prior, chooses_prior, given_window,
+    all_levels := false)),
+  _const_folds AS MATERIALIZED (FROM const_03_scored_folds('_const_constants', mode, loss)),
+  _const_scored AS MATERIALIZED (
+    FROM const_00_scored_rows('_const_rows', '_const_constants', '_const_folds')),
+  _const_pooled AS MATERIALIZED (FROM const_25_pooled_totals('_const_scored', mode, loss, params)),
+  _const_lines AS (
+    FROM const_26_lines('_const_scored', '_const_pooled', const_02_is_passed(segments), mode, loss, params)),
+  _const_skills AS MATERIALIZED (FROM const_05_line_skills('_const_lines', loss, params)),
+  _const_gate AS (FROM const_04_gate('_const_skills', '_const_pooled', min_skill)),
+  _const_report AS (FROM const_01_report_rows('_const_skills', '_const_gate', '_const_folds'))
+  FROM const_02_report_table_case(const_01_yes_or_no(const_00_is_null_type(segments)), '_const_report');
+CREATE OR REPLACE MACRO const_05_report_problem(loss, q, forward, given_window, given_prior, min_skill) AS coalesce(
+  const_04_baseline_problem('const_report', loss, q, given_prior),
+  CASE WHEN forward IS NULL THEN 'forward must be true or false, got NULL' END,
+  const_01_window_problem(given_window, forward),
+  CASE WHEN NOT coalesce(TRY_CAST(min_skill AS DOUBLE) <= 1, false)
+    THEN concat('min_skill must be at most 1, such as 0.05 for 5%, got ', min_skill)
+  END);
+CREATE OR REPLACE MACRO const_00_holdout_mode(train, forward) AS CASE
+  WHEN forward THEN 'forward'
+  WHEN train IS NULL THEN 'out_of_fold'
+  ELSE 'train_and_test'
+END;
 CREATE OR REPLACE MACRO const_report(source, y, loss, pred := NULL, keys := NULL, weight := true,
   q := NULL, p := NULL, delta := NULL, "trim" := NULL, power := NULL, costs := NULL,
   train := NULL, baseline := NULL, folds := 5, forward := false, prior := 'auto',
-  segments := NULL, cluster := NULL, min_skill := 0
-) AS TABLE FROM const_24_report_steps(
-  const_01_unless(const_04_report_problem(loss, q, forward, prior, min_skill), source),
-  y, loss, pred, keys, weight,
-  {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs},
-  train, baseline, folds, forward, prior, prior::TEXT = 'auto' AND const_02_is_passed(keys),
-  segments, cluster, min_skill);
+  segments := NULL, cluster := NULL, min_skill := 0, "window" := 'auto'
+) AS TABLE FROM const_27_report_steps(
+  source := const_01_unless(const_05_report_problem(loss, q, forward, "window", prior, min_skill), source),
+  target := y,
+  loss := loss,
+  model := pred,
+  keys := keys,
+  weight := weight,
+  params := {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs},
+  train := train,
+  rival := baseline,
+  folds := folds,
+  mode := const_00_holdout_mode(train, forward),
+  given_window := "window",
+  given_prior := prior,
+  chooses_prior := const_03_chooses_prior(prior, keys),
+  segments := segments,
+  clusters := cluster,
+  min_skill := min_skill);
 COMMENT ON MACRO TABLE const_report IS
   'Does pred beat the best constant per keys, fitted on other rows? See `passed` where `pooled`.';
-CREATE OR REPLACE MACRO const_07_checked_rows(source, loss, k) AS TABLE
+CREATE OR REPLACE MACRO const_07_checked_rows(source, loss, params) AS TABLE
   SELECT key, y, const_00_checked(
-    const_02_raise(loss, const_04_call_problem('best', loss, y, w,
-      const_00_omitted(), const_00_omitted(), const_00_omitted(), k)),
-    const_06_check_y(loss, y, w, k),
-    const_01_if_used(w::DOUBLE, y, w)) AS w
+    const_02_raise(loss, const_04_call_problem('best', loss, y, w, const_00_omitted(), const_00_omitted(), const_00_omitted(), params)),
+    const_06_check_target(loss, y, w, params),
+    const_01_if_counted(w::DOUBLE, y, w)) AS w
   FROM query_table(source);
-CREATE OR REPLACE MACRO const_08_label_totals(source, loss, k) AS TABLE
-  SELECT key, y, const_02_total(loss, r.w) AS w, count(r.w) AS size
-  FROM const_07_checked_rows(source, loss, k) r GROUP BY key, y;
-CREATE OR REPLACE MACRO const_09_group_modes(source, loss, k) AS TABLE
-  WITH totals AS MATERIALIZED (FROM const_08_label_totals(source, loss, k))
+CREATE OR REPLACE MACRO const_08_label_totals(source, loss, params) AS TABLE
+  SELECT key, y, const_02_total_weight(loss, checked.w) AS w, count(checked.w) AS size
+  FROM const_07_checked_rows(source, loss, params) checked
+  GROUP BY key, y;
+CREATE OR REPLACE MACRO const_09_modes_by(source, loss, params) AS TABLE
+  WITH totals AS MATERIALIZED (FROM const_08_label_totals(source, loss, params)),
+  ties AS (SELECT key, max(w) - sum(const_00_tie() * w) AS least_tied FROM totals GROUP BY key)
   SELECT key, min(y) FILTER (w > 0) AS best
-  FROM totals JOIN (SELECT key, max(w) - sum(1e-14 * w) AS top FROM totals GROUP BY key) USING (key)
-  WHERE w >= top GROUP BY key;
-CREATE OR REPLACE MACRO const_02_touching(source, loss, q, slack) AS TABLE
-  SELECT key, y, w, upto / total < q AS below,
-    upto / total >= q - slack AND (upto - w) / total < q + slack AS touches
+  FROM totals JOIN ties USING (key)
+  WHERE w >= least_tied
+  GROUP BY key;
+CREATE OR REPLACE MACRO const_01_sortable_case
+  (times STRUCT(no TEXT), y) AS const_00_nan_unless_finite(y),
+  (times, y) AS y;
+CREATE OR REPLACE MACRO const_08_sortable_rows(source, loss, params) AS TABLE
+  SELECT key, w, CASE WHEN w > 0 THEN const_01_sortable_case(const_01_yes_or_no(const_00_is_time(y)), y) END AS y
+  FROM const_07_checked_rows(source, loss, params);
+CREATE OR REPLACE MACRO const_01_q_of(params) AS coalesce(const_00_as_doubles(params)['q'], 0.5);
+CREATE OR REPLACE MACRO const_28_aggregated_case
+  (details STRUCT(no TEXT), source, loss, params) AS TABLE (
+    SELECT key, const_27_call('best', loss, y, w, params) AS best FROM query_table(source) GROUP BY key),
+  (details, source, loss, params) AS TABLE (
+    SELECT key,
+      coalesce(sum(const_01_if_counted(size, y, w)), 0)::BIGINT AS "rows",
+      coalesce(fsum(const_01_if_counted(TRY_CAST(w AS DOUBLE), y, w)), 0) AS weight,
+      const_27_call('best', loss, y, w, params) AS best,
+      const_27_call('score', loss, y, w, params) AS score
+    FROM query_table(source) GROUP BY key);
+CREATE OR REPLACE MACRO const_00_bare_key_case
+  (several STRUCT(no TEXT), key) AS struct_values(key)[1],
+  (several, key) AS key;
+CREATE OR REPLACE MACRO const_02_bare_key(key) AS
+  const_00_bare_key_case(const_01_yes_or_no(typeof(struct_values(key)) LIKE '%,%'), key);
+CREATE OR REPLACE MACRO const_02_beside_q(source, loss, q, slack) AS TABLE
+  SELECT key, y, w,
+    reached / total < q AS below,
+    reached / total >= q - slack AND (reached - w) / total < q + slack AS touches
   FROM (
-    SELECT *, fsum(w) OVER (PARTITION BY key ORDER BY y ASC ROWS UNBOUNDED PRECEDING) AS upto,
+    SELECT *,
+      fsum(w) OVER (PARTITION BY key ORDER BY y ASC ROWS UNBOUNDED PRECEDING) AS reached,
       const_01_finite_total(loss, fsum(w) OVER (PARTITION BY key)) AS total
     FROM query_table(source));
 CREATE OR REPLACE MACRO const_00_bucket(distance, near) AS
   sign(distance) * floor(4 * log2(abs(distance) + near) + 5000);
 CREATE OR REPLACE MACRO const_05_bucketed(source, centres, loss, q) AS TABLE
   WITH buckets AS (
-    SELECT r.key, min(y) AS y, fsum(w) AS w
-    FROM query_table(source) r JOIN query_table(centres) c ON r.key IS NOT DISTINCT FROM c.key
-    GROUP BY r.key, const_00_bucket(const_04_minus(y, centre), near)),
-  marked AS MATERIALIZED (FROM const_02_touching('buckets', loss, q, 1e-13)),
+    SELECT own.key, min(y) AS y, fsum(w) AS w
+    FROM query_table(source) own
+    JOIN query_table(centres) of_group ON own.key IS NOT DISTINCT FROM of_group.key
+    GROUP BY own.key, const_00_bucket(const_04_minus(y, centre), near)),
+  placed_buckets AS MATERIALIZED (FROM const_02_beside_q('buckets', loss, q, 10 * const_00_tie())),
   spans AS (
-    SELECT key, min(y) FILTER (touches) AS low, min(y) FILTER (NOT touches AND NOT below) AS beyond
-    FROM marked GROUP BY key)
+    SELECT key,
+      min(y) FILTER (touches) AS low,
+      min(y) FILTER (NOT touches AND NOT below) AS beyond
+    FROM placed_buckets GROUP BY key)
   SELECT key, if(below, min(y), max(y)) AS y, fsum(w) AS w
-  FROM marked WHERE NOT touches GROUP BY key, below
+  FROM placed_buckets WHERE NOT touches GROUP BY key, below
   UNION ALL
-  SELECT r.key, y, fsum(w)
-  FROM query_table(source) r JOIN spans s ON r.key IS NOT DISTINCT FROM s.key
+  SELECT own.key, y, fsum(w)
+  FROM query_table(source) own JOIN spans ON own.key IS NOT DISTINCT FROM spans.key
   WHERE CASE WHEN y >= low THEN y < beyond OR beyond IS NULL END
-  GROUP BY r.key, y;
-CREATE OR REPLACE MACRO const_00_bare_key_case(several STRUCT(no TEXT), key) AS
-  struct_values(key)[1],
-  (several, key) AS key;
-CREATE OR REPLACE MACRO const_02_bare_key(key) AS
-  const_00_bare_key_case(const_01_yes_or_no(typeof(struct_values(key)) LIKE '%,%'), key);
-CREATE OR REPLACE MACRO const_01_sortable(times STRUCT(no TEXT), y) AS
-  const_00_nan_unless_finite(y),
-  (times, y) AS y;
-CREATE OR REPLACE MACRO const_08_sortable_rows(source, loss, k) AS TABLE
-  SELECT key, w,
-    CASE WHEN w > 0 THEN const_01_sortable(const_01_yes_or_no(const_00_is_time(y)), y) END AS y
-  FROM const_07_checked_rows(source, loss, k);
-CREATE OR REPLACE MACRO const_01_q_of(k) AS coalesce(const_00_double_parameters(k)['q'], 0.5);
-CREATE OR REPLACE MACRO const_06_group_quantiles(source, loss, q) AS TABLE
+  GROUP BY own.key, y;
+CREATE OR REPLACE MACRO const_00_rows_worth_bucketing() AS 200;
+CREATE OR REPLACE MACRO const_06_quantiles_by(source, loss, q) AS TABLE
   WITH sizes AS MATERIALIZED (
-    SELECT key, count(w) AS "rows", coalesce(fsum(w), 0) AS weight, any_value(y) AS centre,
-      last(y) AS other
+    SELECT key, count(w) AS "rows", coalesce(fsum(w), 0) AS weight,
+      any_value(y) AS one_y, last(y) AS other_y
     FROM query_table(source) GROUP BY key),
-  route AS MATERIALIZED (SELECT avg("rows") >= 200 AS large FROM sizes),
-  centres AS (
-    SELECT const_02_bare_key(key) AS key, centre,
-      coalesce(abs(const_04_minus(other, centre)) / 8, 0) + 5e-324 AS near
+  route AS MATERIALIZED (SELECT avg("rows") >= const_00_rows_worth_bucketing() AS by_buckets FROM sizes),
+  group_centres AS (
+    SELECT const_02_bare_key(key) AS key, one_y AS centre,
+      coalesce(abs(const_04_minus(other_y, one_y)) / 8, 0) + 5e-324 AS near
     FROM sizes),
-  counted AS NOT MATERIALIZED (
-    SELECT const_02_bare_key(key) AS key, y, w, large FROM query_table(source), route WHERE w > 0),
-  in_large AS NOT MATERIALIZED (FROM counted WHERE large),
-  few AS (
-    FROM const_05_bucketed('in_large', 'centres', loss, q)
+  counted_rows AS NOT MATERIALIZED (
+    SELECT const_02_bare_key(key) AS key, y, w, by_buckets FROM query_table(source), route WHERE w > 0),
+  rows_to_bucket AS NOT MATERIALIZED (FROM counted_rows WHERE by_buckets),
+  rows_to_sort AS (
+    FROM const_05_bucketed('rows_to_bucket', 'group_centres', loss, q)
     UNION ALL
-    SELECT key, y, w FROM counted WHERE NOT large),
-  cuts AS (
-    SELECT key, min(y) AS low, max(y) AS high FROM const_02_touching('few', loss, q, 1e-14)
-    WHERE touches OR isnan(TRY_CAST(y AS DOUBLE)) GROUP BY key)
-  SELECT sizes.key, "rows", weight, const_03_between_cuts(
-    const_01_yes_or_no(const_00_is_time(low)),
-    if(q = 1, high, low), if(q = 0, low, high), high) AS best
-  FROM sizes LEFT JOIN cuts ON const_02_bare_key(sizes.key) IS NOT DISTINCT FROM cuts.key;
-CREATE OR REPLACE MACRO const_27_aggregated(details STRUCT(no TEXT), source, loss, k) AS TABLE (
-    SELECT key, const_26_call('best', loss, y, w, k) AS best
-    FROM query_table(source) GROUP BY key),
-  (details, source, loss, k) AS TABLE (
-    SELECT key, coalesce(sum(const_01_if_used(size, y, w)), 0)::BIGINT AS "rows",
-      coalesce(fsum(const_01_if_used(TRY_CAST(w AS DOUBLE), y, w)), 0) AS weight,
-      const_26_call('best', loss, y, w, k) AS best, const_26_call('score', loss, y, w, k) AS score
-    FROM query_table(source) GROUP BY key);
-CREATE OR REPLACE MACRO const_28_table_case(how STRUCT(aggregate TEXT), source, loss, k, details
-) AS TABLE (
-    WITH each_row AS (SELECT *, 1 AS size FROM query_table(source))
-    FROM const_27_aggregated(const_01_yes_or_no(details), 'each_row', loss, k)),
-  (how STRUCT(tally TEXT), source, loss, k, details) AS TABLE (
-    WITH totals AS (FROM const_08_label_totals(source, loss, k))
-    FROM const_27_aggregated(const_01_yes_or_no(details), 'totals', loss, k)),
-  (how STRUCT(mode TEXT), source, loss, k, details) AS TABLE (
-    FROM const_09_group_modes(source, loss, k)),
-  (how STRUCT(quantile TEXT), source, loss, k, details) AS TABLE (
-    WITH sortable AS MATERIALIZED (FROM const_08_sortable_rows(source, loss, k))
-    SELECT key, best FROM const_06_group_quantiles('sortable', loss, const_01_q_of(k))),
-  (how STRUCT(scored_quantile TEXT), source, loss, k, details) AS TABLE (
-    WITH sortable AS MATERIALIZED (FROM const_08_sortable_rows(source, loss, k)),
-    found AS MATERIALIZED (FROM const_06_group_quantiles('sortable', loss, const_01_q_of(k)))
-    FROM found JOIN (
-      SELECT key, const_21_group_score(loss, y, w, best, const_00_omitted(), k) AS score
-      FROM sortable JOIN found USING (key) GROUP BY key) USING (key));
-CREATE OR REPLACE MACRO const_04_table_route(loss, k, details) AS CASE
-  WHEN const_00_is_list(k['q']) THEN 'aggregate'
+    SELECT key, y, w FROM counted_rows WHERE NOT by_buckets),
+  minimisers AS (
+    SELECT key, min(y) AS low, max(y) AS high
+    FROM const_02_beside_q('rows_to_sort', loss, q, const_00_tie())
+    WHERE touches OR isnan(TRY_CAST(y AS DOUBLE))
+    GROUP BY key)
+  SELECT sizes.key, "rows", weight,
+    const_04_halfway(if(q = 1, high, low), if(q = 0, low, high), high) AS best
+  FROM sizes LEFT JOIN minimisers ON const_02_bare_key(sizes.key) IS NOT DISTINCT FROM minimisers.key;
+CREATE OR REPLACE MACRO const_29_best_by_case
+  (how STRUCT(aggregate TEXT), source, loss, params, details) AS TABLE (
+    WITH single_rows AS (SELECT *, 1 AS size FROM query_table(source))
+    FROM const_28_aggregated_case(const_01_yes_or_no(details), 'single_rows', loss, params)),
+  (how STRUCT(tally TEXT), source, loss, params, details) AS TABLE (
+    WITH totals AS (FROM const_08_label_totals(source, loss, params))
+    FROM const_28_aggregated_case(const_01_yes_or_no(details), 'totals', loss, params)),
+  (how STRUCT(mode TEXT), source, loss, params, details) AS TABLE (
+    FROM const_09_modes_by(source, loss, params)),
+  (how STRUCT(quantile TEXT), source, loss, params, details) AS TABLE (
+    WITH sortable AS MATERIALIZED (FROM const_08_sortable_rows(source, loss, params))
+    SELECT key, best FROM const_06_quantiles_by('sortable', loss, const_01_q_of(params))),
+  (how STRUCT(scored_quantile TEXT), source, loss, params, details) AS TABLE (
+    WITH sortable AS MATERIALIZED (FROM const_08_sortable_rows(source, loss, params)),
+    quantiles AS MATERIALIZED (FROM const_06_quantiles_by('sortable', loss, const_01_q_of(params))),
+    scores AS (
+      SELECT key, const_22_group_score(loss, y, w, best, const_00_omitted(), params) AS score
+      FROM sortable JOIN quantiles USING (key) GROUP BY key)
+    FROM quantiles JOIN scores USING (key));
+CREATE OR REPLACE MACRO const_04_best_by_route(loss, params, details) AS CASE
+  WHEN const_00_is_list(params['q']) THEN 'aggregate'
   WHEN const_02_solver(loss) = 'quantile' THEN if(details, 'scored_quantile', 'quantile')
   WHEN const_02_solver(loss) = 'mode' AND NOT details THEN 'mode'
-  WHEN const_03_is_label_loss(loss)
-    AND const_03_verb_problem('best', loss, const_00_omitted(), k) IS NULL THEN 'tally'
+  WHEN const_03_is_label_loss(loss) AND const_03_verb_problem('best', loss, const_00_omitted(), params) IS NULL THEN 'tally'
   ELSE 'aggregate'
 END;
-CREATE OR REPLACE MACRO const_29_best_table(source, target, loss, keys, weight, k, details
-) AS TABLE
+CREATE OR REPLACE MACRO const_30_best_by_steps(source, target, loss, keys, weight, params, details) AS TABLE
   WITH _const_rows (key, y, w) AS (
     SELECT #1, const_01_unquoted('y', target), weight FROM const_03_with_keys(source, keys))
   SELECT unnest(key), * EXCLUDE key
-  FROM const_28_table_case(
-    const_00_word_type(const_04_table_route(loss, k, details)), '_const_rows', loss, k, details)
-  WHERE const_01_check_names(key,
-    if(details, ['rows', 'weight', 'best', 'score'], ['best'])) IS NULL;
+  FROM const_29_best_by_case(
+    const_00_word_type(const_04_best_by_route(loss, params, details)), '_const_rows', loss, params, details)
+  WHERE const_01_check_names(key, if(details, ['rows', 'weight', 'best', 'score'], ['best'])) IS NULL;
 CREATE OR REPLACE MACRO const_best_by(source, y, loss, keys, weight := true,
   q := NULL, p := NULL, delta := NULL, "trim" := NULL, power := NULL, costs := NULL,
   details := false
-) AS TABLE FROM const_29_best_table(source, y, loss, keys, weight,
+) AS TABLE FROM const_30_best_by_steps(const_01_unless(const_03_loss_problem(loss), source), y, loss, keys, weight,
   {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs}, details);
 COMMENT ON MACRO TABLE const_best_by IS
   'The keys and `best` per group of a table; with details := true, rows, weight and score too.';

@@ -1,7 +1,6 @@
 """Serve the SQL macros with the compiled solvers, through one Arrow function."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 from uuid import uuid4
 
 import numpy as np
@@ -11,42 +10,73 @@ from duckdb import DuckDBPyConnection
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from polars_const import catalogue
-from polars_const.groups.columns import Array, expanded, offsets_of
+from polars_const.groups.columns import ByGroup, ByRow, expanded, offsets_of
 from polars_const.groups.runs import Runs
 from polars_const.per_group import numeric
 
-# What sql/30_solve.sql answers for each verb: a column per level of q, two ends, or one value.
-_ANSWERS: dict[str, Callable[[list[catalogue.Loss], Runs], Sequence[Array]]] = {
-    "best": lambda losses, groups: [best for (best,) in numeric.bests(losses, groups, False)],
-    "interval": lambda losses, groups: numeric.interval(losses[0], groups),
-    "intercept": lambda losses, groups: [numeric.intercept(losses[0], groups)],
-    "score": lambda losses, groups: numeric.bests(losses, groups, True)[0][1:],
-}
-
 
 def create(con: DuckDBPyConnection) -> str:
-    """Give a connection the function that sql/python/31_seam.sql calls, and return its name."""
+    """Add the function that sql/src/install/kernel_seam.sql calls, and return its name."""
     # A function belongs to one connection, but its name is seen by all that share the database.
     name = f"const_solver_udf_{uuid4().hex}"
-    doubles, nulls = con.list_type("DOUBLE"), FunctionNullHandling.SPECIAL
-    con.create_function(name, _solve, None, doubles, type=PythonUDFType.ARROW, null_handling=nulls)
+    con.create_function(
+        name,
+        _solve,
+        return_type=con.list_type("DOUBLE"),
+        type=PythonUDFType.ARROW,
+        null_handling=FunctionNullHandling.SPECIAL,
+    )
     return name
 
 
-def _solve(verb: Any, name: Any, k: Any, levels: Any, ys: Any, ws: Any, cs: Any) -> Any:
-    """A list of doubles per group. The macros have checked the rows, and left out skipped ones.
+def _solve(calls: pa.Array, targets: pa.Array, weights: pa.Array, offsets: pa.Array) -> pa.Array:
+    """A list of doubles for each group, which is null for a group with no rows.
 
-    Each argument is an Arrow array with an entry per group, and the first four never vary.
+    Each argument has an entry for each group. The macros have checked the rows, and left out those
+    that do not count.
+
+    Args:
+        calls: A struct of `verb`, `loss`, `params` and `q_list`, which is the same for all groups.
     """
-    sizes = np.asarray(pc.list_value_length(ys).fill_null(0))
-    filled = sizes > 0
-    if not filled.any():
-        return pa.nulls(len(ys), pa.list_(pa.float64()))
-    y, w, c = (np.asarray(pc.list_flatten(lists)) for lists in (ys, ws, cs))
-    groups = Runs(offsets_of(sizes[filled]), y, w if len(w) else None, c if len(c) else None)
-    loss, params = name[0].as_py(), k[0].as_py()
-    losses = [catalogue.loss(loss, **params | {"q": q}) for q in levels[0].as_py()]
+    sizes = np.asarray(pc.list_value_length(targets).fill_null(0))
+    has_rows = sizes > 0
+    if not has_rows.any():
+        return pa.nulls(len(targets), pa.list_(pa.float64()))
+    groups = Runs(
+        offsets_of(sizes[has_rows]),
+        y=_flattened(targets),
+        w=_flattened_if_given(weights),
+        c=_flattened_if_given(offsets),
+    )
+    call = calls[0].as_py()
+    losses = [catalogue.loss(call["loss"], **call["params"] | {"q": q}) for q in call["q_list"]]
     with np.errstate(all="ignore"):
-        columns = [expanded(x, filled) for x in _ANSWERS[verb[0].as_py()](losses, groups)]
-    values = np.column_stack(columns).ravel()
-    return pa.FixedSizeListArray.from_arrays(values, len(columns), mask=pa.array(~filled))
+        answers = _answers(call["verb"], losses, groups)
+    table = np.column_stack([expanded(answer, has_rows) for answer in answers])
+    return pa.FixedSizeListArray.from_arrays(table.ravel(), len(answers), mask=pa.array(~has_rows))
+
+
+def _answers(verb: str, losses: list[catalogue.Loss], groups: Runs) -> Sequence[ByGroup]:
+    """A verb's answer as sql/src/solvers/solve.sql gives it, with an array for each list entry.
+
+    That is a constant for each of the `losses`, the two ends of an interval, or one value.
+    """
+    if verb == "best":
+        return [best for (best,) in numeric.bests(losses, groups, scored=False)]
+    [loss] = losses
+    if verb == "interval":
+        return numeric.interval(loss, groups)
+    if verb == "intercept":
+        return [numeric.intercept(loss, groups)]
+    [(_best, least_score)] = numeric.bests(losses, groups, scored=True)
+    return [least_score]
+
+
+def _flattened(lists: pa.Array) -> ByRow:
+    return np.asarray(pc.list_flatten(lists))
+
+
+def _flattened_if_given(lists: pa.Array) -> ByRow | None:
+    """The values of all the groups' lists, or None where the macros sent null for each."""
+    values = _flattened(lists)
+    return values if len(values) else None

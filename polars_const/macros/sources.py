@@ -4,6 +4,9 @@ A private macro is written `_row_mean` and installed as, say, `const_04_row_mean
 depth in the call graph. DuckDB restores a backup in name order, and fails at a macro that calls a
 later one, so each name must sort after the names that it calls. Digits sort before letters, which
 puts the public macros last.
+
+A lambda's variables get the name of their macro as a suffix. DuckDB pastes a macro's arguments into
+its body, where a lambda would silently capture a caller's variable of the same name.
 """
 
 import re
@@ -17,7 +20,9 @@ _INSTALL_STEPS = _SOURCES / "install"
 
 _QUOTED_OR_COMMENT = re.compile(r"""('[^']*'|"[^"]*")|--.*""")
 _DEFINITION = re.compile(r"^CREATE MACRO (\w+).*?(?=^CREATE MACRO|\Z)", re.MULTILINE | re.DOTALL)
-_PRIVATE_CALL = re.compile(r"\b_\w+(?=\()")
+_PRIVATE_NAME = re.compile(r"(?<=CREATE MACRO )_\w+|\b_\w+(?=\()")  # where defined, or called
+_LAMBDA_HEAD = re.compile(r"\b(?:lambda|FOR) ((?:_\w+,\s+)*_\w+)")
+_VARIABLE = re.compile(r"\b_\w+\b(?!\()")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +89,7 @@ def _depths() -> dict[str, int]:
     """
     calls: dict[str, set[str]] = {}
     for macro in _written_macros() + _written_kernel_macros():
-        called = set(_PRIVATE_CALL.findall(macro.sql)) - {macro.name}
+        called = set(_PRIVATE_NAME.findall(macro.sql)) - {macro.name}
         calls.setdefault(macro.name, set()).update(called)
     depths: dict[str, int] = {}
 
@@ -101,8 +106,15 @@ def _depths() -> dict[str, int]:
 
 def _numbered(macro: Macro) -> Macro:
     """The macro with the installed names in place of the private ones."""
-    sql = _PRIVATE_CALL.sub(lambda call: _installed_name(call[0]), macro.sql)
+    sql = _PRIVATE_NAME.sub(lambda name: _installed_name(name[0]), _with_own_variables(macro))
     return Macro(name=_installed_name(macro.name), sql=sql)
+
+
+def _with_own_variables(macro: Macro) -> str:
+    """The macro's text, with names for its lambdas' variables that no other macro has."""
+    heads = " ".join(_LAMBDA_HEAD.findall(macro.sql))
+    new_names = {name: f"{name}_in{macro.name}" for name in _VARIABLE.findall(heads)}
+    return _VARIABLE.sub(lambda found: new_names.get(found[0], found[0]), macro.sql)
 
 
 def _installed_name(name: str) -> str:

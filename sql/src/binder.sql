@@ -1,21 +1,5 @@
 -- Everything that rests on how DuckDB binds a macro. The other files only use these tricks, and the
 -- check at the end of this one stops an install on a DuckDB where they no longer work.
---
--- Names
---   const_x      is public, and _x is private: it is in file 14, and calls only macros
---                with lower numbers. A backup is restored in name order, and fails at a macro
---                that calls a later one.
---   x_case       has an overload for each case: see below
---   y, w, c, o   a row's target, weight, prediction and offset
---   ys, ws       a group's targets and shares of weight, as lists; ws is NULL for equal weights
---   k            the loss's parameters, as one struct: k['q'], k['delta']
---
--- Habits
---   A macro pastes its arguments as text, so `invoke(lambda _x: ..., x)` computes a costly x once.
---   Lambda names differ between macros that nest, since an inner one would capture an outer one.
---   Fields are read as s['a'], since s.a could mean a user's table s.
---   A table macro takes a table by its name. A user's expressions are read once, beside none of
---   our columns, and go no further: in a join, they would find ours of the same name.
 
 -- Overloads as a switch.
 --
@@ -34,6 +18,7 @@
 -- body unbound once it meets `argument || ''` or typeof(argument), so every word comes through one.
 CREATE MACRO _word_type(word) AS regexp_extract('', '()', [word || '']);
 
+-- The switch for a constant condition: a value of type STRUCT(yes TEXT) or STRUCT(no TEXT).
 CREATE MACRO _yes_or_no(test) AS
   _word_type(CASE test || '' WHEN 'true' THEN 'yes' ELSE 'no' END);
 
@@ -42,11 +27,13 @@ CREATE MACRO _yes_or_no(test) AS
 -- typeof(x) is no constant for a column of the NULL type, but typeof([x]) is.
 CREATE MACRO _type_name(x) AS left(typeof([x]), -2);
 
+-- The switch for the type of x: STRUCT(DATE TEXT) for a date, STRUCT(MAP TEXT) for any map.
 CREATE MACRO _type_word(x) AS
   _word_type(regexp_extract(typeof([x]), '\w+'));
 
 CREATE MACRO _is_list(x) AS typeof([x]) LIKE '%][]';
 
+-- Whether x is a date, a timestamp or a duration.
 CREATE MACRO _is_time(x) AS
   typeof([x]) SIMILAR TO '(DATE|INTERVAL|TIMESTAMP[\w ]*)..';
 
@@ -58,29 +45,40 @@ CREATE MACRO _is_constant(x) AS
 -- data has the type BIT, and this value casts to 0.
 CREATE MACRO _omitted() AS '0'::BIT;
 
-CREATE MACRO _is_given(c) AS typeof([c]) <> 'BIT[]';
+CREATE MACRO _is_given(argument) AS typeof([argument]) <> 'BIT[]';
 
 -- The default weight is TRUE. Any Boolean weight only selects rows, so it is as fast as none.
-CREATE MACRO _is_weighted(w) AS typeof([w]) <> 'BOOLEAN[]';
+CREATE MACRO _is_weighted(weight) AS typeof([weight]) <> 'BOOLEAN[]';
 
 -- A table macro's defaults are a bare NULL. An empty list of names counts as one.
 CREATE MACRO _is_null_type(x) AS typeof([x]) LIKE '"NULL"%';
 
 -- The opposite, for an argument of a table macro, which may be a column and so not bind.
-CREATE MACRO _is_passed_case(null_type STRUCT(no TEXT)) AS true,
+CREATE MACRO _is_passed_case
+  (null_type STRUCT(no TEXT)) AS true,
   (null_type) AS false;
 
 CREATE MACRO _is_passed(x) AS
   _is_passed_case(_yes_or_no(_is_null_type(x)));
 
+CREATE MACRO _or_null_case
+  (binds STRUCT(no TEXT), expression) AS NULL,
+  (binds, expression) AS expression;
+
+-- An expression, or a bare NULL if the table lacks one of its columns.
+CREATE MACRO _or_null(expression) AS
+  _or_null_case(_yes_or_no(typeof([expression]) <> ''), expression);
+
 -- A predicted label, which is not NULL, under the collation of y.
-CREATE MACRO _collated(c, y) AS coalesce(c, y);
+CREATE MACRO _collated(label, y) AS coalesce(label, y);
 
 -- Raising errors. A "check" raises its error, or is NULL.
 
 -- Runs checks in order, and gives the last argument. coalesce would do, but copies every row.
-CREATE MACRO _checked(a, b) AS CASE WHEN a IS NULL THEN b END,
-  (a, b, c) AS CASE WHEN a IS NULL THEN CASE WHEN b IS NULL THEN c END END;
+CREATE MACRO _checked
+  (only_check, result) AS CASE WHEN only_check IS NULL THEN result END,
+  (first_check, second_check, result) AS
+    CASE WHEN first_check IS NULL THEN CASE WHEN second_check IS NULL THEN result END END;
 
 -- Checks in an aggregate of their own run on each row before any solver does.
 CREATE MACRO _checked_aggregate(checks, result) AS
@@ -101,15 +99,19 @@ CREATE MACRO _is_volatile(x) AS x IS DISTINCT FROM x;
 -- The same rows, which DuckDB now takes for few. It thinks that a recursive query gives a thousand
 -- times too many, and a join to one would then build its hash table on the user's rows.
 CREATE MACRO _as_few_rows(source) AS TABLE
-  SELECT unnest(each_row) FROM (SELECT unnest(list(t)) AS each_row FROM query_table(source) t);
+  SELECT unnest(whole_row)
+  FROM (SELECT unnest(list(source_row)) AS whole_row FROM query_table(source) source_row);
 
 -- A user's keys, however many, as one column.
 
-CREATE MACRO _name_list(list STRUCT(no TEXT), names) AS [names],
-  (list, names) AS names;
+-- One name or a list of names, as a list.
+CREATE MACRO _name_list
+  (is_list STRUCT(no TEXT), names) AS [names],
+  (is_list, names) AS names;
 
 -- The keys, and then the source's columns under a prefix, so that no name comes twice.
-CREATE MACRO _keys_case(named STRUCT(no TEXT), source, keys) AS TABLE (
+CREATE MACRO _keys_case
+  (named STRUCT(no TEXT), source, keys) AS TABLE (
     SELECT keys, COLUMNS('(?s).*') AS 'polars_const: \0' FROM query_table(source)),
   (named, source, keys) AS TABLE (
     SELECT COLUMNS(_name_list(_yes_or_no(_is_list(keys)), keys)),
@@ -124,17 +126,19 @@ CREATE MACRO _with_keys(source, keys) AS TABLE
     COLUMNS('(?s)^polars_const: (.*)') AS '\1'
   FROM _keys_case(_yes_or_no(typeof(keys) LIKE 'VARCHAR%'), source, keys);
 
--- The same, for keys that nest. COLUMNS would put a list of names in the order of the table, so
--- they are written into a query, quoted.
-CREATE MACRO _nested_keys_case(listed STRUCT(no TEXT), source, keys) AS TABLE (
+-- COLUMNS would put a list of names in the order of the table. So the names are written into a
+-- query instead, quoted, and each name once.
+CREATE MACRO _nested_keys_case
+  (listed STRUCT(no TEXT), source, keys) AS TABLE (
     FROM _with_keys(source, keys)),
   (listed, source, keys) AS TABLE (
     WITH _const_source AS (FROM query_table(source))
     FROM query(format('SELECT struct_pack("{}") AS "polars_const keys", * FROM _const_source',
       list_aggregate(
-        [replace(_key, '"', '""') FOR _key, _at IN keys IF list_position(keys, _key) = _at],
+        [replace(_key, '"', '""') FOR _key, _place IN keys IF list_position(keys, _key) = _place],
         'string_agg', '", "'))));
 
+-- As _with_keys, for keys that nest, whose order matters.
 CREATE MACRO _with_nested_keys(source, keys) AS TABLE
   FROM _nested_keys_case(_yes_or_no(typeof(keys) = 'VARCHAR[]'), source, keys);
 
@@ -150,6 +154,7 @@ SET VARIABLE _const_check = (
   HAVING bool_and(#1 = {g: g} AND _is_null_type(nothing)
     AND _probe_case(_yes_or_no(false), unbound) = 'typed'
     AND _probe_case(_yes_or_no(true), g) = g
+    AND _is_null_type(_or_null(unbound)) AND _or_null(g) = g
     AND _is_constant(lower('A')) AND NOT _is_constant(g)
     AND _is_volatile(random()) AND NOT _is_volatile(g)
     AND NOT _is_given(_omitted())) IS NOT true);

@@ -5,8 +5,14 @@ CREATE MACRO const_version() AS '0.4.0';
 COMMENT ON MACRO const_version IS 'The release of polars_const that these macros belong to.';
 
 -- The table is text because a call looks it up many times while it is planned, and one string binds
--- far faster than a list of structs. A question mark makes a parameter optional. The domain "real"
--- marks a loss of y - c alone, which also takes times. "score" is how rows make a score.
+-- far faster than a list of structs. Its columns are:
+--   takes    the loss's parameters. A question mark makes one optional
+--   domain   what y and a prediction may be, as checks/values.sql tests it. "real" marks a loss of
+--            the residual alone, which also takes times
+--   solver   how the best constant is found: an overload in solvers/solve.sql
+--   score    how the rows' losses make a score: an overload in aggregates/score.sql
+--   link     the scale on which an intercept adds to an offset, if there is one
+--   best     the best constant in words, for const_losses()
 CREATE MACRO _catalogue() AS
 --name and aliases       |takes|domain  |solver   |score  |link       |best
 '
@@ -37,13 +43,18 @@ CREATE MACRO _catalogue() AS
 [gini]                   |     |shares  |shares   |shares |           |class shares
 [cost]                   |costs|costs   |cost     |cost   |           |cheapest label';
 
+-- A name as the catalogue writes it. A list of losses has none, and must still bind, so that a
+-- check can explain it.
+CREATE MACRO _bracketed(loss) AS
+  CASE WHEN typeof(loss) <> 'VARCHAR[]' THEN lower('[' || loss::TEXT || ']') END;
+
 -- A field of the loss's line, counted from 1; NULL for an unknown loss.
 CREATE MACRO _catalogue_field(loss, number) AS rtrim(
-  string_split(string_split(_catalogue(), lower('[' || loss || ']'))[2], '|')[number]);
+  string_split(string_split(_catalogue(), _bracketed(loss))[2], '|')[number]);
 
--- The first name on that line.
+-- The loss's own name, for any of its aliases: the first name on its line.
 CREATE MACRO _loss_name(loss) AS regexp_extract(
-  regexp_extract(_catalogue(), '.*' || regexp_escape(lower('[' || loss || ']'))), '\w+');
+  regexp_extract(_catalogue(), '.*' || regexp_escape(_bracketed(loss))), '\w+');
 
 CREATE MACRO _takes(loss) AS _catalogue_field(loss, 2);
 CREATE MACRO _domain(loss) AS _catalogue_field(loss, 3);
@@ -70,23 +81,36 @@ COMMENT ON MACRO TABLE const_losses IS
 
 -- A parameter is named in the public signatures, and in the next two macros.
 
--- The parameters as the solvers of numbers take them.
-CREATE MACRO _double_parameters(k) AS
-  TRY_CAST(k AS STRUCT(q DOUBLE, p DOUBLE, delta DOUBLE, "trim" DOUBLE, power DOUBLE));
+-- The parameters as the solvers of numbers take them. One that is no number becomes NULL.
+CREATE MACRO _as_doubles(params) AS
+  TRY_CAST(params AS STRUCT(q DOUBLE, p DOUBLE, delta DOUBLE, "trim" DOUBLE, power DOUBLE));
 
--- (name, value, whether it is valid, the rule). NaN sorts above infinity.
-CREATE MACRO _parameter_rules(k, x) AS [
-  ('q', k['q']::TEXT, x['q'] BETWEEN 0 AND 1, 'in [0, 1]'),
-  ('p', k['p']::TEXT, x['p'] BETWEEN 1 AND 'inf', '>= 1'),
-  ('delta', k['delta']::TEXT, x['delta'] > 0 AND x['delta'] < 'inf', 'finite and > 0'),
-  ('trim', k['trim']::TEXT, x['trim'] >= 0 AND x['trim'] < 0.5, 'in [0, 0.5)'),
-  ('power', k['power']::TEXT, x['power'] >= 1 AND x['power'] < 'inf', 'finite and >= 1'),
-  ('costs', k['costs']::TEXT, true, 'as costs[actual][predicted]')
+-- The rule of each parameter. `doubles` is _as_doubles(params). NaN sorts above infinity, so the
+-- upper bounds refuse it.
+CREATE MACRO _parameter_rules(params, doubles) AS [
+  {name: 'q', given: params['q']::TEXT, rule: 'in [0, 1]', holds: doubles['q'] BETWEEN 0 AND 1},
+  {name: 'p', given: params['p']::TEXT, rule: '>= 1', holds: doubles['p'] BETWEEN 1 AND 'inf'},
+  {name: 'delta', given: params['delta']::TEXT, rule: 'finite and > 0',
+    holds: doubles['delta'] > 0 AND doubles['delta'] < 'inf'},
+  {name: 'trim', given: params['trim']::TEXT, rule: 'in [0, 0.5)',
+    holds: doubles['trim'] >= 0 AND doubles['trim'] < 0.5},
+  {name: 'power', given: params['power']::TEXT, rule: 'finite and >= 1',
+    holds: doubles['power'] >= 1 AND doubles['power'] < 'inf'},
+  {name: 'costs', given: params['costs']::TEXT, rule: 'as costs[actual][predicted]', holds: true}
 ];
 
--- q as a list, whether it is one level or several.
+-- q as a list, whether it is one number or several.
 CREATE MACRO _q_list(q) AS
   CASE WHEN _is_list(q) THEN TRY_CAST(q AS DOUBLE[]) ELSE [TRY_CAST(q AS DOUBLE)] END;
 
-CREATE MACRO _deviance_power(loss, k) AS
-  CASE lower(loss) WHEN 'poisson' THEN 1 WHEN 'gamma' THEN 2 ELSE k['power'] END;
+-- The Poisson and gamma deviances are Tweedie's at the powers 1 and 2.
+CREATE MACRO _deviance_power(loss, params) AS
+  CASE lower(loss) WHEN 'poisson' THEN 1 WHEN 'gamma' THEN 2 ELSE params['power'] END;
+
+-- The p for which the score of a whole is the p-norm of its parts' scores.
+CREATE MACRO _score_power(loss, params) AS CASE _scoring(loss)
+  WHEN 'root' THEN 2
+  WHEN 'max' THEN 'inf'::DOUBLE
+  WHEN 'norm' THEN TRY_CAST(params['p'] AS DOUBLE)
+  ELSE 1
+END;

@@ -189,6 +189,7 @@ def test_best_by_equals_the_aggregate(con, loss, keys, columns):
         ("label, 'mae', g", "mae: y must be numeric"),
         ("y, 'pinball', g", "pinball: needs the parameter q"),
         ("y, 'median', g", "unknown loss"),
+        ("y, ['mae', 'mse'], g", "a call takes one loss, got the list"),
         ("'nan'::DOUBLE, 'zero_one', g", "zero_one: y must be a label"),
         ("y, 'mae', g, weight := 1e308", "mae: the total weight must be finite"),
     ],

@@ -67,6 +67,7 @@ def test_lists_of_levels(con):
         ("const_minimize(random(), lambda y, c: abs(y - c))", "compute it in a subquery"),
         ('const_best(y, "mae")', 'column "mae" not found'),
         ("const_best(y, level::TEXT)", "the loss must be a constant"),
+        ("const_best(y, ['mae', 'mse'])", "a call takes one loss"),
         ("const_best(y, NULL)", "unknown loss"),
         ("const_best(sum(y), 'mae')", "cannot be nested"),
         ("const_best(y, 'huber', delta := INTERVAL 1 HOUR)", "huber: delta must be a number"),

@@ -40,7 +40,7 @@ def test_each_private_macro_is_defined_once_and_is_called():
     definitions = Counter(re.findall(r"^CREATE MACRO (\w+)", written, re.M))
     assert [name for name, count in definitions.items() if count > 1] == ["_solve"]  # the seam
     private = [name for name in definitions if name.startswith("_")]
-    assert [name for name in private if len(re.findall(rf"\b{name}\(", written)) == 1] == []
+    assert [name for name in private if not re.search(rf"(?<!MACRO )\b{name}\(", written)] == []
 
 
 def test_removal_looks_for_calls_of_every_public_macro():

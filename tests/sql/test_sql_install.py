@@ -200,8 +200,8 @@ def test_stored_macros_keep_their_comments_and_serve_views_and_cursors(tmp_path)
         listed = dict(con.sql(query).fetchall())
         assert con.sql("SELECT const_version()").fetchall() == [(PROJECT["version"],)]
     public = {name: text for name, text in listed.items() if re.match("const_[a-z]", name)}
-    verbs = """best best_by intercept interval losses median minimize predict quantile report score
-        skill version"""
+    verbs = """best best_by fit intercept interval losses median minimize predict quantile report
+        score skill version"""
     assert sorted(public) == [f"const_{verb}" for verb in verbs.split()]
     assert all(public.values())
 

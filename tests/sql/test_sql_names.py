@@ -65,8 +65,12 @@ def test_no_lambda_of_an_aggregate_captures_a_column(con):
             cluster := Time_ + {zero}, baseline := 5 + {zero}, prior := 1)""",
         """FROM const_report('{source}', Target_, 'mse', Model_, 'Group_', train := '{source}',
             folds := Time_ + {zero})""",
+        """FROM const_report('{source}', Target_, 'mse', Model_, Group_ + {zero}, forward := true,
+            folds := Time_ + {zero})""",
+        "FROM const_fit('{source}', Target_ + {zero}, 'mse', 'Group_', weight := Model_ + {zero})",
+        "SELECT constant FROM const_fit('{source}', Target_, 'mse', Group_ + {zero})",
     ],
-    ids=["quantile", "mode", "pred", "keys", "folds"],
+    ids=["quantile", "mode", "pred", "keys", "folds", "forward", "fit", "fit keys"],
 )
 def test_no_name_in_a_table_macro_captures_a_column(con, query):
     assert_same(con, query, zero(WORDS))
@@ -77,6 +81,15 @@ def test_a_prediction_may_have_one_of_our_names(con, name):
     query = f"""WITH t AS (SELECT Target_ AS y, Target_ AS {name}, Group_ FROM plain)
         SELECT skill FROM const_report('t', y, 'mse', {name}, Group_, prior := 1)"""
     assert con.sql(query).fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize("name", ["validates", "prior", "fold", "batch", "key", "multiple"])
+def test_a_bare_key_may_have_one_of_our_names(con, name):
+    """A key is also asked whether it was given, in places where our own columns are in scope."""
+    query = """WITH t AS (SELECT *, Group_ AS {0} FROM plain)
+        SELECT skill FROM const_report('t', Target_, 'mse', Model_, {0}, folds := Time_,
+          forward := true)"""
+    assert_frame_equal(con.sql(query.format(name)).pl(), con.sql(query.format("Other_")).pl())
 
 
 def test_keys_may_have_all_of_our_names(con, tmp_path):

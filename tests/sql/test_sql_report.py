@@ -15,7 +15,7 @@ import polars_const as const
 
 SEEDS = int(os.environ.get("SQL_SEEDS", "4"))  # more, for a longer search
 FIGURES = """pooled rows weight score baseline_score skill skill_se prior fallback_rows missing_rows
-    skill_lower skill_upper passed"""
+    skill_lower skill_upper passed actual predicted window"""
 
 
 @pytest.fixture(scope="module")
@@ -72,13 +72,15 @@ def both(
         named["train"] = "'earlier'"
     if named.get("prior") == math.inf:
         named["prior"] = "'inf'"
+    if named.get("window", "auto") is None:
+        named["window"] = "NULL"
     tail = "".join(f', "{name}" := {value}' for name, value in named.items())
     query = f"FROM const_report('test', y, '{loss.name}', {pred or 'NULL'}, {[*by]}{tail})"
     ours = con.sql(query).pl()
     assert ours["reason"].is_null().equals(ours["passed"].fill_null(True))
     min_skill = options.pop("min_skill", 0)
     if forward:
-        options["folds"] = const.forward(options["folds"])
+        options["folds"] = const.forward(options["folds"], window=options.pop("window", "auto"))
     theirs = const.report(data, "y", loss, pred=pred, by=[*by], train=train, **options)
     theirs = theirs.with_columns(
         pl.col("skill").fill_nan(None),
@@ -90,6 +92,7 @@ def both(
 def assert_same(con, *arguments, **options):
     ours, theirs = both(con, *arguments, **options)
     assert_frame_equal(ours, theirs, check_dtypes=False, rel_tol=1e-9, abs_tol=1e-14)
+    return ours
 
 
 def mode(name, data, cut):
@@ -145,8 +148,8 @@ def test_every_loss(con, loss):
         {"cluster": "g", "prior": 2},
         {"cluster": "month", "prior": 2, "segments": ["g"]},
         {"folds": "h", "prior": 2},
-        {"folds": "month", "forward": True, "prior": 2, "train": small(50, 1)},
-        {"folds": "month", "forward": True, "train": small(50, 1), "cluster": "h"},
+        {"folds": "month", "forward": True, "prior": 2, "train": small(50, 1).drop("month")},
+        {"folds": "month", "forward": True, "train": small(50, 1).drop("month"), "cluster": "h"},
         {"folds": "month", "train": small(90, 1), "by": ["month"]},
         {"folds": 2, "by": ["h", "g", "h"]},
         {"baseline": "rival", "min_skill": -0.6},
@@ -206,12 +209,16 @@ def test_many_blocks_make_fewer_periods_under_any_settings():
         ("i < 19", "y", "takes 20 rows"),
         ("true", "y + 16 * (i % 4 = 0)::INT, ['g'], min_skill := -16", "may be as low as"),
         ("true", "y + 5, ['g'], baseline := y + 9", "against the constants is -"),
-        ("true", "13, folds := g", "no more than one fixed constant"),
+        ("true", "13 + i / 1e6, folds := g", "no more than one fixed constant"),
+        ("true", "13, min_skill := -1", "predicts one fixed value"),
+        ("true", "NULL, baseline := 99", "against the global constant may be as low as 0%"),
+        ("true", "25 + g, ['g'], train := 'swapped'", "against the global constant is -"),
     ],
 )
 def test_the_gate_fails_closed(con, rows, arguments, reason):
     [(passed, said, skill)] = con.sql(f"""
         WITH whole AS (SELECT i, i % 2 AS g, 20 * g + i % 7 AS y FROM range(100) r(i)),
+        swapped AS (SELECT 1 - g AS g, y FROM whole),
         t AS (FROM whole WHERE {rows})
         SELECT passed, reason, skill FROM const_report('t', y, 'mse', {arguments})""").fetchall()
     assert (passed, said) == (True, None) if reason is None else passed is False and reason in said
@@ -231,6 +238,72 @@ def test_blocks_before_the_first_prediction_are_history(con):
     data = small().with_columns(pl.when(pl.col("month") > 3).then("model"))
     options = {"folds": "month", "forward": True, "segments": ["month"], "prior": 1}
     assert_same(con, data, "mae", by=["g"], **options)
+
+
+def drifting(blocks, seed):
+    """Six series in two regions, which wander more or less by the seed. Some blocks are empty."""
+    rng = np.random.default_rng(seed)
+    steps = rng.normal(scale=(0.1, 0.3, 0.02)[seed % 3], size=(blocks, 6))
+    levels = np.exp(steps.cumsum(axis=0) + rng.normal(size=6)).ravel()
+    rows = pl.DataFrame({"model": levels}).with_columns(
+        month=pl.int_range(pl.len()) // 6,
+        h=pl.int_range(pl.len()) % 6,
+        g=pl.int_range(pl.len()) % 2,
+        y=pl.Series(rng.poisson(3 * levels) / 3),
+        w=pl.Series(rng.integers(0, 4, len(levels))),
+    )
+    kept = pl.Series(rng.random(len(rows)) > 0.2)
+    return rows.with_columns(y=pl.when(pl.col("month") % 9 != 5).then("y")).filter(kept)
+
+
+@pytest.mark.parametrize("history", ["none", "timed", "timeless"])
+def test_the_automatic_window(con, history):
+    """Each seed has its own loss, drift, weights and kind of prior."""
+    windows = set()
+    for seed in range(SEEDS):
+        data = drifting(30, seed)
+        options = {"folds": "month", "forward": True, "by": ["g", "h"], "segments": ["month"]}
+        if history != "none":
+            train = data.filter(pl.col("month") < 9)
+            options["train"] = train if history == "timed" else train.drop("month")
+            data = data.filter(pl.col("month") >= 9)
+        if seed % 2:
+            options["weight"] = "w"
+        if seed % 4 == 2:
+            options["prior"] = 1
+        loss = ("mse", "mae", "poisson", "rmse", "max_error")[seed % 5]
+        windows.update(assert_same(con, data, loss, shuffled=True, **options)["window"])
+    assert min(windows) < math.inf
+
+
+@pytest.mark.parametrize("window", [1, 3, None])
+def test_a_given_window_counts_the_times_of_train_too(con, window):
+    whole = drifting(14, 1)
+    options = {"folds": "month", "forward": True, "window": window, "by": ["h"]}
+    is_history = pl.col("month") < 6
+    train = whole.filter(is_history)
+    apart = assert_same(con, whole.filter(~is_history), "mae", train=train, **options)
+    as_one = whole.with_columns(pl.when(~is_history).then("model"))
+    assert_frame_equal(assert_same(con, as_one, "mae", **options), apart)
+
+
+def test_only_the_latest_times_of_a_long_train_choose(con):
+    whole = drifting(430, 2).filter(pl.col("h") < 2)
+    train, data = whole.filter(pl.col("month") < 425), whole.filter(pl.col("month") >= 425)
+    assert_same(con, data, "mse", by=["h"], train=train, folds="month", forward=True)
+
+
+def test_the_last_value_is_no_better_than_a_recent_constant(con):
+    query = """
+        WITH t AS (SELECT t, t + t % 3 AS y, lag(y) OVER (ORDER BY t) AS last FROM range(40) r(t))
+        SELECT passed FROM const_report('t', y, 'mae', last, folds := t, forward := true{})"""
+    assert con.sql(query.format("")).fetchall() == [(False,)]
+    assert con.sql(query.format(', "window" := NULL')).fetchall() == [(True,)]
+
+
+def test_nan_matches_a_null_key_of_train(con):
+    data = small().with_columns(pl.col("h").cast(pl.Float64).fill_null(math.nan))
+    assert_same(con, data, "mse", by=["h"], train=small(seed=1), prior=1)
 
 
 @pytest.mark.parametrize("options", ["", ", folds := 2", ", folds := month, forward := true"])
@@ -278,6 +351,13 @@ def test_names_stay_text(con):
         ("y, 'mae', model, forward := true", "forward needs a column"),
         ("y, 'mae', model, folds := h, forward := true", "a time for every row"),
         ("y, 'mae', model, folds := g::TEXT, forward := true", "dates, times or an ENUM"),
+        ("y, 'mae', model, folds := i, forward := true, train := 't'", "train must end before"),
+        ("y, 'mae', model, folds := i, forward := true, train := 'dated'", "cannot match"),
+        ("y, 'mae', model, folds := month, forward := true, \"window\" := 0", "count from 1, NULL"),
+        ("y, 'mae', model, \"window\" := 2", "it needs forward := true"),
+        ("y, 'mae', model, ['i'], train := 't'", "no group has a second row. Give prior := 0"),
+        ("y, 'mae', model, ['g'], train := 'fitted'", "add its constants with const_predict"),
+        ("y, ['mae', 'mse'], model", r"takes one loss, got the list \[mae, mse\]"),
         ("y, 'mae', model, folds := y", "folds must not hold the target, y"),
         ("y, 'mae', model, segments := ['score']", "its own column score"),
         (
@@ -292,8 +372,10 @@ def test_names_stay_text(con):
     ],
 )
 def test_bad_input(con, arguments, message):
-    con.register("test", small().to_arrow())
+    con.register("test", small().with_row_index("i").to_arrow())
     tables = """WITH t AS (SELECT * REPLACE (g::INT AS g), 1 AS score FROM test),
+        fitted AS (FROM const_fit('t', y, 'mae', g, prior := 1)),
+        dated AS (SELECT DATE '1900-01-01' AS i, y FROM t),
         blank AS (FROM t WHERE y < 0),
         moved AS (SELECT g + 10 AS g, y FROM t), floats AS (SELECT g::FLOAT AS g, y FROM t)"""
     with pytest.raises(duckdb.Error, match=message):

@@ -1,74 +1,115 @@
--- const_report: the steps together.
+-- const_report: does a model beat the constants, on rows that the constants were not fitted on?
+-- Start at _report_steps.
 
--- The pooled row is there even with no rows. A NaN skill is NULL, as NaN would pass `skill > 0.1`.
-CREATE MACRO _report_table(figures, constants, min_skill) AS TABLE
-  SELECT line['segment'] AS segment, segment IS NULL AS pooled, coalesce("rows", 0) AS "rows",
-    coalesce(weight, 0) AS weight, score, baseline_score, nullif(skill, 'nan') AS skill, skill_se,
-    (SELECT any_value(prior) FROM query_table(constants)) AS prior,
-    coalesce(fallback_rows, 0) AS fallback_rows, coalesce(missing_rows, 0) AS missing_rows,
-    bounds[1] AS skill_lower, bounds[2] AS skill_upper,
-    CASE WHEN pooled THEN failure IS NULL END AS passed, CASE WHEN pooled THEN failure END AS reason
-  FROM (
-    SELECT _failure(shown, plain, min_skill::DOUBLE) AS failure FROM (
-      SELECT arg_max(f, line['shown']) AS shown, arg_min(f, line['shown']) AS plain
-      FROM query_table(figures) f WHERE line['segment'] IS NULL))
-  LEFT JOIN query_table(figures) ON line['shown'];
+-- The middle prior and window of the folds that have scored rows. Of two middle windows, the longer
+-- is taken, so that the result is a window that was used.
+CREATE MACRO _typical_choices(scored_folds) AS TABLE
+  SELECT median(prior) AS prior, -quantile_disc(-window_size, 0.5) AS window_size
+  FROM query_table(scored_folds) WHERE counted > 0;
 
-CREATE MACRO _shown_case(unsplit STRUCT(no TEXT), lines) AS TABLE (
-    SELECT unnest(segment), * EXCLUDE segment FROM query_table(lines) line
-    WHERE _check_names(segment, struct_keys(line)[2:]) IS NULL
-    ORDER BY pooled DESC, line.segment ASC NULLS LAST),
-  (unsplit, lines) AS TABLE (SELECT * EXCLUDE segment FROM query_table(lines));
+-- The report's rows, with the segment as one struct. The pooled row is there even with no rows to
+-- score. A NaN skill becomes NULL, because DuckDB holds NaN to be above any threshold.
+CREATE MACRO _report_rows(skills, gate, scored_folds) AS TABLE
+  SELECT segment,
+    kind = 'pooled' AS pooled,
+    "rows",
+    weight,
+    score,
+    baseline_score,
+    nullif(skill, 'nan') AS skill,
+    skill_se,
+    prior,
+    fallback_rows,
+    missing_rows,
+    bounds['lower'] AS skill_lower,
+    bounds['upper'] AS skill_upper,
+    CASE WHEN pooled THEN failure IS NULL END AS passed,
+    CASE WHEN pooled THEN failure END AS reason,
+    actual,
+    predicted,
+    window_size AS "window"
+  FROM query_table(skills), query_table(gate), _typical_choices(scored_folds)
+  WHERE kind <> 'hurdle';
 
-CREATE MACRO _report_problem(loss, q, forward, prior, min_skill) AS coalesce(
-  _loss_problem(loss),
-  _loss_name(loss) || ': ' || CASE
-    WHEN _is_label_loss(loss) THEN 'const_report takes only losses of numbers'
-    WHEN _is_list(q) THEN 'const_report takes one q'
-  END,
-  CASE
-    WHEN forward IS NULL THEN 'forward must be true or false, got NULL'
-    WHEN prior::TEXT IS DISTINCT FROM 'auto'
-      AND NOT coalesce(TRY_CAST(prior AS DOUBLE) BETWEEN 0 AND 'inf', false)
-      THEN concat('prior must be ''auto'' or a number >= 0, got ', prior)
-    WHEN NOT coalesce(TRY_CAST(min_skill AS DOUBLE) <= 1, false)
-      THEN concat('min_skill must be at most 1, such as 0.05 for 5%, got ', min_skill)
+-- The same, with a column for each key of the segments, and the pooled row first.
+CREATE MACRO _report_table_case
+  (unsplit STRUCT(no TEXT), report_rows) AS TABLE (
+    SELECT unnest(segment), * EXCLUDE segment
+    FROM query_table(report_rows) whole_row
+    WHERE _check_names(segment, struct_keys(whole_row)[2:]) IS NULL
+    ORDER BY pooled DESC, whole_row.segment ASC NULLS LAST),
+  (unsplit, report_rows) AS TABLE (SELECT * EXCLUDE segment FROM query_table(report_rows));
+
+CREATE MACRO _report_steps(source, target, loss, model, keys, weight, params, train, rival, folds,
+  mode, given_window, given_prior, chooses_prior, segments, clusters, min_skill
+) AS TABLE
+  -- 1. Read and check the rows.
+  WITH _const_test AS NOT MATERIALIZED (
+    FROM _read_rows(source, target, loss, keys, weight, params, folds,
+      model, rival, segments, clusters)),
+  _const_train AS NOT MATERIALIZED (FROM _read_train_case(
+    _yes_or_no(train IS NOT NULL), train, '_const_test', target, loss, keys, weight, params, folds,
+    chooses_prior AND mode <> 'forward')),
+
+  -- 2. Give each row its fold.
+  _const_rows AS MATERIALIZED (FROM _folded_rows_case(
+    _word_type(mode), '_const_test', '_const_train', folds, clusters, chooses_prior)),
+
+  -- 3. Fit each fold's constants on other rows.
+  _const_constants AS MATERIALIZED (FROM _held_out_constants(
+    '_const_rows', mode, train IS NOT NULL, loss, params, given_prior, chooses_prior, given_window,
+    all_levels := false)),
+  _const_folds AS MATERIALIZED (FROM _scored_folds('_const_constants', mode, loss)),
+  _const_scored AS MATERIALIZED (
+    FROM _scored_rows('_const_rows', '_const_constants', '_const_folds')),
+
+  -- 4. Compare the model with its rival, in all and by segment, and with the hurdle.
+  _const_pooled AS MATERIALIZED (FROM _pooled_totals('_const_scored', mode, loss, params)),
+  _const_lines AS (
+    FROM _lines('_const_scored', '_const_pooled', _is_passed(segments), mode, loss, params)),
+  _const_skills AS MATERIALIZED (FROM _line_skills('_const_lines', loss, params)),
+
+  -- 5. Decide whether it passes.
+  _const_gate AS (FROM _gate('_const_skills', '_const_pooled', min_skill)),
+  _const_report AS (FROM _report_rows('_const_skills', '_const_gate', '_const_folds'))
+  FROM _report_table_case(_yes_or_no(_is_null_type(segments)), '_const_report');
+
+CREATE MACRO _report_problem(loss, q, forward, given_window, given_prior, min_skill) AS coalesce(
+  _baseline_problem('const_report', loss, q, given_prior),
+  CASE WHEN forward IS NULL THEN 'forward must be true or false, got NULL' END,
+  _window_problem(given_window, forward),
+  CASE WHEN NOT coalesce(TRY_CAST(min_skill AS DOUBLE) <= 1, false)
+    THEN concat('min_skill must be at most 1, such as 0.05 for 5%, got ', min_skill)
   END);
 
-CREATE MACRO _report_steps(source, y, loss, pred, keys, w, k,
-  train, baseline, folds, forward, prior, choosing, segments, cluster, min_skill
-) AS TABLE
-  WITH _const_given AS NOT MATERIALIZED (FROM _report_rows(
-    source, y, loss, keys, w, k, folds, pred, baseline, segments, cluster)),
-  _const_train AS NOT MATERIALIZED (FROM _train_case(_word_type(CASE
-    WHEN train IS NULL THEN 'none' WHEN choosing AND NOT forward THEN 'folded' ELSE 'whole'
-  END), train, y, loss, keys, w, k, folds)),
-  _const_test AS NOT MATERIALIZED (FROM _folded_case(
-    _yes_or_no(forward OR train IS NULL), '_const_given', folds, forward, cluster)),
-  _const_rows AS MATERIALIZED (FROM _held_out_rows(
-    '_const_test', '_const_train', train IS NOT NULL, forward, choosing)),
-  _const_constants AS MATERIALIZED (FROM _held_out_constants(
-    '_const_rows', loss, k, train IS NOT NULL, forward, prior, choosing)),
-  -- DuckDB takes an inner join here for one row, and then builds hash tables on all of them.
-  _const_beside AS MATERIALIZED (
-    FROM _const_rows LEFT JOIN _const_constants USING (key, inner_fold)
-    WHERE inner_fold IN (SELECT inner_fold FROM _const_constants)),
-  _const_judged AS NOT MATERIALIZED (FROM _lines('_const_beside')),
-  _const_skills AS MATERIALIZED (
-    FROM _figures('_const_judged', loss, k, forward, train IS NULL AND NOT forward)),
-  _const_report AS (FROM _report_table('_const_skills', '_const_constants', min_skill))
-  FROM _shown_case(_yes_or_no(_is_null_type(segments)), '_const_report');
+CREATE MACRO _holdout_mode(train, forward) AS CASE
+  WHEN forward THEN 'forward'
+  WHEN train IS NULL THEN 'out_of_fold'
+  ELSE 'train_and_test'
+END;
 
 CREATE MACRO const_report(source, y, loss, pred := NULL, keys := NULL, weight := true,
   q := NULL, p := NULL, delta := NULL, "trim" := NULL, power := NULL, costs := NULL,
   train := NULL, baseline := NULL, folds := 5, forward := false, prior := 'auto',
-  segments := NULL, cluster := NULL, min_skill := 0
+  segments := NULL, cluster := NULL, min_skill := 0, "window" := 'auto'
 ) AS TABLE FROM _report_steps(
-  _unless(_report_problem(loss, q, forward, prior, min_skill), source),
-  y, loss, pred, keys, weight,
-  {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs},
-  train, baseline, folds, forward, prior, prior::TEXT = 'auto' AND _is_passed(keys),
-  segments, cluster, min_skill);
+  source := _unless(_report_problem(loss, q, forward, "window", prior, min_skill), source),
+  target := y,
+  loss := loss,
+  model := pred,
+  keys := keys,
+  weight := weight,
+  params := {q: q, p: p, delta: delta, "trim": "trim", power: power, costs: costs},
+  train := train,
+  rival := baseline,
+  folds := folds,
+  mode := _holdout_mode(train, forward),
+  given_window := "window",
+  given_prior := prior,
+  chooses_prior := _chooses_prior(prior, keys),
+  segments := segments,
+  clusters := cluster,
+  min_skill := min_skill);
 
 COMMENT ON MACRO TABLE const_report IS
   'Does pred beat the best constant per keys, fitted on other rows? See `passed` where `pooled`.';

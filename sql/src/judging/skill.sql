@@ -1,91 +1,50 @@
--- const_report, step 6: the scores, the skill and its interval.
+-- Each line's skill, and its interval.
 
--- A row's loss over the score, raised to the power at which it adds up.
-CREATE MACRO _relative_loss_case(how STRUCT(mean TEXT), loss, y, c, score, k) AS
-    _pred_loss(loss, y, c, k) / score,
-  (how STRUCT(root TEXT), loss, y, c, score, k) AS pow((y - c) / score, 2),
-  (how STRUCT(norm TEXT), loss, y, c, score, k) AS
-    pow(_tilt(y - c, k['q']) / score, k['p']),
-  (how STRUCT(max TEXT), loss, y, c, score, k) AS NULL::DOUBLE,
-  (how STRUCT(trimmed TEXT), loss, y, c, score, k) AS NULL::DOUBLE;
+-- With fewer rows or clusters, the noise is itself too noisy to support a claim.
+CREATE MACRO _min_units() AS 20;
 
-CREATE MACRO _relative_loss(loss, y, c, score, k) AS
-  _relative_loss_case(_word_type(_scoring(loss)),
-    loss, y, c, if(score > 0, score, 1), _double_parameters(k));
+-- With fewer rows expected beyond a quantile, over 2.5% of samples have none.
+CREATE MACRO _min_beyond() AS 3.7;
 
--- Each line's counts and scores. `hindsight` is the one best constant of the scored rows.
-CREATE MACRO _scores(lines, hindsight, out_of_fold, loss, k) AS TABLE
-  SELECT line, count(w) AS "rows", _total(loss, w) AS weight,
-    _group_score(loss, y, w, model, _omitted(), k) AS score,
-    _group_score(loss, y, w, rival, _omitted(), k) AS baseline_score,
-    _group_score(loss, y, w, overall, _omitted(), k) AS global_score,
-    CASE WHEN out_of_fold THEN _group_score(loss, y, w, best, _omitted(), k)
-    END AS hindsight_score,
-    min(_if_weighed(y, w)) = max(_if_weighed(y, w)) AS same_target,
-    NOT _is_keyless(first(cluster)) AS clustered, first(has_pred) AS has_pred,
-    count(w) FILTER (fallback) AS fallback_rows, count(w) FILTER (missing) AS missing_rows,
-    count(w) FILTER (stand_in) AS stand_in_rows
-  FROM query_table(lines), query_table(hindsight) GROUP BY line;
+-- Whether the score is a mean of row losses, or a root of one. Only then is its noise known.
+CREATE MACRO _is_mean_of_rows(loss, params) AS
+  isfinite(_score_power(loss, params)) AND _scoring(loss) <> 'trimmed';
 
--- Each line's `moves`, as file 65 takes them: of its rows or clusters, and of its periods.
-CREATE MACRO _moves(lines, scores, loss, k, forward) AS TABLE
-  WITH shares AS NOT MATERIALIZED (
-    SELECT line, cluster, period,
-      w::DOUBLE / weight * _relative_loss(loss, y, model, score, k) AS a,
-      w::DOUBLE / weight * _relative_loss(loss, y, rival, baseline_score, k) AS b
-    FROM query_table(lines) JOIN query_table(scores) USING (line)
-    WHERE w IS NOT NULL),
-  units AS (
-    SELECT line, false AS of_periods, a, b, 0 AS before FROM shares
-    WHERE _is_keyless(cluster)
-    UNION ALL
-    SELECT line, false, fsum(a), fsum(b), 0 FROM shares WHERE NOT _is_keyless(cluster)
-    GROUP BY line, cluster
-    UNION ALL
-    SELECT line, true, fsum(a), fsum(b),
-      lag(_move(fsum(a), fsum(b))) OVER (PARTITION BY line ORDER BY period ASC)
-    FROM shares WHERE forward GROUP BY line, period),
-  sums AS (
-    SELECT line, of_periods, {
-      units: count(*), gaps: sum((a - b) * (a - b)), squares: sum(u * u), cubes: sum(u * u * u),
-      fourths: sum(u * u * u * u), lagged: sum(u * before)
-    } AS moves
-    FROM (SELECT *, _move(a, b) AS u FROM units) GROUP BY line, of_periods)
-  SELECT line, any_value(moves) FILTER (NOT of_periods) AS clusters,
-    any_value(moves) FILTER (of_periods) AS periods
-  FROM sums GROUP BY line;
-
--- With periods enough, they are the units, and named clusters can only widen their interval.
-CREATE MACRO _figures(lines, loss, k, forward, out_of_fold) AS TABLE
-  WITH hindsight AS (
-    SELECT CASE WHEN out_of_fold THEN _group_best(loss, y, w, k) END AS best
-    FROM query_table(lines) WHERE out_of_fold AND line['shown'] AND line['segment'] IS NULL),
-  scores AS MATERIALIZED (FROM _scores(lines, 'hindsight', out_of_fold, loss, k)),
-  skills AS (
-    SELECT *, _skill_ratio(score, baseline_score) AS skill,
-      _score_power(loss, k) AS power, TRY_CAST(k['q'] AS DOUBLE) AS q,
-      isfinite(power) AND _scoring(loss) <> 'trimmed' AS is_mean
-    FROM scores LEFT JOIN _moves(lines, 'scores', loss, k, forward) USING (line)),
+-- The rows of _lines, with `skill`, `skill_se`, and either `bounds` or why there is `no_interval`.
+-- From two periods on, they are the units, and the rows or clusters can only widen their interval.
+-- A perfect model has no moves to follow in time.
+CREATE MACRO _line_skills(lines, loss, params) AS TABLE
+  WITH skills AS (
+    SELECT *,
+      _skill_of(score, baseline_score) AS skill,
+      _score_power(loss, params) AS power,
+      TRY_CAST(params['q'] AS DOUBLE) AS q,
+      _noise(by_cluster) AS cluster_noise,
+      CASE WHEN by_period['units'] >= 2 THEN _period_noise(by_period) END AS period_noise
+    FROM query_table(lines)),
   noises AS (
-    SELECT *, periods['units'] >= 6 AND skill <> 1 AS by_period,
-      if(by_period, periods, clusters) AS moves, _noise(clusters) AS cluster_noise,
-      CASE WHEN by_period THEN _period_noise(periods) END AS period_noise, CASE
-        WHEN period_noise IS NULL THEN cluster_noise
-        WHEN clustered THEN _widened(period_noise, cluster_noise)
-        ELSE period_noise
-      END AS noise
-    FROM skills)
-  SELECT *, CASE
+    SELECT *,
+      period_noise IS NOT NULL AND skill <> 1 AS in_periods,
+      if(in_periods, by_period, by_cluster) AS moves,
+      if(in_periods, _widened(period_noise, cluster_noise), cluster_noise) AS noise
+    FROM skills),
+  explained AS (
+    SELECT *, CASE
       WHEN NOT coalesce(isfinite(skill), false) THEN 'the skill is not finite'
-      WHEN clusters['units'] < 20 THEN 'a claim takes 20 rows or clusters'
-      WHEN "rows" * least(q, 1 - q) < 3.7
+      WHEN "rows" < _min_units() THEN format('a claim takes {} rows or clusters', _min_units())
+      WHEN "rows" * least(q, 1 - q) < _min_beyond()
         THEN 'too few rows are expected beyond the quantile'
       WHEN same_target THEN 'every scored target is the same'
-      WHEN NOT is_mean THEN 'the score is no mean of rows'
+      WHEN NOT _is_mean_of_rows(loss, params) THEN 'the score is no mean of rows'
+      WHEN by_cluster['units'] < _min_units()
+        THEN format('a claim takes {} rows or clusters', _min_units())
       WHEN isnan(noise['error']) THEN 'one row, cluster or period holds all the loss'
-    END AS no_interval,
+    END AS no_interval
+    FROM noises)
+  SELECT kind, segment, "rows", weight, score, baseline_score, fallback_rows, missing_rows,
+    actual, predicted, skill, no_interval,
     CASE WHEN no_interval IS NULL THEN _skill_bounds(skill, noise, power) END AS bounds,
-    CASE WHEN isfinite(skill) AND is_mean AND moves['units'] > 1
+    CASE WHEN isfinite(skill) AND _is_mean_of_rows(loss, params) AND moves['units'] > 1
       THEN (1 - skill) * sqrt(moves['gaps'] * moves['units'] / (moves['units'] - 1)) / power
     END AS skill_se
-  FROM noises;
+  FROM explained;

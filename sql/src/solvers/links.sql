@@ -1,48 +1,90 @@
--- Intercepts under a link: the best term to add to the offsets cs, and the loss that is left.
+-- Intercepts under a link: the best term to add to the rows' offsets, and the loss that is left.
 
--- ln(mean of part(y) * exp(rate * offset)). Taking out the largest term keeps exp in range.
-CREATE MACRO _log_mean_exp(ys, ws, cs, part, rate) AS invoke(
+-- ln(mean of exp(log)). Taking out the largest log keeps exp in range.
+CREATE MACRO _log_of_mean(logs, shares) AS invoke(
   lambda _logs: invoke(
-    lambda _top: CASE WHEN isinf(_top) THEN _top ELSE _top
-      + ln(_list_mean(list_transform(_logs, lambda _log: exp(_log - _top)), ws)) END,
+    lambda _largest: CASE
+      WHEN isinf(_largest) THEN _largest
+      ELSE _largest
+        + ln(_list_mean(list_transform(_logs, lambda _log: exp(_log - _largest)), shares))
+    END,
     list_max(_logs)),
-  list_transform(ys, lambda _y, _i: _ln(invoke(part, _y)) + rate * cs[_i]));
+  logs);
 
-CREATE MACRO _log_odds(ys, ws, cs, rate) AS
-  _log_mean_exp(ys, ws, cs, lambda _share: _share, -rate)
-  - _log_mean_exp(ys, ws, cs, lambda _share: 1 - _share, rate);
+-- ln(mean of part(y) * exp(rate * offset)), where `part` is a lambda.
+CREATE MACRO _log_mean_exp(targets, shares, offsets, part, rate) AS _log_of_mean(
+  list_transform(targets, lambda _y, _row: _ln(invoke(part, _y)) + rate * offsets[_row]), shares);
 
--- y - sigmoid(z), without cancelling where the sigmoid is near 1.
-CREATE MACRO _logit_pull(y, z) AS invoke(
-  lambda _z, _small: CASE WHEN _z > 0 THEN y - 1 + _small ELSE y - _small END,
-  z, 1 / (1 + exp(abs(z))));
+-- The deviances have a closed form. For Poisson it is ln(total count / total exposure).
+CREATE MACRO _log_intercept(targets, shares, offsets, power) AS
+  _log_mean_exp(targets, shares, offsets, lambda _y: _y, 1 - power)
+  - _log_mean_exp(targets, shares, offsets, lambda _y: 1, 2 - power);
 
--- The logit has no closed form. The root is within the offsets' range of the plain log odds.
-CREATE MACRO _logit_step(ys, ws, cs) AS invoke(
-  lambda _problem: CASE WHEN isinf(_problem['origin']) THEN _problem['origin']
-    ELSE _problem['origin'] + _find_root(_problem, lambda _p, _c: 4 * _list_mean(
-      list_transform(ys, lambda _y, _i: _logit_pull(_y, cs[_i] + _p['origin'] + _c)), ws))
+-- The log odds of a positive. A rate of 1 weighs the rows as the exponential loss does, and a rate
+-- of 0 ignores their offsets.
+CREATE MACRO _log_odds(targets, shares, offsets, rate) AS
+  _log_mean_exp(targets, shares, offsets, lambda _y: _y, -rate)
+  - _log_mean_exp(targets, shares, offsets, lambda _y: 1 - _y, rate);
+
+-- y - sigmoid(raw), without cancelling where the sigmoid is near 1.
+CREATE MACRO _logit_residual(y, raw) AS invoke(
+  lambda _raw, _tail: CASE WHEN _raw > 0 THEN y - 1 + _tail ELSE y - _tail END,
+  raw, 1 / (1 + exp(abs(raw))));
+
+-- The sigmoid's slope is at most 1/4, so 4 times the mean residual is roughly a step to the root.
+CREATE MACRO _logit_pull(problem, targets, shares, offsets, x) AS 4 * _list_mean(
+  list_transform(targets,
+    lambda _y, _row: _logit_residual(_y, offsets[_row] + problem['origin'] + x)),
+  shares);
+
+-- A problem for root.sql. The root is within the offsets' range of the plain log odds.
+CREATE MACRO _logit_problem(targets, shares, offsets) AS invoke(
+  lambda _plain_odds, _mean_offset: {
+    origin: _plain_odds - _mean_offset,
+    low: _mean_offset - list_max(offsets),
+    high: _mean_offset - list_min(offsets),
+    scale: 1e0
+  },
+  _log_odds(targets, shares, offsets, 0), _list_mean(offsets, shares));
+
+-- The logit has no closed form. A group of one class has an infinite intercept.
+CREATE MACRO _logit_intercept(targets, shares, offsets) AS invoke(
+  lambda _problem: CASE
+    WHEN isinf(_problem['origin']) THEN _problem['origin']
+    ELSE _problem['origin'] + _find_root(_problem,
+      lambda _same_problem, _x: _logit_pull(_same_problem, targets, shares, offsets, _x))
   END,
-  invoke(lambda _odds, _centre: {
-    origin: _odds - _centre, low: _centre - list_max(cs), high: _centre - list_min(cs), scale: 1e0
-  }, _log_odds(ys, ws, cs, 0), _list_mean(cs, ws)));
+  _logit_problem(targets, shares, offsets));
 
-CREATE MACRO _linked_intercept(link STRUCT(log TEXT), loss, ys, ws, cs, k) AS
-    _log_mean_exp(ys, ws, cs, lambda _count: _count, 1 - _deviance_power(loss, k))
-    - _log_mean_exp(ys, ws, cs, lambda _count: 1, 2 - _deviance_power(loss, k)),
-  (link STRUCT(logit TEXT), loss, ys, ws, cs, k) AS _logit_step(ys, ws, cs),
-  (link STRUCT(half_logit TEXT), loss, ys, ws, cs, k) AS _log_odds(ys, ws, cs, 1) / 2;
+CREATE MACRO _linked_intercept_case
+  (link STRUCT(log TEXT), loss, targets, shares, offsets, params) AS
+    _log_intercept(targets, shares, offsets, _deviance_power(loss, params)),
+  (link STRUCT(logit TEXT), loss, targets, shares, offsets, params) AS
+    _logit_intercept(targets, shares, offsets),
+  (link STRUCT(half_logit TEXT), loss, targets, shares, offsets, params) AS
+    _log_odds(targets, shares, offsets, 1) / 2;
 
--- (c, 1 - c) for a raw prediction z.
-CREATE MACRO _sigmoids(z) AS (1 / (1 + exp(-z)), 1 / (1 + exp(z)));
+CREATE MACRO _linked_intercept(loss, targets, shares, offsets, params) AS
+  _linked_intercept_case(_word_type(_link(loss)), loss, targets, shares, offsets, params);
 
-CREATE MACRO _inverse(link STRUCT(log TEXT), z) AS (exp(z), 1 - exp(z)),
-  (link STRUCT(logit TEXT), z) AS _sigmoids(z),
-  (link STRUCT(half_logit TEXT), z) AS _sigmoids(2 * z);
+CREATE MACRO _sigmoid(raw) AS {pred: 1 / (1 + exp(-raw)), complement: 1 / (1 + exp(raw))};
 
-CREATE MACRO _loss_after_step(loss, ys, ws, cs, k) AS invoke(
-  lambda _step: _list_mean(list_transform(ys, lambda _y, _i: invoke(
-    lambda _c: _formula(_word_type(_loss_name(loss)), _y, _c[1],
-      _y - _c[1], _c[2], k),
-    _inverse(_word_type(_link(loss)), cs[_i] + _step))), ws),
-  _linked_intercept(_word_type(_link(loss)), loss, ys, ws, cs, k));
+-- The prediction for a value on the link scale, and 1 less that prediction.
+CREATE MACRO _inverse_link_case
+  (link STRUCT(log TEXT), raw) AS {pred: exp(raw), complement: 1 - exp(raw)},
+  (link STRUCT(logit TEXT), raw) AS _sigmoid(raw),
+  (link STRUCT(half_logit TEXT), raw) AS _sigmoid(2 * raw);
+
+-- The loss of a row's prediction on the link scale.
+CREATE MACRO _raw_loss(loss, y, raw, params) AS invoke(
+  lambda _inverse: _formula_case(_word_type(_loss_name(loss)),
+    y, _inverse['pred'], y - _inverse['pred'], _inverse['complement'], params),
+  _inverse_link_case(_word_type(_link(loss)), raw));
+
+-- The score of the offsets plus the best intercept.
+CREATE MACRO _linked_least_score(loss, targets, shares, offsets, params) AS invoke(
+  lambda _intercept: _list_mean(
+    list_transform(targets,
+      lambda _y, _row: _raw_loss(loss, _y, offsets[_row] + _intercept, params)),
+    shares),
+  _linked_intercept(loss, targets, shares, offsets, params));
