@@ -26,9 +26,8 @@ table = const.leaves(booster, X, y, tree="all")
 print(table.filter(tree=0).select(shown))
 
 print("\nThe regret of a whole tree is the weighted mean over its leaves:")
-by_tree = table.group_by("tree", maintain_order=True).agg(
-    const.best("regret", "mse", weight="weight")
-)
+mean_regret = const.best("regret", "mse", weight="weight")
+by_tree = table.group_by("tree", maintain_order=True).agg(mean_regret)
 print(by_tree.gather_every(5))
 
 print("\nA squared-error tree stores means. Judged by MAE, medians would save this many minutes:")

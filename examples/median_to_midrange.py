@@ -15,13 +15,11 @@ POWERS = [1, 1.25, 1.5, 2, 3, 5, 10, 30, 150, math.inf]
 KNOWN_AS = {1: "median", 2: "mean", math.inf: "midrange"}
 
 data = flights()
-airports = data.group_by("origin").agg(
-    const.best("arr_delay", "lp", p=p).alias(f"{p:g}") for p in POWERS
-)
-table = airports.sort("origin").transpose(
-    include_header=True, header_name="p", column_names="origin"
-)
-table = table.with_columns(pl.Series("known as", [KNOWN_AS.get(p, "") for p in POWERS]))
+constants = [const.best("arr_delay", "lp", p=p).alias(f"{p:g}") for p in POWERS]
+airports = data.group_by("origin").agg(constants).sort("origin")
+table = airports.transpose(include_header=True, header_name="p", column_names="origin")
+names = [KNOWN_AS.get(p, "") for p in POWERS]
+table = table.with_columns(pl.Series("known as", names))
 
 print(f"The best constant arrival delay in minutes, by airport, from {len(data):,} flights:")
 with pl.Config(

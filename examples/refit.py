@@ -13,43 +13,42 @@ pl.Config(float_precision=2, tbl_hide_dataframe_shape=True, fmt_str_lengths=50)
 
 data = flights().drop_nulls("arr_delay").sample(fraction=1, shuffle=True, seed=0)
 features = data.select("dep_delay", "month", "day", "sched_dep_time", "distance").to_numpy()
-delays, half = data["arr_delay"].to_numpy(), data.height // 2
-X, y = features[:half], delays[:half]
+delays = data["arr_delay"].to_numpy()
+half = data.height // 2
+X_train, X_test = features[:half], features[half:]
+y_train, y_test = delays[:half], delays[half:]
 
 
 def trained(**params):
-    return lightgbm.train(params | {"verbose": -1}, lightgbm.Dataset(X, y), 100)
+    """A LightGBM model of the training half."""
+    rows = lightgbm.Dataset(X_train, y_train)
+    return lightgbm.train(params | {"verbose": -1}, rows, num_boost_round=100)
 
 
 def compare(loss, models):
-    held_out = pl.DataFrame(
-        {name: model.predict(features[half:]) for name, model in models.items()}
-    )
-    scores = held_out.with_columns(y=delays[half:]).select(
-        const.score("y", loss, pred=name).alias(name) for name in models
-    )
+    """Print each model's score on the test half."""
+    predictions = {name: model.predict(X_test) for name, model in models.items()}
+    held_out = pl.DataFrame(predictions).with_columns(y=y_test)
+    scores = held_out.select(const.score("y", loss, pred=name).alias(name) for name in models)
     print(scores.unpivot(variable_name="model", value_name=str(loss)))
 
 
 print("LightGBM's Huber steps are at most delta, so 100 rounds leave it far from the best leaves:")
-huber = trained(objective="huber")
-compare(
-    const.loss("huber", delta=0.9),
-    {
-        "as trained": huber,
-        "LightGBM's refit": huber.refit(X, y, decay_rate=0),
-        "const.refit": const.refit(huber, X, y),
-    },
-)
+huber_model = trained(objective="huber")
+huber_models = {
+    "as trained": huber_model,
+    "LightGBM's refit": huber_model.refit(X_train, y_train, decay_rate=0),
+    "const.refit": const.refit(huber_model, X_train, y_train),
+}
+compare(const.loss("huber", delta=0.9), huber_models)
 
 print("\nA model of the mean delay, turned into one of its 90% quantile:")
-mean, ninety = trained(objective="l2"), const.loss("pinball", q=0.9)
-compare(
-    ninety,
-    {
-        "as trained": mean,
-        "LightGBM's refit": mean.refit(X, y, decay_rate=0),
-        "const.refit": const.refit(mean, X, y, loss=ninety),
-        "trained on that quantile": trained(objective="quantile", alpha=0.9),
-    },
-)
+mean_model = trained(objective="l2")
+pinball = const.loss("pinball", q=0.9)
+quantile_models = {
+    "as trained": mean_model,
+    "LightGBM's refit": mean_model.refit(X_train, y_train, decay_rate=0),
+    "const.refit": const.refit(mean_model, X_train, y_train, loss=pinball),
+    "trained on that quantile": trained(objective="quantile", alpha=0.9),
+}
+compare(pinball, quantile_models)

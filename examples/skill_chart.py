@@ -11,22 +11,26 @@ from datasets import flights
 
 import polars_const as const
 
+SCHEDULE = ["sched_dep_time", "distance", "carrier", "origin", "dest"]
+OBJECTIVES = {"LightGBM, MAE objective": "l1", "LightGBM, MSE objective": "l2"}
+
 data = flights().drop_nulls("arr_delay").with_columns(date=pl.date("year", "month", "day"))
 data = data.filter(pl.len().over("carrier") > 10_000)
 data = data.with_columns(pl.col("carrier", "origin", "dest").cast(pl.Categorical))
-train, test = data.filter(pl.col("month") <= 6), data.filter(pl.col("month") > 6)
+train = data.filter(pl.col("month") <= 6)
+test = data.filter(pl.col("month") > 6)
 
-schedule = ["sched_dep_time", "distance", "carrier", "origin", "dest"]
-for name, objective in {"LightGBM, MAE objective": "l1", "LightGBM, MSE objective": "l2"}.items():
+for name, objective in OBJECTIVES.items():
     model = lightgbm.LGBMRegressor(objective=objective, n_estimators=40, verbose=-1)
-    model.fit(train.select(schedule).to_pandas(), train["arr_delay"].to_numpy())
-    test = test.with_columns(pl.Series(name, model.predict(test.select(schedule).to_pandas())))
+    model.fit(train.select(SCHEDULE).to_pandas(), train["arr_delay"].to_numpy())
+    predictions = model.predict(test.select(SCHEDULE).to_pandas())
+    test = test.with_columns(pl.Series(name, predictions))
 
 report = const.report(
     test,
     "arr_delay",
     "mae",
-    pred=["LightGBM, MAE objective", "LightGBM, MSE objective"],
+    pred=list(OBJECTIVES),
     by=["origin", "dest"],
     train=train,
     segments="carrier",

@@ -8,12 +8,14 @@ import sys
 from pathlib import Path
 
 import duckdb
+import polars as pl
 import pytest
 
 import polars_const as const
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+WRITTEN_PAGES = [page for page in PAGES if page.name != "api.md"]  # that one is generated
 FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
 NOT_RUN = re.compile(r"pip install|pytest|-m benchmarks|\.ci/")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -50,7 +52,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
         Path(folder).symlink_to(ROOT / folder)
     names = {}
     runner = doctest.DocTestRunner(optionflags=FLAGS)
-    with duckdb.connect() as con:
+    # A page may set how frames print, and pl.Config undoes that for the next page.
+    with duckdb.connect() as con, pl.Config():
         if any(language == "sql" for language, *_ in blocks(page)):
             const.register(con)
         for language, code, shown in blocks(page):
@@ -71,3 +74,22 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def anchors(page):
+    """The anchors that GitHub gives a page's headings."""
+    prose = re.sub(r"^```.*?^```$", "", page.read_text("utf-8"), flags=re.M | re.S)
+    headings = re.findall(r"^#+ (.+)$", prose, re.M)
+    words = [re.sub(r"[^\w -]", "", heading.lower()) for heading in headings]
+    return {heading.replace(" ", "-") for heading in words}
+
+
+@pytest.mark.parametrize("page", WRITTEN_PAGES, ids=lambda page: page.name)
+def test_links_lead_to_headings(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text("utf-8"))
+    broken = []
+    for path, anchor in links:
+        target = page.parent / (path or page.name)
+        if anchor not in anchors(target):
+            broken.append(f"{path}#{anchor}")
+    assert broken == []
