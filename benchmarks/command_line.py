@@ -17,6 +17,12 @@ y = pl.col("y")
 groups = pl.scan_{format}(sys.argv[1]).group_by("g")
 print(groups.agg(rows=y.count(), best={best}, score={score}).sort("g").collect().write_csv())
 """
+JOIN_BY_HAND = """
+import sys, polars as pl
+constants = pl.scan_parquet(sys.argv[2]).select("g", "constant")
+rows = pl.scan_{format}(sys.argv[1]).join(constants, "g", "left", maintain_order="left")
+rows.sink_{format}(sys.argv[3])
+"""
 EXPRESSIONS = {
     "mse": {"best": "y.mean()", "score": "y.var(0)"},
     "mae": {"best": "y.median()", "score": "(y - y.median()).abs().mean()"},
@@ -58,6 +64,15 @@ def report(settings: Settings, format: str) -> Jobs:
     return Jobs(partial(python, PROGRAM, "report", saved(settings, format), *options))
 
 
+def predict(settings: Settings, format: str) -> Jobs:
+    file = saved(settings, format)
+    base = file.with_name("base.parquet")
+    scored = file.with_name(f"scored.{format}")
+    python(PROGRAM, "fit", file, "--target=y", "--by=g", "--loss=mse", f"--output={base}")
+    ours = partial(python, PROGRAM, "predict", file, f"--train={base}", f"--output={scored}")
+    return Jobs(ours, partial(python, JOIN_BY_HAND.format(format=format), file, base, scored))
+
+
 def cases(settings: Settings) -> Iterator[Case]:
     settings = replace(settings, rows=5 * settings.rows)  # 10 million, unless --rows is given
     yield Case("cli start-up", start_up, peer="import polars")
@@ -68,3 +83,5 @@ def cases(settings: Settings) -> Iterator[Case]:
             limit = {"must": 2, "aim": 1.25, "allowance": 1.0}  # a second, to load Numba
             yield Case(name, prepare, "a Polars script", **limit, wide=loss != "mse")
         yield Case(f"cli report mae, {format}", partial(report, settings, format), wide=True)
+        prepare = partial(predict, settings, format)
+        yield Case(f"cli predict, {format}", prepare, "a Polars script", wide=True)

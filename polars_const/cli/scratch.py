@@ -14,6 +14,17 @@ def scratch_folder() -> Path:
     return Path(context.with_resource(folder))
 
 
+def scratch_categories() -> pl.DataType:
+    """A new Categorical type, whose codes keep their meaning until the command ends.
+
+    Polars forgets the codes once no series of the type is left, so the command holds on to one.
+    """
+    dtype = pl.Categorical(pl.Categories.random())
+    context = click.get_current_context()
+    context.meta.setdefault("categories", []).append(pl.Series(dtype=dtype))
+    return dtype
+
+
 class Spool:
     """Batches of rows on disk. Several threads may add batches, in any order."""
 

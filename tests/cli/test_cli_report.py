@@ -210,11 +210,11 @@ def test_rank_keys_equals_the_library(cli, options, keys, keywords):
 
 
 def test_rank_keys_bins_numbers_and_dates_however_they_are_written(cli):
-    day = np.arange(300) % 100
+    day = np.arange(300)
     cells = (f"{d},{d / 4:.2f},{np.datetime64('2024-01-01') + d},{d:05}" for d in day)
     Path("a.csv").write_text("y,price,date,code\n5,NA,NA,NA\n" + "\n".join(cells))
     found = json.loads(cli("rank-keys a.csv --target y --loss mse --format json").out)
-    assert {row["key"]: row["groups"] for row in found} == {"price": 11, "date": 11, "code": 101}
+    assert {row["key"]: row["groups"] for row in found} == {"price": 11, "date": 11, "code": 301}
 
 
 def test_the_rows_that_are_scored_are_never_the_training_rows(cli):

@@ -95,12 +95,14 @@ class Delimited:
         names = [*map(used_column, used), *map(carried_column, carried)]
         selected = list(map(str, [*used, *carried]))
         last_place = len(self.header.names) - 1
-        places = {*used, *carried, last_place}  # the last cell shows a quote that never closes
+        places = {*used, *carried}
+        if b'"' in self._file.tail(2 * BLOCK_BYTES):  # the last row may hold a quote that is open
+            places.add(last_place)
         last_cell = ""
         next_row = self._header_row
         try:
             for rows in self._parse(places, self._on_ragged_row, keep_empty_text=bool(carried)):
-                if len(rows):
+                if len(rows) and last_place in places:
                     last_cell = rows[str(last_place)][-1].as_py() or ""
                 header_rows = 1 if next_row == self._header_row else 0
                 cells = rows.select(selected).rename_columns(names)

@@ -48,10 +48,22 @@ class _Column:
         column = self.source.column(self.name)
         if self.meanings.equals(self.cells, check_dtypes=True):
             return column
-        cells = pl.Enum(self.cells.cast(pl.String))
-        places = column.cast(pl.String).cast(cells).to_physical()
-        look_up = partial(pl.Series.gather, self.meanings)
-        return places.map_batches(look_up, self.meanings.dtype, is_elementwise=True)
+        cells = self.cells
+        if not isinstance(cells.dtype, pl.Categorical):  # only those have codes already
+            coded_type = pl.Enum(cells.cast(pl.String))
+            cells = cells.cast(pl.String).cast(coded_type)
+            column = column.cast(pl.String).cast(coded_type)
+        by_code = _by_code(cells.to_physical(), self.meanings)
+        look_up = partial(pl.Series.gather, by_code)
+        return column.to_physical().map_batches(look_up, by_code.dtype, is_elementwise=True)
+
+
+def _by_code(codes: pl.Series, meanings: pl.Series) -> pl.Series:
+    """The meanings, each moved to the index that is its code. Other indices hold null."""
+    length = max(codes, default=-1) + 1
+    indices = pl.Series(dtype=pl.UInt32).clear(length)
+    indices.scatter(codes, pl.int_range(len(codes), dtype=pl.UInt32, eager=True))
+    return meanings.gather(indices)
 
 
 def interpret(sources: Sequence[Source], known: Known) -> list[pl.LazyFrame]:
@@ -85,7 +97,7 @@ def _interpret_together(
     fitted = [known.fitted[name] for name in names if name in known.fitted]
     dtypes = [source.dtype(name) for source, name in found]
     dtypes += [keys.dtype for keys in fitted]
-    has_text = any(dtype in TEXT for dtype in dtypes)
+    has_text = any(isinstance(dtype, TEXT) for dtype in dtypes)
     are_events = any(source.roles[name] == Role.EVENT for source, name in found)
     if not has_text and not are_events:
         return []
@@ -103,7 +115,7 @@ def _on_its_own(source: Source, name: str) -> _Column:
     """A column with the meanings that its own cells suggest."""
     role = source.roles[name]
     cells = source.distinct(name)
-    if cells.dtype not in (pl.String, pl.Categorical):
+    if not isinstance(cells.dtype, pl.String | pl.Categorical):
         meanings = cells
     elif name in source.untyped or role == Role.TIME:
         meanings = values.meanings(name, role, cells.cast(pl.String), source.dialect)
@@ -128,10 +140,11 @@ class _Matcher:
         meanings = [column.meanings for column in self.columns]
         sides = [side for side in (*fitted, *meanings) if side.count()]
         if fitted:
-            typed = [side for side in fitted if side.count() and side.dtype not in TEXT]
+            filled = [keys for keys in fitted if keys.count()]
+            typed = [keys for keys in filled if not isinstance(keys.dtype, TEXT)]
         else:  # no key of a text file is given these types, so they were declared
             typed = [side for side in sides if side.dtype in (pl.Boolean, pl.Date, pl.Datetime)]
-        has_text = any(side.dtype in TEXT for side in sides)
+        has_text = any(isinstance(side.dtype, TEXT) for side in sides)
         has_nested = any(side.dtype.is_nested() for side in sides)
         if typed:
             self._read_text_like(typed[0], allow_misfits=allow_misfits)
@@ -143,7 +156,7 @@ class _Matcher:
     def _read_text_like(self, typed: pl.Series, *, allow_misfits: bool) -> None:
         for column in self.columns:
             text = column.meanings
-            if text.dtype not in TEXT:
+            if not isinstance(text.dtype, TEXT):
                 continue
             stand_in = _unseen_value(typed) if allow_misfits else typed.clear()
             if stand_in.is_empty():
@@ -163,7 +176,7 @@ class _Matcher:
     def _compare_as_text(self, sides: Sequence[pl.Series]) -> None:
         spellings = [values.tidy(side).drop_nulls() for side in sides]
         values.check_spellings(self.name, pl.concat(spellings), self.dialect)
-        if all(side.dtype in TEXT for side in sides):
+        if all(isinstance(side.dtype, TEXT) for side in sides):
             return
         first, *others = spellings
         for other in others:
@@ -186,13 +199,11 @@ class _Matcher:
     def count_events(self, positive: str) -> None:
         """Make the `positive` label 1 and the other label 0."""
         meanings = [column.meanings for column in self.columns if column.meanings.count()]
+        event = None
         if meanings:
-            labels = pl.concat(
-                [side.to_frame("label") for side in meanings], how="vertical_relaxed"
-            )
-            event = self._find_label(positive, labels["label"].drop_nulls().unique().sort())
-        else:
-            event = None
+            sides = [side.to_frame("label") for side in meanings]
+            labels = pl.concat(sides, how="vertical_relaxed").to_series()
+            event = self._find_label(positive, labels.drop_nulls().unique().sort())
         for column in self.columns:
             are_events = [None if label is None else label == event for label in column.meanings]
             column.meanings = pl.Series(are_events, dtype=pl.Float64)
@@ -200,7 +211,7 @@ class _Matcher:
     def _find_label(self, positive: str, labels: pl.Series) -> object:
         """The value that `positive` spells. With the `labels`, it must make no more than two."""
         spelt = pl.Series([positive])
-        if labels.dtype in TEXT:
+        if isinstance(labels.dtype, TEXT):
             values.check_spellings(self.name, pl.concat([values.tidy(labels), spelt]), self.dialect)
         event = values.read_or_null(labels.dtype, self.name, spelt, self.dialect).item()
         others = [label for label in labels if label != event]

@@ -13,6 +13,7 @@ from polars_const.cli.reading.dialect import Dialect, InputFormat, Role
 from polars_const.cli.reading.header import respelt
 from polars_const.cli.reading.stacking import stacked
 from polars_const.cli.reading.typed import TypedFile
+from polars_const.cli.scratch import scratch_categories
 from polars_const.cli.table import Table
 from polars_const.tables.frames import place_of
 
@@ -79,6 +80,7 @@ class Source:
         self.roles: dict[str, Role] = {}
         self.untyped: set[str] = set()
         self.origins: set[Origin] = set()
+        self._coded_type = scratch_categories()
         self._signs: dict[str, numbers.Signs] = {}
         self._carried_names: dict[str, str] = {}  # as first written, by our name for the column
         with working(f"Reading {pattern}"):
@@ -158,7 +160,13 @@ class Source:
             say(f"Lines skipped above the header of {file.name}: {header.title_lines}.")
         roles = {place: self.roles[name] for name, place in places.items()}
         carried = self._carried_places(header.names)
-        copier = text.Copier(file=reader, roles=roles, carried=carried, dialect=self.dialect)
+        copier = text.Copier(
+            file=reader,
+            roles=roles,
+            carried=carried,
+            dialect=self.dialect,
+            coded_type=self._coded_type,
+        )
         rows = copier.scan()
         for name, place in places.items():
             self.untyped.add(name)

@@ -48,7 +48,7 @@ def _common_type(name: str, dtypes: Mapping[str, pl.DataType]) -> pl.DataType:
 def _family(dtype: pl.DataType) -> str:
     if dtype.is_numeric():
         return "number"
-    if dtype in TEXT:
+    if isinstance(dtype, TEXT):
         return "text"
     return dtype.base_type().__name__
 

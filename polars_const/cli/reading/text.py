@@ -93,6 +93,7 @@ class Copier:
     Attributes:
         roles: The role of each used column, by its place in the file.
         carried: The places of the columns that are handed on as they came.
+        coded_type: The Categorical type for the used columns that stay text.
         signs: The currency signs of each column of numbers, by place. `scan` fills this in.
     """
 
@@ -100,11 +101,12 @@ class Copier:
     roles: Mapping[int, Role]
     carried: Sequence[int]
     dialect: Dialect
+    coded_type: pl.DataType
     signs: dict[int, numbers.Signs] = field(default_factory=dict)
     spool: Spool = field(default_factory=Spool)
 
     def scan(self) -> pl.LazyFrame:
-        """The used and the carried columns. Of the used ones, numbers are Float64; others, text."""
+        """The carried columns, and the used ones: numbers as Float64, and text as Categorical."""
         from polars_const.support.threads import in_threads  # --help does not need its NumPy
 
         # Parsing is the one step that must go in order. While one thread parses a batch, the
@@ -120,7 +122,13 @@ class Copier:
         rows = self.spool.scan()
         for place in self._numeric_places:
             totals.check(rows, used_column(place), self.file.locate, self.dialect)
-        return rows
+        return rows.with_columns(pl.col(self._coded_columns).cat.to(self.coded_type))
+
+    @property
+    def _coded_columns(self) -> list[str]:
+        """The used columns that stay text. On disk they are codes, which are quick to match."""
+        places = [place for place, role in self.roles.items() if role != Role.NUMBER]
+        return list(map(used_column, places))
 
     @property
     def _numeric_places(self) -> list[int]:
@@ -142,14 +150,20 @@ class Copier:
         if not self._numeric_places:  # among numbers, a header is refused as "not a number"
             self._check_second_header(rows)
         signs = {}
+        converted = []
         for place in self._numeric_places:
             read = self._numbers(rows, place)
-            rows = rows.with_columns(read.values)
             signs[place] = read.signs
-        kept = [*map(used_column, self.roles), *map(carried_column, self.carried)]
-        parsed = rows.select(map(used_column, self._parsed_places))
-        marks = totals.marks(parsed) if self._numeric_places else []
-        self.spool.add(number, rows.select(totals.ROW, *kept, *marks))
+            converted.append(read.values)
+        for name in self._coded_columns:
+            converted.append(rows[name].cast(self.coded_type))
+        rows = rows.with_columns(converted)
+
+        parsed = list(map(used_column, self._parsed_places))
+        marks = totals.marks(rows, parsed) if self._numeric_places else []
+        used = pl.col(list(map(used_column, self.roles))).to_physical()
+        carried = map(carried_column, self.carried)
+        self.spool.add(number, rows.select(totals.ROW, used, *carried, *marks))
         return Findings(empty_rows=len(batch.cells) - len(rows), signs=signs)
 
     def _without_empty_rows(self, rows: pl.DataFrame) -> pl.DataFrame:

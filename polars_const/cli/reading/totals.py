@@ -1,6 +1,6 @@
 """Rows that sum up or average other rows, as at the foot of a spreadsheet. They are not data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
@@ -9,6 +9,7 @@ from polars_const.cli.reading.dialect import Dialect
 ROW = "row"  # the column of each row's number
 
 _TOTAL = r"(?i-u)\b((sub)?totals?|sum)\b"
+_AVERAGE = "Average"
 
 # The names of the marks.
 _NAMED_TOTAL = "is named as a total"
@@ -24,20 +25,30 @@ _FLOAT_TOLERANCE = 1e-9
 _ROUNDING_TOLERANCE = 0.002  # a summary may be printed with only three digits
 
 
-def marks(cells: pl.DataFrame) -> list[pl.Series]:
-    """What `check` needs to know of each row. The first column of `cells` is the file's first."""
-    says_total = pl.repeat(False, len(cells), eager=True)
-    says_average = says_total
-    for text in cells.select(pl.col(pl.String)):
-        if text.str.join("\n").str.contains(_TOTAL).item():  # one search is quicker than many
-            says_total |= text.str.contains(_TOTAL).fill_null(False)
-        says_average |= text.str.ends_with("Average").fill_null(False)
-    is_unlabelled = cells.to_series().is_null()
+def marks(rows: pl.DataFrame, columns: Sequence[str]) -> list[pl.Expr]:
+    """What `check` needs to know of each row, from these columns. The first is the file's first."""
+    says_total = pl.lit(False)
+    says_average = pl.lit(False)
+    for name in columns:
+        if _mentions_summary(rows[name]):
+            text = pl.col(name).cast(pl.String).fill_null("")
+            says_total |= text.str.contains(_TOTAL)
+            says_average |= text.str.ends_with(_AVERAGE)
+    is_unlabelled = pl.col(columns[0]).is_null()
     return [
         says_total.alias(_NAMED_TOTAL),
         says_average.alias(_NAMED_AVERAGE),
         is_unlabelled.alias(_UNLABELLED),
     ]
+
+
+def _mentions_summary(column: pl.Series) -> bool:
+    """Whether any cell may name a summary. One search of all is quicker than a search of each."""
+    if column.dtype.is_numeric():
+        return False
+    cells = column.unique() if isinstance(column.dtype, pl.Categorical) else column
+    all_text = cells.cast(pl.String).str.join("\n")
+    return all_text.str.contains(f"{_AVERAGE}|{_TOTAL}").any()
 
 
 def check(rows: pl.LazyFrame, column: str, locate: Callable[[int], str], dialect: Dialect) -> None:

@@ -72,7 +72,7 @@ class TypedFile:
             column = pl.col(str(place))
             if dtype == pl.Binary:
                 rows = rows.with_columns(self._decoded(place, column))
-            elif dtype == pl.Categorical:
+            elif isinstance(dtype, pl.Categorical):
                 rows = rows.with_columns(column.cast(self._type_of_categories(place)))
             elif dtype == _INTERVAL and self._parquet_type(place) == "INTERVAL":
                 others = rows.drop(str(place))
