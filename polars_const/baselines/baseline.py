@@ -30,7 +30,7 @@ from polars_const.tables.reading import batches
 from polars_const.tables.rows import By, FittedKey, Key, Rows, check_finite, coded_key, listed_by
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Baseline:
     """Constants per group, from `fit` or `load`. It holds no rows, and never reads its source.
 
