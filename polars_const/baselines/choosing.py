@@ -57,6 +57,12 @@ class Evidence:
             loss = np.exp((log_sum - np.log(self._total_weight)) / self._power)
         return np.where(self.exists, loss, np.nan)
 
+    def is_uniform(self, lowest: Sequence[ByFold], highest: Sequence[ByFold]) -> ByFold:
+        """Whether all of each fold's evidence has one target, given each scored fold's extremes."""
+        least = self._reduced(np.minimum, lowest, empty=math.inf)
+        greatest = self._reduced(np.maximum, highest, empty=-math.inf)
+        return np.asarray(least == greatest)
+
     def _reduced(self, operation: np.ufunc, terms: Sequence[ByFold], *, empty: float) -> ByFold:
         """For each fold, the terms of all the scored folds that it is judged by, combined."""
         by_validation = []

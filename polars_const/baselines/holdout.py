@@ -27,7 +27,7 @@ from polars_const.splits.plans import Plan
 from polars_const.splits.scheme import Request, Scheme
 from polars_const.splits.split import Mode, Split
 from polars_const.support.threads import cached_property
-from polars_const.tables.rows import Key
+from polars_const.tables.rows import FittedKey, Key, Rows
 
 
 class Holdout:
@@ -60,7 +60,8 @@ class Holdout:
             return
         if not self.recipe.chooses_prior:
             return
-        groups = self._groups
+        keys = keys_that_must_repeat(self.by, self.split.train)
+        groups = self._groups if len(keys) == len(self.by) else self.split.keys(keys)
         rows_per_group = sizes_of(self._learnable.select(groups.codes), groups.count)
         if self.split.mode is Mode.TRAIN_AND_TEST and rows_per_group.max(initial=0) == 1:
             test_groups = groups.codes[self.split.first_test_row :]
@@ -159,6 +160,16 @@ class Holdout:
             codes, values = train.coded(key)
             examples.append(KeyExample(name=str(key), value=values[int(codes[first_row])]))
         return examples
+
+
+def keys_that_must_repeat(by: Sequence[FittedKey], train: Rows) -> Sequence[FittedKey]:
+    """The keys of which some group needs a second row, for a prior to be chosen.
+
+    A prior that suits the broadest groups also suits finer ones of a single observation. But a row
+    with a weight or an offset may be the total of very many, and then only its own level can tell.
+    """
+    is_weighted = train.outcomes.w is not None or train.offset is not None
+    return by if is_weighted else by[:1]
 
 
 def refuse_single_rows(rows_per_group: ByGroup) -> None:

@@ -11,7 +11,7 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
 from polars_const.baselines.baseline import Baseline
-from polars_const.baselines.holdout import Holdout, refuse_single_rows
+from polars_const.baselines.holdout import Holdout, keys_that_must_repeat, refuse_single_rows
 from polars_const.baselines.learner import Recipe
 from polars_const.baselines.nested.tables import scores_by
 from polars_const.catalogue import Loss
@@ -109,7 +109,8 @@ def fit(source: Source, loss: Loss, recipe: Recipe, scheme: Scheme) -> Baseline:
     prior = recipe.prior
     if prior is None:
         sizes = stand_ins.sizes_of(loss, tables[-1])
-        refuse_single_rows(sizes["rows"].to_numpy())
+        repeating = sizes.group_by([*key_names(keys_that_must_repeat(by, no_rows))])
+        refuse_single_rows(repeating.agg(pl.sum("rows"))["rows"].to_numpy())
         seed = int(scheme.seed) % 2**64
         sample = _sampled(source.parts(keys_and_folds), by, sizes, seed)
         choose = partial(

@@ -100,7 +100,7 @@ def _pair_numbers(group: ByRow, groups: int, fold: ByRow, folds: int) -> ByRow:
 
 
 @kernel
-def _find(
+def _find(  # noqa: PLR0917
     layout: tuple[ByCell, ByCell, Offsets],
     cells: Array,
     first_fold: ByFold,

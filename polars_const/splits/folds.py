@@ -10,8 +10,8 @@ from polars_const.groups.columns import (
     Array,
     ByGroup,
     ByRow,
-    Column,
     Lazy,
+    expanded,
     kept,
     looked_up,
     pieces,
@@ -46,9 +46,9 @@ def random_folds(rows: int, count: int, seed: int) -> ByRow:
 
 
 def folds_by_value(
-    leading: list[ByRow], outcomes: Outcomes, *, count: int, seed: int, mask: Column | None = None
+    leading: list[ByRow], outcomes: Outcomes, *, count: int, seed: int, mask: ByRow | None = None
 ) -> ByRow:
-    """Random folds for the rows of a mask, which the order of the table does not change.
+    """Random folds for the rows of a mask, in any order of the table. Other rows get fold 0.
 
     The rows draw their folds in the order of the `leading` columns, and then of their outcomes.
     Going round the folds instead would give every fold the same spread of a group's targets. Each
@@ -63,7 +63,7 @@ def folds_by_value(
     order = table.select(pl.arg_sort_by(table.columns)).to_series()
     fold = np.empty(len(order), np.uint32)
     _draw_in_order(frozen(order.to_numpy()), count, _wrapped(seed), fold)
-    return fold
+    return fold if mask is None else expanded(fold, mask, 0)
 
 
 def _wrapped(seed: int) -> np.uint64:

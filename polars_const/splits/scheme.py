@@ -18,7 +18,7 @@ from polars_const.splits.forward import Forward
 from polars_const.splits.plans import INNER_FOLDS, Plan
 from polars_const.splits.split import Learnable, Mode, Split
 from polars_const.splits.timeline import Blocks, Timeline, candidate_windows
-from polars_const.tables.rows import Names, listed_names
+from polars_const.tables.rows import Names, all_of, listed_names
 
 Folds: TypeAlias = int | str | Forward
 
@@ -189,8 +189,10 @@ class NamedFolds(_Unordered):
     def _dealt(self, request: Request, fold: ByRow, count: int) -> ByRow:
         """Random folds, dealt fold by fold, so that one fold's targets move no other's rows."""
         leading = [fold, request.training_groups]
-        outcomes = request.split.train.outcomes
-        return dealing.folds_by_value(leading, outcomes, count=count, seed=self.seed)
+        train = request.split.train
+        return dealing.folds_by_value(
+            leading, train.outcomes, count=count, seed=self.seed, mask=train.used
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -238,10 +240,10 @@ class ForwardInTime(Scheme):
             train.outcomes,
             count=INNER_FOLDS,
             seed=self.seed,
-            mask=in_first_block[: train.height],
+            mask=all_of(train.used, in_first_block[: train.height]),
         )
-        test_rows = int(in_first_block[train.height :].sum())
-        return np.pad(of_training_rows, (0, test_rows))
+        test_rows = len(in_first_block) - train.height
+        return np.pad(of_training_rows, (0, test_rows))[in_first_block]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import polars_const as const
@@ -56,3 +57,31 @@ def test_folds_dealt_by_value_do_not_make_a_key_of_noise_look_useful(seed):
     group = rng.integers(100, size=2000)
     data = pl.DataFrame({"group": group, "fold": group % 5, "y": rng.normal(size=2000)})
     assert const.fit(data, "y", "mse", by="group", folds="fold").prior >= 32
+
+
+def test_single_observations_within_a_repeated_key_are_no_table_of_totals():
+    row = pl.int_range(60)
+    ratings = pl.select(user=row // 6, film=row % 6, stars=row // 6 + row % 2, years=1e6)
+    assert const.fit(ratings, "stars", "mse", by=["user", "film"]).prior < 1
+    with pytest.raises(ValueError, match="no group has a second row"):
+        const.fit(ratings, "stars", "mse", by=["user", "film"], weight="years")
+
+
+@pytest.mark.parametrize("loss", ["log_loss", "poisson", "cross_entropy"])
+def test_one_event_makes_no_group_certain_of_having_none(loss):
+    row = pl.int_range(3000)
+    data = pl.select(a=row % 5, b=row % 7, y=(row == 17).cast(pl.Int8))
+    assert const.fit(data, "y", loss, by=["a", "b"]).prior == math.inf
+
+
+def test_what_lies_under_a_null_target_moves_no_fold():
+    rng = np.random.default_rng(0)
+    data = pl.DataFrame({"group": rng.integers(9, size=90), "half": [0, 1] * 45})
+    y = rng.normal(size=90) + data["group"].to_numpy() / 4
+    is_null = rng.random(90) < 0.3
+
+    def constants(beneath):
+        target = pl.Series(pa.array(np.where(is_null, beneath, y), mask=is_null))
+        return const.out_of_fold(data.with_columns(y=target), "y", "mse", by="group", folds="half")
+
+    assert constants(-9.0).equals(constants(9.0))

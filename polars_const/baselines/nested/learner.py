@@ -98,8 +98,7 @@ class NestedLearner:
         if not len(self.task.learnable.outcomes):
             return ChosenPriors(priors=np.zeros(plan.count), losses=np.full(plan.count, np.nan))
         trial = Trial(self._hierarchy, plan, TrialRows.of(self._hierarchy, plan))
-        allow_zero = not has_edge(self.task.loss)
-        return choose_priors(trial, allow_zero=allow_zero, upper_priors=self._upper())
+        return choose_priors(trial, has_edge=has_edge(self.task.loss), upper_priors=self._upper())
 
     def _priors(self) -> ByFold:
         """Each fold's prior, in the units of the fitter's weights."""

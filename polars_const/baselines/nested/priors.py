@@ -36,20 +36,25 @@ class ChosenPriors:
 
 
 def choose_priors(
-    trial: Trial[Values], *, allow_zero: bool, upper_priors: ByFold | None
+    trial: Trial[Values], *, has_edge: bool, upper_priors: ByFold | None
 ) -> ChosenPriors:
     """The prior with the least held-out loss for each fold. With no evidence, it is one row.
 
-    With `upper_priors` for the other levels, only that of the last level is chosen.
+    Args:
+        has_edge: Whether an unblended constant can call an outcome impossible.
+        upper_priors: Those of the other levels, if only that of the last is to be chosen.
     """
 
     @cache
     def losses_of(candidate: int) -> ByFold:
         return trial.losses(trial.average_weight * CANDIDATES[candidate], upper_priors)
 
-    coarse_grid = COARSE_GRID if allow_zero else COARSE_GRID_WITHOUT_ZERO
+    coarse_grid = COARSE_GRID_WITHOUT_ZERO if has_edge else COARSE_GRID
     losses = _searched(losses_of, coarse_grid)
     best = np.where(_is_spoilt(losses[coarse_grid]), ZERO, least_loss(losses))
+    if has_edge:
+        # With no event among the held-out rows, the boldest claim that none can happen would win.
+        best = np.where(trial.saw_one_outcome(), INFINITY, best)
     best = np.where(trial.evidence.exists, best, ONE)
     priors = trial.average_weight * CANDIDATES[best]
     return ChosenPriors(priors=priors, losses=np.fmin.reduce(losses, axis=0))

@@ -129,6 +129,16 @@ class Trial(Generic[Values]):
         rounds = range(len(self._validations))
         return self.evidence.pooled([self._scores(index, priors, upper_priors) for index in rounds])
 
+    def saw_one_outcome(self) -> ByFold:
+        """For each fold, whether all the held-out rows that bear on it have the same target."""
+        lowest = []
+        highest = []
+        for rows in self._rows:
+            low, high = rows.by_fold.extent(rows.by_cell.y)
+            lowest.append(expanded(low, rows.has_rows))
+            highest.append(expanded(high, rows.has_rows))
+        return self.evidence.is_uniform(lowest, highest)
+
     def _scores(self, index: int, priors: ByFold, upper_priors: ByFold | None) -> ByFold:
         """Each fold's score in one validation, under the priors of the fold that it serves."""
         fitter = self._hierarchy.fitter
