@@ -143,6 +143,6 @@ def test_bad_input(call, message):
 @pytest.mark.parametrize("exposure", [[1, 1], [2, 7]])
 def test_a_perfect_constant_stays_perfect_through_the_link(name, exposure):
     data = pl.DataFrame({"y": 3 * np.array(exposure), "o": np.log(exposure), "p": 2})
-    for train in (None, data, const.fit(data, "y", name, offset="o")):
+    for train in (None, data.clone(), const.fit(data, "y", name, offset="o")):
         table = const.report(data, "y", name, pred="p", offset="o", train=train)
         assert table.select("baseline_score", "skill").row(0) == (0, None)
