@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Unpack
@@ -102,7 +101,7 @@ def find_segments(
         model = _predictions(loss, rows)
         combinations = combinations_of(_factors(rows, listed, types), depth)
         cells = find_cells(model, combinations, clusters=_clusters(rows, cluster_names), top=top)
-        segments = most_valuable_first(replace(model, raw=model.raw.copy()), cells)
+        segments = most_valuable_first(model, cells)
         return pl.DataFrame([_described(model, segment) for segment in segments], SCHEMA)
 
 

@@ -1,7 +1,7 @@
 """A model's raw predictions, and the constant corrections that are added to sets of its rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +28,10 @@ class Predictions:
     y: ByRow
     weight: ByRow | None
     raw: ByRow
+
+    def copy(self) -> "Predictions":
+        """The same predictions, to be corrected apart from these."""
+        return replace(self, raw=self.raw.copy())
 
     def best_correction(self, rows: Selection) -> float:
         """The best intercept of some rows, on top of their raw predictions."""
@@ -106,11 +110,11 @@ class Ledger:
 def most_valuable_first(predictions: Predictions, cells: Sequence[Cell]) -> list[Segment]:
     """The cells as segments, each valued on top of the predictions and the segments before it.
 
-    The corrections are applied to `predictions`. A cell that gains nothing is left out.
+    A cell that gains nothing is left out.
     """
     if not cells:
         return []
-    ledger = Ledger(predictions)
+    ledger = Ledger(predictions.copy())
     waiting = [ledger.valued(cell, cell.rows()) for cell in cells]
     ordered = []
     while waiting:

@@ -11,6 +11,7 @@ A unit is what the tests take as one observation: a row, or the rows of one clus
 from dataclasses import dataclass
 from functools import partial
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from polars_const.groups.keys import Keys
 from polars_const.segments.corrections import Predictions
 from polars_const.segments.factors import MIN_ROWS, Numbering
 from polars_const.support.jit import frozen, kernel
+from polars_const.support.threads import cached_property
 
 ROUNDING = 1e-13  # of the largest target or prediction; a row that is off by less is not off
 MAX_RELIEF = 0.25  # of a bound; the allowance for skew is a first approximation, and no more
@@ -31,6 +33,20 @@ FEW_TIES = 2  # any quantile lies on a row or two, which cannot sway a test
 FIELDS = "rows", "pull", "variance", "mass"
 TERMS = np.dtype([(name, np.float32) for name in FIELDS])
 SUMS = np.dtype([(name, np.float64) for name in FIELDS])
+
+
+class Members(NamedTuple):
+    """The numbers of some rows, and for each of them its cell, among so many `cells`."""
+
+    rows: ByRow
+    cell: ByRow
+    cells: int
+
+    def some_row(self) -> ByGroup:
+        """The number of one row of each cell."""
+        found = np.empty(self.cells, np.intp)
+        found[self.cell] = self.rows
+        return found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +64,15 @@ class Suspects:
     merit: ByGroup
     ceiling: float
     critical: float
+
+    def members(self, numbering: Numbering) -> Members:
+        """The rows of the suspects."""
+        count = len(self.numbers)
+        place = np.full(numbering.count, count, np.uint32)
+        place[self.numbers] = np.arange(count)
+        cell = looked_up(place, numbering.of_rows())[:]
+        rows = np.flatnonzero(cell < count)
+        return Members(rows=rows, cell=cell[rows].astype(np.intp), cells=count)
 
 
 class Evidence:
@@ -83,11 +108,15 @@ class Evidence:
         self._weight = weight
         self._skew_per_weight = (squares * deviation).sum() / (weight * self._variance).sum()
         self._correlation = self._within_clusters(deviation)
-        self._terms = np.empty(len(pull), TERMS)
-        self._terms["rows"] = 1
-        self._terms["pull"] = self._pull
-        self._terms["variance"] = self._variance
-        self._terms["mass"] = self._mass
+
+    @cached_property
+    def _terms(self) -> ByRow:
+        terms = np.empty(len(self._pull), TERMS)
+        terms["rows"] = 1
+        terms["pull"] = self._pull
+        terms["variance"] = self._variance
+        terms["mass"] = self._mass
+        return terms
 
     def _within_clusters(self, deviation: ByRow) -> float:
         """The correlation between the pulls of two rows of one cluster."""
@@ -111,8 +140,9 @@ class Evidence:
         digits = tuple(map(frozen, numbering.digits + numbering.digits[:1] * padding))
         strides = numbering.strides + (0,) * padding
         _add_up(digits, strides, _as_table(self._terms), _as_table(sums))
-        # A cell of over half the rows is not off: the other rows are.
-        numbers = np.flatnonzero((sums["rows"] >= MIN_ROWS) & (2 * sums["rows"] <= len(self._pull)))
+        # A cell is compared with the other rows, so both must be many enough.
+        fewer_rows = np.minimum(sums["rows"], len(self._pull) - sums["rows"])
+        numbers = np.flatnonzero(fewer_rows >= MIN_ROWS)
         if not len(numbers):
             return None
         critical = -NormalDist().inv_cdf(chance / len(numbers) / 2)
@@ -127,20 +157,14 @@ class Evidence:
             numbers=numbers[order], merit=merit[order], ceiling=ceiling, critical=critical
         )
 
-    def confirm(self, numbering: Numbering, suspects: Suspects) -> tuple[ByGroup, ByGroup]:
-        """Whether each suspect passes both tests, and the number of one of its rows."""
-        count = len(suspects.numbers)
-        place = np.full(numbering.count, count, np.uint32)
-        place[suspects.numbers] = np.arange(count)
-        cell = looked_up(place, numbering.of_rows())[:]
-        rows = np.flatnonzero(cell < count)
-        cell = cell[rows].astype(np.intp)
-        some_row = np.empty(count, np.intp)
-        some_row[cell] = rows
-        return self._passes(self._units(rows, cell, count), suspects.critical), some_row
+    def directions(self, members: Members, critical: float) -> ByGroup:
+        """For each cell, 1 or -1 if it passes both tests with pulls of that sign, and else 0."""
+        units = self._units(members)
+        sign = np.sign(units.by_cell(units.pull))
+        return np.asarray(sign * (self._passes(units, critical) & (sign * self._direction >= 0)))
 
-    def _units(self, rows: ByRow, cell: ByRow, count: int) -> "Units":
-        """The units of some rows, each of which is in one of `count` cells."""
+    def _units(self, members: Members) -> "Units":
+        rows, cell, count = members
         variance = self._variance[rows]
         skew = self._skew_per_weight * self._weight[rows] * variance
         of_rows = Units(
@@ -176,7 +200,7 @@ class Evidence:
         # A sum strays far toward a long tail. Against a cell's own noise it is the other way round,
         # since a wild row adds to both. These allowances are Cornish and Fisher's.
         per_skew = np.sign(pull) * (critical**2 - 1) / 6
-        allowance = per_skew * units.by_cell(units.skew) / pooled**1.5
+        allowance = per_skew * np.nan_to_num(units.by_cell(units.skew) / pooled**1.5)
         own_allowance = per_skew * units.by_cell(deviation**2 * deviation) / own**1.5
         # The second bound is lowered only as far as all rows and the cell's own agree on the tail.
         agreed = np.clip(np.nan_to_num(own_allowance), 0, MAX_RELIEF * critical)

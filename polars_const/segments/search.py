@@ -1,7 +1,12 @@
-"""Find the cells in which a model is off, one after another, correcting each before the next."""
+"""Find the cells in which a model is off, one after another, correcting each before the next.
+
+A cell must be off the same way in two senses. It must be off once the bias of all rows is taken
+out, or that bias would show in every cell. And it must be off as the model stands, or the rows that
+a biased model gets right would be listed.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -41,20 +46,25 @@ def find_cells(
     """Up to `top` cells in which the predictions are off, in the order in which they were found."""
     if not combinations:
         return []
-    corrected = replace(predictions, raw=predictions.raw.copy())
-    # A bias of all rows is no cell's.
-    bias = corrected.best_correction(ALL_ROWS)
+    bias = predictions.best_correction(ALL_ROWS)
     if not np.isfinite(bias):  # no row has an event, or every row has
         return []
-    corrected.correct(ALL_ROWS, bias)
+    as_it_stands = predictions.copy()
+    unbiased = predictions.copy()
+    unbiased.correct(ALL_ROWS, bias)
     search = Search(combinations)
     rows_of_cells: list[ByRow] = []
     for _ in track(range(top), "Searching", top):
-        cell = search.next_cell(evidence_of(corrected, clusters))
+        cell = search.next_cell(
+            unbiased=evidence_of(unbiased, clusters),
+            as_it_stands=evidence_of(as_it_stands, clusters),
+        )
         if cell is None:
             break
-        rows_of_cells.append(cell.rows())
-        _correct_newest(corrected, rows_of_cells)
+        rows = cell.rows()
+        rows_of_cells.append(rows)
+        _correct_newest(unbiased, rows_of_cells)
+        as_it_stands.correct(rows, as_it_stands.best_correction(rows))
     return search.found
 
 
@@ -84,7 +94,9 @@ class Search:
         # Bonferroni's correction: the combinations share the chance, and then their cells do.
         self._chance = FALSE_ALARMS / len(combinations)
 
-    def next_cell(self, all_evidence: Sequence[Evidence]) -> Cell | None:
+    def next_cell(
+        self, *, unbiased: Sequence[Evidence], as_it_stands: Sequence[Evidence]
+    ) -> Cell | None:
         """The new cell with the most merit, among those that pass the tests. None if none does."""
         waiting = sorted(self._ceilings, key=self._ceilings.__getitem__, reverse=True)
         leads: list[Lead] = []
@@ -96,12 +108,12 @@ class Search:
             if max(ceiling, lead_merit) <= best_merit:
                 break
             if ceiling >= lead_merit:
-                leads += self._screen(waiting[:BATCH], all_evidence)
+                leads += self._screen(waiting[:BATCH], unbiased)
                 # Of two cells with the same rows, the one with fewer keys wins.
                 leads.sort(key=lambda lead: (-lead.merit, len(lead.combination.factors)))
                 del waiting[:BATCH]
                 continue
-            for cell, merit in self._confirmed(leads.pop(0)):
+            for cell, merit in self._confirmed(leads.pop(0), as_it_stands):
                 if merit > best_merit and cell not in self.found:
                     best = cell
                     best_merit = merit
@@ -132,9 +144,15 @@ class Search:
             leads += [lead for lead in found if len(lead.suspects.numbers)]
         return leads
 
-    def _confirmed(self, lead: Lead) -> list[tuple[Cell, float]]:
+    def _confirmed(self, lead: Lead, as_it_stands: Sequence[Evidence]) -> list[tuple[Cell, float]]:
         """A lead's best cells that pass the tests, with their merits: enough that one is new."""
-        passes, some_row = lead.evidence.confirm(lead.combination.numbering(), lead.suspects)
+        members = lead.suspects.members(lead.combination.numbering())
+        critical = lead.suspects.critical
+        direction = lead.evidence.directions(members, critical)
+        if not direction.any():
+            return []
+        agrees = [evidence.directions(members, critical) == direction for evidence in as_it_stands]
+        passes = (direction != 0) & np.any(agrees, axis=0)
         places = np.flatnonzero(passes)[: len(self.found) + 1]
-        cells = [lead.combination.cell_of(row) for row in some_row[places]]
+        cells = [lead.combination.cell_of(row) for row in members.some_row()[places]]
         return list(zip(cells, lead.suspects.merit[places], strict=True))

@@ -87,6 +87,8 @@ class SqlColumn:
 
     def not_among(self, values: list[str]) -> str:
         """The column has a value, and it is none of these."""
+        if not values:
+            return self.is_present()
         if len(values) == 1:
             return self._unless_nan(f"{self._operand} <> {values[0]}")
         return self._unless_nan(f"{self._operand} NOT IN ({', '.join(values)})")

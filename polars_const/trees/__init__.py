@@ -1,7 +1,10 @@
-"""The constants inside tree models: the start value and the leaves, beside the best ones."""
+"""The constants inside tree models: the start value and the leaves, beside the best ones.
 
-import copy
-from typing import TypeVar, Unpack
+Each call reads the user's model through `libraries`, matches X to it in `features`, and states in a
+`Goal` what each output is fitted to. `start_table`, `leaf_table` or `refitting` does the rest.
+"""
+
+from typing import TypeVar, Unpack, cast
 
 import polars as pl
 
@@ -11,6 +14,7 @@ from polars_const.trees import features, leaf_table, libraries, refitting, start
 from polars_const.trees.aliases import Fitted, Matrix, Rates, Values
 from polars_const.trees.goal import Goal
 from polars_const.trees.leaf_table import Trees
+from polars_const.trees.model import copy_with
 
 Kind = TypeVar("Kind")
 
@@ -46,13 +50,15 @@ def initial_estimator(
     >>> initial_estimator(model, y=y).select("value", "best", "excess").cast(pl.Float32).row(0)
     (6.0, 10.0, 0.5)
     """
-    if y is None and not (weight is None and offset is None):
-        raise ValueError(f"{'offset' if weight is None else 'weight'} needs y")
-    last, steps = features.inside(model)
-    read = libraries.read(last, missing)
-    taken = None if X is None else features.prepared(read, steps, X).taken
-    goal = None if y is None else Goal(read, taken, y, weight, offset, None)
-    return start_table.build(read, goal)
+    if y is None and weight is not None:
+        raise ValueError("weight needs y")
+    if y is None and offset is not None:
+        raise ValueError("offset needs y")
+    estimator, steps = features.inside(model)
+    reader = libraries.read(estimator, missing)
+    taken = None if X is None else features.prepared(reader, steps, X).taken
+    goal = None if y is None else Goal(reader, taken, y=y, weight=weight, offset=offset)
+    return start_table.build(reader, goal)
 
 
 def leaves(
@@ -75,7 +81,7 @@ def leaves(
             search that ends in one.
         X: Features, as a Polars frame, a pandas frame, a NumPy array or a sparse matrix.
         y: Labels.
-        tree: The number of a tree, a list of them, or "all".
+        tree: The number of a tree, a list of them, or "all". -1 is the last tree.
         loss: The loss to judge the leaves by, in place of the model's own.
         weight: Row weights.
         offset: Each row's `init_score`, `base_margin` or `baseline`.
@@ -85,7 +91,9 @@ def leaves(
 
     Returns:
         `tree`, `output` (if there are several), `leaf`, `rule`, `rows`, `weight`, `stored`, `best`,
-        `score_stored`, `score_best`, `regret`, `matches_training`, `applied` and `learning_rate`.
+        `score_stored`, `score_best`, `regret`, `matches_training`, `applied`, `learning_rate`,
+        `sql`, `best_lower` and `best_upper`. `rule` and `sql` select the leaf's rows, in words and
+        in SQL. A leaf is off by more than noise if `stored` is outside the 95% interval of `best`.
         In a boosted model, `applied` is what the leaf adds to the raw prediction, and `stored` and
         `best` are steps from the earlier rounds, before the learning rate. A column that needs an
         unknown start or rate is null.
@@ -96,11 +104,12 @@ def leaves(
     >>> leaves(model, X, y, loss="mae").select("rule", "rows", "stored", "best").rows()
     [('x0 <= 0.5', 3, 4.0, 2.0), ('x0 > 0.5', 1, 50.0, 50.0)]
     """
-    last, steps = features.inside(model)
-    read = libraries.read(last, missing)
-    X = features.prepared(read, steps, X)
-    goal = Goal(read, X.taken, y, weight, offset, _chosen(loss, params))
-    return leaf_table.build(goal, X, tree, learning_rate)
+    estimator, steps = features.inside(model)
+    reader = libraries.read(estimator, missing)
+    prepared = features.prepared(reader, steps, X)
+    other_loss = _chosen(loss, params)
+    goal = Goal(reader, prepared.taken, y=y, weight=weight, offset=offset, loss=other_loss)
+    return leaf_table.build(goal, prepared, tree, learning_rate)
 
 
 def refit(
@@ -142,11 +151,12 @@ def refit(
     >>> refit(model, X, y, loss="mae", prior=0).predict([[0], [1]]).tolist()
     [2.0, 50.0]
     """
-    last, steps = features.inside(model)
-    read = libraries.read(last, missing)
-    taken = features.prepared(read, steps, X).taken
-    goal = Goal(read, taken, y, weight, offset, _chosen(loss, params))
-    return copy.deepcopy(model, {id(last): refitting.build(goal, learning_rate, prior)})
+    estimator, steps = features.inside(model)
+    reader = libraries.read(estimator, missing)
+    taken = features.prepared(reader, steps, X).taken
+    goal = Goal(reader, taken, y=y, weight=weight, offset=offset, loss=_chosen(loss, params))
+    refitted = refitting.build(goal, learning_rate, prior)
+    return cast(Kind, copy_with(model, old=estimator, new=refitted))
 
 
 def _chosen(loss: LossLike | None, params: Params) -> Loss | None:

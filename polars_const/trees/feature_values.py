@@ -1,55 +1,73 @@
 """The columns of X, as far as a rule must know them to select just the rows that the model does."""
 
 import math
+from collections.abc import Iterator
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from polars_const.support.threads import cached_property
+from polars_const.tables import frames
 from polars_const.trees.aliases import Matrix
-from polars_const.trees.model import Reading
+from polars_const.trees.records import Reading
 
 Number: TypeAlias = int | float  # an int where a float would lose digits
+
 HUGE = 3.4e38  # the libraries split missing values from all others at this or beyond
+NEAR_ZERO = 2e-35  # LightGBM writes a threshold of zero as 1e-35
+SINGLE_DIGITS = 7  # a threshold keeps at least the digits of a float32
+DOUBLE_DIGITS = 17  # these tell any two doubles apart
 
 
 class FeatureValues:
     """The values of one column of X, and the thresholds to print for its splits."""
 
-    def __init__(self, X: Matrix, place: int, name: str, reading: Reading) -> None:
-        self.X, self.place, self.name, self.reading = X, place, name, reading
-        self.cut = cache(self.find_cut)
+    def __init__(self, X: Matrix, place: int, reading: Reading) -> None:
+        self._X = X
+        self._place = place
+        self.reading = reading
+        self.cut = cache(self._find_cut)
 
     def whole(self) -> NDArray[Any]:
         """Each row's value."""
-        X = self.X
+        X = self._X
         if isinstance(X, pl.DataFrame):
-            return X.to_series(self.place).alias("").to_numpy()
+            return self.series().to_numpy()
         if hasattr(X, "iloc"):
-            return np.asarray(X.iloc[:, self.place].to_numpy())
+            return np.asarray(X.iloc[:, self._place].to_numpy())
         if not hasattr(X, "tocsr"):
-            return np.asarray(X[:, self.place])
-        column = X[:, [self.place]].tocoo()
-        kind = np.result_type(X.dtype, self.reading.absent)
-        values = np.full(X.shape[0], self.reading.absent, kind)
-        values[column.row] = column.data
+            return np.asarray(X[:, self._place])
+        entries = X[:, [self._place]].tocoo()
+        dtype = np.result_type(X.dtype, self.reading.absent)
+        values = np.full(X.shape[0], self.reading.absent, dtype)
+        values[entries.row] = entries.data
         return values
+
+    def series(self) -> pl.Series:
+        """The column as Polars would hold it. A column of mixed objects is a ValueError."""
+        X = self._X
+        if isinstance(X, pl.DataFrame):
+            return X.to_series(self._place).alias("")  # or its name may be read as a pattern
+        if hasattr(X, "iloc"):
+            return frames.series(X.iloc[:, self._place]).alias("")
+        values = self.whole()
+        return frames.of_one_type("", values) if values.dtype == object else pl.Series(values)
 
     @cached_property
     def has_gaps(self) -> bool:
         """Whether some value is null or NaN."""
-        X = self.X
-        if isinstance(X, pl.DataFrame):
-            column = X.to_series(self.place).alias("")  # or its name may be read as a pattern
+        if isinstance(self._X, pl.DataFrame):
+            column = self.series()
             return column.has_nulls() or (column.dtype.is_float() and column.is_nan().any())
-        if hasattr(X, "iloc"):
-            return bool(X.iloc[:, self.place].hasnans)
+        if hasattr(self._X, "iloc"):
+            return bool(self._X.iloc[:, self._place].hasnans)
         values = self.whole()
-        return bool((values != values).any() or (values.dtype == object and None in values))
+        has_none = values.dtype == object and None in values
+        return has_none or bool((values != values).any())
 
     @cached_property
     def distinct(self) -> NDArray[Any]:
@@ -60,18 +78,28 @@ class FeatureValues:
         values = np.unique(values)
         return np.asarray(values[values == values])  # NaN and NaT are missing
 
+    @property
+    def holds_times(self) -> bool:
+        """Whether the values are dates, datetimes or durations."""
+        return self.distinct.dtype.kind in "Mm"
+
     @cached_property
     def numbers(self) -> NDArray[Any]:
         """`distinct`, with times as counts of their unit."""
-        return self.distinct.view(np.int64) if self.distinct.dtype.kind in "Mm" else self.distinct
+        return self.distinct.view(np.int64) if self.holds_times else self.distinct
+
+    def as_time(self, number: Number) -> NDArray[Any]:
+        """The time that one of `numbers` stands for, in an array of one."""
+        return np.array([int(number)]).view(self.distinct.dtype)
 
     @cached_property
     def markers(self) -> list[Number]:
         """The numbers in the column that go the way of a missing value."""
         if np.isnan(self.reading.markers).all():
             return []
-        markers = self.rounded(np.array(self.reading.markers))
-        return [*self.numbers[np.isin(self.rounded(self.numbers), markers)].tolist()]
+        markers = self._rounded(np.array(self.reading.markers))
+        is_marker = np.isin(self._rounded(self.numbers), markers)
+        return list(self.numbers[is_marker].tolist())
 
     @cached_property
     def values(self) -> NDArray[Any]:
@@ -79,49 +107,56 @@ class FeatureValues:
         return np.setdiff1d(self.numbers, self.markers) if self.markers else self.numbers
 
     @cached_property
-    def compared(self) -> NDArray[np.float64]:
+    def _compared(self) -> NDArray[np.float64]:
         """`values` as the library compares them."""
-        return self.rounded(self.values)
+        return self._rounded(self.values)
 
     @np.errstate(over="ignore")
-    def rounded(self, numbers: NDArray[Any]) -> NDArray[np.float64]:
+    def _rounded(self, numbers: NDArray[Any]) -> NDArray[np.float64]:
         """Numbers at the library's precision."""
         return np.asarray(numbers.astype(self.reading.precision), np.float64)
 
-    def find_cut(self, threshold: float) -> Number:
-        """A short number near a threshold, which parts the values as the library parts them."""
-        strict, values = self.reading.strict, self.values
-        place = self.compared.searchsorted(threshold, "left" if strict else "right")
-        if abs(threshold) > HUGE and place == (len(values) if threshold > 0 else 0):
-            return math.copysign(math.inf, threshold)
-        low = values[place - 1].item() if place else -math.inf
-        high = values[place].item() if place < len(values) else math.inf
-        # The reader of a rule may compare exactly, or cast the number to the column's type.
-        cast = values.dtype.type if values.dtype.kind == "f" else float
-
-        def parts(number: Number) -> bool:
-            trials = (low, number, high), (cast(low), cast(number), cast(high))
-            return all(a < x <= b if strict else a <= x < b for a, x, b in trials)
-
-        # LightGBM writes a threshold of zero as 1e-35.
-        near = min(max(0.0 if 0 <= threshold < 2e-35 else threshold, low), high)
-        if abs(near) < HUGE:
-            whole, timed = len(str(int(abs(near)))), self.distinct.dtype.kind in "Mm"
-            for digits in range(max(7, min(whole, 16)), 18):
-                for rounding in (ROUND_HALF_EVEN, ROUND_FLOOR, ROUND_CEILING):
-                    rounded = Context(digits, rounding).create_decimal_from_float(near)
-                    number = int(rounded) if timed or 2**53 < abs(near) < 2**64 else float(rounded)
-                    if parts(number):
-                        return number
-        return high if strict else low
+    @property
+    def _side(self) -> Literal["left", "right"]:
+        """The side on which a search among the values counts those that go left of a threshold."""
+        return "left" if self.reading.strict else "right"
 
     def count(self, low: Number, high: Number) -> int:
         """How many of the values lie between two cuts."""
-        ends = self.values.searchsorted([low, high], "left" if self.reading.strict else "right")
-        return int(ends[1] - ends[0])
+        first, end = self.values.searchsorted([low, high], self._side)
+        return int(end - first)
 
-    def text(self, number: Number) -> str:
-        """A number in full, or a time in quotes."""
-        if self.distinct.dtype.kind == "M":
-            return f"'{np.array(int(number)).view(self.distinct.dtype)}'"
-        return str(number).removesuffix(".0")
+    def _find_cut(self, threshold: float) -> Number:
+        """A short number near a threshold, which parts the values as the library parts them."""
+        going_left = self._compared.searchsorted(threshold, self._side)
+        all_go_left = going_left == len(self.values)
+        if threshold > HUGE and all_go_left:
+            return math.inf
+        if threshold < -HUGE and not going_left:
+            return -math.inf
+        low = self.values[going_left - 1].item() if going_left else -math.inf
+        high = math.inf if all_go_left else self.values[going_left].item()
+        meant = 0.0 if 0 <= threshold < NEAR_ZERO else threshold
+        near = min(max(meant, low), high)
+        for number in self._roundings(near):
+            if self._parts(number, low, high):
+                return number
+        return high if self.reading.strict else low
+
+    def _roundings(self, near: float) -> Iterator[Number]:
+        """A number rounded in each direction, to few digits and then to more."""
+        if abs(near) >= HUGE:
+            return
+        whole_digits = min(len(str(int(abs(near)))), DOUBLE_DIGITS - 1)
+        as_number = int if self.holds_times or 2**53 < abs(near) < 2**64 else float
+        for digits in range(max(SINGLE_DIGITS, whole_digits), DOUBLE_DIGITS + 1):
+            for direction in (ROUND_HALF_EVEN, ROUND_FLOOR, ROUND_CEILING):
+                rounded = Context(digits, direction).create_decimal_from_float(near)
+                yield as_number(rounded)
+
+    def _parts(self, cut: Number, low: Number, high: Number) -> bool:
+        """Whether a cut lies between two values, both exactly and in the column's own type."""
+        cast = self.values.dtype.type if self.values.dtype.kind == "f" else float
+        if self.reading.strict:
+            return bool(low < cut <= high and cast(low) < cast(cut) <= cast(high))
+        return bool(low <= cut < high and cast(low) <= cast(cut) < cast(high))

@@ -6,10 +6,11 @@ LightGBM has no origin, and folds all of its start. `refit` folds its change to 
 touches the origin: exporters and further training may take that from the model's parameters.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -22,73 +23,12 @@ from polars_const.support.threads import cached_property
 from polars_const.trees.aliases import Fitted, Floats, Ids, Label, Matrix, Rates
 from polars_const.trees.note import Note, digest
 from polars_const.trees.objective import Objective
+from polars_const.trees.records import Folded, Reading, Sample, Split, Targets, Tree
 
-
-class Tree(NamedTuple):
-    """`values[leaf id, i]` is what the tree adds to the raw prediction of `outputs[i]`."""
-
-    round: int  # the trees of one round were all fitted to the same earlier prediction
-    outputs: Sequence[int]
-    values: Floats
-    rate: float | None  # the learning rate in `values`, if the model states one
-    counts: Floats | None = None  # of the training rows in each leaf, if recorded
-    weights: Floats | None = None  # their weights or Hessians, if recorded
-    leaves: NDArray[np.bool_] | slice = slice(None)  # the other ids are those of inner nodes
-
-
-class Statistic(NamedTuple):
-    """A feature that CatBoost computes from columns: of each, its label or its side of a split."""
-
-    name: str
-    parts: tuple["int | Split", ...]
-
-
-class Split(NamedTuple):
-    """Rows go left if they are up to a threshold, or among a set of categories."""
-
-    feature: int | Statistic
-    test: float | frozenset[Label]
-    left: int
-    right: int
-    missing_left: bool
-    negated: bool = False  # the categories go right
-
-
-class Reading(NamedTuple):
-    """How a library compares features with thresholds."""
-
-    precision: type[np.floating[Any]] = np.float32
-    strict: bool = False  # a value on a threshold goes right
-    markers: Sequence[float] = ()  # numbers that go the way of a missing value
-    coded: Sequence[int] = ()  # the categorical columns in which they do so too
-    absent: float = 0  # what the entries that a sparse matrix leaves out stand for
-
-
-class Folded(NamedTuple):
-    """For each output, the part of the start that is inside the first round's leaves."""
-
-    values: Floats
-    known: bool = True  # if not, the values are only near it, and no table may rest on them
-
-
-class Targets(NamedTuple):
-    """The user's y, weights and offsets, for the rows with no null and some weight."""
-
-    y: Floats  # rows by targets, with a class as its position
-    weight: Floats | None  # with the class weights
-    offset: Floats | None  # outputs by rows
-    used: NDArray[np.intp] | slice  # which of the user's rows these are
-    height: int  # the number of all the user's rows
-    plain: bool  # the user gave neither a weight nor an offset
-
-
-class Sample(NamedTuple):
-    """The user's rows, to compare with what a model's first tree recorded of its training rows."""
-
-    X: Matrix
-    targets: Targets
-    ids: Ids  # each row's leaf in the first tree
-    hessians: Floats | None  # what each used row would add to its leaf's record
+# Libraries compute Hessians in float32, where those of confident rows lose most of their digits.
+# So a leaf's sum may be off by this share of itself, plus this share of the whole tree's.
+LEAF_TOLERANCE = 1e-4
+TREE_TOLERANCE = 1e-7
 
 
 class Model(ABC):
@@ -142,11 +82,24 @@ class Model(ABC):
     @cached_property
     def trees(self) -> Sequence[Tree]:
         """The trees, with the rates at which `refit` wrote them if it did."""
-        rates = self.note.rates if self.note else {}
-        return [
-            tree._replace(rate=rates.get(digest(tree.values[tree.leaves]), tree.rate))
-            for tree in ([] if self.obstacle else self.read_trees())
-        ]
+        if self.obstacle:
+            return []
+        noted_rates = self.note.rates if self.note else {}
+        trees = []
+        for tree in self.read_trees():
+            rate = noted_rates.get(digest(tree.leaf_values), tree.rate)
+            trees.append(tree._replace(rate=rate))
+        return trees
+
+    @property
+    def rounds(self) -> int:
+        """The number of rounds. In a forest, each tree is one."""
+        return self.trees[-1].round + 1 if self.trees else 0
+
+    @property
+    def predicts_shares(self) -> bool:
+        """Whether it is a tree or a forest of classes, whose leaves hold each class's share."""
+        return bool(self.classes) and not self.boosted
 
     def rates(self, given: Rates | None) -> list[float | None]:
         """Each tree's learning rate: its share of the user's for its round, or else its own."""
@@ -154,33 +107,43 @@ class Model(ABC):
             return [tree.rate for tree in self.trees]
         if not self.boosted:
             raise ValueError("learning_rate needs a boosted model")
-        rounds, rates = self.trees[-1].round + 1, np.asarray(given)
-        numbers = rates.dtype.kind in "iuf" and rates.shape in ((), (rounds,))
-        if not (numbers and (np.isfinite(rates) & (rates > 0)).all()):
-            rule = f"a positive number, or one for each of the {rounds} rounds"
+        rates = np.asarray(given)
+        are_numbers = rates.dtype.kind in "iuf" and rates.shape in ((), (self.rounds,))
+        if not (are_numbers and (np.isfinite(rates) & (rates > 0)).all()):
+            rule = f"a positive number, or one for each of the {self.rounds} rounds"
             raise ValueError(f"learning_rate must be {rule}, got {given!r}")
-        shares = np.broadcast_to(rates / self.parallel, rounds)
+        shares = np.broadcast_to(rates / self.parallel, self.rounds)
         return [float(shares[tree.round]) for tree in self.trees]
 
-    def noted(self, trees: slice) -> Note | None:
-        """The note of `refit`, unless these trees have been replaced or added since."""
-        if self.note is None:
+    @property
+    def note_on_start(self) -> Note | None:
+        """The note of `refit`, unless the first tree has been replaced since."""
+        if self.note is None or not self.trees:
             return None
-        found = [digest(tree.values[tree.leaves]) for tree in self.trees[trees]]
-        first = found[:1] == [*self.note.rates][:1]
-        return self.note if first and self.note.rates.keys() >= {*found} else None
+        first_noted = next(iter(self.note.rates))
+        return self.note if digest(self.trees[0].leaf_values) == first_noted else None
+
+    @property
+    def note_on_leaves(self) -> Note | None:
+        """The note of `refit`, unless any tree has been replaced or added since."""
+        note = self.note_on_start
+        if note is None or any(digest(tree.leaf_values) not in note.rates for tree in self.trees):
+            return None
+        return note
 
     @cached_property
     def objective(self) -> Objective:
         """What the leaves were last fitted to."""
-        if (note := self.noted(slice(None))) is None or note.loss is None:
+        note = self.note_on_leaves
+        if note is None or note.loss is None:
             return self.trained
         return replace(self.trained, losses=[note.loss], relative=0, huber_share=None)
 
     def folded(self, targets: Targets | None) -> Folded:
         """What `refit`, or else the library, has folded. The training targets may help to tell."""
-        note = self.noted(slice(1))
-        return Folded(np.array(note.folded)) if note else self.folded_in_training(targets)
+        if note := self.note_on_start:
+            return Folded(np.array(note.folded))
+        return self.folded_in_training(targets)
 
     def folded_in_training(self, targets: Targets | None) -> Folded:
         """`folded`, for a model as its library trained it."""
@@ -188,7 +151,9 @@ class Model(ABC):
 
     def unfolded_start(self, offset: bool) -> Floats:
         """The start without what is folded, and without the offset if there is one."""
-        return np.zeros(self.outputs) if offset and self.offset_replaces_origin else self.origin
+        if offset and self.offset_replaces_origin:
+            return np.zeros(self.outputs)
+        return self.origin
 
     def matches(
         self, tree: Tree, ids: Ids, targets: Targets, hessians: Column | None
@@ -200,8 +165,8 @@ class Model(ABC):
             return None if tree.counts is None else True
         leaves = Scattered(ids[targets.used], len(tree.values), hessians)
         sums = leaves.sum(same, hessians)[tree.leaves]
-        # Hessians are computed in float32, where those of confident rows lose most digits.
-        return np.allclose(sums, tree.weights[tree.leaves], 1e-4, 1e-7 * sums.sum())
+        recorded = tree.weights[tree.leaves]
+        return np.allclose(sums, recorded, rtol=LEAF_TOLERANCE, atol=TREE_TOLERANCE * sums.sum())
 
     def counts_match(self, tree: Tree, ids: Ids, targets: Targets) -> bool:
         """Whether each leaf has as many rows as in training."""
@@ -213,9 +178,10 @@ class Model(ABC):
 
     def require_training_inputs(self, sample: Sample) -> None:
         """Refuse where the first tree shows a weight or an offset that the user has not given."""
-        tree, ids, targets = self.trees[0], sample.ids, sample.targets
-        counted = targets.plain and self.counts_match(tree, ids, targets)
-        if counted and not self.matches(tree, ids, targets, sample.hessians):
+        first = self.trees[0]
+        if not (sample.targets.plain and self.counts_match(first, sample.ids, sample.targets)):
+            return
+        if not self.matches(first, sample.ids, sample.targets, sample.hessians):
             raise self.needs_weight("give the counts of its first tree, but not the weights")
 
     def require_refittable(self, sample: Sample) -> None:
@@ -225,18 +191,20 @@ class Model(ABC):
 
     def class_factors(self, codes: NDArray[np.intp], weight: Floats | None) -> Floats:
         """The weight of each class, for rows with these classes and weights."""
-        if not isinstance(given := self.objective.class_weight, str):
+        given = self.objective.class_weight
+        if not isinstance(given, str):
             return np.array(given, float)
         weight = weight if self.balances_weights else None
-        totals = np.bincount(codes, weight, len(self.classes or ()))
-        return np.asarray(totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1))
+        totals = np.bincount(codes, weight, minlength=len(self.classes or ()))
+        even_share = totals.sum() / np.count_nonzero(totals)
+        return np.asarray(even_share / np.where(totals, totals, 1))
 
     def convert(self, X: Matrix) -> Matrix:
         """X in a form that the library takes."""
         if not isinstance(X, pl.DataFrame):
             return X
         if not self.labelled:
-            if text := [c.name for c in X if isinstance(c.dtype, TEXT)]:
+            if text := [column.name for column in X if isinstance(column.dtype, TEXT)]:
                 raise ValueError(f"the model's features are numeric, got categories in {text}")
             return X.cast(pl.Float64).to_numpy()
         # LightGBM and CatBoost crash the interpreter on a Polars categorical column.
@@ -262,6 +230,12 @@ class Model(ABC):
     def refusal(self, what: str, why: str) -> ValueError:
         """The error for something that cannot be analysed exactly."""
         return ValueError(f"cannot analyse {self.library}'s {what}: {why}")
+
+
+def copy_with(whole: Fitted, *, old: Fitted, new: Fitted) -> Fitted:
+    """A deep copy of an object, such as a pipeline, in which one of its parts is replaced."""
+    already_copied = {id(old): new}
+    return copy.deepcopy(whole, already_copied)
 
 
 def unfitted(model: object) -> ValueError:

@@ -1,4 +1,7 @@
-"""What `refit` records in a model, where its library has no field for it."""
+"""What `refit` records in a model, where its library has no field for it.
+
+Users' saved models hold these notes, so the names of the fields and the digest must not change.
+"""
 
 import base64
 import hashlib
@@ -8,7 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_const.catalogue import Loss, loss
+from polars_const import catalogue
+from polars_const.catalogue import Loss
 
 KEY = "polars_const"
 
@@ -26,18 +30,24 @@ class Note(NamedTuple):
 
     def __str__(self) -> str:
         """Text with no character that a library's file format gives a meaning to."""
-        named = self.loss and [self.loss.name, self.loss.params]
-        text = json.dumps(self._asdict() | {"loss": named})
-        return base64.b64encode(f"{text}{' ' * (-len(text) % 3)}".encode()).decode()  # with no "="
+        fields = self._asdict()
+        if self.loss is not None:
+            fields["loss"] = [self.loss.name, self.loss.params]
+        text = json.dumps(fields)
+        padding = " " * (-len(text) % 3)  # so that the encoding ends in no "="
+        return base64.b64encode((text + padding).encode()).decode()
 
     @classmethod
     def parse(cls, text: str | None) -> Self | None:
-        """The note that gave this text."""
+        """The note that gave this text, or None for no text."""
         if not text:
             return None
         saved = json.loads(base64.b64decode(text))
-        named = saved["loss"] and loss(saved["loss"][0], **saved["loss"][1])
-        return cls(saved["rates"], saved["folded"], saved["offset"], named)
+        loss = None
+        if saved["loss"]:
+            name, params = saved["loss"]
+            loss = catalogue.loss(name, **params)
+        return cls(rates=saved["rates"], folded=saved["folded"], offset=saved["offset"], loss=loss)
 
 
 def digest(values: NDArray[np.float64]) -> str:

@@ -122,6 +122,13 @@ def test_a_small_cause_is_found_behind_a_large_one():
     assert found["sql"].to_list() == [PLANTED_SQL, '"room" = 2 AND "month" = 3']
 
 
+def test_the_rows_that_a_biased_model_gets_right_are_not_listed():
+    assert search(bookings(0, shift=5.0 * ~PLANTED), keys=["agent", "room"], top=1)["actual"][0] > 5
+    most = pl.int_range(ROWS) % 10 < 7
+    data = bookings(0, shift=2.0 * most).with_columns(most=most)
+    assert search(data, keys=[*KEYS, "most"])["sql"].to_list() == ['"most" = TRUE']
+
+
 def test_a_cause_that_holds_half_the_rows_is_listed_once():
     data = bookings(0).with_columns(half=pl.int_range(ROWS) % 2)
     data = data.with_columns(pl.col("y") + 3 * pl.col("half"))

@@ -98,6 +98,7 @@ def test_a_pipeline_and_a_search_are_taken_whole():
     by_hand = pl.DataFrame(best[0].transform(frame), names)
     table = const.leaves(best[-1], by_hand, TARGET, tree="all")
     assert table["rule"].str.contains("onehotencoder__city_Lima").any()
+    table = table.with_columns(sql=pl.lit(None, pl.String))  # no feature is a column of the frame
     for model in (search, best):
         assert_frame_equal(const.leaves(model, frame.assign(more=1), TARGET, tree="all"), table)
         assert_frame_equal(const.initial_estimator(model), const.initial_estimator(best[-1]))
@@ -135,7 +136,7 @@ def test_lightgbm_gives_its_start_under_categorical_splits(max_cat_to_onehot):
 def test_a_model_fitted_on_an_array_takes_its_names_from_the_frame(model):
     frame = pl.DataFrame(X, schema=["a", "b", "c"])
     plain, named = const.leaves(model.fit(X, Y), X, Y), const.leaves(model, frame, Y)
-    renamed = pl.col("rule").str.replace_many(["x0", "x1", "x2"], frame.columns)
+    renamed = pl.col("rule", "sql").str.replace_many(["x0", "x1", "x2"], frame.columns)
     assert_frame_equal(named, plain.with_columns(renamed))
 
 
@@ -252,7 +253,7 @@ def test_misread_leaves_give_an_error_and_no_table(model, adapter, monkeypatch):
     ("arguments", "message"),
     [
         ({"tree": 4}, "tree must be 0 to 3"),
-        ({"tree": [0, -1]}, "tree must be 0 to 3"),
+        ({"tree": [0, -5]}, "tree must be 0 to 3"),
         ({"tree": "first"}, "tree must be 0 to 3"),
         ({"tree": []}, "tree must be 0 to 3"),
         ({"y": EVENT[:5]}, "y must have 400 rows, got 5"),

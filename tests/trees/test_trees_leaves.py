@@ -289,11 +289,70 @@ def test_the_columns_and_a_leaf_with_no_rows():
     assert table.columns == [
         *("tree", "leaf", "rule", "rows", "weight", "stored", "best"),
         *("score_stored", "score_best", "regret", "matches_training", "applied", "learning_rate"),
+        *("sql", "best_lower", "best_upper"),
     ]
     assert table.rows() == [
-        (0, 1, "x0 <= 0.5", 2, 2, 2, 4, 5, 1, 4, False, 2, None),
-        (0, 2, "x0 > 0.5", 0, 0, 10, None, None, None, None, False, 10, None),
+        (0, 1, "x0 <= 0.5", 2, 2, 2, 4, 5, 1, 4, False, 2, None, '"x0" <= 0.5', None, None),
+        (
+            0,
+            2,
+            "x0 > 0.5",
+            0,
+            0,
+            10,
+            None,
+            None,
+            None,
+            None,
+            False,
+            10,
+            None,
+            '"x0" > 0.5',
+            None,
+            None,
+        ),
     ]
+
+
+def test_a_negative_tree_counts_from_the_end():
+    model = gbm().fit(X, Y)
+    last = const.leaves(model, X, Y, tree=3)
+    assert_frame_equal(const.leaves(model, X, Y, tree=-1), last)
+    assert_frame_equal(const.leaves(model, X, Y, tree=[3, -1]), last)
+
+
+@pytest.mark.parametrize("loss", ["mse", "mae", "poisson", const.loss("huber", delta=1)], ids=str)
+def test_the_interval_of_a_leaf_is_that_of_best_by(loss):
+    model = DecisionTreeRegressor(max_depth=2).fit(X, Y)
+    table = const.leaves(model, X, Y, loss=loss, weight=W)
+    rows = pl.DataFrame({"leaf": model.apply(X), "y": Y, "w": W})
+    expected = const.best_by(rows, "y", loss, by="leaf", weight="w", confidence=0.95)
+    found = table.select(lower="best_lower", upper="best_upper")
+    assert found["lower"].count() >= 2
+    assert_frame_equal(found, expected["lower", "upper"])
+
+
+@pytest.mark.parametrize("objective", ["l2", "quantile", "poisson", "binary"])
+def test_the_interval_of_a_boosted_leaf_covers_its_true_step(objective):
+    model = lgb(objective=objective, learning_rate=0.5, sigmoid=2)
+    model.fit(X, EVENT if objective == "binary" else Y)
+    before = model.predict(X, raw_score=True, num_iteration=3)
+    ids = model.predict(X, pred_leaf=True)[:, 3]
+    steps = np.linspace(-0.4, 0.4, 5)
+    raw = before + steps[ids]
+    rng = np.random.default_rng(0)
+    draw = {
+        "l2": lambda: raw + rng.normal(size=400),
+        "quantile": lambda: raw + rng.uniform(-0.9, 0.1, 400),
+        "poisson": lambda: rng.poisson(np.exp(raw)),
+        "binary": lambda: (rng.random(400) < expit(2 * raw)).astype(int),
+    }[objective]
+    table = pl.concat(const.leaves(model, X, draw(), tree=3, weight=1) for _ in range(20))
+    table = table.drop_nulls("best_lower")
+    covered = pl.lit(steps[table["leaf"]]).is_between("best_lower", "best_upper")
+    assert len(table) >= 60
+    assert table.select(covered.mean()).item() >= 0.91
+    assert (table["best_upper"] - table["best_lower"]).median() < 1.2
 
 
 @pytest.mark.parametrize("rows", [300, 9000])
@@ -333,10 +392,12 @@ def test_the_choice_of_trees_and_the_size_of_blocks_change_nothing(model, monkey
 def test_an_unknown_lightgbm_start_hides_only_the_columns_that_need_it(params, monkeypatch):
     model = lgb(**params).fit(X[:300], Y[:300])
     monkeypatch.delattr(lightgbm.Booster, "update")  # nothing is trained to find the start
-    assert const.leaves(model, X[:300], Y[:300], tree="all").null_count().sum_horizontal()[0] == 0
+    table = const.leaves(model, X[:300], Y[:300], tree="all")
+    assert table.filter(pl.col("rows") >= 30).null_count().sum_horizontal()[0] == 0
+    assert table.drop("best_lower", "best_upper").null_count().sum_horizontal()[0] == 0
     table = const.leaves(model, X[300:], Y[300:], tree="all")
     hidden = [column.name for column in table if column.has_nulls()]
-    assert hidden == ["stored", "best", "score_stored", "regret"]
+    assert hidden == ["stored", "best", "score_stored", "regret", "best_lower", "best_upper"]
     assert (table["stored"].is_null() == (table["tree"] == 0)).all()
     # The best step makes up for any start, so its score is that of the leaf's best constant.
     first = table.filter(tree=0)

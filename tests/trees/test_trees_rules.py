@@ -1,15 +1,19 @@
-"""Every rule, evaluated as it is printed, selects its leaf's rows."""
+"""Every rule, evaluated as it is printed, and its SQL in both engines, selects its leaf's rows."""
 
 import math
 import re
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
 import xgboost
 from polars.testing import assert_frame_equal
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from trees_support import FRAME, NUMERIC, TARGET, X, cat, gbm, hist, lgb, xgb
 
@@ -47,6 +51,19 @@ def selected(rule, frame):
     return np.array([eval(code, {"missing": math.nan, "inf": math.inf} | row) for row in rows])
 
 
+def check_sql(table, frame):
+    """Each leaf's SQL, where it has one, selects its rows in Polars and in DuckDB."""
+    table = table.drop_nulls("sql")
+    marked = frame.hstack([pl.Series("mark", MARKS)])
+    sums = [f"coalesce(sum(mark) FILTER ({sql}), 0)" for sql in table["sql"]]
+    with duckdb.connect() as connection:
+        connection.register("source", marked.to_arrow())
+        [in_duckdb] = connection.sql(f"SELECT count(*), {', '.join(sums)} FROM source").fetchall()
+    in_polars = [marked.filter(pl.sql_expr(sql))["mark"].sum() for sql in table["sql"]]
+    assert in_polars == pytest.approx(table["weight"].to_list())
+    assert in_duckdb[1:] == pytest.approx(table["weight"].to_list())
+
+
 def checked(model, given, y, frame=None, **more):
     """The table of all leaves, once each rule has been tried on the rows."""
     frame = given if frame is None else frame
@@ -55,6 +72,9 @@ def checked(model, given, y, frame=None, **more):
     for rule, rows, weight in table.select("rule", "rows", "weight").rows():
         inside = selected(rule, frame)
         assert (inside.sum(), MARKS[inside].sum()) == (rows, pytest.approx(weight)), rule
+    on_joint_statistic = table["rule"].str.contains(r"\) in \{")
+    assert table["sql"].is_null().equals(on_joint_statistic)
+    check_sql(table, given if isinstance(given, pl.DataFrame) else frame)
     return table
 
 
@@ -89,6 +109,36 @@ def test_a_column_of_dates_is_compared_with_dates(kind):
     model = MODELS[kind]().fit(days.to_pandas(), NOISE)
     table = checked(model, dates, NOISE, dates.cast(pl.String))
     assert table["rule"].str.contains("'2024-01-").all()
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.Series(STEP > 5),
+        pl.Series(STEP).cast(pl.Decimal(5, 2)) / 4,
+        pl.Series(STEP * 10**9).cast(pl.Datetime("ms", "Europe/Berlin")),
+        pl.Series(STEP * 10**15).cast(pl.Datetime("ns")),
+        pl.Series(STEP - 6).cast(pl.Duration("ms")),
+    ],
+    ids=lambda column: str(column.dtype),
+)
+def test_sql_compares_a_column_in_its_own_type(column):
+    frame = column.alias('a "b"; --').to_frame()
+    model = MODELS["lightgbm"]().fit(frame.cast(pl.Float64).to_numpy(), NOISE)
+    table = const.leaves(model, frame, NOISE, weight=MARKS)
+    assert table["sql"].count() == len(table) > 1
+    check_sql(table, frame)
+
+
+def test_in_a_pipeline_only_columns_that_pass_through_have_sql():
+    frame = pl.DataFrame({"step": STEP, "size": X[:, 0]})
+    scale = make_column_transformer((StandardScaler(), ["size"]), remainder="passthrough")
+    y = 5 * NOISE + 4 * X[:, 0] * (STEP > 8)
+    model = make_pipeline(scale, MODELS["tree"]()).fit(frame.to_pandas(), y)
+    table = const.leaves(model, frame.to_pandas(), y, weight=MARKS)
+    assert table["sql"].is_null().equals(table["rule"].str.contains("size"))
+    assert 0 < table["sql"].null_count() < len(table)
+    check_sql(table, frame)
 
 
 # A categorical forest gives this warning in its own `fit`.

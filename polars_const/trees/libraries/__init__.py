@@ -16,7 +16,7 @@ OLDEST = {"lightgbm": (4, 5), "xgboost": (2, 1), "catboost": (1, 2, 8), "sklearn
 
 def read(fitted: Fitted, missing: float | None = None) -> Model:
     """The `Model` for a user's model, in which the number `missing` stands for a missing value."""
-    model = reader(fitted)
+    model = _reader(fitted)
     if missing is not None:
         if model.missing is None:
             raise ValueError(f"missing is for XGBoost; {model.library} has no such marker")
@@ -24,11 +24,13 @@ def read(fitted: Fitted, missing: float | None = None) -> Model:
     return model
 
 
-def reader(fitted: Fitted) -> Model:
+def _reader(fitted: Fitted) -> Model:
     """Read a model as its library left it. No other library is imported."""
     packages = {kind.__module__.partition(".")[0] for kind in type(fitted).__mro__}
-    for package in (name for name in OLDEST if name in packages):
-        require_release(package)
+    for package in OLDEST:
+        if package not in packages:
+            continue
+        _require_release(package)
         for kinds, subclass in import_module(f"{__name__}.{package}").READERS.items():
             if isinstance(fitted, kinds):
                 return cast(Model, subclass(fitted))
@@ -39,9 +41,10 @@ def reader(fitted: Fitted) -> Model:
     )
 
 
-def require_release(package: str) -> None:
+def _require_release(package: str) -> None:
     """Refuse a release of a library that is too old."""
-    release, oldest = import_module(package).__version__, OLDEST[package]
-    if tuple(map(int, re.findall(r"\d+", release))) < oldest:
-        needed = ".".join(map(str, oldest))
+    release = import_module(package).__version__
+    numbers = tuple(map(int, re.findall(r"\d+", release)))
+    if numbers < OLDEST[package]:
+        needed = ".".join(map(str, OLDEST[package]))
         raise ValueError(f"reading trees needs {package} {needed} or later, got {release}")

@@ -11,62 +11,50 @@ import catboost.utils
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_const.trees.aliases import Fitted, Ids, Label, Matrix
-from polars_const.trees.model import Model, Sample, Split, Statistic, Tree, unfitted
+from polars_const.trees.aliases import Fitted, Floats, Ids, Matrix
+from polars_const.trees.libraries import catboost_json
+from polars_const.trees.libraries.catboost_json import Document, Node
+from polars_const.trees.model import Model, unfitted
 from polars_const.trees.note import KEY, Note
-from polars_const.trees.objective import Objective, losses_of
+from polars_const.trees.objective import Equivalent, Objective, losses_of
+from polars_const.trees.records import Sample, Split, Statistic, Tree
 
-# Objective: our loss, and its parameter with CatBoost's name for it.
 LOSSES = {
-    "RMSE": "rmse",
-    "MultiRMSE": "rmse",
-    "RMSPE": "mse",
-    "MAE": "mae",
-    "MAPE": "mae",
-    "Quantile": "pinball q=alpha",
-    "MultiQuantile": "pinball q=alpha",
-    "Expectile": "expectile q=alpha",
-    "Huber": "huber delta=delta",
-    "Lq": "lp p=q",
-    "LogCosh": "log_cosh",
-    "Poisson": "poisson",
-    "Tweedie": "tweedie power=variance_power",
-    "Logloss": "log_loss",
-    "CrossEntropy": "log_loss",
-    "MultiClassOneVsAll": "log_loss",
-    "MultiClass": "cross_entropy",
+    "RMSE": Equivalent("rmse"),
+    "MultiRMSE": Equivalent("rmse"),
+    "RMSPE": Equivalent("mse"),
+    "MAE": Equivalent("mae"),
+    "MAPE": Equivalent("mae"),
+    "Quantile": Equivalent("pinball", parameter="q", setting="alpha"),
+    "MultiQuantile": Equivalent("pinball", parameter="q", setting="alpha"),
+    "Expectile": Equivalent("expectile", parameter="q", setting="alpha"),
+    "Huber": Equivalent("huber", parameter="delta", setting="delta"),
+    "Lq": Equivalent("lp", parameter="p", setting="q"),
+    "LogCosh": Equivalent("log_cosh"),
+    "Poisson": Equivalent("poisson"),
+    "Tweedie": Equivalent("tweedie", parameter="power", setting="variance_power"),
+    "Logloss": Equivalent("log_loss"),
+    "CrossEntropy": Equivalent("log_loss"),
+    "MultiClassOneVsAll": Equivalent("log_loss"),
+    "MultiClass": Equivalent("cross_entropy"),
 }
+OF_CLASSES = ("Logloss", "MultiClass", "MultiClassOneVsAll")
+RELATIVE = {"MAPE": 1, "RMSPE": 2}  # the power of max(1, |y|) that divides the row loss
 ROWS_PER_LABEL = 20  # with fewer, a row's own target moves the statistics of its label
-
-
-def labels_in(X: Matrix, column: int) -> set[Label]:
-    """The distinct values of a categorical column."""
-    return set((X.iloc[:, column] if hasattr(X, "iloc") else X[:, column]).tolist())
-
-
-def sides(node: Any) -> list[str]:
-    """The order in which leaves are numbered: from the left, but each before a sibling split."""
-    return sorted(("left", "right"), key=lambda side: "split" in node[side])
-
-
-def leaf_weights(node: Any) -> list[float]:
-    """The weight of each leaf of a tree in JSON, by leaf id."""
-    if "leaf_weights" in node or "split" not in node:
-        return list(node.get("leaf_weights") or [node["weight"]])
-    return [weight for side in sides(node) for weight in leaf_weights(node[side])]
+ROUGH = 5e-4  # training takes exponentials to about four digits
 
 
 class CatBoost(Model):
     """CatBoost, CatBoostRegressor or CatBoostClassifier."""
 
     library = "CatBoost"
-    exported: tuple[list[Any], list[Split]] | None = None
 
     def __init__(self, model: Fitted) -> None:
         if not model.is_fitted():
             raise unfitted(model)
-        self.fitted, self.records = model, dict(model.get_metadata())
-        if "params" not in self.records or not model.learning_rate_:
+        self.fitted = model
+        self.metadata = dict(model.get_metadata())
+        if "params" not in self.metadata or not model.learning_rate_:
             raise self.refusal("sum of models", "it keeps no training parameters")
         self.params = model.get_all_params()
         if self.params.get("model_shrink_rate"):
@@ -81,156 +69,135 @@ class CatBoost(Model):
         self.names = None if model.feature_names_[0] == "0" else model.feature_names_
         self.labelled = bool(model.get_cat_feature_indices())
         self.monotone = bool(self.params.get("monotone_constraints"))
-        self.note = Note.parse(self.records.get(KEY))
+        self.note = Note.parse(self.metadata.get(KEY))
         self.usual_rate = self.scale * model.learning_rate_
-        self.trained = self.describe()
-        if not self.classes and self.trained.name != "MultiQuantile":
+        self.trained = self._objective()
+        if self.trained.name in OF_CLASSES:
+            self.classes = model.classes_.tolist() or [0, 1]
+        elif self.trained.name != "MultiQuantile":
             self.targets = self.outputs
+        # The trees as JSON, and the tests that they refer to, once `splits` has read them.
+        self._exported: tuple[list[Node], list[Split]] | None = None
 
-    def describe(self) -> Objective:
-        """The objective, from text like `Quantile:alpha=0.9`. This also sets the classes."""
+    def _objective(self) -> Objective:
+        """The objective, from text like `Quantile:alpha=0.9`."""
         name, _, rest = self.params["loss_function"].partition(":")
-        params = {"alpha": "0.5"} | dict(part.split("=") for part in rest.split(";") if part)
-        if name in ("Logloss", "MultiClass", "MultiClassOneVsAll"):
-            self.classes = self.fitted.classes_.tolist() or [0, 1]
+        settings = {"alpha": "0.5"}
+        settings.update(setting.split("=") for setting in rest.split(";") if setting)
+
+        def values_of(setting: str) -> list[float]:
+            return [float(value) for value in settings[setting].split(",")]
+
         return Objective(
-            name,
-            losses_of(LOSSES.get(name), lambda key: map(float, params[key].split(","))),
-            relative={"MAPE": 1, "RMSPE": 2}.get(name, 0),
+            name=name,
+            losses=losses_of(LOSSES.get(name), values_of),
+            relative=RELATIVE.get(name, 0),
             class_weight=self.params.get("class_weights") or None,
         )
 
     def read_trees(self) -> list[Tree]:
         ends = np.cumsum(self.fitted.get_tree_leaf_counts(), dtype=int)[:-1]
-        values = self.scale * self.fitted.get_leaf_values().reshape(-1, self.outputs)
+        all_values = self.scale * self.fitted.get_leaf_values().reshape(-1, self.outputs)
+        weights = self._leaf_weights(ends)
+        rate = self.usual_rate if self._has_one_rate() else None
+        outputs = range(self.outputs)
+        trees = []
+        for number, values in enumerate(np.split(all_values, ends)):
+            tree = Tree(
+                round=number, outputs=outputs, values=values, rate=rate, weights=weights[number]
+            )
+            trees.append(tree)
+        return trees
+
+    def _leaf_weights(self, ends: NDArray[np.int64]) -> list[Floats]:
+        """The weights of each tree's leaves. The library's own call fails with several outputs."""
         if self.outputs == 1:
-            weights = np.split(self.fitted.get_leaf_weights(), ends)
-        else:  # that call fails with several outputs
-            weights = [np.array(leaf_weights(tree), float) for tree in self.document()[1]]
-        # A model that was trained further keeps the parameters of each run, but not its length.
-        runs = (text for key, text in self.records.items() if key.split(":")[-1] == "params")
-        rates = {json.loads(text)["boosting_options"]["learning_rate"] for text in runs}
-        rate = self.usual_rate if len(rates) == 1 else None
-        pairs = enumerate(zip(np.split(values, ends), weights, strict=True))
-        return [Tree(i, range(self.outputs), v, rate, None, w) for i, (v, w) in pairs]
+            return np.split(self.fitted.get_leaf_weights(), ends)
+        trees = Document.of(self.fitted).trees
+        return [np.array(catboost_json.leaf_weights(tree), float) for tree in trees]
+
+    def _has_one_rate(self) -> bool:
+        """A model that was trained further keeps the parameters of each run, but not its length."""
+        rates = set()
+        for key, text in self.metadata.items():
+            if key.split(":")[-1] == "params":
+                rates.add(json.loads(text)["boosting_options"]["learning_rate"])
+        return len(rates) == 1
 
     def require_training_inputs(self, sample: Sample) -> None:
         """CatBoost records neither counts nor Hessians, but it does the loss after each tree."""
-        tree, targets, metric = self.trees[0], sample.targets, self.params["loss_function"]
-        metrics = json.loads(self.records.get("training", "{}")).get("metrics", {})
-        history = metrics.get("learn_metrics_history", ())
-        one_run = "initModel:params" not in self.records and len(history) >= len(self.trees)
+        tree = self.trees[0]
+        targets = sample.targets
         # A model with an offset has no bias.
-        if targets.offset is not None or self.origin.any() or self.scale != 1 or not one_run:
+        if targets.offset is not None or self.origin.any() or self.scale != 1:
             return
-        recorded, ids = history[0].get(metric), sample.ids
-        if recorded is None or not self.matches(tree, ids, targets, sample.hessians):
+        recorded = self._loss_after_first_tree()
+        if recorded is None or not self.matches(tree, sample.ids, targets, sample.hessians):
             return
-        raw = tree.values[ids[targets.used]]
+        raw = tree.values[sample.ids[targets.used]]
+        metric = self.params["loss_function"]
         found = catboost.utils.eval_metric(targets.y, raw, metric, weight=sample.hessians)[0]
-        # Training takes exponentials to about four digits, in terms as large as y.
-        rough = np.abs(targets.y).mean() if self.trained.name in ("Poisson", "Tweedie") else 0
-        if abs(found - recorded) > 5e-4 * (abs(recorded) + rough):
+        size = abs(recorded)
+        if self.trained.name in ("Poisson", "Tweedie"):  # their terms are as large as y
+            size += np.abs(targets.y).mean()
+        if abs(found - recorded) > ROUGH * size:
             raise self.needs_offset("these rows give its first tree's weights, but not its loss")
+
+    def _loss_after_first_tree(self) -> float | None:
+        """The training loss that the model recorded, if its history covers all of its trees."""
+        training = json.loads(self.metadata.get("training", "{}"))
+        history = training.get("metrics", {}).get("learn_metrics_history", ())
+        if "initModel:params" in self.metadata or len(history) < len(self.trees):
+            return None
+        recorded: float | None = history[0].get(self.params["loss_function"])
+        return recorded
 
     def require_refittable(self, sample: Sample) -> None:
         """A training row's own target is in its label's statistics, unlike during training."""
         super().require_refittable(sample)
-        X, given, recorded = sample.X, sample.hessians, self.trees[0].weights
-        if not self.labelled or given is None or recorded is None:
+        recorded = self.trees[0].weights
+        if not self.labelled or sample.hessians is None or recorded is None:
             return
-        if not np.isclose(given.sum(), recorded.sum(), 1e-6, 0):
+        if not np.isclose(sample.hessians.sum(), recorded.sum(), rtol=1e-6, atol=0):
             return
-        used = [self.columns_in_statistics(i, X) for i in range(len(self.trees))]
-        if set() in used:  # a tree with no statistic shows whether these are the training rows
-            i = used.index(set())
-            ids = self.leaf_ids(X, range(i, i + 1))[:, 0]
-            if not self.matches(self.trees[i], ids, sample.targets, sample.hessians):
+        X = sample.X
+        parts_by_tree = [self._parts_of_statistics(tree, X) for tree in range(len(self.trees))]
+        if set() in parts_by_tree:  # such a tree shows whether these are the training rows
+            number = parts_by_tree.index(set())
+            ids = self.leaf_ids(X, range(number, number + 1))[:, 0]
+            if not self.matches(self.trees[number], ids, sample.targets, sample.hessians):
                 return
-        for column in set(self.fitted.get_cat_feature_indices()) & set().union(*used):
-            if len(labels_in(X, column)) * ROWS_PER_LABEL > X.shape[0]:
+        in_statistics = set().union(*parts_by_tree)
+        for column in set(self.fitted.get_cat_feature_indices()) & in_statistics:
+            if len(catboost_json.labels_in(X, column)) * ROWS_PER_LABEL > X.shape[0]:
                 name = self.fitted.feature_names_[column]
                 why = "its labels are so rare that they give away the training rows' targets"
                 raise self.refusal(f"target statistics of {name!r}", f"{why}; refit on other rows")
 
-    def columns_in_statistics(self, tree: int, X: Matrix) -> set[int | Split]:
+    def _parts_of_statistics(self, tree: int, X: Matrix) -> set[int | Split]:
         """The parts of the target statistics that a tree splits on."""
-        features = (split.feature for split in self.splits(tree, X).values())
-        return {part for each in features if isinstance(each, Statistic) for part in each.parts}
-
-    def document(self, pool: Any = None) -> tuple[Any, list[Any]]:
-        """The model as JSON, which is the only public view of its splits, and the trees in it."""
-        with TemporaryDirectory() as folder:
-            path = Path(folder, "model.json")
-            self.fitted.save_model(str(path), format="json", pool=pool)
-            saved = json.loads(path.read_bytes())
-        return saved, saved.get("oblivious_trees") or saved["trees"]
-
-    def export(self, X: Matrix) -> tuple[list[Any], list[Split]]:
-        """The trees as JSON, and the tests that they refer to by position."""
-        saved, trees = self.document(self.pool(X))
-        info = saved["features_info"]
-        numeric, discrete = info.get("float_features", ()), info.get("categorical_features", ())
-        texts = {each["hash"]: each["value"] for each in info.get("cat_features_hash") or ()}
-
-        def above(feature: dict[str, Any], border: float) -> Split:
-            gaps_left = feature["nan_value_treatment"] != "AsTrue"
-            return Split(feature["flat_feature_index"], float(np.float32(border)), 0, 0, gaps_left)
-
-        tests = [above(each, border) for each in numeric for border in each["borders"] or ()]
-        for each in discrete:
-            # Only the rows at hand give a hash its text, and that text its type.
-            column, codes = each["flat_feature_index"], each.get("values", ())
-            labels = {str(label): label for label in labels_in(X, column)} if codes else {}
-            for code in codes:
-                text = texts.get(code % 2**32, f"<hash {code}>")
-                label = frozenset([labels.get(text, text)])
-                tests.append(Split(column, label, 0, 0, False, negated=True))
-        for number, each in enumerate(info.get("ctrs", ())):
-            parts = tuple(
-                discrete[part["cat_feature_index"]]["flat_feature_index"]
-                if "cat_feature_index" in part
-                else above(numeric[part["float_feature_index"]], part["border"])
-                for part in each["elements"]
-            )
-            feature = Statistic(f"ctr{number}", parts)
-            tests += [Split(feature, border, 0, 0, False) for border in each["borders"]]
-        return trees, tests
+        parts: set[int | Split] = set()
+        for split in self.splits(tree, X).values():
+            if isinstance(split.feature, Statistic):
+                parts.update(split.feature.parts)
+        return parts
 
     def splits(self, tree: int, X: Matrix) -> dict[int, Split]:
-        self.exported = self.exported or self.export(X)
-        trees, tests = self.exported
-        found: dict[int, Split] = {}
-        root, leaves = trees[tree], 0
-        if "leaf_values" in root:  # a symmetric tree: its last test is a leaf id's highest bit
-            levels, root = root["splits"] or (), {}
-            for split in levels:
-                root = {"split": split, "left": root, "right": root}
+        if self._exported is None:
+            document = Document.of(self.fitted, self._pool(X))
+            self._exported = document.trees, catboost_json.all_tests(document.features, X)
+        trees, tests = self._exported
+        return catboost_json.splits_of(trees[tree], tests)
 
-        def number(node: Any) -> int:
-            """Leaves count up from 0, and splits take the negative ids."""
-            nonlocal leaves
-            if "split" not in node:
-                leaves += 1
-                return leaves - 1
-            own = ~len(found)
-            found[own] = test = tests[node["split"]["split_index"]]
-            children = {side: number(node[side]) for side in sides(node)}
-            found[own] = test._replace(left=children["left"], right=children["right"])
-            return own
-
-        number(root)
-        return found
-
-    def pool(self, X: Matrix) -> Any:
+    def _pool(self, X: Matrix) -> Any:
         """X as the model takes it."""
         return catboost.Pool(X, cat_features=self.fitted.get_cat_feature_indices())
 
     def leaf_ids(self, X: Matrix, rounds: range) -> Ids:
-        return np.asarray(self.fitted.calc_leaf_indexes(self.pool(X), rounds.start, rounds.stop))
+        return np.asarray(self.fitted.calc_leaf_indexes(self._pool(X), rounds.start, rounds.stop))
 
     def predict(self, X: Matrix) -> NDArray[Any]:
-        return np.asarray(self.fitted.predict(self.pool(X), prediction_type="RawFormulaVal"))
+        return np.asarray(self.fitted.predict(self._pool(X), prediction_type="RawFormulaVal"))
 
     def write(self, trees: Sequence[Tree], note: Note) -> Fitted:
         """Only a model that was read from a file or a stream lets its leaves be set."""
@@ -243,9 +210,8 @@ class CatBoost(Model):
         fitted.set_leaf_values(np.concatenate([tree.values for tree in trees]).ravel())
         fitted.set_scale_and_bias(1.0, self.origin.tolist())
         fitted.get_metadata()[KEY] = str(note)
-        # The first is lost in copying. The second is cached, and this call renews it.
-        fitted._n_features_in = self.width
-        fitted.get_feature_importance(type="PredictionValuesChange")
+        fitted._n_features_in = self.width  # noqa: SLF001  it is lost in copying, and has no setter
+        fitted.get_feature_importance(type="PredictionValuesChange")  # renews the cached ones
         return fitted
 
 

@@ -1,7 +1,11 @@
 """Read and write scikit-learn's trees, forests and two families of boosted models."""
 
+# scikit-learn has no public way to these trees' starts, categories or histogram predictors.
+# ruff: noqa: SLF001
+
 import copy
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,10 +16,12 @@ from sklearn.utils.validation import validate_data
 
 from polars_const.catalogue import loss
 from polars_const.trees.aliases import Fitted, Floats, Ids, Matrix
-from polars_const.trees.model import Model, Reading, Sample, Split, Tree, unfitted
+from polars_const.trees.model import Model, unfitted
 from polars_const.trees.note import KEY, Note
 from polars_const.trees.objective import Objective, class_weights
+from polars_const.trees.records import Reading, Sample, Split, Tree
 
+# Our loss for each loss of a boosted model, and for each criterion of a tree.
 LOSSES = {
     "squared_error": "mse",
     "friedman_mse": "mse",
@@ -23,22 +29,32 @@ LOSSES = {
     "poisson": "poisson",
     "gamma": "gamma",
     "exponential": "exponential",
+    "gini": "gini",
+    "entropy": "cross_entropy",
+    "log_loss": "cross_entropy",
 }
-IMPURITIES = {"gini": "gini", "entropy": "cross_entropy", "log_loss": "cross_entropy"}
+LISTS_CATEGORIES = 1  # the `split_kind` of a categorical split that has a bitset
 
 
-def on_categories(split: Split, labels: NDArray[Any], bitset: NDArray[Any]) -> Split:
+def _on_categories(split: Split, labels: NDArray[Any], bitset: NDArray[Any]) -> Split:
     """The split, given the labels that go left. Unseen ones go the way of missing values."""
-    left = np.unpackbits(bitset.view(np.uint8), bitorder="little")[: len(labels)]
-    listed = labels[(left != split.missing_left) & (labels == labels)]
-    return split._replace(test=frozenset(listed.tolist()), negated=bool(split.missing_left))
+    goes_left = np.unpackbits(bitset.view(np.uint8), bitorder="little")[: len(labels)]
+    is_present = labels == labels  # NaN is among the labels
+    going_the_other_way = labels[(goes_left != split.missing_left) & is_present]
+    return split._replace(test=frozenset(going_the_other_way.tolist()), negated=split.missing_left)
 
 
-def recorded(nodes: Any, number: int, outputs: Sequence[int], rate: float | None = None) -> Tree:
+def _tree_of(nodes: Any, *, number: int, outputs: Sequence[int], rate: float | None = None) -> Tree:
     """A fitted `tree_`, whose values a boosted model multiplies by its rate."""
-    values = (rate or 1) * nodes.value.reshape(-1, len(outputs))
-    records = nodes.n_node_samples, nodes.weighted_n_node_samples
-    return Tree(number, outputs, values, rate, *records, nodes.children_left < 0)
+    return Tree(
+        round=number,
+        outputs=outputs,
+        values=(rate or 1) * nodes.value.reshape(-1, len(outputs)),
+        rate=rate,
+        counts=nodes.n_node_samples,
+        weights=nodes.weighted_n_node_samples,
+        leaves=nodes.children_left < 0,
+    )
 
 
 class Estimator(Model):
@@ -67,38 +83,57 @@ class Estimator(Model):
         unnamed = self.names is None and not self.labelled  # such a model warns about a frame
         return np.asarray(X) if unnamed and hasattr(X, "columns") else X
 
-    def describe(self, name: Any, quantile: float | None = None) -> Objective:
+    def objective_named(self, name: Any, quantile: float | None = None) -> Objective:
         """The objective for the name of a loss or criterion."""
-        known = LOSSES | IMPURITIES
-        if self.boosted:
-            known["log_loss"] = "log_loss" if self.outputs == 1 else "cross_entropy"
         if name == "huber":
-            return Objective(name, [loss("huber", delta=1)], huber_share=quantile)
+            return Objective(name=name, losses=[loss("huber", delta=1)], huber_share=quantile)
         if name == "quantile":
-            return Objective(name, [loss("pinball", q=quantile)])
-        if (given := getattr(self.fitted, "class_weight", None)) == "balanced_subsample":
+            return Objective(name=name, losses=[loss("pinball", q=quantile)])
+        given = getattr(self.fitted, "class_weight", None)
+        if given == "balanced_subsample":
             raise self.refusal("class_weight='balanced_subsample'", "each tree has its own weights")
         classes = self.classes or ()
         # The histogram classifier applies its dict to the positions of the classes.
         weights = class_weights(given, range(len(classes)) if self.boosted else classes)
-        losses = [loss(known[name])] if name in known else []
-        return Objective(str(name), losses, class_weight=weights)
+        losses = []
+        if name == "log_loss" and self.boosted and self.outputs == 1:
+            losses = [loss("log_loss")]
+        elif name in LOSSES:
+            losses = [loss(LOSSES[name])]
+        return Objective(name=str(name), losses=losses, class_weight=weights)
+
+    def grown_tree(self, number: int) -> Any:
+        """One of `grown`, by its number among all trees."""
+        round_number, output = divmod(number, len(self.grown[0]))
+        return self.grown[round_number][output]
+
+    def grown_in(self, rounds: range) -> list[Any]:
+        """The trees of some rounds, in order."""
+        return [grown for number in rounds for grown in self.grown[number]]
 
     def splits(self, tree: int, X: Matrix) -> dict[int, Split]:
-        nodes = self.grown[tree // len(self.grown[0])][tree % len(self.grown[0])].tree_
-        inner = np.flatnonzero(nodes.children_left >= 0)
-        fields = (nodes.feature, nodes.threshold, nodes.children_left, nodes.children_right)
-        columns = [field[inner].tolist() for field in (*fields, nodes.missing_go_to_left)]
-        found = dict(zip(inner.tolist(), map(Split, *columns), strict=True))
-        if self.labelled:  # from version 1.10
-            records, categorical = nodes.__getstate__()["nodes"], self.fitted.is_categorical_
-            for i in inner[categorical[nodes.feature[inner]]].tolist():
-                if records["split_kind"][i] != 1:
-                    raise self.refusal("random categorical splits", "they list no categories")
-                place = categorical[: nodes.feature[i]].sum()
-                labels = self.fitted._preprocessor.named_transformers_["categorical"].categories_
-                found[i] = on_categories(found[i], labels[place], records["left_cat_bitset"][i])
-        return found
+        nodes = self.grown_tree(tree).tree_.__getstate__()["nodes"]
+        splits = {}
+        for number in np.flatnonzero(nodes["left_child"] >= 0).tolist():
+            node = nodes[number]
+            split = Split(
+                feature=int(node["feature"]),
+                test=float(node["threshold"]),
+                left=int(node["left_child"]),
+                right=int(node["right_child"]),
+                missing_left=bool(node["missing_go_to_left"]),
+            )
+            if self.labelled and self.fitted.is_categorical_[node["feature"]]:  # from version 1.10
+                split = self._on_categories(split, node)
+            splits[number] = split
+        return splits
+
+    def _on_categories(self, split: Split, node: Any) -> Split:
+        if node["split_kind"] != LISTS_CATEGORIES:
+            raise self.refusal("random categorical splits", "they list no categories")
+        place = self.fitted.is_categorical_[: node["feature"]].sum()
+        encoder = self.fitted._preprocessor.named_transformers_["categorical"]
+        return _on_categories(split, encoder.categories_[place], node["left_cat_bitset"])
 
     def leaf_ids(self, X: Matrix, rounds: range) -> Ids:
         if self.labelled:
@@ -106,23 +141,26 @@ class Estimator(Model):
         else:
             checks = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
             X = validate_data(self.fitted, X, reset=False, dtype=np.float32, **checks)
-        return np.array([each.tree_.apply(X) for i in rounds for each in self.grown[i]]).T
+        return np.array([grown.tree_.apply(X) for grown in self.grown_in(rounds)]).T
 
     def predict(self, X: Matrix) -> NDArray[Any]:
-        classify = "decision_function" if self.boosted else "predict_proba"
-        return np.asarray(getattr(self.fitted, classify if self.classes else "predict")(X))
+        if not self.classes:
+            return np.asarray(self.fitted.predict(X))
+        if self.boosted:
+            return np.asarray(self.fitted.decision_function(X))
+        return np.asarray(self.fitted.predict_proba(X))
 
     def write(self, trees: Sequence[Tree], note: Note) -> Fitted:
         twin = type(self)(copy.deepcopy(self.fitted))
-        for each, tree in zip((each for row in twin.grown for each in row), trees, strict=True):
-            self.set_leaves(each, tree)
+        for grown, tree in zip(chain.from_iterable(twin.grown), trees, strict=True):
+            self.set_leaves(grown, tree)
         setattr(twin.fitted, f"_{KEY}", str(note))
         return twin.fitted
 
     def set_leaves(self, grown: Any, tree: Tree) -> None:
         """Put a tree's values into one of `grown`. Inner nodes keep theirs."""
         stored = grown.tree_.value.reshape(tree.values.shape)
-        stored[tree.leaves] = tree.values[tree.leaves] / getattr(self.fitted, "learning_rate", 1)
+        stored[tree.leaves] = tree.leaf_values / getattr(self.fitted, "learning_rate", 1)
 
 
 class Forest(Estimator):
@@ -132,22 +170,26 @@ class Forest(Estimator):
 
     def __init__(self, model: Fitted) -> None:
         super().__init__(model)
-        self.grown = [[each] for each in getattr(model, "estimators_", [model])]
+        self.grown = [[tree] for tree in getattr(model, "estimators_", [model])]
         self.targets = model.n_outputs_
         self.outputs = len(self.classes) if self.classes else self.targets
-        self.trained = self.describe(model.criterion)
+        self.trained = self.objective_named(model.criterion)
         self.origin = np.zeros(self.outputs)
         self.balances_weights = hasattr(model, "_sample_weight")  # a forest, from release 1.9
 
     def unfolded_start(self, offset: bool) -> Floats:
-        return np.asarray(np.mean([each.values[0] for each in self.trees], axis=0))
+        roots = [tree.values[0] for tree in self.trees]
+        return np.asarray(np.mean(roots, axis=0))
 
     def set_leaves(self, grown: Any, tree: Tree) -> None:
         super().set_leaves(grown, tree)
         grown.tree_.value[0].flat = tree.values[0]  # the root is the start
 
     def read_trees(self) -> list[Tree]:
-        return [recorded(one.tree_, i, range(self.outputs)) for i, (one,) in enumerate(self.grown)]
+        trees = []
+        for number, [grown] in enumerate(self.grown):
+            trees.append(_tree_of(grown.tree_, number=number, outputs=range(self.outputs)))
+        return trees
 
 
 class Boosting(Estimator):
@@ -159,13 +201,16 @@ class Boosting(Estimator):
             raise self.refusal(f"init={type(model.init).__name__}", "it is not one constant")
         self.grown = model.estimators_
         self.outputs = model.n_trees_per_iteration_
-        self.trained = self.describe(model.loss, getattr(model, "alpha", None))
+        self.trained = self.objective_named(model.loss, getattr(model, "alpha", None))
         # The private call also applies the link, and the clipping of class shares before it.
         self.origin = model._raw_predict_init(np.zeros((1, self.width)))[0]
 
     def read_trees(self) -> list[Tree]:
         rate = self.fitted.learning_rate
-        return [recorded(each.tree_, i, [k], rate) for (i, k), each in np.ndenumerate(self.grown)]
+        trees = []
+        for (number, output), grown in np.ndenumerate(self.grown):
+            trees.append(_tree_of(grown.tree_, number=number, outputs=[output], rate=rate))
+        return trees
 
 
 class HistBoosting(Estimator):
@@ -177,56 +222,70 @@ class HistBoosting(Estimator):
         super().__init__(model)
         self.grown = model._predictors
         self.outputs = model.n_trees_per_iteration_
-        self.trained = self.describe(model.loss, getattr(model, "quantile", None))
+        self.trained = self.objective_named(model.loss, getattr(model, "quantile", None))
         self.origin = model._baseline_prediction[0]
 
     def read_trees(self) -> list[Tree]:
-        found, rate = [], self.fitted.learning_rate
-        for i, k in np.ndindex(len(self.grown), self.outputs):
-            nodes = self.grown[i][k].nodes
-            leaves, values = nodes["is_leaf"] == 1, nodes["value"][:, None]
-            found.append(Tree(i, [k], values, rate, nodes["count"], None, leaves))
-        return found
+        trees = []
+        for number, output in np.ndindex(len(self.grown), self.outputs):
+            nodes = self.grown[number][output].nodes
+            tree = Tree(
+                round=number,
+                outputs=[output],
+                values=nodes["value"][:, None],
+                rate=self.fitted.learning_rate,
+                counts=nodes["count"],
+                leaves=nodes["is_leaf"] == 1,
+            )
+            trees.append(tree)
+        return trees
 
     def set_leaves(self, grown: Any, tree: Tree) -> None:
-        grown.nodes["value"][tree.leaves] = tree.values[tree.leaves, 0]
+        grown.nodes["value"][tree.leaves] = tree.leaf_values[:, 0]
 
     def require_training_inputs(self, sample: Sample) -> None:
         """These trees record no weights, but the start depends on them."""
-        own, targets = self.fitted._loss, sample.targets
-        if not targets.plain or own.constant_hessian:
+        own_loss = self.fitted._loss
+        targets = sample.targets
+        if not targets.plain or own_loss.constant_hessian:
             return
-        start = own.fit_intercept_only(targets.y[:, 0].copy(), targets.weight)
-        counted = self.counts_match(self.trees[0], sample.ids, targets)
-        if counted and not np.allclose(start, self.origin, 1e-9, 1e-12):
+        start = own_loss.fit_intercept_only(targets.y[:, 0].copy(), targets.weight)
+        are_training_rows = self.counts_match(self.trees[0], sample.ids, targets)
+        if are_training_rows and not np.allclose(start, self.origin, rtol=1e-9, atol=1e-12):
             raise self.needs_weight("give the counts of its first tree, but not its start value")
 
     def splits(self, tree: int, X: Matrix) -> dict[int, Split]:
-        predictor = self.grown[tree // self.outputs][tree % self.outputs]
+        predictor = self.grown_tree(tree)
         columns = np.arange(self.width)
         if self.labelled:  # the model moves these columns to the front
             columns = np.argsort(~self.fitted.is_categorical_, kind="stable")
-        found = {}
-        for i in np.flatnonzero(predictor.nodes["is_leaf"] == 0).tolist():
-            node = predictor.nodes[i]
-            column, missing_left = int(columns[node["feature_idx"]]), node["missing_go_to_left"]
-            children = int(node["left"]), int(node["right"])
-            found[i] = Split(column, float(node["num_threshold"]), *children, bool(missing_left))
+        splits = {}
+        for number in np.flatnonzero(predictor.nodes["is_leaf"] == 0).tolist():
+            node = predictor.nodes[number]
+            split = Split(
+                feature=int(columns[node["feature_idx"]]),
+                test=float(node["num_threshold"]),
+                left=int(node["left"]),
+                right=int(node["right"]),
+                missing_left=bool(node["missing_go_to_left"]),
+            )
             if node["is_categorical"]:
                 encoder = self.fitted._preprocessor.named_transformers_["encoder"]
                 labels = encoder.categories_[node["feature_idx"]]
                 bitset = predictor.raw_left_cat_bitsets[node["bitset_idx"]]
-                found[i] = on_categories(found[i], labels, bitset)
-        return found
+                split = _on_categories(split, labels, bitset)
+            splits[number] = split
+        return splits
 
     def reading(self, X: Matrix) -> Reading:
-        return Reading(np.float64)
+        return Reading(precision=np.float64)
 
     def leaf_ids(self, X: Matrix, rounds: range) -> Ids:
         X = self.fitted._preprocess_X(X, reset=False)
         bitsets = self.fitted._bin_mapper.make_known_categories_bitsets()
         ids = []
-        for predictor in (copy.deepcopy(each) for i in rounds for each in self.grown[i]):
+        for grown in self.grown_in(rounds):
+            predictor = copy.deepcopy(grown)
             predictor.nodes["value"] = np.arange(len(predictor.nodes))  # predict the node's own id
             ids.append(predictor.predict(X, *bitsets, n_threads=1))
         return np.array(ids).T
