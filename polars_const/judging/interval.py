@@ -173,7 +173,7 @@ def _add_moves(  # noqa: PLR0917
 
 
 @strict
-def _gap_and_leverage(  # noqa: PLR0917
+def _gap_and_leverage(
     model: float, baseline: float, ratio: float, per_mean: float, share: float
 ) -> tuple[float, float]:
     """A unit's a - b and its h. In this order nothing overflows, and equal losses give 0."""

@@ -126,7 +126,8 @@ def _column(name: str, figure: object, height: int) -> pl.Series:
     if isinstance(figure, pl.Series):
         return figure.alias(name)
     if isinstance(figure, np.ndarray):
-        return pl.Series(name, figure, nan_to_null=True).cast(dtype)
+        column = pl.Series(name, figure, nan_to_null=True)
+        return column if column.dtype == dtype else column.cast(dtype)
     single = pl.Series(name, [figure], dtype)
     return single if height == 1 else single.new_from_index(0, height)
 

@@ -7,7 +7,8 @@ from polars_const.support.extras import needing
 
 with needing("plot"):
     from polars_const.plot.curves import loss_curve
-    from polars_const.plot.skills import keys, skill
+    from polars_const.plot.rankings import keys
+    from polars_const.plot.skills import skill
     from polars_const.plot.trees import leaves
 
 __all__ = ["keys", "leaves", "loss_curve", "skill"]

@@ -2,10 +2,11 @@
 
 import polars as pl
 
-WIDTH = 420
+WIDTH = 420  # pixels; with its labels, a chart then fits a notebook's column
 
 
 def finite(name: str) -> pl.Expr:
+    """A column, with null in place of NaN and the infinities, which a chart cannot place."""
     return pl.when(pl.col(name).is_finite()).then(name)
 
 
@@ -16,5 +17,5 @@ def label(words: pl.Expr) -> pl.Expr:
 
 
 def text(words: str) -> str:
-    """For a title. An encoding's own title would be pasted into a Vega expression."""
+    """The same for a title. An encoding's own title would be pasted into a Vega expression."""
     return str(pl.select(label(pl.lit(words))).item())

@@ -14,22 +14,18 @@ from polars_const.baselines.holdout import Holdout
 from polars_const.baselines.learner import Recipe
 from polars_const.baselines.scoring import to_score
 from polars_const.catalogue import Loss, LossLike, Params
-from polars_const.groups.columns import Array, ByRow, pieces, stored
+from polars_const.groups.columns import stored
 from polars_const.judging.interval import BySegment
 from polars_const.judging.scope import Scope
 from polars_const.judging.scored import Duel, Prediction
 from polars_const.judging.skill import Skill, skill_of
-from polars_const.per_group import checks, numeric
+from polars_const.per_group import checks
 from polars_const.queries.reading import Reader, refuse_training_on_data, spilling_scans
 from polars_const.splits.scheme import Folds, scheme_of
 from polars_const.support.progress import track
-from polars_const.tables.bins import Bins, can_bin
+from polars_const.tables.candidates import as_offsets, forms_to_read, forms_to_try
 from polars_const.tables.frames import Data, pick
-from polars_const.tables.rows import By, Key, Names, Rows, listed_keys, only
-
-MAX_VALUES = 20  # a number or a time with more values than this is cut into bins
-BINS = 10  # enough to follow a curve, and few enough to leave each bin many rows
-FIRST_ROWS = 1000  # these mostly show that a column has many values, or fractions
+from polars_const.tables.rows import By, Key, Names, listed_keys, only
 
 
 def rank_keys(
@@ -70,8 +66,8 @@ def rank_keys(
     """
     # Check the arguments.
     loss = catalogue.loss(loss, **params)
-    listed = listed_keys("keys", keys)
-    if not listed:
+    candidates = listed_keys("keys", keys)
+    if not candidates:
         raise ValueError("rank_keys needs at least one key")
     if isinstance(train, Baseline):
         raise ValueError("rank_keys fits each candidate, so train must be rows, not a Baseline")
@@ -82,10 +78,11 @@ def rank_keys(
     if pred is not None:
         checks.check_link(loss, "corrections to pred", offset=True)
         checks.check_types(loss, pick(data, {"y": y, "pred": pred}).collect_schema())
-        to_offset = partial(_as_offsets, loss)
+        to_offset = partial(as_offsets, loss)
         reader = Reader(y=y, losses=[loss], weight=weight, offset=pred, to_offset=to_offset)
-    candidates = _candidates(listed, data if train is None else train)
-    forms = [form for candidate in candidates for form in candidate.forms_to_read()]
+    names = {str(key): str(key) for key in candidates}
+    types = pick(data if train is None else train, names).collect_schema()
+    forms = [form for key in candidates for form in forms_to_read(key, types[str(key)])]
 
     with spilling_scans(data, train):
         # Read and split. Each candidate chooses a prior, even where `by` is empty.
@@ -95,8 +92,9 @@ def rank_keys(
         # Hold out, and compare each candidate with `by` alone.
         ranking = _Ranking(Holdout(split, recipe, scheme), loss)
         lines = []
-        for candidate in track(candidates, "Ranking", len(candidates)):
-            tried = [ranking.line(form) for form in candidate.forms_to_try(split.train)]
+        for key in track(candidates, "Ranking", len(candidates)):
+            own_forms = forms_to_try(key, types[str(key)], split.train)
+            tried = [ranking.line(form) for form in own_forms]
             lines.append(_best_first(tried).head(1))
         table = _best_first(lines)
         if pred is not None:
@@ -153,11 +151,11 @@ class _Ranking:
     def counts(self) -> dict[str, pl.Expr]:
         """The columns `rows` and `skipped_rows`. History, going forward in time, is in neither."""
         recent = self._scope.recent
-        candidates = self._base.rows.height if recent is None else np.count_nonzero(recent)
+        judged = self._base.rows.height if recent is None else np.count_nonzero(recent)
         scored = len(self._scope.outcomes)
         return {
             "rows": pl.lit(scored, pl.Int64),
-            "skipped_rows": pl.lit(int(candidates) - scored, pl.Int64),
+            "skipped_rows": pl.lit(int(judged) - scored, pl.Int64),
         }
 
     def _scored(self, held: HeldOut) -> "_Scored":
@@ -176,70 +174,3 @@ class _Scored:
 
     prediction: Prediction
     score: BySegment
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Candidate:
-    """A key to rank, and the type of its column."""
-
-    key: Key
-    dtype: pl.DataType
-
-    @property
-    def bins(self) -> Bins | None:
-        """Its bins, if it is a number or a time that the user has not cut already."""
-        if isinstance(self.key, str) and can_bin(self.dtype):
-            return Bins(self.key, BINS)
-        return None
-
-    def forms_to_read(self) -> list[Key]:
-        """The floats that are read for bins can stand for any values but wide integers."""
-        if self.bins is None:
-            return [self.key]
-        return [self.bins, self.key] if self.dtype.is_integer() else [self.bins]
-
-    def forms_to_try(self, rows: Rows) -> list[Key]:
-        """The forms in which it is ranked: in bins, as it is, or both."""
-        if self.bins is None:
-            return [self.key]
-        _, values = rows.numbers(self.bins)
-        if not _has_many_values(values):
-            return [self.key]
-        return [self.bins] if _has_fractions(values) else [self.bins, self.key]
-
-
-def _candidates(keys: list[Key], table: Data) -> list[_Candidate]:
-    names = {str(key): str(key) for key in keys}
-    types = pick(table, names).collect_schema()
-    return [_Candidate(key=key, dtype=types[str(key)]) for key in keys]
-
-
-def _in_pieces(values: ByRow) -> list[Array]:
-    """A column in pieces, of which the first is short."""
-    return [values[part] for part in (slice(FIRST_ROWS), *pieces(FIRST_ROWS, len(values)))]
-
-
-def _has_many_values(values: ByRow) -> bool:
-    seen = np.empty(0)
-    for piece in _in_pieces(values):
-        seen = np.union1d(seen, piece[~np.isnan(piece)])
-        if len(seen) > MAX_VALUES:
-            return True
-    return False
-
-
-def _has_fractions(values: ByRow) -> bool:
-    return any((piece > np.floor(piece)).any() for piece in _in_pieces(values))
-
-
-def _as_offsets(loss: Loss, pred: pl.Series) -> pl.Series:
-    """A model's predictions on the link scale.
-
-    No correction can move one on the edge of the domain, such as a probability of 0. Its row would
-    have the same loss on both sides, 0 or infinite, so it becomes null and is skipped.
-    """
-    values = pred.to_numpy()
-    numeric.check(loss, "pred", values)
-    raw = pl.Series(numeric.link_of(loss).apply(values))
-    is_on_edge = raw.is_infinite() & pred.is_finite()
-    return raw.set(pred.is_null() | is_on_edge, None)

@@ -6,7 +6,17 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_const as const
-from polars_const.judging.comparison import Comparison, combined
+from polars_const.judging.comparison import Comparison
+from polars_const.judging.pooling import combined, totals_as_frame
+
+
+def first_pass(comparison):
+    """The sums of a report's first pass, but for the oracle's, which needs whole groups."""
+    tables = []
+    for block in comparison.blocks():
+        sums = totals_as_frame(comparison.totals(block)).hstack(comparison.segment_keys(block))
+        tables.append(sums.with_columns(pooled=block.pooled))
+    return pl.concat(tables).drop("oracle_score")
 
 
 @pytest.mark.parametrize(
@@ -29,7 +39,7 @@ def test_the_totals_of_parts_combine_to_those_of_the_whole(loss, monkeypatch):
         }
     ).with_columns(pl.col("s").replace(2, None), pred=pl.when(pl.col("g") > 0).then("pred"))
     base = const.fit(data, "y", loss, by="g", prior=1)
-    monkeypatch.setattr(Comparison, "table", lambda self: self.totals(self.constants))
+    monkeypatch.setattr(Comparison, "table", first_pass)
 
     def totals(part):
         return const.report(part, "y", loss, pred="pred", weight="w", segments="s", train=base)

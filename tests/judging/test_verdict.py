@@ -11,6 +11,8 @@ from markdown_it import MarkdownIt
 
 import polars_const as const
 
+JOINER = "\u2060"  # invisible; it keeps GitHub from making a link of an address
+
 
 def models(rows=200):
     rng, g = np.random.default_rng(0), np.arange(rows) % 4
@@ -25,7 +27,8 @@ def report(data=None, loss="mse", **options):
 
 def test_it_says_who_wins_under_which_loss_and_against_what():
     verdict = const.verdict(report(pred=["good", "same", "bad"]))
-    good, same, bad, fitted = verdict.findings
+    good, same, bad, bias, fitted = verdict.findings
+    assert bias.startswith("  It runs high by more than noise: it predicts 18 on average")
     assert "fitted out of fold, on 160 rows" in fitted
     assert "as train" in fitted
     assert good.startswith("Under mse, 'good' beats the constant per g: skill +7")
@@ -63,10 +66,10 @@ def test_a_model_that_predicts_few_rows_does_not_pass(missing):
 def test_a_win_over_a_weak_rival_does_not_pass():
     data = pl.DataFrame({"g": [*"aabb"] * 10, "y": [0, 2, 10, 12] * 10})
     data = data.with_columns(p=pl.Series([3, 3, 13, 13] * 10), rival=pl.Series([5, 5, 15, 15] * 10))
-    verdict = const.verdict(report(data, pred="p", baseline="rival", train=data))
+    verdict = const.verdict(report(data, pred="p", baseline="rival", train=data[:4]))
     assert "'p' beats column 'rival': skill +70.6%" in verdict.findings[0]
     [failure] = verdict.failures
-    assert "'p' is worse than the constant per g, at -400%" in failure
+    assert "'p' is worse than the constant per g, with a skill of -400%" in failure
 
 
 def test_a_win_over_unblended_tiny_groups_does_not_pass():
@@ -156,7 +159,7 @@ def test_a_rival_does_not_hide_what_was_not_judged():
 def test_concatenated_reports_keep_their_own_segments():
     runs = (models(400).with_columns(p=name) for name in ("good", "bad"))
     table = pl.concat(report(data, pred="p", segments="g") for data in runs)
-    beats, loses, segments, *_ = const.verdict(table).findings
+    beats, loses, _, segments, *_ = const.verdict(table).findings
     assert ("beats" in beats, "loses to" in loses, "4 of 4 segments" in segments) == (True,) * 3
 
 
@@ -192,11 +195,25 @@ def test_an_empty_table_has_a_pooled_row_that_fails():
         assert "no row is left to score" in const.verdict(table).failures[0]
 
 
-def test_few_periods_hold_only_for_themselves():
-    verdict = const.verdict(
-        report(pred="good", folds=const.forward("day", window=2), data=models(100))
-    )
-    assert "holds for the 4 scored only" in verdict.findings[1]
+@pytest.mark.parametrize(
+    ("rows", "words"), [(40, "holds for that period only"), (100, "Only 4 periods were scored")]
+)
+def test_it_says_the_window_and_how_few_the_periods_are(rows, words):
+    table = report(models(rows), pred="good", folds=const.forward("day", window=1))
+    *_, window, periods = const.verdict(table).findings
+    assert window.endswith("the constants' median window was the latest block of time.")
+    assert words in periods
+
+
+@pytest.mark.parametrize("name", ["- x", "+ x", "1. x", "     x", "ann@example.com"])
+def test_the_name_of_a_segment_stays_text_in_markdown(name):
+    table = report(models(400).with_columns(pl.col("g").alias(name)), pred="bad", segments=name)
+    markdown = const.verdict(table).to_markdown()
+    page = ElementTree.fromstring(f"<p>{MarkdownIt().render(markdown)}</p>")
+    assert len([*page.iter("ul")]) == 3  # the findings, those on the model, and its segments
+    named = [item.text.replace(JOINER, "") for item in page.findall("ul/li/ul/li/ul/li")]
+    assert [text.split(" = ")[0] for text in named] == [name] * 4
+    assert "@example" not in "".join(page.itertext())
 
 
 def test_the_hand_off_keeps_text_as_text():
@@ -204,7 +221,7 @@ def test_the_hand_off_keeps_text_as_text():
     data = models(400).rename({"bad": name}).with_columns(pl.date(2020, 1, pl.col("g") + 1))
     verdict = const.verdict(report(data, pred=["good", name], segments="date"))
     markdown = verdict.to_markdown()
-    html = MarkdownIt("gfm-like", {"linkify": False}).render(markdown)
+    html = MarkdownIt("gfm-like", {"linkify": False}).render(markdown).replace(JOINER, "")
     page = ElementTree.fromstring(f"<p>{html}</p>")
     tags = {"p", "strong", "table", "thead", "tbody", "tr", "th", "td", "ul", "li"}
     assert {element.tag for element in page.iter()} == tags
@@ -223,7 +240,8 @@ def test_the_hand_off_keeps_text_as_text():
 def test_no_claim_from_too_little(rows, cluster, words):
     table = report(models(rows), pred=["good", "bad"], cluster=cluster, segments="g")
     verdict = const.verdict(table)
-    assert all(f"takes 20 rows or clusters, {words}" in finding for finding in verdict.findings[:2])
+    claims = [finding for finding in verdict.findings if finding.startswith("Under")]
+    assert [f"takes 20 rows or clusters, {words}" in claim for claim in claims] == [True, True]
     assert verdict.losers.is_empty()
     assert not const.verdict(table.filter(model="good")).passed
 
@@ -251,14 +269,14 @@ def test_it_names_the_losing_segments_costliest_first(name):
     rng, s = np.random.default_rng(0), np.arange(20_000) % 100
     scale = np.where(s == 3, 0.01, 1)  # a small segment can lose too
     y = rng.normal(size=len(s)) * scale
-    errors = np.select([s == 3, s < 8], [0.03, 2 + s / 4], 0.3) * rng.normal(size=len(s))
+    errors = np.select([s == 3, s < 13], [0.03, 2 + s / 4], 0.3) * rng.normal(size=len(s))
     data = pl.DataFrame({name: s, "y": y, "p\x07": y + errors})
     train = pl.DataFrame({"y": [0.0]})
     verdict = const.verdict(report(data, "mae", pred="p\x07", by=None, segments=name, train=train))
-    assert sorted(verdict.losers.to_series()) == [*range(8)]
+    assert sorted(verdict.losers.to_series()) == [*range(13)]
     assert verdict.losers["excess"].is_sorted(descending=True)
-    _, heading, first, *_, last = verdict.findings
-    assert "in 8 of 100 segments" in heading
+    _, heading, first, *_, last = [x for x in verdict.findings if x.startswith(("U", " "))]
+    assert "in 13 of 100 segments" in heading
     assert f" = {verdict.losers.to_series()[0]}: skill -" in first
     assert last.strip() == "and 3 more"
     assert str(verdict).replace("\n", "").isprintable()
@@ -299,6 +317,8 @@ def test_among_200_level_segments_a_loser_is_named_in_at_most_one_run_in_twenty(
         ({"confidence": 95}, "such as 0.95"),
         ({"confidence": 0.05}, "such as 0.95"),
         ({"max_fallback": 50}, "a share"),
+        ({"max_losers": 0.1}, "a count of segments"),
+        ({"max_losers": 0}, "give segments to const.report"),
     ],
 )
 def test_a_limit_that_means_nothing_is_refused(options, cause):

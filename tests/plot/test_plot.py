@@ -71,6 +71,46 @@ def test_skill_tells_losses_apart_and_keeps_bins_in_order():
     assert [name for name in shown if name in ranges] == ranges
 
 
+def weekly(**options):
+    """A report on 30 weeks, in the last of which the model is far off."""
+    row = pl.int_range(900)
+    data = pl.select(week=row // 30, shop=row % 3, y=row % 7)
+    data = data.with_columns(
+        date=pl.date(2024, 1, 1) + pl.duration(weeks="week"),
+        model=pl.col("y") + pl.when(pl.col("week") == 29).then(50).otherwise(row % 2),
+    )
+    return const.report(data, "y", "mae", pred="model", **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "is_over_time"),
+    [
+        ({"segments": "date"}, True),
+        ({"segments": "week", "folds": const.forward("week")}, True),
+        ({"segments": "shop", "folds": const.forward("week")}, False),
+        ({"segments": "week"}, False),
+        ({"segments": ["date", "shop"]}, False),
+    ],
+)
+def test_times_run_along_the_horizontal_axis(options, is_over_time):
+    across = const.plot.skill(weekly(**options)).to_dict()["layer"][0]["encoding"]["x"]
+    assert (across["field"] == "time") == is_over_time
+
+
+def test_skill_over_time_has_a_band_and_marks_what_is_off_the_axis():
+    report = weekly(segments="date").rename({"date": ODD})
+    chart = const.plot.skill(report)
+    assert chart.data["lower"][1:].equals(report["skill_lower"][1:])
+    assert chart.data["time"][1] == 1_704_067_200_000  # the first of January 2024
+    shown = {*texts(chart)}
+    assert {"March", "A triangle marks a skill below the axis."} <= shown
+    assert 'a.b[0] \\"< /script>\ufffd' in shown
+    weeks = const.plot.skill(weekly(segments="week"), over_time=True).data["time"]
+    assert weeks.to_list() == [None, *range(30)]
+    with pytest.raises(ValueError, match="one column of numbers or times"):
+        const.plot.skill(weekly(), over_time=True)
+
+
 def test_keys_are_drawn_best_first_and_one_far_off_is_written_out():
     skills = [-25.0, 0.2, None, *[0.1] * 70]
     names = ["far", ODD, "none", *map(str, range(70))]

@@ -84,6 +84,18 @@ def test_rows_with_a_probability_of_0_are_skipped():
     )
     assert found == pytest.approx(expected)
     assert found > 0.1
+    counts = const.rank_keys(data, "y", "log_loss", "k", pred="p").select("rows", "skipped_rows")
+    assert counts.row(0) == ((data["p"] > 0).sum(), (data["p"] == 0).sum())
+
+
+def test_each_date_may_have_an_effect_of_its_own():
+    rng, day = np.random.default_rng(0), np.arange(4000, dtype=np.int32) % 200
+    data = pl.DataFrame({"day": day, "y": rng.normal(size=200)[day] + rng.normal(size=4000)})
+    table = const.rank_keys(
+        data.with_columns(date=pl.col("day").cast(pl.Date)), "y", "mse", ["day", "date"]
+    )
+    assert table["groups"].to_list() == [200, 200]
+    assert table["skill"][0] == table["skill"][1] > 0.4
 
 
 def test_an_offset_takes_away_the_skill_of_a_key_that_only_knows_the_exposure():

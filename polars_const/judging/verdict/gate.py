@@ -205,7 +205,8 @@ def _mend(row: Pooled) -> str:
         return (
             f"The baseline gives no chance to {row.ruled_out}. If that is too rare to be among "
             "the rows that were fitted on, merge it with another class, leave its rows out, or "
-            'use a bounded loss such as gini or brier. Otherwise use prior="auto", or mend the rival'
+            "use a bounded loss such as gini or brier. "
+            'Otherwise use prior="auto", or mend the rival'
         )
     if row.skill is not None and math.isnan(row.skill):
         return "Make those values null, or leave their rows out"

@@ -20,7 +20,7 @@ _MARKUP = re.compile(
 )
 # What would make a list, a rule or a block of code out of a list item's text.
 _LIST_MARKUP = re.compile(r"^[-+= 0-9]")
-# GitHub finds addresses and mentions after it has decoded the text, so an invisible mark parts them.
+# GitHub finds addresses and mentions in the decoded text, so an invisible mark must part them.
 _WORD_JOINER = "&#8288;"
 _MAX_INDENT = 4  # the spaces before the findings that name a segment
 

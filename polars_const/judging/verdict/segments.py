@@ -10,6 +10,9 @@ from polars_const.judging.skill import MIN_PERIODS, MIN_UNITS, NoInterval
 from polars_const.judging.verdict.rows import ROUNDING, noise_in
 from polars_const.judging.verdict.words import why_no_skill
 
+# Segments differ in their noise, so however many are pooled, they are worth only so many degrees of
+# freedom.
+MAX_POOLED_DEGREES = MIN_UNITS - 1
 ONE_CLUSTER = "each holds a single cluster"
 
 
@@ -21,36 +24,46 @@ def with_losers(rows: pl.DataFrame, confidence: float) -> pl.DataFrame:
     steady loss and almost no noise. So each has at least the noise per unit of a typical segment.
 
     A segment with few clusters or periods says little of its own noise. It rests on that typical
-    noise, which is pooled over the segments as in an analysis of variance, and has the degrees of
-    freedom of them all.
+    noise, which is pooled over the segments as in an analysis of variance.
     """
-    is_segment = ~pl.col("pooled")
     units = pl.when(pl.col("periods") >= MIN_PERIODS).then("periods").otherwise("clusters")
-    has_interval = pl.col("no_interval").is_null()
-    pooled_has_interval = (pl.col("pooled") & has_interval).any().over("match")
-    has_rows = pl.col("rows") >= MIN_UNITS
-    lacks_clusters = has_rows & pl.col("no_interval").eq_missing(NoInterval.FEW_UNITS.value)
-    plain_se = (pl.col("skill_se") / (1 - pl.col("skill"))).fill_nan(0)  # 0 / 0 where it is perfect
-    own_se = pl.coalesce("log_se", pl.when(lacks_clusters & pooled_has_interval).then(plain_se))
-    rows = rows.with_columns(units=units, own_se=pl.when(is_segment).then(own_se))
+    rows = rows.with_columns(units=units)
+    rows = rows.with_columns(own_se=pl.when(~pl.col("pooled")).then(_own_error()))
 
     has_noise = pl.col("own_se").is_not_null()
-    typical_variance = (pl.col("own_se") ** 2 * pl.col("units")).mean().over("match")
-    typical_se = (typical_variance / pl.col("units")).sqrt()
-    pooled_degrees = pl.when(has_noise).then(pl.col("units") - 1).sum().over("match")
+    variance_per_unit = pl.col("own_se") ** 2 * pl.col("units")
+    typical_se = (variance_per_unit.mean().over("match") / pl.col("units")).sqrt()
+    own_degrees = pl.when(has_noise).then(pl.col("units") - 1)
+    pooled_degrees = own_degrees.sum().over("match").clip(upper_bound=MAX_POOLED_DEGREES)
     has_few_units = pl.col("units") < MIN_UNITS
-    is_infinite = is_segment & has_rows & pl.col("skill").eq_missing(-math.inf)
+    has_rows = ~pl.col("pooled") & (pl.col("rows") >= MIN_UNITS)
     tested = rows.select(
-        judged=has_noise | is_infinite,
-        is_infinite=is_infinite,
+        is_infinite=has_rows & pl.col("skill").eq_missing(-math.inf),
         log_se=pl.when(has_noise).then(pl.max_horizontal("own_se", typical_se)),
         degrees=pl.when(has_few_units).then(pooled_degrees).otherwise("degrees"),
         skew=pl.col("skew").fill_null(0),
     )
-    level = 1 - (1 - confidence) / max(int(tested["judged"].sum()), 1)
+    judged = tested["log_se"].is_not_null() | tested["is_infinite"]
+    level = 1 - (1 - confidence) / max(int(judged.sum()), 1)
     upper = noise_in(tested).interval(rows["skill"].to_numpy(), level).upper
     loses = tested["is_infinite"] | pl.Series(upper < -ROUNDING)
-    return rows.with_columns(judged=tested["judged"], loses=loses)
+    return rows.with_columns(judged=judged, loses=loses)
+
+
+def _own_error() -> pl.Expr:
+    """A row's standard error of log(1 - skill), even if it has too few clusters for an interval.
+
+    Such a row must still have rows enough, and all segments together must have clusters enough.
+    """
+    has_few_units = pl.col("no_interval").eq_missing(NoInterval.FEW_UNITS.value)
+    lacks_only_clusters = has_few_units & (pl.col("rows") >= MIN_UNITS)
+    has_interval = pl.col("no_interval").is_null()
+    pooled_has_interval = (pl.col("pooled") & has_interval).any().over("match")
+    for_leverage = (pl.col("units") / (pl.col("units") - 1)).sqrt()  # that of equal units
+    from_delta_method = pl.col("skill_se") / (1 - pl.col("skill")) * for_leverage
+    from_delta_method = from_delta_method.fill_nan(0)  # a perfect model gives 0 / 0
+    rough = pl.when(lacks_only_clusters & pooled_has_interval).then(from_delta_method)
+    return pl.coalesce("log_se", rough)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,34 @@
+"""The skill that each candidate key adds."""
+
+import altair as alt
+import polars as pl
+
+from polars_const.plot import intervals
+from polars_const.plot.intervals import LOWEST_SKILL, MAX_ROWS
+from polars_const.plot.marks import WIDTH, label, text
+
+
+def keys(ranking: pl.DataFrame) -> alt.LayerChart:
+    """The skill that each candidate of `rank_keys` adds, best first, with its 95% interval.
+
+    >>> import polars_const as const
+    >>> data = pl.select(shop=pl.int_range(60) % 2, sales=pl.int_range(60) % 4)
+    >>> chart = keys(const.rank_keys(data, "sales", "mse", ["shop"]))
+    """
+    rows = intervals.skill_columns(ranking, ["key", "groups"])
+    rows = rows.sort("skill", descending=True, nulls_last=True, maintain_order=True)
+    rows = rows.with_columns(label(pl.col("key")))
+    subtitle = ["Right of zero, the key helps. Lines are 95% intervals."]
+    if len(rows) > MAX_ROWS:
+        subtitle.append(f"The best {MAX_ROWS} of {len(rows):,} keys.")
+        rows = rows.head(MAX_ROWS)
+    heading = "Held-out skill that each key adds"
+    if "loss" in ranking:
+        heading += f", under {ranking['loss'].first()!s}"
+
+    down = alt.Y("key:N").scale(domain=rows["key"].to_list()).axis(title=None, labelLimit=300)
+    tooltip = ["key:N", "groups:Q", intervals.skill_tooltip()]
+    base = alt.Chart().encode(down, color=alt.value("#4c78a8"), tooltip=tooltip)
+    layers = intervals.horizontal_layers(base, rows, LOWEST_SKILL)
+    title = alt.Title(text(heading), subtitle=subtitle)
+    return alt.LayerChart(layer=layers, data=rows, title=title, width=WIDTH)
