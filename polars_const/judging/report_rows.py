@@ -68,6 +68,7 @@ COLUMNS: dict[str, type[pl.DataType]] = {
     "hurdle_skew": pl.Float64,
     "unknown_segments": pl.String,
     "ruled_out": pl.String,
+    "coverage_goal": pl.Float64,  # a list where `coverage` is one
 }
 
 # Columns by name. In an array NaN stands for null, while a series keeps both. A single value is
@@ -252,15 +253,20 @@ def _calibration(heading: Heading, totals: Totals, spread: Spread) -> Figures:
         figures["actual"] = _where_scored(totals, middle.actual)
         figures["predicted"] = _where_scored(totals, middle.predicted)
     losses = heading.contest.losses
-    if any(quantile_level(loss) is not None for loss in losses):
-        # Rounding can take a sum of shares just past 1.
-        shares = [np.minimum(level.covered, 1) for level in spread.calibrations]
-        by_level = [_where_scored(totals, share) for share in shares]
-        is_set = len(losses) > 1
-        figures["coverage"] = (
-            pl.select(pl.concat_list(by_level)).to_series() if is_set else by_level[0]
-        )
+    if all(quantile_level(loss) is None for loss in losses):
+        return figures
+    # Rounding can take a sum of shares just past 1.
+    shares = [np.minimum(level.covered, 1) for level in spread.calibrations]
+    goals = [np.full(len(shares[0]), loss.params.get("q", 0.5)) for loss in losses]
+    figures["coverage"] = _by_level(totals, shares)
+    figures["coverage_goal"] = _by_level(totals, goals)
     return figures
+
+
+def _by_level(totals: Totals, values: Sequence[BySegment]) -> pl.Series:
+    """A column of one level's values, or for a set of quantiles a column of lists."""
+    columns = [_where_scored(totals, level) for level in values]
+    return pl.select(pl.concat_list(columns)).to_series() if len(columns) > 1 else columns[0]
 
 
 def _bias(heading: Heading, spread: Spread) -> str | None:
@@ -276,3 +282,15 @@ def _middle_level(contest: Contest) -> int:
     """The place of the level that stands for a set of quantiles: the one nearest to the median."""
     distances = [abs(loss.params.get("q", 0.5) - 0.5) for loss in contest.losses]
     return int(np.argmin(distances))
+
+
+def segments_follow_time(report: pl.DataFrame) -> bool:
+    """Whether the segments of a forward report are stretches of its time, one after another."""
+    periods = report["periods"]
+    is_pooled = report["pooled"]
+    if periods.has_nulls() or is_pooled.all():
+        return False
+    in_all = periods.filter(is_pooled)
+    in_segments = periods.filter(~is_pooled)
+    boundaries = len(in_segments) - len(in_all)  # at each, two neighbours may share a period
+    return bool((in_all > 1).any() and in_segments.sum() <= in_all.sum() + boundaries)

@@ -21,6 +21,7 @@ class Setting:
         by: The keys of the constants.
         crossed: Whether those keys cross.
         segments: The keys that the report is split by.
+        train_columns: The names of the columns of a separate table of training rows, if any.
         out_of_fold: Whether the constants come from other folds of the same rows, in no order.
         models: The models under every loss, all of which are scored on the same rows.
         skips_missing: Whether a row that one of those does not predict is left out for all.
@@ -31,6 +32,7 @@ class Setting:
     crossed: bool
     segments: Sequence[Key]
     scheme: Scheme
+    train_columns: Sequence[str] | None = None
     out_of_fold: bool
     models: Sequence[Forecast]
     skips_missing: bool
@@ -50,5 +52,7 @@ class Setting:
         excused.update(model.given.name for model in self.models)
         if forward := self.scheme.forward:
             excused.update([forward.time, forward.cutoff or forward.time])
-        unknown = [repr(name) for name in map(str, self.segments) if name not in excused]
-        return ", ".join(unknown) or None
+        unknown = [name for name in map(str, self.segments) if name not in excused]
+        if self.train_columns is not None:
+            unknown = [name for name in unknown if name in self.train_columns]
+        return ", ".join(map(repr, unknown)) or None

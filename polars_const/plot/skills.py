@@ -5,6 +5,7 @@ from typing import Any
 import altair as alt
 import polars as pl
 
+from polars_const.judging.report_rows import segments_follow_time
 from polars_const.plot import intervals
 from polars_const.plot.intervals import LOWEST_SKILL, MAX_ROWS
 from polars_const.plot.marks import WIDTH, label, text
@@ -151,16 +152,7 @@ def _is_time(key: pl.Series, report: pl.DataFrame) -> bool:
     """Whether segments are dates, or numbers that cut a forward report's periods into stretches."""
     if not _can_be_time(key) or key.null_count() == len(key):
         return False
-    if _is_date(key):
-        return True
-    if "periods" not in report or report["periods"].has_nulls():
-        return False
-    # Stretches of time follow one another, and two neighbours share one period at most.
-    is_pooled = report["pooled"]
-    all_periods = report["periods"].filter(is_pooled)
-    own_periods = report["periods"].filter(~is_pooled)
-    boundaries = len(own_periods) - len(all_periods)
-    return bool((all_periods > 1).any() and own_periods.sum() <= all_periods.sum() + boundaries)
+    return _is_date(key) or segments_follow_time(report)
 
 
 def _over_time(rows: pl.DataFrame, time: pl.Series) -> alt.LayerChart:

@@ -20,6 +20,7 @@ from polars_const.judging.setting import Setting
 from polars_const.queries.fit import fit
 from polars_const.queries.reading import Reader, refuse_training_on_data, spilling_scans
 from polars_const.splits.scheme import Folds, Scheme, scheme_of
+from polars_const.tables import frames
 from polars_const.tables.frames import Data, is_spark, refusal_of_spark, with_key_names
 from polars_const.tables.rows import By, Key, Names, listed_by, listed_keys
 
@@ -113,6 +114,7 @@ def report(
         scheme=scheme,
         by=listed_by(by),
         segments=segment_keys,
+        train_columns=_train_columns(train) if segment_keys else None,
         skips_missing=missing == "skip",
     )
 
@@ -126,6 +128,13 @@ def report(
             tables = _against_held_out_rows(question, data, train, Recipe.of(by, prior))
 
     return with_key_names(pl.concat(tables), key_names(segment_keys))
+
+
+def _train_columns(train: Data | Baseline) -> list[str] | None:
+    """The names of the columns of `train`, if it is a table."""
+    if train is None or isinstance(train, Baseline):
+        return None
+    return [*train.columns] if is_spark(train) else frames.names(train)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,6 +151,7 @@ class _Question:
     scheme: Scheme
     by: Sequence[Key]
     segments: Sequence[Key]
+    train_columns: Sequence[str] | None
     skips_missing: bool
 
     def setting(self, fitted_by: Sequence[Key], *, crossed: bool, out_of_fold: bool) -> Setting:
@@ -156,6 +166,7 @@ class _Question:
             crossed=crossed,
             segments=[fitted.get(key, key) for key in self.segments],
             scheme=self.scheme,
+            train_columns=self.train_columns,
             out_of_fold=out_of_fold,
             models=[*models],
             skips_missing=self.skips_missing,

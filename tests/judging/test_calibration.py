@@ -43,6 +43,7 @@ def test_a_model_runs_high_or_low_by_what_its_loss_asks_for(skewed, loss, pred, 
     assert table["bias"].item() == bias
     said = [x for x in const.verdict(table).findings if "more than noise" in x]
     assert [x.split()[2] for x in said] == ([bias] if bias else [])
+    assert all(x.endswith("where 50% should be.") == (loss == "mae") for x in said)
 
 
 def test_a_bias_alone_fails_no_model(skewed):

@@ -58,6 +58,7 @@ def test_a_model_is_not_compared_with_itself(quantiles):
 
 
 def test_a_set_is_scored_by_its_mean_loss_against_constants_that_never_cross(quantiles):
+    quantiles = quantiles.with_columns(pl.col("y") + pl.col("g") % 2 / 2)
     options = {"by": "g", "weight": "w", "folds": "f"}
     y, w = quantiles["y"].to_numpy()[:, None], quantiles["w"].to_numpy()
     # Between these two close levels, some of the blended constants cross.
@@ -101,8 +102,10 @@ def test_a_set_has_one_verdict_with_each_levels_coverage(quantiles):
     assert table["missing_rows"].item() == 20
     verdict = const.verdict(table)
     assert verdict.passed
-    shares = ", ".join(f"{share:.1%}" for share in table["coverage"][0])
-    assert verdict.findings[2].endswith(f"each level in turn: {shares}.")
+    low, middle, high = table["coverage"][0]
+    assert verdict.findings[2].endswith(
+        f"{low:.1%} at 10%, {middle:.1%} at 50%, {high:.1%} at 90%."
+    )
     as_text = table.with_columns(coverage=pl.lit(str(table["coverage"][0].to_list())))
     assert str(const.verdict(as_text)) == str(verdict)
 

@@ -47,7 +47,7 @@ def test_one_fixed_number_never_passes(by, how, confidence):
 def test_a_prediction_is_fixed_only_if_no_scored_row_has_another(loss, values):
     row = np.arange(3000)
     data = pl.DataFrame({"y": values[row % 2], "late": values[1 * (row == 2999)]})
-    data = data.with_columns(gaps=pl.when(row % 3 > 0).then(pl.lit(values[:1]).first()))
+    data = data.with_columns(gaps=pl.when(pl.Series(row % 3 > 0)).then(pl.lit(values[:1]).first()))
     table = const.report(data, "y", loss, pred=["late", "gaps"])
     assert table["fixed_prediction"].to_list() == [False, True]
 
@@ -71,7 +71,8 @@ def test_the_global_constant_with_a_little_noise_does_not_pass_against_poor_cons
 def test_a_tie_with_the_constants_is_a_tie_at_the_verdicts_own_level():
     rng = np.random.default_rng(3)
     y, noise = rng.normal(size=(2, 400))
-    data = pl.DataFrame({"y": y, "worse": noise / 8, "better": y / 60 + noise / 8, "rival": 5})
+    noise -= y * (noise @ y) / (y @ y)  # so that it helps and harms equally
+    data = pl.DataFrame({"y": y, "worse": noise / 8, "better": y / 70 + noise / 8, "rival": 5})
     table = const.report(data, "y", "mse", pred=["worse", "better"], baseline="rival", train=ZERO)
     assert table["constant_skill"][0] < 0 < table["constant_skill"][1]
     failures = const.verdict(table).failures
@@ -165,14 +166,24 @@ def test_it_says_when_the_baseline_does_not_know_a_segment():
         assert [x.endswith("add the key to by.") for x in said] == [True] * is_said
 
 
+def test_it_offers_no_segment_as_a_key_that_could_not_be_one():
+    data = monitored(0).with_columns(horizon=pl.col("day") % 2)
+    lacking = {"segments": "horizon", "train": data[:500].drop("horizon")}
+    stretches = {"segments": "week", "folds": const.forward("day", window=None)}
+    for options in (lacking, stretches):
+        verdict = const.verdict(const.report(data[500:], "y", "mse", pred="p", **options))
+        assert verdict.passed
+        assert "does not know" not in str(verdict)
+
+
 def test_a_pass_names_the_harder_tests_that_were_left_out():
-    data = monitored(0).with_columns(shop=pl.int_range(pl.len()) % 2)
+    data = monitored(0).with_columns(shop=pl.int_range(pl.len()) % 2, weekday=pl.col("day") % 7)
     easy = const.verdict(const.report(data, "y", "mse", pred="p"))
     calls = ["as by", "const.forward", "as cluster"]
     assert [call in sentence for call, sentence in zip(calls, easy.advice, strict=True)] == [
         True
     ] * 3
     assert all(sentence in str(easy) for sentence in easy.advice)
-    options = {"by": "shop", "folds": const.forward("week"), "segments": "week"}
+    options = {"by": ["shop", "weekday"], "folds": const.forward("week"), "segments": "week"}
     hard = const.verdict(const.report(data, "y", "mse", pred="p", **options))
     assert (hard.passed, hard.advice) == (True, ())

@@ -66,7 +66,7 @@ def test_a_model_that_predicts_few_rows_does_not_pass(missing):
 def test_a_win_over_a_weak_rival_does_not_pass():
     data = pl.DataFrame({"g": [*"aabb"] * 10, "y": [0, 2, 10, 12] * 10})
     data = data.with_columns(p=pl.Series([3, 3, 13, 13] * 10), rival=pl.Series([5, 5, 15, 15] * 10))
-    verdict = const.verdict(report(data, pred="p", baseline="rival", train=data[:4]))
+    verdict = const.verdict(report(data, pred="p", baseline="rival", train=data[:20], prior=0))
     assert "'p' beats column 'rival': skill +70.6%" in verdict.findings[0]
     [failure] = verdict.failures
     assert "'p' is worse than the constant per g, with a skill of -400%" in failure
@@ -201,7 +201,7 @@ def test_an_empty_table_has_a_pooled_row_that_fails():
 def test_it_says_the_window_and_how_few_the_periods_are(rows, words):
     table = report(models(rows), pred="good", folds=const.forward("day", window=1))
     *_, window, periods = const.verdict(table).findings
-    assert window.endswith("the constants' median window was the latest block of time.")
+    assert window.endswith("the constants' median window was the latest time step.")
     assert words in periods
 
 

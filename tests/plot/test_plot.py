@@ -103,7 +103,8 @@ def test_skill_over_time_has_a_band_and_marks_what_is_off_the_axis():
     assert chart.data["lower"][1:].equals(report["skill_lower"][1:])
     assert chart.data["time"][1] == 1_704_067_200_000  # the first of January 2024
     shown = {*texts(chart)}
-    assert {"March", "A triangle marks a skill below the axis."} <= shown
+    assert "A triangle marks a skill below the axis." in shown
+    assert any(label.startswith("Mar") for label in shown)
     assert 'a.b[0] \\"< /script>\ufffd' in shown
     weeks = const.plot.skill(weekly(segments="week"), over_time=True).data["time"]
     assert weeks.to_list() == [None, *range(30)]

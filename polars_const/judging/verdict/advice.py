@@ -23,10 +23,20 @@ def advice_on(matches: Sequence[tuple[Pooled, Segments]], gate: Gate) -> Iterato
                 "Time played no part. If the model forecasts, give folds=const.forward(time): "
                 "a recent constant is harder to beat."
             )
-        elif not segments.count:
-            yield "To see whether the model still wins lately, give the time as segments."
+        else:
+            yield from _going_forward(row, segments)
         if row.periods is None and row.clusters == row.rows and gate.confidence is not None:
             yield (
                 "The interval takes the rows to be independent. If they share errors, as the rows "
                 "of one day or one customer do, give that column as cluster."
             )
+
+
+def _going_forward(row: Pooled, segments: Segments) -> Iterator[str]:
+    if not row.has_several_keys:
+        yield (
+            "If the target has seasons, add the season, such as the month or the weekday, to by: "
+            "last season's value is harder to beat."
+        )
+    if not segments.count:
+        yield "To see whether the model still wins lately, give the time as segments."

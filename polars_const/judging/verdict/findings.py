@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from polars_const.judging.calibration import Bias
 from polars_const.judging.skill import MIN_PERIODS, NoInterval
 from polars_const.judging.verdict.rows import ROUNDING, Pooled
 from polars_const.judging.verdict.segments import Segments
@@ -27,7 +26,12 @@ def findings_of(matches: Sequence[tuple[Pooled, Segments]], confidence: float) -
         for cause, count in segments.unjudged.items():
             yield f"  Segments not judged, as {cause}: {count:,} of {segments.count:,}."
     pooled = [row for row, _ in matches]
-    yield from dict.fromkeys(sentence for row in pooled for sentence in _constants(row, pooled))
+    # Most models share their constants, and each sentence on those is said once.
+    on_constants = []
+    for row, segments in matches:
+        on_constants += _fitting(row, pooled)
+        on_constants += _unknown_keys(row, segments)
+    yield from dict.fromkeys(on_constants)
     yield from _rows(pooled)
 
 
@@ -72,21 +76,20 @@ def _signed(share: float, digits: int) -> str:
 
 def _calibration(row: Pooled) -> Iterator[str]:
     """The coverage of a set of quantiles, and whether the model runs high or low."""
-    coverage = row.coverage or []
+    coverage = dict(zip(row.coverage_goal or [], row.coverage or [], strict=True))
     if len(coverage) > 1:
-        shares = ", ".join(f"{share:.1%}" for share in coverage)
-        yield f"  Coverage, the share of targets at or below each level in turn: {shares}."
+        shares = ", ".join(f"{share:.1%} at {percent(goal)}" for goal, share in coverage.items())
+        yield f"  Coverage, the share of targets at or below each level: {shares}."
     if row.bias is None:
         return
-    evidence = []
-    if len(coverage) == 1:
-        is_low = row.bias == Bias.LOW
-        share = f"only {coverage[0]:.1%}" if is_low else f"{coverage[0]:.1%}"
-        evidence.append(f"{share} of the targets are at or below its predictions")
-    if row.actual is not None and row.predicted is not None:
-        evidence.append(_means(row.predicted, row.actual))
-    reasons = f": {', and '.join(evidence)}" if evidence else ""
-    yield f"  It runs {row.bias} by more than noise{reasons}."
+    sentence = f"  It runs {row.bias} by more than noise"
+    if coverage:
+        goal = min(coverage, key=lambda level: abs(level - 0.5))
+        found = f"{coverage[goal]:.1%} of the targets are at or below its predictions"
+        sentence += f": {found}, where {percent(goal)} should be"
+    elif row.actual is not None and row.predicted is not None:
+        sentence += f": {_means(row.predicted, row.actual)}"
+    yield f"{sentence}."
 
 
 def _means(predicted: float, actual: float) -> str:
@@ -125,8 +128,8 @@ def _value(key: object) -> str:
     return repr(key) if isinstance(key, str) else str(key)
 
 
-def _constants(row: Pooled, pooled: Sequence[Pooled]) -> Iterator[str]:
-    """How the constants behind a pooled row were fitted, and what they do not know."""
+def _fitting(row: Pooled, pooled: Sequence[Pooled]) -> Iterator[str]:
+    """How the constants behind a pooled row were fitted."""
     if row.out_of_fold and row.fitted_rows:
         yield (
             f"The constants were fitted out of fold, on {row.fitted_rows:,.0f} rows. "
@@ -136,7 +139,12 @@ def _constants(row: Pooled, pooled: Sequence[Pooled]) -> Iterator[str]:
         is_shared = all(other.window == row.window for other in pooled)
         opening = "Going forward in time" if is_shared else f"Under {row.loss}"
         yield f"{opening}, the constants' median window was {_window(row.window)}."
-    if row.unknown_segments and (row.constant_skill or 0) > ROUNDING:
+
+
+def _unknown_keys(row: Pooled, segments: Segments) -> Iterator[str]:
+    """A warning where a model may beat the constants only because they lack a segment's key."""
+    beats_constants = (row.constant_skill or 0) > ROUNDING
+    if row.unknown_segments and beats_constants and not segments.follow_time:
         yield (
             f"The baseline does not know {row.unknown_segments}, as segments only split the "
             "report. If a constant for each segment is a fair rival, add the key to by."
@@ -146,7 +154,7 @@ def _constants(row: Pooled, pooled: Sequence[Pooled]) -> Iterator[str]:
 def _window(blocks: float) -> str:
     if math.isinf(blocks):
         return "all history"
-    return "the latest block of time" if blocks == 1 else f"the latest {blocks:,.0f} blocks of time"
+    return "the latest time step" if blocks == 1 else f"the latest {blocks:,.0f} time steps"
 
 
 def _rows(pooled: Sequence[Pooled]) -> Iterator[str]:
@@ -161,4 +169,7 @@ def _rows(pooled: Sequence[Pooled]) -> Iterator[str]:
     most = max(pooled, key=lambda row: row.fallback_rows)
     if fallbacks := most.fallback_rows:
         share = percent(fallbacks / most.rows)
-        yield f"Rows of an unseen group, which took a parent's constant: {fallbacks:,} ({share})."
+        which = "of an unseen group, which took a parent's constant"
+        if most.is_crossed:
+            which = "with a value of a key that the constants were not fitted on"
+        yield f"Rows {which}: {fallbacks:,} ({share})."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 from polars_const.judging.interval import CONFIDENCE
-from polars_const.judging.setting import GLOBAL, NESTED
+from polars_const.judging.setting import GLOBAL
 from polars_const.judging.skill import MIN_PERIODS, NoInterval
 from polars_const.judging.verdict.rows import ROUNDING, Pooled
 from polars_const.judging.verdict.segments import Segments
@@ -169,7 +169,9 @@ class Gate:
         unseen = row.fallback_rows / row.rows
         if unseen > self.max_fallback:
             cause = f"{unseen:.1%} of the rows took a parent's constant"
-            could_cross = row.constants.startswith(NESTED) and ", " in row.constants
+            if row.is_crossed:
+                cause = f"{unseen:.1%} of the rows have a key that the constants were not fitted on"
+            could_cross = row.has_several_keys and not row.is_crossed
             other_keys = "cross them or use broader ones" if could_cross else "use broader ones"
             way_on = f"Check that the keys match, {other_keys}, or raise max_fallback"
             yield f"Failed: {cause}, {limit}. {way_on}."

@@ -6,9 +6,11 @@ import polars as pl
 
 from polars_const.judging.interval import Noise
 from polars_const.judging.report_rows import COLUMNS
+from polars_const.judging.setting import CROSSED
 
 ROUNDING = 1e-9  # skills that differ by no more than this are equal
 _NAMES = "loss", "model", "baseline", "constants"
+_BY_LEVEL = "coverage", "coverage_goal"  # the columns that are lists for a set of quantiles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +43,7 @@ class Pooled:
     actual: float | None
     predicted: float | None
     coverage: list[float] | None
+    coverage_goal: list[float] | None
     bias: str | None
     fitted_rows: float | None
     predicted_share: float | None
@@ -51,6 +54,16 @@ class Pooled:
     missing_rows: int
     unknown_segments: str | None
     ruled_out: str | None
+
+    @property
+    def has_several_keys(self) -> bool:
+        """Whether the constants are per more than one key."""
+        return ", " in self.constants
+
+    @property
+    def is_crossed(self) -> bool:
+        """Whether the keys of the constants cross."""
+        return self.constants.startswith(CROSSED)
 
 
 def pooled_rows(rows: pl.DataFrame) -> list[Pooled]:
@@ -96,7 +109,7 @@ def _typed(report: pl.DataFrame) -> pl.DataFrame:
         column = report[name]
         if column.null_count() == len(column):
             column = pl.Series(name, dtype=dtype).clear(len(column))
-        columns.append(_as_lists(column) if name == "coverage" else column.cast(dtype))
+        columns.append(_as_lists(column) if name in _BY_LEVEL else column.cast(dtype))
     return pl.DataFrame(columns)
 
 

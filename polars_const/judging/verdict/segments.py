@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from polars_const.judging.report_rows import segments_follow_time
 from polars_const.judging.skill import MIN_PERIODS, MIN_UNITS, NoInterval
 from polars_const.judging.verdict.rows import ROUNDING, noise_in
 from polars_const.judging.verdict.words import why_no_skill
@@ -41,7 +42,7 @@ def with_losers(rows: pl.DataFrame, confidence: float) -> pl.DataFrame:
         is_infinite=has_rows & pl.col("skill").eq_missing(-math.inf),
         log_se=pl.when(has_noise).then(pl.max_horizontal("own_se", typical_se)),
         degrees=pl.when(has_few_units).then(pooled_degrees).otherwise("degrees"),
-        skew=pl.col("skew").fill_null(0),
+        skew=pl.when(has_few_units).then(0).otherwise("skew"),
     )
     judged = tested["log_se"].is_not_null() | tested["is_infinite"]
     level = 1 - (1 - confidence) / max(int(judged.sum()), 1)
@@ -51,19 +52,22 @@ def with_losers(rows: pl.DataFrame, confidence: float) -> pl.DataFrame:
 
 
 def _own_error() -> pl.Expr:
-    """A row's standard error of log(1 - skill), even if it has too few clusters for an interval.
+    """A row's standard error of log(1 - skill), or null if the row cannot be judged.
 
-    Such a row must still have rows enough, and all segments together must have clusters enough.
+    With few units it is the plain one of the delta method. A row that has no interval for want of
+    clusters gets one too, if it has rows enough and all segments together have clusters enough.
     """
-    has_few_units = pl.col("no_interval").eq_missing(NoInterval.FEW_UNITS.value)
-    lacks_only_clusters = has_few_units & (pl.col("rows") >= MIN_UNITS)
     has_interval = pl.col("no_interval").is_null()
+    wants_units = pl.col("no_interval").eq_missing(NoInterval.FEW_UNITS.value)
+    wants_clusters = wants_units & (pl.col("rows") >= MIN_UNITS)
     pooled_has_interval = (pl.col("pooled") & has_interval).any().over("match")
+    can_be_judged = has_interval | (wants_clusters & pooled_has_interval)
+
     for_leverage = (pl.col("units") / (pl.col("units") - 1)).sqrt()  # that of equal units
-    from_delta_method = pl.col("skill_se") / (1 - pl.col("skill")) * for_leverage
-    from_delta_method = from_delta_method.fill_nan(0)  # a perfect model gives 0 / 0
-    rough = pl.when(lacks_only_clusters & pooled_has_interval).then(from_delta_method)
-    return pl.coalesce("log_se", rough)
+    plain = pl.col("skill_se") / (1 - pl.col("skill")) * for_leverage
+    plain = plain.fill_nan(0)  # a perfect model gives 0 / 0
+    error = pl.when(pl.col("units") < MIN_UNITS).then(plain).otherwise("log_se")
+    return pl.when(can_be_judged).then(error)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,9 +78,11 @@ class Segments:
         count: How many segments there are.
         losers: The report's rows for those that lose by more than noise, costliest first.
         unjudged: For each reason, how many segments could not be judged.
+        follow_time: Whether they are stretches of the time that the folds go forward in.
     """
 
     count: int
+    follow_time: bool
     losers: pl.DataFrame
     unjudged: Counter[str]
 
@@ -94,7 +100,12 @@ class Segments:
             "no_interval", "rows", "clusters", "baseline_score", "skill"
         )
         unjudged = Counter(_why_unjudged(**row) for row in causes.to_dicts())
-        return Segments(count=len(own), losers=report[losers["place"]], unjudged=unjudged)
+        return Segments(
+            count=len(own),
+            follow_time=segments_follow_time(rows.filter(match=match)),
+            losers=report[losers["place"]],
+            unjudged=unjudged,
+        )
 
 
 def _why_unjudged(
