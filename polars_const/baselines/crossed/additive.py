@@ -11,7 +11,7 @@ from polars_const.baselines.crossed.crossing import Crossing
 from polars_const.baselines.crossed.keys import KnownValues, Places, key_columns
 from polars_const.baselines.crossed.scale import Scale
 from polars_const.baselines.crossed.scores import Scorer, row_predictions
-from polars_const.baselines.crossed.tables import as_baseline, final_mask
+from polars_const.baselines.crossed.tables import as_baseline, final_sources
 from polars_const.baselines.crossed.trials import scored_folds
 from polars_const.baselines.held_out import Constants
 from polars_const.baselines.learner import Task
@@ -91,7 +91,7 @@ class AdditiveLearner:
         )
 
     def fit(self) -> CrossedBaseline:
-        return as_baseline(self.task, self._crossing.fit(final_mask(self.task)))
+        return as_baseline(self.task, self._crossing.fit(final_sources(self.task)))
 
     @cached_property
     def _layout(self) -> tuple[ByRow, Cells]:
@@ -122,13 +122,12 @@ class AdditiveLearner:
         for wish in wishes:
             if wish not in self._answers:
                 by_sources[wish.sources].add(wish)
-        fold_of_row = self.task.learnable.select(self.task.plan.fold)
         cells_of_fold = self._cells_of_fold
 
         def fit_on(sources: bytes) -> None:
-            mask = np.frombuffer(sources, bool)[fold_of_row]
-            model = self._crossing.fit(mask)
-            bounds = self._scale.bounds(mask)
+            is_source = np.frombuffer(sources, bool)
+            model = self._crossing.fit(is_source)
+            bounds = self._scale.bounds(is_source)
             [overall] = self._scale.numbers(np.array([model.overall]), bounds)
             for wish in by_sources[sources]:
                 raw = model.raw(self._cells.group[cells_of_fold[wish.fold]])

@@ -18,9 +18,10 @@ from polars_const.baselines.crossed.terms import ByLevel, Term
 from polars_const.baselines.learner import Task
 from polars_const.baselines.nested.fitters import fitter_for
 from polars_const.groups.codes import rank
-from polars_const.groups.columns import Array, ByGroup, ByRow, kept, looked_up
+from polars_const.groups.columns import Array, ByFold, ByGroup, kept, looked_up
 from polars_const.groups.keys import Keys
 from polars_const.groups.runs import Runs
+from polars_const.groups.sorting import CountingSort
 from polars_const.per_group import numeric
 
 # With more levels per row than this, a term of several keys cannot be told from the rows' noise.
@@ -71,7 +72,7 @@ class _SeenTerm:
 
 
 class Crossing:
-    """Fits the crossed model on any subset of a task's learnable rows.
+    """Fits the crossed model on the learnable rows of any of a task's folds.
 
     Args:
         order: The `key_order` of the task's keys.
@@ -83,14 +84,21 @@ class Crossing:
         self._prior = task.recipe.prior
         self._order = order
         self._fitter = fitter_for(task.loss, task.learnable.outcomes)
-        self._group = task.learnable.select(task.groups.codes)
         self._group_count = task.groups.count
+        # Sorted by group, the rows of every fit are read in the order in which their sums lie.
+        group = task.learnable.select(task.groups.codes)
+        sort = CountingSort(group, self._group_count)
+        self._group, self._fold = sort.arranged([group, task.learnable.select(task.plan.fold)])
+        self._y, self._weight, self._offset = (
+            None if column is None else sort.arranged([column])[0]
+            for column in (self._fitter.y, self._fitter.w, self._fitter.c)
+        )
         self._levels = _all_terms(task.groups, interactions=task.recipe.crossed.interactions)
 
-    def fit(self, mask: ByRow) -> Model:
-        """The model of the learnable rows that a mask selects."""
-        fitter = self._fitter
-        group, y, weight, offset = kept(mask, self._group, fitter.y, fitter.w, fitter.c)
+    def fit(self, is_source: ByFold) -> Model:
+        """The model of the learnable rows in the folds of a mask."""
+        mask = looked_up(is_source, self._fold)
+        group, y, weight, offset = kept(mask, self._group, self._y, self._weight, self._offset)
         rows = Runs(np.array([0, len(y)]), y, weight, offset)
         start = float(numeric.intercept(self._loss, rows)[0]) if len(y) else math.nan
         if not self._can_improve(rows, start):
@@ -99,7 +107,7 @@ class Crossing:
         group, seen_groups = rank(group, (0, self._group_count))
         seen_terms = self._seen_terms(seen_groups, rows=len(y))
         intercept = Term(np.zeros(len(seen_groups), np.uint32), 1)
-        total_weight = float(fitter.user_units(rows.total)[0])
+        total_weight = float(self._fitter.user_units(rows.total)[0])
         prior_share = None if self._prior is None else self._prior / total_weight
         with np.errstate(all="ignore"):
             pulls = pulls_for(self._loss, rows, group, start)

@@ -24,6 +24,8 @@ MAX_ROUNDS = 3000
 
 # The sizes of a round's step, as shares of a row's noise, at which tuning and the fit stop.
 TUNED = 5e-3
+ROUGHLY_TUNED = 2e-2  # in place of TUNED where rounds are dear; such a step gains 0.04% of the loss
+MANY_ROWS = 10_000  # from here on, rounds are dear
 CONVERGED = 5e-4
 EXACT = 1e-9  # in place of CONVERGED, where nothing is tuned and so there is one right answer
 ROUNDING = 1e-24  # as a share of all the curvature, a gain that is no more than rounding
@@ -91,11 +93,12 @@ class _Fit:
             self._sums, terms=len(self._terms), rows=pulls.rows, events=pulls.events
         )
         self.set_penalties(guess.penalty)
+        tolerance = TUNED if pulls.rows < MANY_ROWS else ROUGHLY_TUNED
         for rounds in range(1, MOST_TUNING_ROUNDS + 1):
             if prior_share is not None:
                 self.set_penalties(prior_share * self.curvature)
             step_size = self._round()
-            if step_size < TUNED and rounds >= LEAST_TUNING_ROUNDS:
+            if step_size < tolerance and rounds >= LEAST_TUNING_ROUNDS:
                 return
             if isinstance(pulls, SmoothedPulls):
                 self._narrow(pulls)
@@ -151,7 +154,7 @@ class _Fit:
                 resistance = child.penalty * nesting.children_per_holder + parent.penalty
                 passed_up = (upward - downward) / resistance
                 parent.effects.step += passed_up
-                child.effects.step -= passed_up[nesting.holder]
+                _spread(nesting.holder, -passed_up, child.effects.step)
 
     def _advance(self) -> float:
         """Move the effects by a mix of this round's step and the last.
@@ -217,7 +220,7 @@ def _add_groups(
 
 
 @kernel
-def _spread(codes: ByGroup, of_levels: ByLevel, of_groups: Array) -> None:
-    """Add to each group's step the step of its level."""
-    for group in range(len(codes)):
-        of_groups[group] += of_levels[codes[group]]
+def _spread(codes: Array, of_levels: ByLevel, steps: Array) -> None:
+    """Add to the step of each group, or of each finer level, that of the level which holds it."""
+    for part in range(len(codes)):
+        steps[part] += of_levels[codes[part]]

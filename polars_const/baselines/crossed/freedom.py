@@ -60,7 +60,7 @@ class Freedom:
             all_passed_up = nesting.summed(passed_up) + TINY
             share_of_parent = np.minimum(self._information[nesting.parent] / all_passed_up, 1)
             taken = self._credibility(nesting.parent) * share_of_parent
-            freedom *= 1 - passed_up * (taken / all_passed_up)[nesting.holder]
+            _take_share(nesting.holder, taken / all_passed_up, passed_up, freedom)
         return freedom
 
     def _credibility(self, place: int) -> ByLevel:
@@ -101,6 +101,13 @@ class Freedom:
             _add_lessened(term.codes, information, term.penalty, of_groups, variance, before, after)
             lessened[place] = information * (after / (before + TINY))
         return lessened
+
+
+@kernel
+def _take_share(holder: ByLevel, of_holders: ByLevel, passed_up: ByLevel, freedom: ByLevel) -> None:
+    """Lessen each level's freedom by its holder's share for each unit that the level passes up."""
+    for level in range(len(holder)):
+        freedom[level] *= 1 - passed_up[level] * of_holders[holder[level]]
 
 
 @strict

@@ -11,11 +11,12 @@ from polars_const.baselines.crossed.crossing import Model, TermEffects
 from polars_const.baselines.crossed.keys import Places, key_columns, levels_of, regrouped
 from polars_const.baselines.crossed.scale import Scale
 from polars_const.baselines.crossed.scores import Scorer, row_predictions
-from polars_const.baselines.crossed.tables import as_baseline, final_mask
+from polars_const.baselines.crossed.tables import as_baseline
 from polars_const.baselines.learner import Recipe, Task
 from polars_const.baselines.nested.fitters import fitter_for
 from polars_const.baselines.nested.hierarchy import fitted_on_all
 from polars_const.baselines.nested.learner import NestedLearner
+from polars_const.groups import temporal
 from polars_const.groups.columns import Array, ByFold, ByRow
 from polars_const.splits.split import Learnable
 from polars_const.support.threads import cached_property
@@ -80,11 +81,15 @@ class NestedRival(NestedLearner):
 
     def _raw_constants(self, prior: float) -> list[Array]:
         """For each depth of the nesting, the raw constant of each of its groups."""
-        outcomes = self.task.learnable.outcomes
-        outcomes = replace(outcomes, dtype=pl.Float64(), numbers=outcomes.y)  # times as seconds
-        outcomes = outcomes.only(final_mask(self.task))
+        rows = self.task.final_rows()
+        outcomes = rows.counted
+        if outcomes.timed:  # as seconds since the earliest of all the training targets
+            origin = self.task.learnable.outcomes.origin
+            assert outcomes.numbers is not None
+            seconds = temporal.seconds(outcomes.numbers, origin, outcomes.dtype)
+            outcomes = replace(outcomes, dtype=pl.Float64(), numbers=seconds)
         fitter = fitter_for(self.task.loss, outcomes)
-        learnable = Learnable(outcomes=outcomes, mask=self.task.final_rows().used)
+        learnable = Learnable(outcomes=outcomes, mask=rows.used)
         scale = Scale(self.task)
         by_depth = fitted_on_all(fitter, self.task.groups, learnable, prior)
         return [scale.raw(fitter.constants(values).to_numpy()) for values in by_depth]

@@ -24,10 +24,8 @@ from polars_const.support.jit import kernel
 
 FEW_EVENTS = 5  # with no more events than this, a penalty stays at or above its first guess
 LEAST_PRIOR = 1e-4  # rows; this keeps the effects determined where the rows have no noise
-# One round may divide a penalty by the first of these or multiply it by the second, at most.
-GREATEST_FALL = 10
-GREATEST_RISE = 4
-GREATEST_PACE = 10  # the most plain updates that one round may stand for
+GREATEST_CHANGE = 10  # the most by which one round may multiply or divide a penalty
+GREATEST_PACE = 30  # the most plain updates that one round may stand for
 # With nearly an effect per row, the share of the noise that is left to see could come out below 0.
 # These are the least shares that a level's own effect and the other terms are taken to leave.
 LEAST_VISIBLE = 1e-9
@@ -129,7 +127,7 @@ def _pace(sums: Noise, freedom: ByLevel) -> float:
 def _factor(ratio: float, pace: float) -> float:
     """What to multiply a penalty by, given the ratio of the two sides of its balance."""
     ratio = min(ratio, ratio**pace)  # only a rising penalty hurries
-    return float(1 / np.clip(ratio, 1 / GREATEST_RISE, GREATEST_FALL))
+    return float(1 / np.clip(ratio, 1 / GREATEST_CHANGE, GREATEST_CHANGE))
 
 
 @kernel

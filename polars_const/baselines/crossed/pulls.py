@@ -12,8 +12,17 @@ import numpy as np
 
 from polars_const.catalogue import Loss
 from polars_const.catalogue.slopes import Derivatives, Kinked, LogLoss, Residual
-from polars_const.groups.columns import Array, ByGroup, ByRow, looked_up, pieces
+from polars_const.groups.columns import (
+    Array,
+    ByGroup,
+    ByRow,
+    Offsets,
+    looked_up,
+    offsets_of,
+    pieces,
+)
 from polars_const.groups.runs import Runs
+from polars_const.groups.sorting import sizes_of
 from polars_const.per_group import numeric
 from polars_const.solvers.links import Log, Logit
 from polars_const.support.jit import frozen, kernel
@@ -24,7 +33,7 @@ TYPICAL_SHARE = 0.9  # the larger residuals are capped, so that outliers do not 
 # The smoothing narrows in steps, so that the effects keep up. A step that leaves more than the
 # larger of these shares of the width is not worth its pass over the rows.
 NARROWEST_STEP = 1 / 3
-WIDEST_STEP = 0.9
+WIDEST_STEP = 0.75
 FARTHEST = 1e6  # widths; beyond that, differences of the loss would be mere rounding
 # Far from a kink there is no curvature, and a step would have no bound. So each row has at least
 # the curvature at which its own step would be this many times its distance from the kink.
@@ -97,7 +106,8 @@ class Pulls(ABC):
 def pulls_for(loss: Loss, rows: Runs, group: ByRow, start: float) -> Pulls:
     """The pulls of one run of rows, whose `c` is any offset. Row i is in `group[i]`.
 
-    Under a log link, any offset must have been divided out of the targets.
+    The rows are sorted by group, and no group is empty. Under a log link, any offset must have been
+    divided out of the targets.
     """
     definition = numeric.defined(loss)
     offset = np.broadcast_to(start if rows.c is None else start + rows.c[:], len(group))
@@ -195,7 +205,9 @@ class SmoothedPulls(Pulls):
         widest = WIDEST_STEP * self._width
         if wanted > widest:
             return False
-        least = least_share * self._typical_residual(moves)
+        # No typical residual is above the cap, so a pass over the rows can mostly be spared.
+        is_near_least = wanted < least_share * self._cap
+        least = least_share * self._typical_residual(moves) if is_near_least else 0.0
         if least > widest:
             return False
         self._width = max(wanted, least, NARROWEST_STEP * self._width)
@@ -237,18 +249,20 @@ class SmoothedPulls(Pulls):
 
 
 class _QuantilePulls(SmoothedPulls):
-    """The pinball loss, whose differences have a closed form that takes a fifth of the time."""
+    """The pinball loss, whose differences have a closed form that takes a tenth of the time."""
 
     def __init__(
         self, loss: Loss, residual: ByRow, weight: ByRow | None, group: ByRow, *, level: float
     ) -> None:
         super().__init__(loss, residual, weight, group)
         self._level = level
+        self._offsets = offsets_of(sizes_of(group, int(group[-1]) + 1))
 
-    def _derivatives(self, rows: slice, move: ByRow) -> Derivatives:
-        found = Derivatives(pull=np.empty(len(move)), curvature=np.empty(len(move)))
-        _smoothed_pinball(frozen(self._y[rows]), move, self._level, self._width, found)
-        return found
+    def sums(self, moves: ByGroup) -> Sums:
+        sums = Sums.zeros(len(moves))
+        rows = frozen(self._y), frozen(self._weight)
+        _add_pinball(self._offsets, *rows, moves, self._level, self._width, sums)
+        return sums
 
 
 def _mean_or_one(distances: ByRow, weight: ByRow | None) -> float:
@@ -258,17 +272,36 @@ def _mean_or_one(distances: ByRow, weight: ByRow | None) -> float:
 
 
 @kernel
-def _smoothed_pinball(y: ByRow, move: ByRow, level: float, width: float, out: Derivatives) -> None:
-    """Write what `SmoothedPulls` would find by differences, for the pinball loss at a level."""
+def _add_pinball(  # noqa: PLR0917
+    offsets: Offsets,
+    y: ByRow,
+    weight: ByRow,
+    moves: ByGroup,
+    level: float,
+    width: float,
+    sums: Sums,
+) -> None:
+    """Write the sums that `SmoothedPulls` would find by differences, for the pinball loss."""
     per_unit = 1 / max(level, 1 - level)
     per_width = 1 / width
-    for row in range(len(y)):
-        in_widths = (y[row] - move[row]) * per_width
-        side = min(max(in_widths, -1.0), 1.0)
-        pull = level - 0.5 + side / 2
-        least_curvature = abs(pull) / ((abs(in_widths) + 1) * LONGEST_STEP)
-        out.pull[row] = pull * per_unit
-        out.curvature[row] = max(1 - abs(side), least_curvature) * per_width * per_unit
+    for group in range(len(moves)):
+        all_pull = all_curvature = noise = noisy_curvature = 0.0
+        for row in range(np.uint64(offsets[group]), np.uint64(offsets[group + 1])):
+            own_weight = per_unit * weight[row] if len(weight) else per_unit
+            in_widths = (y[row] - moves[group]) * per_width
+            side = min(max(in_widths, -1.0), 1.0)
+            slope = level - 0.5 + side / 2
+            least_curvature = abs(slope) / ((abs(in_widths) + 1) * LONGEST_STEP)
+            pull = own_weight * slope
+            curvature = own_weight * per_width * max(1 - abs(side), least_curvature)
+            all_pull += pull
+            all_curvature += curvature
+            noise += pull**2
+            noisy_curvature += pull**2 * curvature
+        sums.pull[group] = all_pull
+        sums.curvature[group] = all_curvature
+        sums.noise[group] = noise
+        sums.noisy_curvature[group] = noisy_curvature
 
 
 @kernel

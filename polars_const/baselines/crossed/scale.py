@@ -1,12 +1,24 @@
 """From the raw values of `crossing.py` to constants, which stay in the range of the targets."""
 
+import math
+
 import numpy as np
 import polars as pl
 
 from polars_const.baselines.learner import Task
 from polars_const.groups import temporal
-from polars_const.groups.columns import Array, ByRow
+from polars_const.groups.columns import Array, ByFold
+from polars_const.groups.scattered import Scattered
 from polars_const.per_group import numeric
+
+
+def span_by_fold(task: Task) -> tuple[ByFold, ByFold]:
+    """The least and the greatest target of each fold. An empty one has inf and -inf."""
+    fold = task.learnable.select(task.plan.fold)
+    moments = Scattered(fold, task.plan.count, y=task.learnable.outcomes.y).moments
+    least, greatest = moments.span
+    is_filled = moments.sizes > 0
+    return np.where(is_filled, least, math.inf), np.where(is_filled, greatest, -math.inf)
 
 
 class Scale:
@@ -19,6 +31,7 @@ class Scale:
     def __init__(self, task: Task) -> None:
         self._outcomes = task.learnable.outcomes
         self._link = numeric.link_of(task.loss)
+        self._least, self._greatest = span_by_fold(task)
 
     @property
     def origin(self) -> float:
@@ -28,12 +41,13 @@ class Scale:
             return 0.0
         return float(temporal.seconds(np.array(outcomes.origin), 0, outcomes.dtype))
 
-    def bounds(self, mask: ByRow) -> tuple[float, float] | None:
-        """The least and the greatest target of some learnable rows. Intercepts have no bounds."""
-        if self._outcomes.offset is not None or not mask.any():
+    def bounds(self, is_source: ByFold) -> tuple[float, float] | None:
+        """The least and the greatest target in the folds of a mask. Intercepts have no bounds."""
+        least = float(self._least[is_source].min(initial=math.inf))
+        greatest = float(self._greatest[is_source].max(initial=-math.inf))
+        if self._outcomes.offset is not None or least > greatest:
             return None
-        targets = self._outcomes.y[mask]
-        return float(targets.min()), float(targets.max())
+        return least, greatest
 
     def numbers(self, raw: Array, bounds: tuple[float, float] | None) -> Array:
         """Raw values as numbers, within any bounds."""

@@ -12,6 +12,7 @@ import polars as pl
 
 from polars_const.baselines.choosing import Evidence
 from polars_const.baselines.crossed.pulls import MAX_POWER
+from polars_const.baselines.crossed.scale import span_by_fold
 from polars_const.baselines.learner import Task
 from polars_const.baselines.scoring import to_score
 from polars_const.groups.columns import ByFold, ByRow, stored
@@ -40,10 +41,8 @@ class Scorer:
         self._weight = _about_one(task.learnable.outcomes.w)
         self._fold = task.learnable.select(task.plan.fold)
         self._rows = Scattered(self._fold, task.plan.count, y=self._y, w=self._weight)
-        is_filled = self._rows.sizes > 0
-        least, greatest = self._rows.span
-        least = np.where(is_filled, least, math.inf)
-        greatest = np.where(is_filled, greatest, -math.inf)
+        least, greatest = span_by_fold(task)
+        is_filled = least <= greatest
         self._is_counted: list[ByFold] = []  # for each validation, the folds whose scores count
         for validation in self._validations:
             least_source = validation.fitted_on.reduced(np.minimum, least, empty=math.inf)

@@ -11,19 +11,18 @@ from polars_const.baselines.crossed.keys import KnownValues, Places, key_columns
 from polars_const.baselines.crossed.scale import Scale
 from polars_const.baselines.learner import Task
 from polars_const.baselines.nested.tables import detached
-from polars_const.groups.columns import ByRow
+from polars_const.groups.columns import ByFold
 from polars_const.groups.keys import key_name
+from polars_const.tables.rows import only
 
 
-def final_mask(task: Task) -> ByRow:
-    """The mask of the learnable rows that a `Baseline` is fitted on: those of the last fold."""
-    plan = task.plan
-    is_source = plan.fitted_on.members(plan.count - 1)
-    return np.asarray(is_source[task.learnable.select(plan.fold)])
+def final_sources(task: Task) -> ByFold:
+    """The mask of the folds that a `Baseline` is fitted on: the sources of the last fold."""
+    return task.plan.fitted_on.members(task.plan.count - 1)
 
 
 def as_baseline(task: Task, model: Model) -> CrossedBaseline:
-    """The `Baseline` of a model that was fitted on the task's `final_mask`."""
+    """The `Baseline` of a model that was fitted on the task's `final_sources`."""
     writer = _Writer(task)
     tables = [writer.of_intercept(model)]
     for place in range(task.groups.depth):
@@ -50,20 +49,17 @@ class _Writer:
         self._task = task
         self._scale = Scale(task)
         self._columns = key_columns(task.groups)
-        self._mask = final_mask(task)
-        group = task.learnable.select(task.groups.codes)[self._mask]
-        weight = task.learnable.outcomes.w
-        if weight is not None:
-            weight = weight[self._mask]
+        self._bounds = self._scale.bounds(final_sources(task))
+        rows = task.final_rows()
+        group = only(rows.used, task.groups.codes)
         self._rows = np.bincount(group, minlength=task.groups.count)
-        self._weight = np.bincount(group, weight, task.groups.count)
+        self._weight = np.bincount(group, rows.counted.w, task.groups.count)
 
     def bounds(self) -> tuple[float, float] | None:
         """The range of the targets, with times in seconds since 1970."""
-        bounds = self._scale.bounds(self._mask)
-        if bounds is None:
+        if self._bounds is None:
             return None
-        lowest, highest = bounds
+        lowest, highest = self._bounds
         return lowest + self._scale.origin, highest + self._scale.origin
 
     def of_intercept(self, model: Model) -> pl.DataFrame:
@@ -71,7 +67,7 @@ class _Writer:
         scale = self._scale
         effect = np.array([model.intercept + scale.origin])
         term = TermEffects(levels=levels_of(self._columns, ()), effects=effect, prior=0.0)
-        overall = scale.numbers(np.array([model.overall]), scale.bounds(self._mask))
+        overall = scale.numbers(np.array([model.overall]), self._bounds)
         table = self.of_term((), term)
         return table.with_columns(term=pl.lit("intercept"), constant=scale.constants(overall))
 

@@ -72,7 +72,9 @@ class Nesting:
 
     def summed(self, of_children: ByLevel) -> ByLevel:
         """For each level of the parent, the sum of a value over the levels that it holds."""
-        return np.bincount(self.holder, of_children)
+        sums = np.zeros(len(self.children_per_holder))
+        _add_to_holders(self.holder, of_children, sums)
+        return sums
 
 
 def link_nested(terms: Sequence[Term]) -> None:
@@ -85,7 +87,10 @@ def link_nested(terms: Sequence[Term]) -> None:
         if not _find_holders(terms[parent].codes, terms[child].codes, holder):
             continue
         nesting = Nesting(
-            parent=parent, child=child, holder=holder, children_per_holder=np.bincount(holder)
+            parent=parent,
+            child=child,
+            holder=frozen(holder.astype(np.uint32)),
+            children_per_holder=np.bincount(holder),
         )
         terms[parent].children.append(nesting)
         terms[child].parents.append(nesting)
@@ -100,3 +105,9 @@ def _find_holders(coarse: ByGroup, fine: ByGroup, holder: ByLevel) -> bool:
             return False
         holder[fine[group]] = coarse[group]
     return True
+
+
+@kernel
+def _add_to_holders(holder: ByLevel, values: ByLevel, sums: ByLevel) -> None:
+    for level in range(len(holder)):
+        sums[holder[level]] += values[level]

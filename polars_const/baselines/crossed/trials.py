@@ -18,7 +18,7 @@ from polars_const.splits.folds import folds_by_value
 from polars_const.splits.plans import Plan, Validation
 from polars_const.splits.split import Learnable
 
-SAMPLE_ROWS = 100_000  # a table of twice this many rows or more is tried on about this many
+SAMPLE_ROWS = 50_000  # a table of twice this many rows or more is tried on about this many
 ENOUGH_EVIDENCE = 10_000  # held-out rows; they tell losses apart to about a percent
 EARLIER_BLOCKS = 10  # going forward, how many blocks are scored before the first that is predicted
 

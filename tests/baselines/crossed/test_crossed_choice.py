@@ -171,9 +171,9 @@ def test_folds_with_the_same_sources_share_a_fit(folds, fits, monkeypatch):
     masks = []
     fit = crossing.Crossing.fit
 
-    def counted_fit(self, mask):
-        masks.append(mask.tobytes())
-        return fit(self, mask)
+    def counted_fit(self, is_source):
+        masks.append(is_source.tobytes())
+        return fit(self, is_source)
 
     monkeypatch.setattr(crossing.Crossing, "fit", counted_fit)
     const.out_of_fold(far_apart(), "y", "mse", by=AB, folds=folds)
