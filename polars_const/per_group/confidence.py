@@ -29,11 +29,13 @@ from polars_const.per_group import numeric
 
 # With fewer rows, no interval for a skewed mean is both safe and useful.
 MIN_ROWS = 30
-# The search for an end stops when the test is this close to its bound, in standard errors.
-TOLERANCE = 1e-5
+# The search for an end takes its last step when the test is this close to its bound, in standard
+# errors. That step leaves an error of about the square of this.
+TOLERANCE = 2e-3
 GROWTH = 4  # the most that a trial distance grows in a step, until one is rejected
 SECANT_STEPS = 8  # after these, every other step is a bisection, which cannot stall
 MAX_STEPS = 100
+LONG_RUN = 100  # rows; above this, one sort for each group is several times as fast as one for all
 # A group of one class has an infinite logit. Its search starts where it expects this many misses.
 EXPECTED_MISSES = 0.01
 
@@ -151,6 +153,12 @@ def _phantom_weight(groups: Runs) -> ByGroup:
     return np.asarray(_weighted_sum(groups, 2) / groups.total)
 
 
+def _width(groups: Runs) -> ByGroup:
+    """The range of each group's y. It is NaN where the rows are equal, and so show no noise."""
+    least, greatest = groups.span
+    return np.where(least < greatest, greatest - least, np.nan)
+
+
 # Means
 
 
@@ -164,7 +172,7 @@ def _of_mean(mean: WeightedMean, groups: Runs, critical: float, *, of_shares: bo
     else:
         least, greatest = rows.span
         reach = {DOWN: 2 * (centre - least), UP: 2 * (greatest - centre)}
-        unit = np.where(least < greatest, greatest - least, np.nan)  # equal rows show no spread
+        unit = _width(rows)
     residual = (rows.y - rows.spread(centre)) / rows.spread(unit)
     squared = residual * residual
     # w2_r1 is the sum of weight² times residual, and so on. The sum of weight times residual is 0.
@@ -218,6 +226,9 @@ def _of_quantile(slope: Kinked, groups: Runs, offset: ByRow | None, critical: fl
 
 def _sorted_within(groups: Runs) -> Runs:
     """The same groups, with the rows of each in rising order of y."""
+    if groups.w is None and len(groups.y) > LONG_RUN * len(groups):
+        runs = np.split(groups.y, groups.offsets[1:-1])
+        return groups.having(y=np.concatenate([np.sort(run) for run in runs]))
     order = np.argsort(groups.y)
     group = groups.spread(np.arange(len(groups), dtype=np.uint32))
     weight = None if groups.w is None else groups.w[order]
@@ -263,29 +274,36 @@ def _upper_quantile_end(rising: Runs, q: float, critical: float) -> ByGroup:
 
 def _of_any_slope(slope: Slope, groups: Runs, best: ByGroup, critical: float) -> Interval:
     """The interval under a smooth loss of the residual, or of a logit on top of offsets."""
-    offset = np.zeros(len(groups.y)) if groups.c is None else stored(groups.c)
     unit = np.ones(len(groups))
     if slope.of_shares:
+        assert groups.c is not None
+        offset = stored(groups.c)
         start = _finite_logit(groups, offset, best)
         rows = _reweighted(groups, groups.y).having(c=offset + groups.spread(start))
         phantom_y = {DOWN: np.zeros(len(rows)), UP: np.ones(len(rows))}
-        largest_guess = unit
+        width = unit
     else:
         start = best
-        rows = _reweighted(groups, groups.y - offset - groups.spread(best))
-        least, greatest = rows.span
+        residual = groups.y if groups.c is None else groups.y - stored(groups.c)
+        rows = _reweighted(groups, residual - groups.spread(best))
         if isinstance(slope, Searched) and slope.scale_free:
-            unit = np.where(least < greatest, greatest - least, 1)
-        rows = rows.having(y=rows.y / rows.spread(unit), c=np.zeros(len(rows.y)))
+            unit = _width(rows)
+            rows = rows.having(y=rows.y / rows.spread(np.nan_to_num(unit, nan=1)))
         least, greatest = rows.span
         phantom_y = {DOWN: 2 * least - rows.centre, UP: 2 * greatest - rows.centre}
-        largest_guess = np.where(least < greatest, greatest - least, np.nan)
+        width = _width(rows)
+
+    at_start = slope.at(rows.y, np.zeros(len(rows.y)) if rows.c is None else stored(rows.c))
+    _, largest_pull = rows.extent(np.abs(at_start.pull))
+    pull_unit = np.where(largest_pull > 0, largest_pull, 1)  # so that no cube overflows
+    squares = _weighted_sum(rows, 2, (at_start.pull / rows.spread(pull_unit)) ** 2)
+    error = np.sqrt(squares) * pull_unit / _weighted_sum(rows, 1, at_start.curvature)
+    guess = np.minimum(np.where(error > 0, critical * error, width), width)
 
     def end(direction: int) -> ByGroup:
         with_phantom = _with_phantom(rows, phantom_y[direction])
-        distance = _distance_by_rows(
-            slope, with_phantom, direction=direction, largest_guess=largest_guess, critical=critical
-        )
+        pulls_at = _row_by_row(slope, with_phantom, direction=direction, pull_unit=pull_unit)
+        distance = _distance_to_end(pulls_at, guess, critical)
         return np.asarray(start + direction * distance * unit)
 
     return Interval(lower=end(DOWN), upper=end(UP))
@@ -301,33 +319,23 @@ def _finite_logit(groups: Runs, offset: ByRow, best: ByGroup) -> ByGroup:
 
 def _with_phantom(groups: Runs, y: ByGroup) -> Runs:
     """The groups with one more row each, of this y, and with their mean raw prediction `c`."""
-    assert groups.c is not None
     ends = groups.offsets[1:]
     weight = None if groups.w is None else np.insert(groups.w, ends, _phantom_weight(groups))
-    return Runs(
-        offsets=groups.offsets + np.arange(len(groups) + 1),
-        y=np.insert(groups.y, ends, y),
-        w=weight,
-        c=np.insert(stored(groups.c), ends, groups.average(groups.c)),
-    )
+    raw = None if groups.c is None else np.insert(stored(groups.c), ends, groups.average(groups.c))
+    offsets = groups.offsets + np.arange(len(groups) + 1)
+    return Runs(offsets=offsets, y=np.insert(groups.y, ends, y), w=weight, c=raw)
 
 
-def _distance_by_rows(
-    slope: Slope, groups: Runs, *, direction: int, largest_guess: ByGroup, critical: float
-) -> ByGroup:
-    """How far each group's raw predictions `c` may move in a direction before they are rejected."""
-    assert groups.c is not None
-    at_start = slope.at(groups.y, stored(groups.c))
-    _, largest_pull = groups.extent(np.abs(at_start.pull))
-    squares = _weighted_sum(groups, 2, (at_start.pull / groups.spread(largest_pull)) ** 2)
-    error = np.sqrt(squares) * largest_pull / _weighted_sum(groups, 1, at_start.curvature)
+def _row_by_row(slope: Slope, groups: Runs, *, direction: int, pull_unit: ByGroup) -> PullsAt:
+    """The pulls after each group's raw predictions, which are `c` or else 0, have moved."""
 
     def pulls_at(distance: ByGroup, wanted: ByGroup) -> Pulls:
         rows = groups if wanted.all() else groups.only(wanted)
-        assert rows.c is not None
-        raw = stored(rows.c) + rows.spread(direction * distance[wanted])
+        raw = rows.spread(direction * distance[wanted])
+        if rows.c is not None:
+            raw = raw + stored(rows.c)
         pull = slope.at(rows.y, raw).pull
-        pull *= rows.spread(direction / largest_pull[wanted])  # so that no cube overflows
+        pull *= rows.spread(direction / pull_unit[wanted])
         if rows.w is not None:
             pull *= rows.w
         squared = pull * pull
@@ -337,7 +345,7 @@ def _distance_by_rows(
             cubes=rows.sum(np.multiply, squared, pull),
         )
 
-    return _distance_to_end(pulls_at, np.minimum(critical * error, largest_guess), critical)
+    return pulls_at
 
 
 # The search for an end
@@ -369,5 +377,5 @@ def _distance_to_end(pulls_at: PullsAt, guess: ByGroup, critical: float) -> ByGr
         use_secant = (accepted < secant) & (secant < limit) & may_use_secant
         previous = distance
         previous_margin = margin
-        distance = np.where(searching, np.where(use_secant, secant, cautious), distance)
+        distance = np.select([use_secant, searching], [secant, cautious], distance)
     return np.where(searching & np.isinf(rejected), np.inf, distance)

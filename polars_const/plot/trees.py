@@ -50,8 +50,8 @@ def leaves(table: pl.DataFrame) -> alt.HConcatChart:
         panels.insert(0, grid + _values(base))
     panels[0] += _rules(base)
     title = alt.Title("Stored and best leaf values", subtitle=_subtitle(ranked), anchor="middle")
-    chart = alt.HConcatChart(hconcat=panels, data=rows, title=title)
-    return chart.resolve_scale(color="independent", shape="independent")
+    own_legends = {"scale": {"color": "independent", "shape": "independent"}}
+    return alt.HConcatChart(hconcat=panels, data=rows, title=title, resolve=own_legends)
 
 
 def _ranked(table: pl.DataFrame) -> pl.DataFrame:

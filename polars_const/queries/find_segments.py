@@ -173,7 +173,8 @@ def _forms_to_read(key: Key, dtype: pl.DataType) -> list[Key]:
 def _predictions(loss: Loss, rows: Rows) -> Predictions:
     """The model's raw predictions of the rows that count: its offsets, or the global constant."""
     counted = rows.counted
-    if len(not_finite := counted.y[~np.isfinite(counted.y)]):
+    not_finite = counted.y[~np.isfinite(counted.y)]
+    if len(not_finite):
         raise loss.error("to find segments, y must be finite or null", not_finite[0])
     if counted.offset is not None:
         return Predictions(loss=loss, y=counted.y, weight=counted.w, raw=counted.offset)

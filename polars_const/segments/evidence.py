@@ -25,7 +25,7 @@ from polars_const.support.jit import frozen, kernel
 from polars_const.support.threads import cached_property
 
 ROUNDING = 1e-13  # of the largest target or prediction; a row that is off by less is not off
-MAX_RELIEF = 0.25  # of a bound; the allowance for skew is a first approximation, and no more
+MAX_RELIEF = 1 / 3  # of a bound; the allowance for skew is a first approximation, and no more
 FEW_TIES = 2  # any quantile lies on a row or two, which cannot sway a test
 
 # What the quick pass adds up for each cell. The fields lie side by side, so that a cell is read
@@ -197,15 +197,16 @@ class Evidence:
         own = units.by_cell(deviation**2) * effective_units / (effective_units - 1)
         own_score = _as_normal(np.abs(pull) / np.sqrt(own), effective_units - 1)
 
-        # A sum strays far toward a long tail. Against a cell's own noise it is the other way round,
-        # since a wild row adds to both. These allowances are Cornish and Fisher's.
-        per_skew = np.sign(pull) * (critical**2 - 1) / 6
-        allowance = per_skew * np.nan_to_num(units.by_cell(units.skew) / pooled**1.5)
-        own_allowance = per_skew * units.by_cell(deviation**2 * deviation) / own**1.5
-        # The second bound is lowered only as far as all rows and the cell's own agree on the tail.
-        agreed = np.clip(np.nan_to_num(own_allowance), 0, MAX_RELIEF * critical)
+        # Skews are positive if the cell is off toward the long tail, where a sum strays farther.
+        skew = np.sign(pull) * np.nan_to_num(units.by_cell(units.skew) / pooled**1.5)
+        own_skew = np.sign(pull) * np.nan_to_num(units.by_cell(deviation**2 * deviation) / own**1.5)
+        allowance = skew * (critical**2 - 1) / 6  # Cornish and Fisher's
         passes_pooled = pooled_score > critical + np.maximum(allowance, 0)
-        passes_own = own_score > critical - np.minimum(allowance, agreed)
+        # Against a cell's own noise it is the other way round, since a wild row adds to both. That
+        # lowers the bound, by Hall's term, only as far as all rows and the cell agree on the tail.
+        agreed_skew = np.maximum(np.minimum(skew, own_skew), 0)
+        relief = np.minimum(agreed_skew * (2 * critical**2 + 1) / 6, MAX_RELIEF * critical)
+        passes_own = own_score > critical + np.maximum(-allowance, 0) - relief
         return np.asarray(passes_pooled & passes_own)
 
 

@@ -69,7 +69,8 @@ class Goal:
         weight = self.targets.weight
         if weight is None:
             return
-        if len(bad := weight[AMOUNT.excludes(weight) | np.isnan(weight)]):
+        bad = weight[AMOUNT.excludes(weight) | np.isnan(weight)]
+        if len(bad):
             raise self.losses[0].error(f"weights must be {AMOUNT}", bad[0])
 
     def _check_training_inputs(self) -> None:

@@ -58,8 +58,9 @@ def _require_refittable(goal: Goal, prior: float | None) -> None:
     if not goal.model.trees:
         raise ValueError("the model has no trees")
     if not len(y):
-        raise ValueError("no row has a label and a weight")
-    if len(bad := y[~np.isfinite(y)]):
+        raise ValueError("no row has a label and a weight above 0, so there is nothing to refit on")
+    bad = y[~np.isfinite(y)]
+    if len(bad):
         raise goal.losses[0].error("y must be finite to refit", bad[0])
     require_steps(goal.model, goal.losses)
     goal.model.require_refittable(goal.sample())

@@ -102,7 +102,7 @@ class Rules:
     def _passed_through(self, name: str, values: FeatureValues) -> tuple[str, FeatureValues] | None:
         """The user's column that a pipeline handed on as this feature: its name and values."""
         X = self._X.before_pipeline
-        if np.ndim(X) != 2:  # such as a list of documents
+        if X is None or len(X.shape) != 2:  # such as a list of documents
             return None
         for place, source_name in enumerate(column_names(X)):
             # A ColumnTransformer puts the name of its step before that of the column.

@@ -29,7 +29,8 @@ def read_targets(
     offsets = None
     if offset_columns:
         offsets = np.broadcast_to(np.array(offset_columns), (model.outputs, height))[:, used]
-        if len(bad := offsets[~np.isfinite(offsets)]):
+        bad = offsets[~np.isfinite(offsets)]
+        if len(bad):
             raise ValueError(f"offset must be finite, got {bad[0]}; a weight of 0 leaves a row out")
     return Targets(
         y=y_values[used],

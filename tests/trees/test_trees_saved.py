@@ -56,21 +56,22 @@ def test_a_reloaded_model_gives_the_same_tables(model, y, reload, tmp_path):
     )
 
 
-REFITTED = Path(__file__).parents[1] / "fixtures" / "refitted-0.2.0"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
 @pytest.mark.parametrize(
     "load",
     [
-        lambda: lightgbm.Booster(model_file=REFITTED / "lightgbm.txt"),
-        lambda: xgboost.Booster(model_file=REFITTED / "xgboost.json"),
-        lambda: catboost.CatBoost().load_model(str(REFITTED / "catboost.cbm")),
+        lambda folder: lightgbm.Booster(model_file=folder / "lightgbm.txt"),
+        lambda folder: xgboost.Booster(model_file=folder / "xgboost.json"),
+        lambda folder: catboost.CatBoost().load_model(str(folder / "catboost.cbm")),
     ],
     ids=["lightgbm", "xgboost", "catboost"],
 )
-def test_the_notes_of_release_0_2_0_are_read(load):
+def test_the_notes_of_earlier_releases_are_read(load, release):
     """These were refitted on X and Y with pinball at 0.9, `prior=0` and rates of 0.6 and 0.4."""
-    model = load()
+    model = load(FIXTURES / f"refitted-{release}")
     for each in (model, const.refit(model, X, Y)):
         start = const.initial_estimator(each, X, Y).row(0, named=True)
         assert (start["loss"], start["excess"]) == ("pinball:q=0.9", pytest.approx(0, abs=1e-7))

@@ -83,7 +83,7 @@ class LightGBM(Model):
         self.usual_rate = next_rates[0] if next_rates else self.params.number("learning_rate")
         # Folding overwrites the first round's rate. It is the next rounds', unless those differ.
         self.first_rate = self.usual_rate if len(set(next_rates)) < 2 else None
-        self.has_start = bool(self.params.number("boost_from_average") and self.trained.losses)
+        self.has_start = self.params.number("boost_from_average") != 0 and bool(self.trained.losses)
 
     def _refuse_unread_modes(self) -> None:
         if not self.params:

@@ -53,8 +53,10 @@ def shown_by(text: Text, tree: Fields) -> Shown:
     if len(values) == 1:
         return Shown(value=float(values[0]), exact=True)
     mean = float(np.average(values, weights=_denominators(text, tree)))
+    if not _takes_plain_steps(text.params):
+        return Shown(value=mean, exact=False)
     # LightGBM's own `refit` changes the leaves, and keeps the old root.
-    return Shown(value=mean, exact=_takes_plain_steps(text.params) and _is_root(tree, mean))
+    return Shown(value=mean, exact=_is_root(tree, mean))
 
 
 def _takes_plain_steps(params: Fields) -> bool:

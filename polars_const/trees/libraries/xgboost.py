@@ -142,8 +142,8 @@ class XGBoost(Model):
         may_be_custom = name == DEFAULT and not isinstance(self.fitted, xgboost.XGBModel)
         # Under a custom objective the start is never estimated.
         skipped_estimate = self.estimates_start and (self.origin == UNESTIMATED_START).all()
-        shown_custom = may_be_custom and skipped_estimate and self._root_moves()
-        if shown_custom or callable(getattr(self.fitted, "objective", None)):
+        holds_function = callable(getattr(self.fitted, "objective", None))
+        if holds_function or (may_be_custom and skipped_estimate and self._root_moves()):
             return Objective(name="custom", losses=[], recorded=None)
         if name == "reg:expectileerror" and self.outputs > 1:
             raise self.refusal(f"{name} with several expectiles", "its outputs are gaps")
