@@ -15,8 +15,10 @@ data = flights().drop_nulls("arr_delay").sample(fraction=1, shuffle=True, seed=0
 features = data.select("dep_delay", "month", "day", "sched_dep_time", "distance").to_numpy()
 delays = data["arr_delay"].to_numpy()
 half = data.height // 2
-X_train, X_test = features[:half], features[half:]
-y_train, y_test = delays[:half], delays[half:]
+X_train = features[:half]
+y_train = delays[:half]
+X_test = features[half:]
+y_test = delays[half:]
 
 
 def trained(**params):
