@@ -43,18 +43,13 @@ CREATE MACRO _catalogue() AS
 [gini]                   |     |shares  |shares   |shares |           |class shares
 [cost]                   |costs|costs   |cost     |cost   |           |cheapest label';
 
--- A name as the catalogue writes it. A list of losses has none, and must still bind, so that a
--- check can explain it.
-CREATE MACRO _bracketed(loss) AS
-  CASE WHEN typeof(loss) <> 'VARCHAR[]' THEN lower('[' || loss::TEXT || ']') END;
-
 -- A field of the loss's line, counted from 1; NULL for an unknown loss.
 CREATE MACRO _catalogue_field(loss, number) AS rtrim(
-  string_split(string_split(_catalogue(), _bracketed(loss))[2], '|')[number]);
+  string_split(string_split(_catalogue(), lower('[' || loss || ']'))[2], '|')[number]);
 
 -- The loss's own name, for any of its aliases: the first name on its line.
 CREATE MACRO _loss_name(loss) AS regexp_extract(
-  regexp_extract(_catalogue(), '.*' || regexp_escape(_bracketed(loss))), '\w+');
+  regexp_extract(_catalogue(), '.*' || regexp_escape(lower('[' || loss || ']'))), '\w+');
 
 CREATE MACRO _takes(loss) AS _catalogue_field(loss, 2);
 CREATE MACRO _domain(loss) AS _catalogue_field(loss, 3);

@@ -241,15 +241,16 @@ def test_blocks_before_the_first_prediction_are_history(con):
 
 
 def drifting(blocks, seed):
-    """Six series in two regions, which wander more or less by the seed. Some blocks are empty."""
+    """Six series in two regions, which drift more or less by the seed. Some blocks are empty."""
     rng = np.random.default_rng(seed)
-    steps = rng.normal(scale=(0.1, 0.3, 0.02)[seed % 3], size=(blocks, 6))
+    steps = rng.normal(scale=(0.3, 0.2, 0.1)[seed % 3], size=(blocks, 6))
     levels = np.exp(steps.cumsum(axis=0) + rng.normal(size=6)).ravel()
+    exposure = (100, 10, 1)[seed % 3]
     rows = pl.DataFrame({"model": levels}).with_columns(
         month=pl.int_range(pl.len()) // 6,
         h=pl.int_range(pl.len()) % 6,
         g=pl.int_range(pl.len()) % 2,
-        y=pl.Series(rng.poisson(3 * levels) / 3),
+        y=pl.Series(rng.poisson(exposure * levels) / exposure),
         w=pl.Series(rng.integers(0, 4, len(levels))),
     )
     kept = pl.Series(rng.random(len(rows)) > 0.2)

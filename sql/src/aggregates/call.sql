@@ -65,7 +65,8 @@ CREATE MACRO _checked_call_case
 
 CREATE MACRO _raise_for_call(verb, loss, y, weight, pred, baseline, row_offset, params) AS coalesce(
   error(_loss_problem(loss)),
-  _raise(loss, _call_problem(verb, loss, y, weight, pred, baseline, row_offset, params)));
+  _raise(loss::TEXT,
+    _call_problem(verb, loss::TEXT, y, weight, pred, baseline, row_offset, params)));
 
 -- A call that is not valid plans only its error, inside an aggregate. A misspelt column selects
 -- that overload too, which then gives DuckDB's own message.
@@ -81,10 +82,10 @@ CREATE MACRO _call_case
     END),
     verb, loss, y, weight, pred, baseline, row_offset, params);
 
--- A loss that is no constant cannot even be looked up while the query is planned.
+-- A loss that is not one constant cannot even be looked up while the query is planned.
 CREATE MACRO _is_valid_case
-  (constant STRUCT(no TEXT), verb, loss, y, weight, pred, baseline, row_offset, params) AS false,
-  (constant, verb, loss, y, weight, pred, baseline, row_offset, params) AS
+  (one_loss STRUCT(no TEXT), verb, loss, y, weight, pred, baseline, row_offset, params) AS false,
+  (one_loss, verb, loss, y, weight, pred, baseline, row_offset, params) AS
     _call_problem(verb, loss, y, weight, pred, baseline, row_offset, params) IS NULL;
 
 -- A verb's result for a group.
@@ -92,5 +93,6 @@ CREATE MACRO _call(verb, loss, y, weight, params,
   pred := _omitted(), baseline := _omitted(), row_offset := _omitted()
 ) AS _call_case(
   _yes_or_no(_is_valid_case(
-    _yes_or_no(_is_constant(loss)), verb, loss, y, weight, pred, baseline, row_offset, params)),
+    _yes_or_no(_is_constant(loss) AND NOT _is_list(loss)),
+    verb, loss, y, weight, pred, baseline, row_offset, params)),
   verb, loss, y, weight, pred, baseline, row_offset, params);

@@ -31,6 +31,8 @@ CREATE MACRO _fold_totals(cells) AS TABLE
   FROM query_table(cells)
   GROUP BY fold, inner_fold;
 
+CREATE MACRO _is_of_means(loss) AS _yes_or_no(_solver(loss) = 'mean');
+
 -- Where the best constant is a mean, a cell's mean ranks any constants as its rows do.
 CREATE MACRO _examples_case
   (of_means STRUCT(yes TEXT), folded_rows, cells, groups) AS TABLE (
@@ -41,7 +43,20 @@ CREATE MACRO _examples_case
     WHERE w IS NOT NULL);
 
 CREATE MACRO _examples(folded_rows, cells, groups, loss) AS TABLE
-  FROM _examples_case(_yes_or_no(_solver(loss) = 'mean'), folded_rows, cells, groups);
+  FROM _examples_case(_is_of_means(loss), folded_rows, cells, groups);
+
+-- The examples of each `ancestor`. Means merge, so a parent needs just one for each inner fold.
+CREATE MACRO _ancestor_examples_case
+  (of_means STRUCT(yes TEXT), examples, ancestry) AS TABLE (
+    SELECT group_id AS ancestor, fold, inner_fold, y, w FROM query_table(examples)
+    UNION ALL
+    SELECT ancestor, fold, inner_fold, _target_mean(y, w), fsum(w)
+    FROM query_table(examples) JOIN query_table(ancestry) USING (group_id)
+    WHERE ancestor <> group_id
+    GROUP BY ancestor, fold, inner_fold),
+  (of_means, examples, ancestry) AS TABLE (
+    SELECT ancestor, fold, inner_fold, y, w
+    FROM query_table(examples) JOIN query_table(ancestry) USING (group_id));
 
 -- The rows of a plan, each with its `fit`.
 CREATE MACRO _with_fits(plan) AS TABLE
@@ -60,9 +75,8 @@ CREATE MACRO _fit_members(plan, folds) AS TABLE
 CREATE MACRO _estimates(plan, members, examples, cells, ancestry, loss, params) AS TABLE
   WITH fitted AS (
     SELECT fit, ancestor, _total_weight(loss, w) AS weight, _group_best(loss, y, w, params) AS own
-    FROM query_table(examples)
+    FROM _ancestor_examples_case(_is_of_means(loss), examples, ancestry)
     JOIN query_table(members) USING (fold, inner_fold)
-    JOIN query_table(ancestry) USING (group_id)
     GROUP BY fit, ancestor),
   wanted AS (
     SELECT DISTINCT fit, ancestor, level, parent

@@ -95,8 +95,8 @@ CREATE MACRO _held_out_constants(
 -- What is wrong with the arguments that const_report and const_fit share.
 CREATE MACRO _baseline_problem(macro_name, loss, q, given_prior) AS coalesce(
   _loss_problem(loss),
-  _loss_name(loss) || ': ' || macro_name || CASE
-    WHEN _is_label_loss(loss) THEN ' takes only losses of numbers'
+  _loss_name(loss::TEXT) || ': ' || macro_name || CASE
+    WHEN _is_label_loss(loss::TEXT) THEN ' takes only losses of numbers'
     WHEN _is_list(q) THEN ' takes one q'
   END,
   _prior_problem(given_prior));

@@ -20,10 +20,11 @@ CREATE MACRO _has_time_zone(x) AS typeof([x]) SIMILAR TO 'TIMESTAMP(TZ| WITH TIM
 CREATE MACRO _label_hint(domain) AS
   CASE WHEN domain = 'fraction' THEN ' (for other labels, use cross_entropy)' ELSE '' END;
 
+-- A list of losses is cast to text, or it would fail to bind before it could be explained.
 CREATE MACRO _loss_problem(loss) AS CASE
   WHEN NOT _is_constant(loss) THEN 'the loss must be a constant, such as ''mae'''
   WHEN _is_list(loss) THEN 'a call takes one loss, got the list ' || loss::TEXT
-  WHEN _solver(loss) IS NULL THEN concat('unknown loss ''', loss::TEXT, '''; choose from ',
+  WHEN _solver(loss::TEXT) IS NULL THEN concat('unknown loss ''', loss::TEXT, '''; choose from ',
     array_to_string(regexp_extract_all(_catalogue(), '\n\[(\w+)', 1), ', '))
 END;
 

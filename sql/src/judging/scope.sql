@@ -36,8 +36,8 @@ CREATE MACRO _scored_rows(folded_rows, constants, scored_folds) AS TABLE
     SELECT key, fold, inner_fold, period, constant, overall, is_known
     FROM query_table(constants) JOIN query_table(scored_folds) USING (fold))
   SELECT segment, cluster, period, y, w, pred, baseline, constant, overall, is_known
-  -- DuckDB takes an inner join here for one row, and then builds hash tables on all the rows.
-  FROM query_table(folded_rows) LEFT JOIN of_cells USING (key, fold, inner_fold)
+  -- With an inner join, or with its own guess of their sizes, DuckDB would hash all the rows.
+  FROM query_table(folded_rows) LEFT JOIN _as_few_rows('of_cells') USING (key, fold, inner_fold)
   WHERE is_test AND fold IN (SELECT fold FROM query_table(scored_folds));
 
 -- The prediction to beat: the user's baseline where that has a value, and otherwise the constant.

@@ -86,7 +86,7 @@ CREATE MACRO _best_by_steps(source, target, loss, keys, weight, params, details)
     SELECT #1, _unquoted('y', target), weight FROM _with_keys(source, keys))
   SELECT unnest(key), * EXCLUDE key
   FROM _best_by_case(
-    _word_type(_best_by_route(loss, params, details)), '_const_rows', loss, params, details)
+    _word_type(_best_by_route(loss::TEXT, params, details)), '_const_rows', loss, params, details)
   WHERE _check_names(key, if(details, ['rows', 'weight', 'best', 'score'], ['best'])) IS NULL;
 
 CREATE MACRO const_best_by(source, y, loss, keys, weight := true,
