@@ -729,26 +729,26 @@ DROP MACRO TABLE IF EXISTS main.const_00_as_few_rows;
 DROP MACRO TABLE IF EXISTS main.const_00_at_levels_case;
 DROP MACRO TABLE IF EXISTS main.const_00_beside_all_history;
 DROP MACRO TABLE IF EXISTS main.const_00_check_known_key;
-DROP MACRO TABLE IF EXISTS main.const_00_check_repeated_groups;
 DROP MACRO TABLE IF EXISTS main.const_00_evidence;
 DROP MACRO TABLE IF EXISTS main.const_00_examples_case;
 DROP MACRO TABLE IF EXISTS main.const_00_fitted_plan;
 DROP MACRO TABLE IF EXISTS main.const_00_fold_totals;
 DROP MACRO TABLE IF EXISTS main.const_00_kept_clusters;
-DROP MACRO TABLE IF EXISTS main.const_00_scored_rows;
 DROP MACRO TABLE IF EXISTS main.const_00_stranded_groups;
 DROP MACRO TABLE IF EXISTS main.const_00_test_cells;
 DROP MACRO TABLE IF EXISTS main.const_00_typical_choices;
 DROP MACRO TABLE IF EXISTS main.const_00_with_fits;
 DROP MACRO TABLE IF EXISTS main.const_01_baseline_rows_case;
-DROP MACRO TABLE IF EXISTS main.const_01_check_train_case;
+DROP MACRO TABLE IF EXISTS main.const_01_check_repeated_groups;
 DROP MACRO TABLE IF EXISTS main.const_01_fit_members;
 DROP MACRO TABLE IF EXISTS main.const_01_report_rows;
 DROP MACRO TABLE IF EXISTS main.const_01_saved_groups;
+DROP MACRO TABLE IF EXISTS main.const_01_scored_rows;
 DROP MACRO TABLE IF EXISTS main.const_02_baseline_table_case;
 DROP MACRO TABLE IF EXISTS main.const_02_beside_q;
 DROP MACRO TABLE IF EXISTS main.const_02_blended;
 DROP MACRO TABLE IF EXISTS main.const_02_check_time_types;
+DROP MACRO TABLE IF EXISTS main.const_02_check_train_case;
 DROP MACRO TABLE IF EXISTS main.const_02_forward_plan;
 DROP MACRO TABLE IF EXISTS main.const_02_keys_case;
 DROP MACRO TABLE IF EXISTS main.const_02_named_folds;
@@ -756,11 +756,11 @@ DROP MACRO TABLE IF EXISTS main.const_02_report_table_case;
 DROP MACRO TABLE IF EXISTS main.const_02_time_blocks;
 DROP MACRO TABLE IF EXISTS main.const_02_train_and_test_plan;
 DROP MACRO TABLE IF EXISTS main.const_02_with_model_and_rival;
-DROP MACRO TABLE IF EXISTS main.const_03_examples;
 DROP MACRO TABLE IF EXISTS main.const_03_out_of_fold_plan;
 DROP MACRO TABLE IF EXISTS main.const_03_scored_folds;
 DROP MACRO TABLE IF EXISTS main.const_03_with_keys;
 DROP MACRO TABLE IF EXISTS main.const_04_check_held_out;
+DROP MACRO TABLE IF EXISTS main.const_04_examples;
 DROP MACRO TABLE IF EXISTS main.const_04_gate;
 DROP MACRO TABLE IF EXISTS main.const_04_groups;
 DROP MACRO TABLE IF EXISTS main.const_04_nested_keys_case;
@@ -774,6 +774,7 @@ DROP MACRO TABLE IF EXISTS main.const_05_line_skills;
 DROP MACRO TABLE IF EXISTS main.const_05_nearest_constants;
 DROP MACRO TABLE IF EXISTS main.const_05_split_train_case;
 DROP MACRO TABLE IF EXISTS main.const_05_with_nested_keys;
+DROP MACRO TABLE IF EXISTS main.const_06_ancestor_examples_case;
 DROP MACRO TABLE IF EXISTS main.const_06_cells;
 DROP MACRO TABLE IF EXISTS main.const_06_check_serving;
 DROP MACRO TABLE IF EXISTS main.const_06_given_rows;
@@ -822,7 +823,6 @@ DROP MACRO IF EXISTS main.const_00_bare_key_case;
 DROP MACRO IF EXISTS main.const_00_baseline_columns;
 DROP MACRO IF EXISTS main.const_00_between;
 DROP MACRO IF EXISTS main.const_00_bracket;
-DROP MACRO IF EXISTS main.const_00_bracketed;
 DROP MACRO IF EXISTS main.const_00_bucket;
 DROP MACRO IF EXISTS main.const_00_capped_residuals;
 DROP MACRO IF EXISTS main.const_00_catalogue;
@@ -869,6 +869,7 @@ DROP MACRO IF EXISTS main.const_00_is_complete_case;
 DROP MACRO IF EXISTS main.const_00_is_constant;
 DROP MACRO IF EXISTS main.const_00_is_file;
 DROP MACRO IF EXISTS main.const_00_is_given;
+DROP MACRO IF EXISTS main.const_00_is_learnable;
 DROP MACRO IF EXISTS main.const_00_is_list;
 DROP MACRO IF EXISTS main.const_00_is_null_type;
 DROP MACRO IF EXISTS main.const_00_is_passed_case;
@@ -1094,6 +1095,7 @@ DROP MACRO IF EXISTS main.const_03_halfway_case;
 DROP MACRO IF EXISTS main.const_03_has_edge;
 DROP MACRO IF EXISTS main.const_03_impurity;
 DROP MACRO IF EXISTS main.const_03_is_label_loss;
+DROP MACRO IF EXISTS main.const_03_is_of_means;
 DROP MACRO IF EXISTS main.const_03_key_count_case;
 DROP MACRO IF EXISTS main.const_03_log_intercept;
 DROP MACRO IF EXISTS main.const_03_log_odds;
@@ -1137,6 +1139,7 @@ DROP MACRO IF EXISTS main.const_04_pred_loss_case;
 DROP MACRO IF EXISTS main.const_04_probe_case;
 DROP MACRO IF EXISTS main.const_04_random_fold;
 DROP MACRO IF EXISTS main.const_04_root_mean_square;
+DROP MACRO IF EXISTS main.const_04_saw_one_outcome;
 DROP MACRO IF EXISTS main.const_04_select_two;
 DROP MACRO IF EXISTS main.const_04_smooth_optimum;
 DROP MACRO IF EXISTS main.const_04_target_mean_case;
@@ -1315,8 +1318,6 @@ CREATE OR REPLACE MACRO const_04_double_list(value, y, weight) AS const_03_doubl
     ELSE 'numbers'
   END),
   value, y, weight);
-CREATE OR REPLACE MACRO const_00_bracketed(loss) AS
-  CASE WHEN typeof(loss) <> 'VARCHAR[]' THEN lower('[' || loss::TEXT || ']') END;
 CREATE OR REPLACE MACRO const_00_catalogue() AS
 '
 [mse][squared_error][l2] |     |real    |mean     |mean   |identity   |mean
@@ -1346,7 +1347,7 @@ CREATE OR REPLACE MACRO const_00_catalogue() AS
 [gini]                   |     |shares  |shares   |shares |           |class shares
 [cost]                   |costs|costs   |cost     |cost   |           |cheapest label';
 CREATE OR REPLACE MACRO const_01_catalogue_field(loss, number) AS rtrim(
-  string_split(string_split(const_00_catalogue(), const_00_bracketed(loss))[2], '|')[number]);
+  string_split(string_split(const_00_catalogue(), lower('[' || loss || ']'))[2], '|')[number]);
 CREATE OR REPLACE MACRO const_02_link(loss) AS const_01_catalogue_field(loss, 6);
 CREATE OR REPLACE MACRO const_00_as_doubles(params) AS
   TRY_CAST(params AS STRUCT(q DOUBLE, p DOUBLE, delta DOUBLE, "trim" DOUBLE, power DOUBLE));
@@ -1572,7 +1573,7 @@ CREATE OR REPLACE MACRO const_07_relative_optimum(targets, shares, offsets) AS i
   const_00_less_offsets(targets, offsets),
   const_01_normalize(list_transform(targets, lambda _y_in_relative_optimum, _row_in_relative_optimum: coalesce(shares[_row_in_relative_optimum], 1) / abs(_y_in_relative_optimum))));
 CREATE OR REPLACE MACRO const_01_loss_name(loss) AS regexp_extract(
-  regexp_extract(const_00_catalogue(), '.*' || regexp_escape(const_00_bracketed(loss))), '\w+');
+  regexp_extract(const_00_catalogue(), '.*' || regexp_escape(lower('[' || loss || ']'))), '\w+');
 CREATE OR REPLACE MACRO const_00_clamp(number, low, high) AS
   CASE WHEN number < low THEN low WHEN number > high THEN high ELSE number END;
 CREATE OR REPLACE MACRO const_01_pull_case
@@ -2488,12 +2489,13 @@ CREATE OR REPLACE MACRO const_04_call_problem(verb, loss, y, weight, pred, basel
 CREATE OR REPLACE MACRO const_03_loss_problem(loss) AS CASE
   WHEN NOT const_00_is_constant(loss) THEN 'the loss must be a constant, such as ''mae'''
   WHEN const_00_is_list(loss) THEN 'a call takes one loss, got the list ' || loss::TEXT
-  WHEN const_02_solver(loss) IS NULL THEN concat('unknown loss ''', loss::TEXT, '''; choose from ',
+  WHEN const_02_solver(loss::TEXT) IS NULL THEN concat('unknown loss ''', loss::TEXT, '''; choose from ',
     array_to_string(regexp_extract_all(const_00_catalogue(), '\n\[(\w+)', 1), ', '))
 END;
 CREATE OR REPLACE MACRO const_05_raise_for_call(verb, loss, y, weight, pred, baseline, row_offset, params) AS coalesce(
   error(const_03_loss_problem(loss)),
-  const_02_raise(loss, const_04_call_problem(verb, loss, y, weight, pred, baseline, row_offset, params)));
+  const_02_raise(loss::TEXT,
+    const_04_call_problem(verb, loss::TEXT, y, weight, pred, baseline, row_offset, params)));
 CREATE OR REPLACE MACRO const_26_call_case
   (valid STRUCT(no TEXT), verb, loss, y, weight, pred, baseline, row_offset, params) AS
     nullif(count(const_05_raise_for_call(verb, loss, y, weight, pred, baseline, row_offset, params)), 0),
@@ -2506,14 +2508,15 @@ CREATE OR REPLACE MACRO const_26_call_case
     END),
     verb, loss, y, weight, pred, baseline, row_offset, params);
 CREATE OR REPLACE MACRO const_05_is_valid_case
-  (constant STRUCT(no TEXT), verb, loss, y, weight, pred, baseline, row_offset, params) AS false,
-  (constant, verb, loss, y, weight, pred, baseline, row_offset, params) AS
+  (one_loss STRUCT(no TEXT), verb, loss, y, weight, pred, baseline, row_offset, params) AS false,
+  (one_loss, verb, loss, y, weight, pred, baseline, row_offset, params) AS
     const_04_call_problem(verb, loss, y, weight, pred, baseline, row_offset, params) IS NULL;
 CREATE OR REPLACE MACRO const_27_call(verb, loss, y, weight, params,
   pred := const_00_omitted(), baseline := const_00_omitted(), row_offset := const_00_omitted()
 ) AS const_26_call_case(
   const_01_yes_or_no(const_05_is_valid_case(
-    const_01_yes_or_no(const_00_is_constant(loss)), verb, loss, y, weight, pred, baseline, row_offset, params)),
+    const_01_yes_or_no(const_00_is_constant(loss) AND NOT const_00_is_list(loss)),
+    verb, loss, y, weight, pred, baseline, row_offset, params)),
   verb, loss, y, weight, pred, baseline, row_offset, params);
 CREATE OR REPLACE MACRO const_best(y, loss, weight := true,
   q := NULL, p := NULL, delta := NULL, "trim" := NULL, power := NULL, costs := NULL
@@ -2739,15 +2742,29 @@ CREATE OR REPLACE MACRO const_00_fold_totals(cells) AS TABLE
     fsum(w) AS weight
   FROM query_table(cells)
   GROUP BY fold, inner_fold;
+CREATE OR REPLACE MACRO const_03_is_of_means(loss) AS const_01_yes_or_no(const_02_solver(loss) = 'mean');
 CREATE OR REPLACE MACRO const_00_examples_case
   (of_means STRUCT(yes TEXT), folded_rows, cells, groups) AS TABLE (
-    SELECT group_id, fold, inner_fold, y, w FROM query_table(cells) WHERE w > 0),
+    SELECT group_id, fold, inner_fold, is_test, y, w FROM query_table(cells)),
   (of_means, folded_rows, cells, groups) AS TABLE (
-    SELECT group_id, fold, inner_fold, y, w
-    FROM query_table(folded_rows) JOIN query_table(groups) USING (key)
-    WHERE w IS NOT NULL);
-CREATE OR REPLACE MACRO const_03_examples(folded_rows, cells, groups, loss) AS TABLE
-  FROM const_00_examples_case(const_01_yes_or_no(const_02_solver(loss) = 'mean'), folded_rows, cells, groups);
+    SELECT group_id, fold, inner_fold, is_test, y, w
+    FROM query_table(folded_rows) JOIN query_table(groups) USING (key));
+CREATE OR REPLACE MACRO const_00_is_learnable(mode, is_test) AS mode <> 'train_and_test' OR NOT is_test;
+CREATE OR REPLACE MACRO const_04_examples(folded_rows, cells, groups, mode, loss) AS TABLE
+  SELECT * EXCLUDE is_test
+  FROM const_00_examples_case(const_03_is_of_means(loss), folded_rows, cells, groups)
+  WHERE const_00_counts(y, w) AND const_00_is_learnable(mode, is_test);
+CREATE OR REPLACE MACRO const_06_ancestor_examples_case
+  (of_means STRUCT(yes TEXT), examples, ancestry) AS TABLE (
+    SELECT group_id AS ancestor, fold, inner_fold, y, w FROM query_table(examples)
+    UNION ALL
+    SELECT ancestor, fold, inner_fold, const_05_target_mean(y, w), fsum(w)
+    FROM query_table(examples) JOIN query_table(ancestry) USING (group_id)
+    WHERE ancestor <> group_id
+    GROUP BY ancestor, fold, inner_fold),
+  (of_means, examples, ancestry) AS TABLE (
+    SELECT ancestor, fold, inner_fold, y, w
+    FROM query_table(examples) JOIN query_table(ancestry) USING (group_id));
 CREATE OR REPLACE MACRO const_00_with_fits(plan) AS TABLE
   SELECT *, dense_rank() OVER (ORDER BY fitted_on ASC NULLS LAST)::INT AS fit
   FROM query_table(plan);
@@ -2762,9 +2779,8 @@ CREATE OR REPLACE MACRO const_01_fit_members(plan, folds) AS TABLE
 CREATE OR REPLACE MACRO const_22_estimates(plan, members, examples, cells, ancestry, loss, params) AS TABLE
   WITH fitted AS (
     SELECT fit, ancestor, const_02_total_weight(loss, w) AS weight, const_21_group_best(loss, y, w, params) AS own
-    FROM query_table(examples)
+    FROM const_06_ancestor_examples_case(const_03_is_of_means(loss), examples, ancestry)
     JOIN query_table(members) USING (fold, inner_fold)
-    JOIN query_table(ancestry) USING (group_id)
     GROUP BY fit, ancestor),
   wanted AS (
     SELECT DISTINCT fit, ancestor, level, parent
@@ -2838,11 +2854,11 @@ CREATE OR REPLACE MACRO const_00_at_levels_case
   (all_levels STRUCT(yes TEXT), cells, ancestry) AS TABLE (
     SELECT * EXCLUDE parent FROM query_table(cells) JOIN query_table(ancestry) USING (group_id)),
   (all_levels, cells, ancestry) AS TABLE (SELECT *, group_id AS ancestor FROM query_table(cells));
-CREATE OR REPLACE MACRO const_00_check_known_key(cells, ancestry, forward) AS TABLE
+CREATE OR REPLACE MACRO const_00_check_known_key(cells, ancestry, mode) AS TABLE
   WITH first_keys AS (
     SELECT any_value(key) FILTER (is_test) AS test_key,
       any_value(key) FILTER (NOT is_test) AS train_key,
-      forward AND min(fold) < max(fold) AS recurs
+      mode = 'forward' AND min(fold) < max(fold) AS recurs
     FROM query_table(cells) JOIN query_table(ancestry) USING (group_id)
     WHERE level = 1 AND counted > 0
     GROUP BY ancestor)
@@ -2850,21 +2866,27 @@ CREATE OR REPLACE MACRO const_00_check_known_key(cells, ancestry, forward) AS TA
     || any_value(test_key)::TEXT || ' against ' || any_value(train_key)::TEXT)
   FROM first_keys
   HAVING NOT bool_or(test_key IS NOT NULL AND (train_key IS NOT NULL OR recurs));
-CREATE OR REPLACE MACRO const_00_check_repeated_groups(cells, forward, chooses_prior) AS TABLE
+CREATE OR REPLACE MACRO const_01_check_repeated_groups(folded_rows, cells, ancestry, mode, chooses_prior) AS TABLE
   WITH sizes AS (
-    SELECT sum(counted) FILTER (forward OR NOT is_test) AS fitted_rows, bool_or(is_test) AS is_asked
-    FROM query_table(cells) WHERE chooses_prior GROUP BY group_id)
+    SELECT sum(counted) FILTER (const_00_is_learnable(mode, is_test)) AS fitted_rows,
+      bool_or(is_test) AS is_asked
+    FROM query_table(cells) JOIN query_table(ancestry) USING (group_id)
+    WHERE chooses_prior AND CASE
+      WHEN (SELECT const_00_is_weighted(w) FROM query_table(folded_rows) LIMIT 1) THEN ancestor = group_id
+      ELSE level = 1
+    END
+    GROUP BY ancestor)
   SELECT error('prior := ''auto'' is chosen on held-out rows, but no group has a second row. Give '
     || 'prior := 0 to keep each group''s own constant, or a number: the weight at which a group '
     || 'and its parent count equally')
   FROM sizes
   HAVING max(fitted_rows) = 1 AND sum(fitted_rows) > 1 AND bool_or(is_asked AND fitted_rows > 0);
-CREATE OR REPLACE MACRO const_01_check_train_case
-  (has_train STRUCT(yes TEXT), cells, ancestry, forward, chooses_prior) AS TABLE (
+CREATE OR REPLACE MACRO const_02_check_train_case
+  (has_train STRUCT(yes TEXT), folded_rows, cells, ancestry, mode, chooses_prior) AS TABLE (
     SELECT coalesce(
-      (FROM const_00_check_repeated_groups(cells, forward, chooses_prior)),
-      (FROM const_00_check_known_key(cells, ancestry, forward)))),
-  (has_train, cells, ancestry, forward, chooses_prior) AS TABLE (SELECT NULL);
+      (FROM const_01_check_repeated_groups(folded_rows, cells, ancestry, mode, chooses_prior)),
+      (FROM const_00_check_known_key(cells, ancestry, mode)))),
+  (has_train, folded_rows, cells, ancestry, mode, chooses_prior) AS TABLE (SELECT NULL);
 CREATE OR REPLACE MACRO const_01_is_keyless(key) AS const_00_is_null_type(struct_values(key)[1]);
 CREATE OR REPLACE MACRO const_01_is_nan_key(value) AS
   const_00_type_name(value) IN ('DOUBLE', 'FLOAT') AND isnan(TRY_CAST(value AS DOUBLE));
@@ -3024,6 +3046,8 @@ CREATE OR REPLACE MACRO const_03_score_power(loss, params) AS CASE const_02_scor
 END;
 CREATE OR REPLACE MACRO const_04_pooled_score(loss, score, weight, params) AS
   const_01_norm(list(score), const_02_weight_shares(list(weight)), const_03_score_power(loss, params));
+CREATE OR REPLACE MACRO const_04_saw_one_outcome(loss, least_y, greatest_y, params) AS
+  const_03_has_edge(loss, params) AND min(least_y) = max(greatest_y) AND isfinite(min(least_y));
 CREATE OR REPLACE MACRO const_04_is_on_edge(loss, constant, params) AS
   const_03_has_edge(loss, params) AND (constant = 0 OR constant = 1 AND const_02_domain(loss) = 'fraction');
 CREATE OR REPLACE MACRO const_10_validation_scores(wanted, examples, estimates, loss, params) AS TABLE
@@ -3032,7 +3056,9 @@ CREATE OR REPLACE MACRO const_10_validation_scores(wanted, examples, estimates, 
     JOIN const_02_blended(estimates, wanted) USING (fit, prior))
   SELECT fold, inner_fold, fit, prior,
     const_02_total_weight(loss, w) AS weight,
-    const_09_number_score(loss, y, w, constant, params) AS score
+    const_09_number_score(loss, y, w, constant, params) AS score,
+    min(y) AS least_y,
+    max(y) AS greatest_y
   FROM query_table(examples) JOIN tried_constants USING (fold, inner_fold, group_id)
   WHERE NOT (const_04_is_on_edge(loss, overall, params) AND y <> overall)
   GROUP BY fold, inner_fold, fit, prior;
@@ -3048,7 +3074,9 @@ CREATE OR REPLACE MACRO const_11_prior_search(evidence, examples, estimates, los
         SELECT *, average_weight * multiple AS prior
         FROM query_table(evidence) JOIN next_multiples USING (batch)),
       losses AS (
-        SELECT batch, multiple, const_04_pooled_score(loss, score, weight, params) AS held_out_loss
+        SELECT batch, multiple,
+          if(const_04_saw_one_outcome(loss, least_y, greatest_y, params),
+            0, const_04_pooled_score(loss, score, weight, params)) AS held_out_loss
         FROM candidates
         JOIN const_10_validation_scores('candidates', examples, estimates, loss, params)
           USING (fold, inner_fold, fit, prior)
@@ -3131,12 +3159,12 @@ CREATE OR REPLACE MACRO const_23_held_out_constants(
   folded_rows, mode, has_train, loss, params, given_prior, chooses_prior, given_window, all_levels
 ) AS TABLE
   WITH keyed_cells AS MATERIALIZED (FROM const_06_cells(folded_rows, loss)),
-  cell_keys AS (SELECT key, mode <> 'train_and_test' OR NOT is_test AS is_fitted FROM keyed_cells),
+  cell_keys AS (SELECT key, const_00_is_learnable(mode, is_test) AS is_fitted FROM keyed_cells),
   all_groups AS MATERIALIZED (FROM const_04_groups('cell_keys')),
   all_ancestry AS MATERIALIZED (FROM const_00_ancestry('all_groups')),
   all_cells AS MATERIALIZED (
     SELECT * EXCLUDE (first_new_level, depth) FROM keyed_cells JOIN all_groups USING (key)),
-  all_examples AS (FROM const_03_examples(folded_rows, 'all_cells', 'all_groups', loss)),
+  all_examples AS (FROM const_04_examples(folded_rows, 'all_cells', 'all_groups', mode, loss)),
   all_folds AS MATERIALIZED (FROM const_00_fold_totals('keyed_cells')),
   bare_plan AS (FROM const_04_plan_case(const_00_word_type(mode), 'all_folds', chooses_prior, given_window)),
   numbered_plan AS MATERIALIZED (FROM const_00_with_fits('bare_plan')),
@@ -3159,8 +3187,8 @@ CREATE OR REPLACE MACRO const_23_held_out_constants(
   FROM asked
   LEFT JOIN final_plan USING (fold)
   LEFT JOIN const_00_as_few_rows('final_blends') USING (fit, prior, ancestor)
-  WHERE (FROM const_01_check_train_case(
-    const_01_yes_or_no(has_train), 'all_cells', 'all_ancestry', mode = 'forward', chooses_prior)) IS NULL;
+  WHERE (FROM const_02_check_train_case(
+    const_01_yes_or_no(has_train), folded_rows, 'all_cells', 'all_ancestry', mode, chooses_prior)) IS NULL;
 CREATE OR REPLACE MACRO const_06_check_given_row(loss, y, w, pred, baseline, params) AS const_00_checked(
   const_02_raise(loss, coalesce(
     const_01_target_problem('', y, w),
@@ -3294,8 +3322,8 @@ CREATE OR REPLACE MACRO const_01_prior_problem(given_prior) AS CASE
 END;
 CREATE OR REPLACE MACRO const_04_baseline_problem(macro_name, loss, q, given_prior) AS coalesce(
   const_03_loss_problem(loss),
-  const_01_loss_name(loss) || ': ' || macro_name || CASE
-    WHEN const_03_is_label_loss(loss) THEN ' takes only losses of numbers'
+  const_01_loss_name(loss::TEXT) || ': ' || macro_name || CASE
+    WHEN const_03_is_label_loss(loss::TEXT) THEN ' takes only losses of numbers'
     WHEN const_00_is_list(q) THEN ' takes one q'
   END,
   const_01_prior_problem(given_prior));
@@ -3891,12 +3919,12 @@ CREATE OR REPLACE MACRO const_03_scored_folds(constants, mode, loss) AS TABLE
       ceil(greatest(count_if(counted > 0) OVER (), 1) / const_00_max_periods())::INT AS period_length
     FROM scored)
   SELECT fold, counted, prior, window_size, number // period_length AS period FROM numbered;
-CREATE OR REPLACE MACRO const_00_scored_rows(folded_rows, constants, scored_folds) AS TABLE
+CREATE OR REPLACE MACRO const_01_scored_rows(folded_rows, constants, scored_folds) AS TABLE
   WITH of_cells AS (
     SELECT key, fold, inner_fold, period, constant, overall, is_known
     FROM query_table(constants) JOIN query_table(scored_folds) USING (fold))
   SELECT segment, cluster, period, y, w, pred, baseline, constant, overall, is_known
-  FROM query_table(folded_rows) LEFT JOIN of_cells USING (key, fold, inner_fold)
+  FROM query_table(folded_rows) LEFT JOIN const_00_as_few_rows('of_cells') USING (key, fold, inner_fold)
   WHERE is_test AND fold IN (SELECT fold FROM query_table(scored_folds));
 CREATE OR REPLACE MACRO const_27_report_steps(source, target, loss, model, keys, weight, params, train, rival, folds,
   mode, given_window, given_prior, chooses_prior, segments, clusters, min_skill
@@ -3914,7 +3942,7 @@ CREATE OR REPLACE MACRO const_27_report_steps(source, target, loss, model, keys,
     all_levels := false)),
   _const_folds AS MATERIALIZED (FROM const_03_scored_folds('_const_constants', mode, loss)),
   _const_scored AS MATERIALIZED (
-    FROM const_00_scored_rows('_const_rows', '_const_constants', '_const_folds')),
+    FROM const_01_scored_rows('_const_rows', '_const_constants', '_const_folds')),
   _const_pooled AS MATERIALIZED (FROM const_25_pooled_totals('_const_scored', mode, loss, params)),
   _const_lines AS (
     FROM const_26_lines('_const_scored', '_const_pooled', const_02_is_passed(segments), mode, loss, params)),
@@ -4084,7 +4112,7 @@ CREATE OR REPLACE MACRO const_30_best_by_steps(source, target, loss, keys, weigh
     SELECT #1, const_01_unquoted('y', target), weight FROM const_03_with_keys(source, keys))
   SELECT unnest(key), * EXCLUDE key
   FROM const_29_best_by_case(
-    const_00_word_type(const_04_best_by_route(loss, params, details)), '_const_rows', loss, params, details)
+    const_00_word_type(const_04_best_by_route(loss::TEXT, params, details)), '_const_rows', loss, params, details)
   WHERE const_01_check_names(key, if(details, ['rows', 'weight', 'best', 'score'], ['best'])) IS NULL;
 CREATE OR REPLACE MACRO const_best_by(source, y, loss, keys, weight := true,
   q := NULL, p := NULL, delta := NULL, "trim" := NULL, power := NULL, costs := NULL,

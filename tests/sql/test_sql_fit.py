@@ -81,6 +81,18 @@ def test_a_tie_goes_to_the_larger_prior(macros):
     ]
 
 
+def test_single_rows_take_the_prior_of_their_broader_groups(assert_same):
+    assert_same(shops().with_row_index("sale"), "mse", ["region", "sale"])
+
+
+def test_one_event_chooses_no_bold_prior(assert_same, macros):
+    data = shops().with_columns(y=(pl.int_range(pl.len()) == 7).cast(pl.Float64))
+    assert_same(data, "log_loss", ["region", "shop"])
+    assert macros.sql(f"SELECT min(prior) FROM {call('log_loss', 'shop')}").fetchall() == [
+        (math.inf,)
+    ]
+
+
 def test_a_nan_target_stays_in_its_own_groups(assert_same):
     data = shops().with_columns(y=pl.when(region="r1", shop=1).then(math.nan).otherwise("y"))
     assert_same(data, "mse", ["region", "shop"])
@@ -123,6 +135,8 @@ def test_const_predict_refuses_another_table(macros, baseline, keys, message):
     ("arguments", "message"),
     [
         ("y, 'poisson', i, weight := 1e6", "no group has a second row. Give prior := 0"),
+        ("y, 'poisson', ['g', 'i'], weight := 1e6", "no group has a second row"),
+        ("y, 'mae', ['i', 'g']", "no group has a second row"),
         ("y, 'accuracy', g", "accuracy: const_fit takes only losses of numbers"),
         ("y, 'pinball', g, q := [0.1, 0.9]", "const_fit takes one q"),
         ("y, 'mae', g, prior := -1", "prior must be 'auto' or a number >= 0, got -1"),

@@ -266,7 +266,7 @@ def test_the_automatic_window(con, history):
         options = {"folds": "month", "forward": True, "by": ["g", "h"], "segments": ["month"]}
         if history != "none":
             train = data.filter(pl.col("month") < 9)
-            options["train"] = train if history == "timed" else train.drop("month")
+            options["train"] = train if history == "timed" else train.tail(5).drop("month")
             data = data.filter(pl.col("month") >= 9)
         if seed % 2:
             options["weight"] = "w"

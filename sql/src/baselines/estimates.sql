@@ -36,14 +36,15 @@ CREATE MACRO _is_of_means(loss) AS _yes_or_no(_solver(loss) = 'mean');
 -- Where the best constant is a mean, a cell's mean ranks any constants as its rows do.
 CREATE MACRO _examples_case
   (of_means STRUCT(yes TEXT), folded_rows, cells, groups) AS TABLE (
-    SELECT group_id, fold, inner_fold, y, w FROM query_table(cells) WHERE w > 0),
+    SELECT group_id, fold, inner_fold, is_test, y, w FROM query_table(cells)),
   (of_means, folded_rows, cells, groups) AS TABLE (
-    SELECT group_id, fold, inner_fold, y, w
-    FROM query_table(folded_rows) JOIN query_table(groups) USING (key)
-    WHERE w IS NOT NULL);
+    SELECT group_id, fold, inner_fold, is_test, y, w
+    FROM query_table(folded_rows) JOIN query_table(groups) USING (key));
 
-CREATE MACRO _examples(folded_rows, cells, groups, loss) AS TABLE
-  FROM _examples_case(_is_of_means(loss), folded_rows, cells, groups);
+CREATE MACRO _examples(folded_rows, cells, groups, mode, loss) AS TABLE
+  SELECT * EXCLUDE is_test
+  FROM _examples_case(_is_of_means(loss), folded_rows, cells, groups)
+  WHERE _counts(y, w) AND _is_learnable(mode, is_test);
 
 -- The examples of each `ancestor`. Means merge, so a parent needs just one for each inner fold.
 CREATE MACRO _ancestor_examples_case

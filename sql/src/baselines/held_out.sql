@@ -11,29 +11,6 @@ CREATE MACRO _test_cells(cells, mode) AS TABLE
   FROM query_table(cells) LEFT JOIN spans USING (group_id)
   WHERE is_test;
 
--- Keys that differ in spelling from those of `train` would leave only the global constant to beat.
-CREATE MACRO _check_known_key(cells, ancestry, forward) AS TABLE
-  WITH first_keys AS (
-    SELECT any_value(key) FILTER (is_test) AS test_key,
-      any_value(key) FILTER (NOT is_test) AS train_key,
-      forward AND min(fold) < max(fold) AS recurs
-    FROM query_table(cells) JOIN query_table(ancestry) USING (group_id)
-    WHERE level = 1 AND counted > 0
-    GROUP BY ancestor)
-  SELECT error('no scored row finds its first key in train: '
-    || any_value(test_key)::TEXT || ' against ' || any_value(train_key)::TEXT)
-  FROM first_keys
-  HAVING NOT bool_or(test_key IS NOT NULL AND (train_key IS NOT NULL OR recurs));
-
--- Refuses a `train` that no fair baseline can be fitted on. Out of fold, a key that never repeats
--- is just worth nothing.
-CREATE MACRO _check_train_case
-  (has_train STRUCT(yes TEXT), cells, ancestry, forward, chooses_prior) AS TABLE (
-    SELECT coalesce(
-      (FROM _check_repeated_groups(cells, forward, chooses_prior)),
-      (FROM _check_known_key(cells, ancestry, forward)))),
-  (has_train, cells, ancestry, forward, chooses_prior) AS TABLE (SELECT NULL);
-
 -- Each cell with the `ancestor` whose constant is asked for: its own group, or that of each
 -- `level`.
 CREATE MACRO _at_levels_case
@@ -53,12 +30,12 @@ CREATE MACRO _held_out_constants(
 ) AS TABLE
   -- 1. Sum the rows into cells, and number their groups.
   WITH keyed_cells AS MATERIALIZED (FROM _cells(folded_rows, loss)),
-  cell_keys AS (SELECT key, mode <> 'train_and_test' OR NOT is_test AS is_fitted FROM keyed_cells),
+  cell_keys AS (SELECT key, _is_learnable(mode, is_test) AS is_fitted FROM keyed_cells),
   all_groups AS MATERIALIZED (FROM _groups('cell_keys')),
   all_ancestry AS MATERIALIZED (FROM _ancestry('all_groups')),
   all_cells AS MATERIALIZED (
     SELECT * EXCLUDE (first_new_level, depth) FROM keyed_cells JOIN all_groups USING (key)),
-  all_examples AS (FROM _examples(folded_rows, 'all_cells', 'all_groups', loss)),
+  all_examples AS (FROM _examples(folded_rows, 'all_cells', 'all_groups', mode, loss)),
 
   -- 2. Plan which folds each fold is fitted on.
   all_folds AS MATERIALIZED (FROM _fold_totals('keyed_cells')),
@@ -90,7 +67,7 @@ CREATE MACRO _held_out_constants(
   LEFT JOIN final_plan USING (fold)
   LEFT JOIN _as_few_rows('final_blends') USING (fit, prior, ancestor)
   WHERE (FROM _check_train_case(
-    _yes_or_no(has_train), 'all_cells', 'all_ancestry', mode = 'forward', chooses_prior)) IS NULL;
+    _yes_or_no(has_train), folded_rows, 'all_cells', 'all_ancestry', mode, chooses_prior)) IS NULL;
 
 -- What is wrong with the arguments that const_report and const_fit share.
 CREATE MACRO _baseline_problem(macro_name, loss, q, given_prior) AS coalesce(

@@ -52,6 +52,11 @@ CREATE MACRO _evidence(plan, forward) AS TABLE
   FROM batches JOIN query_table(plan) validation
     ON validates AND if(forward, validation.batch < batches.batch, serves = batches.batch);
 
+-- Whether the held-out rows all have the same target, as an aggregate of _validation_scores. With
+-- no event among them, the boldest claim that none can happen would win. So all priors tie instead.
+CREATE MACRO _saw_one_outcome(loss, least_y, greatest_y, params) AS
+  _has_edge(loss, params) AND min(least_y) = max(greatest_y) AND isfinite(min(least_y));
+
 -- For each batch of the evidence, all that the search has `tried`.
 CREATE MACRO _prior_search(evidence, examples, estimates, loss, params) AS TABLE
   WITH RECURSIVE search AS (
@@ -65,7 +70,9 @@ CREATE MACRO _prior_search(evidence, examples, estimates, loss, params) AS TABLE
         SELECT *, average_weight * multiple AS prior
         FROM query_table(evidence) JOIN next_multiples USING (batch)),
       losses AS (
-        SELECT batch, multiple, _pooled_score(loss, score, weight, params) AS held_out_loss
+        SELECT batch, multiple,
+          if(_saw_one_outcome(loss, least_y, greatest_y, params),
+            0, _pooled_score(loss, score, weight, params)) AS held_out_loss
         FROM candidates
         JOIN _validation_scores('candidates', examples, estimates, loss, params)
           USING (fold, inner_fold, fit, prior)
@@ -98,15 +105,3 @@ CREATE MACRO _prior_problem(given_prior) AS CASE
   WHEN _is_auto(given_prior) OR TRY_CAST(given_prior AS DOUBLE) BETWEEN 0 AND 'inf' THEN NULL
   ELSE concat('prior must be ''auto'' or a number >= 0, got ', given_prior)
 END;
-
--- Refuses to choose a prior where the groups that it would blend have one row each, as in a table
--- of totals. Going `forward`, the test rows are fitted on too.
-CREATE MACRO _check_repeated_groups(cells, forward, chooses_prior) AS TABLE
-  WITH sizes AS (
-    SELECT sum(counted) FILTER (forward OR NOT is_test) AS fitted_rows, bool_or(is_test) AS is_asked
-    FROM query_table(cells) WHERE chooses_prior GROUP BY group_id)
-  SELECT error('prior := ''auto'' is chosen on held-out rows, but no group has a second row. Give '
-    || 'prior := 0 to keep each group''s own constant, or a number: the weight at which a group '
-    || 'and its parent count equally')
-  FROM sizes
-  HAVING max(fitted_rows) = 1 AND sum(fitted_rows) > 1 AND bool_or(is_asked AND fitted_rows > 0);

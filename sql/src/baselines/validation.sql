@@ -11,16 +11,18 @@ CREATE MACRO _has_edge(loss, params) AS
 CREATE MACRO _is_on_edge(loss, constant, params) AS
   _has_edge(loss, params) AND (constant = 0 OR constant = 1 AND _domain(loss) = 'fraction');
 
--- The `weight` and `score` of each `fold`, `inner_fold`, `fit` and `prior` of `wanted`. A row that
--- even the `overall` constant rules out has an infinite loss under every prior, and must not drown
--- the others, so it is left out.
+-- The `weight`, `score` and range of y of each `fold`, `inner_fold`, `fit` and `prior` of `wanted`.
+-- A row that even the `overall` constant rules out has an infinite loss under every prior, and must
+-- not drown the others, so it is left out.
 CREATE MACRO _validation_scores(wanted, examples, estimates, loss, params) AS TABLE
   WITH tried_constants AS (
     FROM (SELECT DISTINCT fold, inner_fold, fit, prior, overall FROM query_table(wanted))
     JOIN _blended(estimates, wanted) USING (fit, prior))
   SELECT fold, inner_fold, fit, prior,
     _total_weight(loss, w) AS weight,
-    _number_score(loss, y, w, constant, params) AS score
+    _number_score(loss, y, w, constant, params) AS score,
+    min(y) AS least_y,
+    max(y) AS greatest_y
   FROM query_table(examples) JOIN tried_constants USING (fold, inner_fold, group_id)
   WHERE NOT (_is_on_edge(loss, overall, params) AND y <> overall)
   GROUP BY fold, inner_fold, fit, prior;

@@ -11,6 +11,9 @@
 --   is_test            false for a row of `train`, which is only fitted on
 --   is_timeless        whether it is of a `train` with no times, which no window leaves out
 
+-- Whether constants may be fitted on a row. In the other modes, test rows train one another.
+CREATE MACRO _is_learnable(mode, is_test) AS mode <> 'train_and_test' OR NOT is_test;
+
 -- Under most losses, each fold or block costs one more fit of a good part of the rows.
 CREATE MACRO _max_folds() AS 100;
 CREATE MACRO _max_blocks() AS 400;
