@@ -279,7 +279,8 @@ def set_rates(y: np.ndarray, fitted: np.ndarray, runs: int) -> tuple[float, Rate
 
 
 def main(runs: int) -> None:
-    print("| In % | Coverage | False wins | Power | Plain coverage | Plain false wins | Plain power |")
+    plain = "Plain coverage | Plain false wins | Plain power"
+    print(f"| In % | Coverage | False wins | Power | {plain} |")
     print("|---|---:|---:|---:|---:|---:|---:|")
     for name, case in CASES.items():
         both = rates(case, runs)

@@ -84,12 +84,14 @@ class Comparison:
         priors = [held.median_prior(fold_sizes) for held in self._by_level]
         windows = [held.median_window(fold_sizes) for held in self._by_level]
         known_windows = [window for window in windows if window is not None]
+        outcomes = self._rows.outcomes
         return Heading(
             contest=self.contest,
             setting=self.setting,
             prior=statistics.median(priors),
             window=statistics.median_high(known_windows) if known_windows else None,
-            target_is_time=self._rows.outcomes.timed,
+            target_is_time=outcomes.timed,
+            has_weight_or_offset=outcomes.w is not None or outcomes.offset is not None,
         )
 
     def segment_keys(self, block: Block) -> list[pl.Series]:

@@ -69,6 +69,7 @@ COLUMNS: dict[str, type[pl.DataType]] = {
     "unknown_segments": pl.String,
     "ruled_out": pl.String,
     "coverage_goal": pl.Float64,  # a list where `coverage` is one
+    "ignores_exposure": pl.Boolean,
 }
 
 # Columns by name. In an array NaN stands for null, while a series keeps both. A single value is
@@ -85,6 +86,13 @@ class Heading:
     prior: float
     window: float | None
     target_is_time: bool
+    has_weight_or_offset: bool
+
+    @property
+    def ignores_exposure(self) -> bool:
+        """Whether the loss is one for counts or claims, and yet every row has the same exposure."""
+        is_for_counts = self.contest.losses[0].name in ("poisson", "tweedie")
+        return is_for_counts and not self.has_weight_or_offset
 
 
 @np.errstate(all="ignore")
@@ -154,6 +162,7 @@ def _names(heading: Heading, block: Block) -> Figures:
         "prior": None if np.isnan(heading.prior) else heading.prior,
         "window": heading.window,
         "unknown_segments": setting.unknown_segments,
+        "ignores_exposure": heading.ignores_exposure,
     }
 
 

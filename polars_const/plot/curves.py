@@ -31,7 +31,9 @@ def loss_curve(
     own_weight = None if weight is None else "weight"
     if loss.definition.on_labels or rows["y"].dtype.is_temporal():
         raise loss.error("a loss curve needs a numeric loss and target", rows["y"].dtype)
-    best, least_score = best_by(rows, "y", loss, weight=own_weight).select("best", "score").row(0)
+    optimum = best_by(rows, "y", loss, weight=own_weight)
+    best = optimum["best"].item()
+    least_score = optimum["score"].item()
     if best is None or not math.isfinite(best):
         raise loss.error("a loss curve needs a finite best constant", best)
 
@@ -44,12 +46,20 @@ def loss_curve(
     curve = pl.DataFrame({"constant": constants, "score": scores})
     curve = curve.with_columns(finite("score")).drop_nulls()
 
+    return _chart(curve, loss, y=y, best=best, least_score=least_score)
+
+
+def _chart(
+    curve: pl.DataFrame, loss: Loss, *, y: str, best: float, least_score: float
+) -> alt.LayerChart:
+    """A line through the scores of the constants, and a dot at the best one."""
     across = alt.X("constant:Q").scale(zero=False, nice=False)
     across = across.axis(title=text(f"Constant prediction of {y}"))
     up = alt.Y("score:Q").scale(zero=False).title(str(loss))
     base = alt.Chart().encode(across, up)
-    minimum = base.properties(data=pl.DataFrame({"constant": [best], "score": [least_score]}))
-    layers = [base.mark_line(), minimum.mark_circle(size=90, opacity=1, color="#e45756")]
+    minimum = pl.DataFrame({"constant": [best], "score": [least_score]})
+    dot = base.mark_circle(size=90, opacity=1, color="#e45756")
+    layers = [base.mark_line(), dot.properties(data=minimum)]
     subtitle = f"The best constant is {best:.6g}, with a score of {least_score:.6g}"
     title = alt.Title("Loss curve", subtitle=subtitle)
     return alt.LayerChart(layer=layers, data=curve, title=title, width=WIDTH)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import altair as alt
+import numpy as np
 import polars as pl
 
 from polars_const.plot.marks import finite
@@ -11,6 +12,7 @@ from polars_const.tables.frames import pick
 
 MAX_ROWS = 60  # more rows than this cannot be read on one chart
 LOWEST_SKILL = -1.0  # a skill has no lower limit, so an axis stops here unless it must go on
+HAS_GAP = "isValid(datum.gap)"  # in Vega's language, the rows whose skill is no finite number
 
 
 def skill_columns(table: pl.DataFrame, others: Sequence[str]) -> pl.DataFrame:
@@ -21,41 +23,50 @@ def skill_columns(table: pl.DataFrame, others: Sequence[str]) -> pl.DataFrame:
     names = ["skill", "skill_lower", "skill_upper", *others]
     rows = pick(table, {name: name for name in names}).collect()
     word = pl.col("skill").cast(pl.String).fill_null("null")
-    return rows.select(
-        *others,
-        skill=finite("skill"),
-        lower=finite("skill_lower"),
-        upper=finite("skill_upper"),
-        gap=pl.when(finite("skill").is_null()).then(word),
-    )
+    skill = finite("skill")
+    gap = pl.when(skill.is_null()).then(word)
+    lower = finite("skill_lower")
+    upper = finite("skill_upper")
+    return rows.select(*others, skill=skill, lower=lower, upper=upper, gap=gap)
 
 
 def skill_scale(rows: pl.DataFrame, floor: float) -> alt.Scale:
     """An axis that holds zero, and all the skills and intervals down to `floor`."""
-    ends = pl.concat([rows["lower"], rows["skill"], rows["upper"], pl.Series([0.0])])
-    lowest, highest = ends.drop_nulls().sort()[[0, -1]]
-    return alt.Scale(domain=[max(lowest, floor), min(highest, 1)], clamp=True, nice=True)
+    figures = rows.select("lower", "skill", "upper").to_numpy()
+    lowest = float(np.nanmin(figures, initial=0))
+    highest = float(np.nanmax(figures, initial=0))
+    domain = [max(lowest, floor), min(highest, 1)]
+    return alt.Scale(domain=domain, clamp=True, nice=True)
 
 
-def skill_tooltip() -> alt.Tooltip:
-    """The skill, as a percentage."""
-    return alt.Tooltip("skill:Q", format=".2%")
+def tooltip(*fields: str) -> list[alt.Tooltip]:
+    """Some fields of a mark's row, and its skill as a percentage."""
+    skill = alt.Tooltip("skill:Q", format=".2%")
+    return [*map(alt.Tooltip, fields), skill]
+
+
+def skill_axis() -> alt.Axis:
+    """The title and the labels of an axis of skill."""
+    return alt.Axis(title="Skill", format="~%")
 
 
 def horizontal_layers(base: alt.Chart, rows: pl.DataFrame, floor: float) -> list[Any]:
     """A dot and a line for each row, and a line at zero. A skill below `floor` is written out."""
-    lower = alt.X("lower:Q", scale=skill_scale(rows, floor)).title("Skill").axis(format="~%")
+    scale = skill_scale(rows, floor)
+    lower = alt.X("lower:Q", scale=scale, axis=skill_axis())
+    at_zero = alt.datum(0)
     is_beyond = alt.datum.skill < floor
+
     lines = base.mark_rule(strokeWidth=2).encode(lower, x2="upper:Q")
+    lines = lines.transform_filter(~is_beyond)
     dots = base.mark_circle(size=45, opacity=1).encode(x="skill:Q")
+
     words = base.mark_text(align="left", dx=6)
-    gaps = words.encode(x=alt.datum(0), text="gap:N")
-    figures = words.encode(alt.Text("skill:Q", format=",.0%"), x="skill:Q")
-    zero = alt.Chart().mark_rule().encode(x=alt.datum(0))
-    return [
-        lines.transform_filter(~is_beyond),
-        dots,
-        gaps.transform_filter("isValid(datum.gap)"),
-        figures.transform_filter(is_beyond),
-        zero,
-    ]
+    gaps = words.encode(x=at_zero, text="gap:N")
+    gaps = gaps.transform_filter(HAS_GAP)
+    as_percentage = alt.Text("skill:Q", format=",.0%")
+    far_skills = words.encode(as_percentage, x="skill:Q")
+    far_skills = far_skills.transform_filter(is_beyond)
+
+    zero = alt.Chart().mark_rule().encode(x=at_zero)
+    return [lines, dots, gaps, far_skills, zero]

@@ -3,6 +3,7 @@
 import polars as pl
 
 WIDTH = 420  # pixels; with its labels, a chart then fits a notebook's column
+LABEL_WIDTH = 300  # pixels; a longer label on an axis is cut short
 
 
 def finite(name: str) -> pl.Expr:

@@ -5,7 +5,7 @@ import polars as pl
 
 from polars_const.plot import intervals
 from polars_const.plot.intervals import LOWEST_SKILL, MAX_ROWS
-from polars_const.plot.marks import WIDTH, label, text
+from polars_const.plot.marks import LABEL_WIDTH, WIDTH, label, text
 
 
 def keys(ranking: pl.DataFrame) -> alt.LayerChart:
@@ -26,9 +26,12 @@ def keys(ranking: pl.DataFrame) -> alt.LayerChart:
     if "loss" in ranking:
         heading += f", under {ranking['loss'].first()!s}"
 
-    down = alt.Y("key:N").scale(domain=rows["key"].to_list()).axis(title=None, labelLimit=300)
-    tooltip = ["key:N", "groups:Q", intervals.skill_tooltip()]
-    base = alt.Chart().encode(down, color=alt.value("#4c78a8"), tooltip=tooltip)
+    order = rows["key"].to_list()
+    axis = alt.Axis(title=None, labelLimit=LABEL_WIDTH)
+    down = alt.Y("key:N", axis=axis).scale(domain=order)
+    tooltip = intervals.tooltip("key:N", "groups:Q")
+    blue = alt.value("#4c78a8")
+    base = alt.Chart().encode(down, color=blue, tooltip=tooltip)
     layers = intervals.horizontal_layers(base, rows, LOWEST_SKILL)
     title = alt.Title(text(heading), subtitle=subtitle)
     return alt.LayerChart(layer=layers, data=rows, title=title, width=WIDTH)

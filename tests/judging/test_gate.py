@@ -107,12 +107,21 @@ def monitored(bad_weeks):
     return pl.DataFrame({"day": day, "week": day // 7, "y": y, "p": model})
 
 
-@pytest.mark.parametrize("how", [{"cluster": "day"}, {"folds": const.forward("day", window=None)}])
-def test_weeks_of_few_days_are_judged_with_the_pooled_noise(how):
+@pytest.mark.parametrize("folds", [5, const.forward("week", window=None)])
+def test_weeks_of_few_days_are_judged_with_the_pooled_noise(folds):
+    how = {"cluster": "day", "folds": folds}
     table = const.report(monitored(6), "y", "mse", pred="p", segments="week", **how)
     assert sorted(const.verdict(table).losers["week"]) == [*range(34, 40)]
     healthy = const.report(monitored(0), "y", "mse", pred="p", segments="week", **how)
     assert const.verdict(healthy, max_losers=0).passed
+
+
+def test_weeks_of_few_periods_are_judged_with_the_pooled_noise():
+    last_weeks = monitored(2).filter(pl.col("week") >= 32)
+    options = {"segments": "week", "folds": const.forward("day", window=None)}
+    table = const.report(last_weeks, "y", "mse", pred="p", **options)
+    assert table["periods"][-1] == 7
+    assert sorted(const.verdict(table).losers["week"]) == [38, 39]
 
 
 def test_max_losers_gates_on_segments():
@@ -187,3 +196,13 @@ def test_a_pass_names_the_harder_tests_that_were_left_out():
     options = {"by": ["shop", "weekday"], "folds": const.forward("week"), "segments": "week"}
     hard = const.verdict(const.report(data, "y", "mse", pred="p", **options))
     assert (hard.passed, hard.advice) == (True, ())
+
+
+def test_a_pass_on_counts_with_no_exposure_names_the_offset():
+    years = np.arange(2000) % 4 + 1
+    claims = np.random.default_rng(0).poisson(years)
+    data = pl.DataFrame({"y": claims, "p": (years + claims) / 2, "log_years": np.log(years)})
+    for offset in (None, "log_years"):
+        verdict = const.verdict(const.report(data, "y", "poisson", pred="p", offset=offset))
+        assert verdict.passed
+        assert ("as offset" in str(verdict)) == (offset is None)

@@ -268,6 +268,7 @@ def test_a_table_of_totals_is_refused_as_it_is_here(spark):
     [
         ("mae", {"pred": ["p", "x"], "baseline": "rival", "segments": "h", "cluster": "day"}),
         ("rmse", {"pred": "p", "missing": "skip", "segments": const.bins("x", 3)}),
+        ("pinball", {"pred": {"set": ["x", "p"]}, "q": [0.2, 0.6], "segments": "h"}),
     ],
 )
 def test_a_report_matches(tables, loss, options):

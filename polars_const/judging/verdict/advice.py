@@ -18,6 +18,11 @@ def advice_on(matches: Sequence[tuple[Pooled, Segments]], gate: Gate) -> Iterato
                 "One constant served all the rows. If they fall into groups, such as series or "
                 "shops, give those keys as by: a constant per group is harder to beat."
             )
+        if row.ignores_exposure:
+            yield (
+                "The constants took every row to have the same exposure. If rows differ, as "
+                "policies of different lengths do, give the log of the exposure as offset."
+            )
         if row.periods is None:
             yield (
                 "Time played no part. If the model forecasts, give folds=const.forward(time): "

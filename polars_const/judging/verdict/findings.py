@@ -27,7 +27,7 @@ def findings_of(matches: Sequence[tuple[Pooled, Segments]], confidence: float) -
             yield f"  Segments not judged, as {cause}: {count:,} of {segments.count:,}."
     pooled = [row for row, _ in matches]
     # Most models share their constants, and each sentence on those is said once.
-    on_constants = []
+    on_constants: list[str] = []
     for row, segments in matches:
         on_constants += _fitting(row, pooled)
         on_constants += _unknown_keys(row, segments)
@@ -116,7 +116,8 @@ def _losers(segments: Segments) -> Iterator[str]:
 
 def _loss_in_segment(row: dict[str, Any]) -> str:
     words = f"skill {row['skill']:+.1%}"
-    if (excess := row["excess"]) is not None:
+    excess = row["excess"]
+    if excess is not None:
         style = ",.0f" if 100 <= excess < 1e15 else ".3g"
         words += f", excess loss {excess:{style}}"
     return f"{words} on {row['rows']:,} rows"

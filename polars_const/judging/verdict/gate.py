@@ -106,8 +106,8 @@ class Gate:
         at_best = row.hurdle_upper if self.confidence is not None else None
         is_worse = (row.hurdle_skill if at_best is None else at_best) < goal - ROUNDING
         if is_worse and row.hurdle != row.baseline:
-            skill = percent(row.hurdle_skill)
-            return f"is worse than {row.hurdle}, with a skill of {skill}: use that constant instead"
+            shown = percent(row.hurdle_skill)
+            return f"is worse than {row.hurdle}, with a skill of {shown}: use that constant instead"
         if has_failed:
             return None
         if row.fixed_prediction:

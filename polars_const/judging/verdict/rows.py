@@ -54,6 +54,7 @@ class Pooled:
     missing_rows: int
     unknown_segments: str | None
     ruled_out: str | None
+    ignores_exposure: bool
 
     @property
     def has_several_keys(self) -> bool:
