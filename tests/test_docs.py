@@ -16,6 +16,7 @@ import polars_const as const
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 WRITTEN_PAGES = [page for page in PAGES if page.name != "api.md"]  # that one is generated
+DBT_GUIDE = ROOT / "docs/guides/dbt.md"  # a dbt project, which test_dbt_guide.py runs
 FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
 NOT_RUN = re.compile(r"pip install|pytest|-m benchmarks|\.ci/")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -42,7 +43,11 @@ def run_shell(code, shown):
         assert doctest.OutputChecker().check_output(shown, done.stdout, FLAGS), done.stdout
 
 
-MANUAL = [pytest.param(page, marks=pytest.mark.slow) for page in filter(blocks, PAGES[1:])]
+MANUAL = [
+    pytest.param(page, marks=pytest.mark.slow)
+    for page in PAGES[1:]
+    if blocks(page) and page != DBT_GUIDE
+]
 
 
 @pytest.mark.parametrize("page", [PAGES[0], *MANUAL], ids=lambda page: page.name)

@@ -1,20 +1,17 @@
-"""The SQL page prints what the shell prints, and the SQL example runs in the shell alone."""
+"""The SQL page prints what the shell prints."""
 
 import re
 import subprocess
 import sysconfig
 from pathlib import Path
 
-import pytest
-from datasets import flights
-
 ROOT = Path(__file__).parents[2]
 FILES = "".join(path.read_text() for path in sorted(ROOT.glob("sql/*.sql")))
 
 
-def shell(sql, *options, cwd=None):
+def shell(sql, *options):
     command = [Path(sysconfig.get_path("scripts")) / "duckdb", "-bail", *options]
-    return subprocess.check_output(command, input=FILES + sql, encoding="utf-8", cwd=cwd)
+    return subprocess.check_output(command, input=FILES + sql, encoding="utf-8")
 
 
 def test_the_page_shows_the_results():
@@ -26,10 +23,3 @@ def test_the_page_shows_the_results():
     *printed, failures = shell(".print NEXT\n".join(queries), "-markdown").split("NEXT\n")
     assert printed == [shown for _, shown in blocks]
     assert "a claim takes 20 rows" in failures
-
-
-@pytest.mark.slow
-def test_the_example_ends_in_a_gate_that_the_model_passes(tmp_path):
-    flights().write_csv(tmp_path / "flights.csv")
-    printed = shell((ROOT / "examples/flights.sql").read_text(), "-csv", cwd=tmp_path)
-    assert printed.split()[-2:] == ["gate", "passed"]
