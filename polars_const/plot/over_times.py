@@ -29,9 +29,10 @@ def chart(rows: pl.DataFrame, time: pl.Series) -> alt.LayerChart:
     own_ends = pl.when(~is_pooled).then(pl.col("lower", "upper"))
     rows = rows.with_columns(own_ends, time=_positions(time))
 
-    subtitle = [
-        "Above zero, the model wins. Bands are 95% intervals, and a dashed line is all rows."
-    ]
+    subtitle = ["Above zero, the model wins. A dashed line is the skill of all rows."]
+    has_bands = rows["lower"].is_not_null().any()
+    if has_bands:
+        subtitle.append("Bands are 95% intervals.")
     segments = rows.filter(~is_pooled)
     if segments["time"].has_nulls():
         subtitle.append("The rows with no time are not drawn.")
@@ -43,7 +44,8 @@ def chart(rows: pl.DataFrame, time: pl.Series) -> alt.LayerChart:
     is_shown = pl.col("time").is_in(shown.implode())
     rows = rows.filter(is_pooled | is_shown)
     for cause in models.why_no_interval(rows):
-        subtitle.append(f"A skill has no band: {cause}.")
+        lacking = "A skill has no band" if has_bands else "No intervals are drawn"
+        subtitle.append(f"{lacking}: {cause}.")
     if (rows["skill"] < floor).any():
         subtitle.append("A triangle marks a skill below the axis.")
 

@@ -206,3 +206,13 @@ def test_a_pass_on_counts_with_no_exposure_names_the_offset():
         verdict = const.verdict(const.report(data, "y", "poisson", pred="p", offset=offset))
         assert verdict.passed
         assert ("as offset" in str(verdict)) == (offset is None)
+
+
+def test_more_rows_are_not_offered_to_a_copy_of_the_constants():
+    row = pl.int_range(200)
+    data = pl.select(a=row % 4, b=row % 5, y=1 * (row % 7 == 0), p=0)
+    options = {"by": const.crossed("a", "b"), "train": data[:100]}
+    [failure] = const.verdict(const.report(data[100:], "y", "mae", pred="p", **options)).failures
+    assert "predicts one fixed value" in failure
+    [failure] = const.verdict(const.report(data, "y", "mse")).failures
+    assert "has the same loss as the global constant throughout" in failure

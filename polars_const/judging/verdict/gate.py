@@ -12,6 +12,11 @@ from polars_const.judging.verdict.rows import ROUNDING, Pooled
 from polars_const.judging.verdict.segments import Segments
 from polars_const.judging.verdict.words import counted, percent, why_no_skill
 
+FIXED = (
+    "predicts one fixed value for every row, so it is a constant itself. "
+    "Check its column, or fit the constants on more recent or more plentiful rows"
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Gate:
@@ -43,7 +48,9 @@ class Gate:
         if self.confidence is not None:
             sure = f"at {100 * self.confidence:g}% confidence"
             words = f"every skill is above {percent(self.min_skill)} {sure}"
-        if self.max_losers is not None:
+        if self.max_losers == 0:
+            words += ", and no model loses in any segment"
+        elif self.max_losers is not None:
             words += f", and no model loses in more than {counted(self.max_losers, 'segment')}"
         return words
 
@@ -87,6 +94,10 @@ class Gate:
             other_way = "gate on the skill itself with a confidence of None"
             return f"has no lower bound {against}: {row.no_interval}. {way_on}, or {other_way}"
         if row.skill_lower <= self.min_skill + ROUNDING:
+            if row.fixed_prediction:  # more rows would not help it
+                return FIXED
+            if row.skill_lower == row.skill_upper == 0:
+                return f"has the same loss as {row.baseline} throughout, so it adds nothing"
             fact = f"may have a skill as low as {percent(row.skill_lower)} {against}"
             return (
                 f"{fact}, which is not above {goal}. More {_units(row)} would narrow the interval"
@@ -111,10 +122,7 @@ class Gate:
         if has_failed:
             return None
         if row.fixed_prediction:
-            return (
-                "predicts one fixed value for every row, so it is a constant itself. "
-                "Check its column, or fit the constants on more recent or more plentiful rows"
-            )
+            return FIXED
         if self.confidence is not None:
             return self._doubt(row, goal)
         if abs(row.global_skill or 0) <= ROUNDING:
