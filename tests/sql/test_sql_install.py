@@ -86,6 +86,20 @@ def test_an_upgrade_and_three_generations_of_backups_keep_everything(template, t
     assert shell(path, USES + MACROS) == ["4.0", "2.0", "a,2.0", *macros]
 
 
+@pytest.mark.parametrize("release", [name for name in RELEASES if "0.1.0" not in name])
+def test_views_on_macros_that_gained_columns_or_overloads_survive(tmp_path, release):
+    path = tmp_path / "data.duckdb"
+    views = """
+        CREATE TABLE t AS SELECT i, i % 2 AS g, 20 * g + i % 7 AS y FROM range(100) r(i);
+        CREATE VIEW gate AS FROM const_report('t', y, 'mse', y, ['g'], prior := 1);
+        CREATE VIEW recent AS SELECT const_median(y) OVER (ORDER BY i ROWS 2 PRECEDING) m FROM t;
+    """
+    uses = "SELECT rows, skill FROM gate; SELECT sum(m) FROM recent;"
+    before = shell(path, RELEASES[release] + views + uses)
+    assert shell(path, FILES + uses) == before
+    assert shell(restored(path), uses) == before
+
+
 def test_the_manuals_way_to_restore_a_macro_that_sorts_first(installed):
     backup, copy = installed.with_name("backup"), installed.with_name("copy.duckdb")
     shell(installed, f"{USERS} CREATE MACRO amid(y) AS const_median(y);")
