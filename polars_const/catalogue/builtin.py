@@ -101,7 +101,7 @@ def max_error() -> OfNumbers:
 
 
 @strict
-def _lp_slope(
+def _lp_slope(  # noqa: PLR0917
     residual: float, y: float, ends: Ends, p: float, up: float, down: float
 ) -> SlopeTerms:
     tilt = up if residual > 0 else down

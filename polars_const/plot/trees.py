@@ -15,6 +15,7 @@ MAX_CONDITION_LENGTH = 3 * LINE_LENGTH
 CUT_CONDITION_LENGTH = MAX_CONDITION_LENGTH - 20  # leaves room for wrapping, so it fits three lines
 LINE_HEIGHT = 13  # pixels
 BAND_PADDING = 8
+COST_TICKS = 3  # more labels of large costs would touch
 
 NEEDED = "tree", "leaf", "rule", "rows", "weight", "stored", "best", "regret"
 ENDS = "best_lower", "best_upper"
@@ -139,7 +140,7 @@ def _costs(base: alt.Chart) -> Any:
     scale = alt.Scale(domain=list(COLOURS), range=list(COLOURS.values()))
     finding = alt.Color("finding:N", scale=scale)
     finding = finding.legend(title=None, orient="bottom", direction="vertical")
-    across = alt.X("cost:Q").title("Regret times weight")
+    across = alt.X("cost:Q").title("Regret times weight").axis(tickCount=COST_TICKS)
     return base.mark_rule(strokeWidth=12).encode(across, finding, x2=alt.datum(0))
 
 

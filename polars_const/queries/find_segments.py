@@ -24,7 +24,7 @@ from polars_const.tables.rows import By, Key, Names, Rows, listed_keys, listed_n
 
 MAX_DEPTH = 3
 MAX_COMBINATIONS = 5000  # each is a pass over the rows; 31 keys make just under this at depth 3
-MAX_SCANNED_ROWS = 10_000_000  # the search holds about 200 bytes for each row
+MAX_SCANNED_ROWS = 10_000_000  # the search holds up to about 350 bytes for each row
 
 SCHEMA = {
     "sql": pl.String,

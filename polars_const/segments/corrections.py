@@ -7,7 +7,7 @@ import numpy as np
 
 from polars_const.catalogue import Loss
 from polars_const.groups.columns import ByRow
-from polars_const.groups.runs import Runs
+from polars_const.groups.runs import one_run
 from polars_const.per_group import numeric
 from polars_const.segments.factors import Cell
 
@@ -35,9 +35,8 @@ class Predictions:
 
     def best_correction(self, rows: Selection) -> float:
         """The best intercept of some rows, on top of their raw predictions."""
-        y = self.y[rows]
         weight = None if self.weight is None else self.weight[rows]
-        group = Runs(offsets=np.array([0, len(y)]), y=y, w=weight, c=self.raw[rows])
+        group = one_run(self.y[rows], weight).having(c=self.raw[rows])
         return float(numeric.intercept(self.loss, group)[0])
 
     def correct(self, rows: Selection, correction: float) -> None:
