@@ -81,6 +81,29 @@ PANELS = {
     "cigarettes": Panel(
         source="plm/Cigar", series=col("state"), time=col("year"), y=pl.sum("sales")
     ),
+    # The rule's constants were chosen on the panels above, and not on these.
+    "unemployment": Panel(
+        source="plm/Produc", series=col("state"), time=col("year"), y=pl.sum("unemp")
+    ),
+    "measles": Panel(
+        source="dslabs/us_contagious_diseases",
+        series=col("state"),
+        time=pl.when(col("disease") == "Measles").then("year"),
+        y=pl.sum("count"),
+    ),
+    "gasoline": Panel(
+        source="fpp3/us_gasoline", series=ONE, time=col("Week"), y=pl.sum("Barrels"), horizon=4
+    ),
+    "humidity": Panel(
+        source="nycflights13/weather",
+        series=col("origin"),
+        time=col("month") * 31 + col("day"),
+        y=pl.mean("humid"),
+        horizon=7,
+    ),
+    "Nottingham": Panel(
+        source="datasets/nottem", series=ONE, time=col("time"), y=pl.sum("value"), **MONTHLY
+    ),
 }
 
 
