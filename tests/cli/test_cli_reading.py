@@ -1,9 +1,11 @@
 """Files as people save them give the clean file's result, or a message that names the cause."""
 
+import csv
 import gzip
 import io
 import json
 import os
+import random
 import re
 import sys
 import tempfile
@@ -20,7 +22,8 @@ import pytest
 from pyarrow import parquet
 
 from polars_const.cli import run
-from polars_const.cli.reading import delimited
+from polars_const.cli.reading import blocks, delimited
+from polars_const.cli.reading.files import File
 
 CLEAN = "shop,sales\nnorth,1.5\nnorth,2.5\nsouth,1200\n"
 MEANS = [("north", 2, 2.0), ("south", 1, 1200.0)]
@@ -130,7 +133,7 @@ def test_fields_of_several_lines_are_read_and_counted(best):
 
 @pytest.mark.parametrize("size", [40, 47, 64])
 def test_the_result_is_the_same_wherever_the_text_is_cut(best, monkeypatch, size):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", size)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", size)
     text = 'A 5" title\nshop,sales,note\n' + 'é,1,"x\r\n""y"""\r\n\né,3,\n' * 10
     assert best(text)[0] == [("é", 20, 2)]
     assert "a.csv, line 83: the header on line 2" in best(text + "é,1,\n" * 40 + "é,1\n")[1]
@@ -145,14 +148,30 @@ def test_a_message_gives_the_true_line_below_blank_lines_and_long_fields(best):
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("last", ["a,,1", "a,,1\n", "a,,1\n \n\n"])
-def test_only_a_file_with_more_lines_than_rows_is_read_twice(best, monkeypatch, ending, last):
-    monkeypatch.setattr(delimited, "_COUNTED_BYTES", 3)
+@pytest.mark.parametrize("last", ["a,,1", "a,,1\n", "a,,1\n\n\n"])
+def test_only_a_block_with_more_lines_than_rows_is_read_twice(best, monkeypatch, ending, last):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 24)
     text = 'Title\nshop,note,sales\na,"x",1\n' + last
     swallowing = text.replace('"x",1', '"x,1\nb,y",1')
     assert "line 3: a quoted field runs on" in best(swallowing.replace("\n", ending))[1]
-    monkeypatch.delattr(delimited.Delimited, "_broken_fields")
+    monkeypatch.delattr(delimited.Delimited, "_account_for_lines")
     assert best(text.replace("\n", ending))[0] == [("a", 2, 1)]
+
+
+def test_blocks_end_only_where_pythons_own_reader_ends_a_row(tmp_path, monkeypatch):
+    rng, path = random.Random(0), tmp_path / "a.csv"
+    cells = ["a", "", '5" x', '""', '"a,"', '",\n"', '"""\r\n"""', '"a"b"', '"\r,""b"', 'a""']
+    for _ in range(200):
+        ending = rng.choice(["\n", "\r\n", "\r"])
+        text = "".join(",".join(rng.choices(cells, k=2)) + ending for _ in range(20))
+        path.write_bytes(text.encode())
+        monkeypatch.setattr(blocks, "BLOCK_BYTES", rng.randint(24, 60))
+        file = File(name="a.csv", path=path)
+        found = [*blocks.cut(file, start=0, first_line=1, separator=",", has_quotes=True)]
+        pieces = [io.StringIO(bytes(block.text).decode(), newline="") for block in found]
+        rows = [row for piece in pieces for row in csv.reader(piece)]
+        assert rows == [*csv.reader(io.StringIO(text, newline=""))]
+        assert sum(block.line_count for block in found) == len(text.splitlines())
 
 
 def workbook(merged=(), **sheets):
@@ -425,7 +444,7 @@ def test_an_arrow_stream_that_is_cut_between_batches_is_refused(best):
 
 
 def test_a_currency_sign_is_shared_by_all_batches_and_files(best, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 16)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 16)
     assert "one currency sign" in best("shop,sales\na,$1\n" + "a,1\n" * 9)[1]
     Path("b.csv").write_text("shop,sales\na,-£3\n", "utf-8")
     assert best("shop,sales\na,£1\n") == ([("a", 1, 1)], "")
@@ -604,7 +623,7 @@ def test_the_temporary_copy_is_removed(best, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("kind", "save"), [("csv", "write_csv"), ("jsonl", "write_ndjson")])
 def test_rows_keep_their_order_over_batches_and_files(cli, monkeypatch, kind, save):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 100_000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100_000)
     rows = pl.select(a=pl.int_range(150_000), b=pl.int_range(150_000) // 999)
     for index, part in enumerate(rows.iter_slices(120_000)):
         getattr(part, save)(f"part{index}.{kind}")

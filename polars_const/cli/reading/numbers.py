@@ -23,15 +23,15 @@ _GROUPED = rf"^[+-]?[1-9]({_GROUPS})(\.\d*)?$"
 
 @dataclass(frozen=True, kw_only=True)
 class Cell:
-    """A cell that a message may point to. `locate` gives its file and line, if those are known."""
+    """A cell that a message may point to. `location` is its file and line, if those are known."""
 
     column: str
     text: str
-    locate: Callable[[], str] | None = None
+    location: str | None = None
 
     def __str__(self) -> str:
         holding = f"column {self.column!r} holds {quoted(self.text)}"
-        return f"{self.locate()}: {holding}" if self.locate else holding
+        return f"{self.location}: {holding}" if self.location else holding
 
 
 # The currency signs of a column, each with a cell that has it. "" stands for no sign.

@@ -5,6 +5,7 @@ import glob
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import duckdb
 import polars as pl
@@ -14,6 +15,7 @@ from polars_const.cli.reading.dialect import Dialect
 from polars_const.cli.reading.files import File
 from polars_const.cli.reading.header import Header
 from polars_const.cli.reading.text import Batch, carried_column, used_column
+from polars_const.cli.reading.totals import ROW
 from polars_const.tables import sql_text
 
 BATCH_RECORDS = 100_000
@@ -45,6 +47,9 @@ class Records:
         if not names:
             raise ValueError(f"{file.name} is empty: it has no record with a field")
         self.header = Header(names=names)
+
+    def finish(self) -> None:
+        """Nothing is left to check."""
 
     def locate(self, row: int) -> str:
         """The file and the number of a record."""
@@ -82,7 +87,7 @@ class Records:
                 for index, place in enumerate(used):
                     text = records["used"].list.get(index)
                     columns.append(text.alias(used_column(place)))
-                yield Batch(cells=pl.DataFrame(columns), first_row=first_record)
+                yield partial(pl.DataFrame(columns).with_row_index, ROW, first_record)
                 first_record += len(records)
 
     def _carried(self, texts: pl.Series, places: Sequence[int]) -> list[pl.Series]:

@@ -4,10 +4,9 @@ A key's type is known only after its last row. So the cells go to temporary Arro
 far quicker to read again than the text. Numbers are converted and checked on the way.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import polars as pl
 
@@ -19,8 +18,8 @@ from polars_const.cli.reading.files import File
 from polars_const.cli.reading.header import Header
 from polars_const.cli.scratch import Spool
 
-if TYPE_CHECKING:
-    import pyarrow as pa
+# Gives some consecutive rows of a file. Calling it may do the parsing, and any thread may call it.
+Batch = Callable[[], pl.DataFrame]
 
 
 def used_column(place: int) -> str:
@@ -31,14 +30,6 @@ def used_column(place: int) -> str:
 def carried_column(place: int) -> str:
     """Our name for the column at a place in a file, as `predict` hands it on."""
     return f"carried {place}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Batch:
-    """Consecutive rows of a file. `first_row` is the first one's number, as `locate` takes it."""
-
-    cells: "pa.RecordBatch | pl.DataFrame"
-    first_row: int
 
 
 class TextFile(Protocol):
@@ -55,12 +46,15 @@ class TextFile(Protocol):
     def batches(self, used: Sequence[int], carried: Sequence[int]) -> Iterator[Batch]:
         """Every row, in order, in at least one batch.
 
-        A batch has a `used_column` of text for each `used` place, and a `carried_column` of the
-        values as they came for each `carried` place.
+        A batch has each row's number in `totals.ROW`, a `used_column` of text for each `used`
+        place, and a `carried_column` of the values as they came for each `carried` place.
         """
 
     def locate(self, row: int) -> str:
-        """Where a row is, for a message, such as "a.csv, line 7". Finding out may be slow."""
+        """Where a row is, for a message, such as "a.csv, line 7"."""
+
+    def finish(self) -> None:
+        """Make the checks that need all the batches to have been called."""
 
 
 def opened(file: File, format: InputFormat, asked: Collection[str], dialect: Dialect) -> TextFile:
@@ -109,10 +103,9 @@ class Copier:
         """The carried columns, and the used ones: numbers as Float64, and text as Categorical."""
         from polars_const.support.threads import in_threads  # --help does not need its NumPy
 
-        # Parsing is the one step that must go in order. While one thread parses a batch, the
-        # others convert and store the batches before it.
         batches = self.file.batches(self._parsed_places, self.carried)
         findings = in_threads(self._copy, enumerate(batches))
+        self.file.finish()
         for found in findings:
             for place, signs in found.signs.items():
                 self.signs[place] = signs | self.signs.get(place, {})
@@ -144,7 +137,8 @@ class Copier:
 
     def _copy(self, numbered_batch: tuple[int, Batch]) -> Findings:
         number, batch = numbered_batch
-        rows = pl.DataFrame(batch.cells).with_row_index(totals.ROW, batch.first_row)
+        rows = batch()
+        height = len(rows)
         if self.file.has_filler_rows:
             rows = self._without_empty_rows(rows)
         if not self._numeric_places:  # among numbers, a header is refused as "not a number"
@@ -164,7 +158,7 @@ class Copier:
         used = pl.col(list(map(used_column, self.roles))).to_physical()
         carried = map(carried_column, self.carried)
         self.spool.add(number, rows.select(totals.ROW, used, *carried, *marks))
-        return Findings(empty_rows=len(batch.cells) - len(rows), signs=signs)
+        return Findings(empty_rows=height - len(rows), signs=signs)
 
     def _without_empty_rows(self, rows: pl.DataFrame) -> pl.DataFrame:
         if not rows[used_column(0)].has_nulls():
@@ -189,8 +183,8 @@ class Copier:
         name = self.file.header.names[place].strip()
 
         def cell_at(index: int) -> numbers.Cell:
-            locate = partial(self.file.locate, rows[totals.ROW][index])
-            return numbers.Cell(column=name, text=text[index], locate=locate)
+            location = self.file.locate(rows[totals.ROW][index])
+            return numbers.Cell(column=name, text=text[index], location=location)
 
         read = numbers.read(text, self.dialect, cell_at)
         numbers.check_points(text, self.file.header.separator, self.dialect, cell_at)

@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from io import BytesIO
 from zipfile import BadZipFile
 
@@ -14,6 +15,7 @@ from polars_const.cli.reading.dialect import Dialect
 from polars_const.cli.reading.files import File
 from polars_const.cli.reading.header import Header, candidate_lines, choose
 from polars_const.cli.reading.text import Batch, carried_column, used_column
+from polars_const.cli.reading.totals import ROW
 from polars_const.support.extras import needing
 
 with needing("excel"):
@@ -46,6 +48,9 @@ class Sheet:
         header_row = self.header.title_lines + 1  # a sheet counts its rows and columns from 1
         self._rows = range(header_row + 1, self._results.max_row + 1)
 
+    def finish(self) -> None:
+        """Nothing is left to check."""
+
     def locate(self, row: int) -> str:
         """The file, the sheet and the number of a row."""
         return f"{self._name}, sheet {self.header.sheet!r}, row {row}"
@@ -59,7 +64,7 @@ class Sheet:
         for place in carried:
             column = _typed(self._values(place))
             columns.append(column.alias(carried_column(place)))
-        yield Batch(cells=pl.DataFrame(columns), first_row=self._rows.start)
+        yield partial(pl.DataFrame(columns).with_row_index, ROW, self._rows.start)
 
     def _values(self, place: int) -> list[object]:
         """The values of one column. A merged cell gives its value to each of its rows."""
