@@ -166,6 +166,7 @@ def test_blocks_end_only_where_pythons_own_reader_ends_a_row(tmp_path, monkeypat
         text = "".join(",".join(rng.choices(cells, k=2)) + ending for _ in range(20))
         path.write_bytes(text.encode())
         monkeypatch.setattr(blocks, "BLOCK_BYTES", rng.randint(24, 60))
+        monkeypatch.setattr(blocks, "_COUNTED_BYTES", rng.randint(1, 9))
         file = File(name="a.csv", path=path)
         found = [*blocks.cut(file, start=0, first_line=1, separator=",", has_quotes=True)]
         pieces = [io.StringIO(bytes(block.text).decode(), newline="") for block in found]

@@ -8,6 +8,7 @@ import numpy as np
 from polars_const.cli.reading.files import File
 
 BLOCK_BYTES = 4 << 20  # the most text in a block, and so the longest row
+_COUNTED_BYTES = 100_000  # at a time; few enough to stay in the processor's cache
 QUOTE_REMEDY = "Close the quote, pass --no-quotes if quotation marks are plain text"
 
 
@@ -78,9 +79,14 @@ def _ends_in_quotes(text: bytes, separator: str) -> bool:
 def _count_lines(text: bytes, end: int) -> int:
     """The number of lines up to an index. A line ends with LF, CR or both, or with the text."""
     codes = np.frombuffer(text, np.uint8, end)  # NumPy counts five times as fast as `bytes`
-    ends_line = codes == ord("\n")
-    if b"\r" in text:
-        is_return = codes == ord("\r")
-        ends_line[:-1] |= is_return[:-1] & ~ends_line[1:]
-    ends_line[-1] = True
-    return int(np.count_nonzero(ends_line))
+    has_returns = b"\r" in text
+    lines = 1  # the last one, which ends with the last byte
+    for start in range(0, end, _COUNTED_BYTES):
+        piece = codes[start : start + _COUNTED_BYTES + 1]
+        is_line_feed = piece == ord("\n")
+        ends_line = is_line_feed[:-1]
+        if has_returns:
+            is_return = piece[:-1] == ord("\r")
+            ends_line = ends_line | (is_return & ~is_line_feed[1:])
+        lines += int(np.count_nonzero(ends_line))
+    return lines
