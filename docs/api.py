@@ -16,6 +16,7 @@ CONFIG: griffe2md.ConfigDict = {
     "show_if_no_docstring": False,
     "show_bases": False,
     "members_order": "source",
+    "filters": ["!^_", "!^held_out$"],  # `Baseline.held_out` is for the package itself
     "summary": False,
     "line_length": 100,
 }
