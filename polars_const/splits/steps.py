@@ -33,8 +33,9 @@ class Steps:
         of_row: Each row's step. That of a backtest's forecast is the first step after its cutoff.
         predicted: The steps whose constants are asked for, in rising order.
         gap: How many steps just before a predicted one are left out of its fit.
-        lead: How many steps lie between the history and a typical forecast. A window is judged by
-            how well it would have forecast that far ahead.
+        leads: For each horizon, how many steps lie between the history and the forecast. A window
+            is judged on all of them, in turn. At just one, a window too short for the season could
+            happen to hold the right day of it.
         keeps_first: Whether step 0 is a `train` with no times, which no window or gap leaves out.
         most_scored: How many steps of a long history priors and windows are tried on.
     """
@@ -42,7 +43,7 @@ class Steps:
     of_row: ByRow
     predicted: Array
     gap: int
-    lead: int
+    leads: Array
     keeps_first: bool = False
     most_scored: int = MAX_BLOCKS
 
@@ -69,8 +70,13 @@ def forward_steps(folds: Forward, split: Split) -> Steps:
         predicted = np.array([count + folds.gap])
     else:
         predicted = np.arange(first_predicted, count)
-    gap = folds.gap
-    return Steps(of_row=step, predicted=predicted, gap=gap, lead=gap, keeps_first=keeps_first)
+    return Steps(
+        of_row=step,
+        predicted=predicted,
+        gap=folds.gap,
+        leads=np.array([folds.gap]),
+        keeps_first=keeps_first,
+    )
 
 
 def backtest_steps(split: Split, *, time: str, cutoff: str) -> Steps:
@@ -84,7 +90,6 @@ def backtest_steps(split: Split, *, time: str, cutoff: str) -> Steps:
     history_rank, origin_rank, _ = key_types.common_codes(time, history.values, origin.values)
     times_known = history_rank.searchsorted(origin_rank, side="right").astype(np.uint32)
     horizons = _horizons(time, history=history, forecast=forecast, origin=origin)
-    typical_horizon = int(np.median(horizons)) if len(horizons) else 1
     _require_history(split.train, history, times_known, origin)
     step = chained(history.codes, looked_up(times_known, origin.codes))
     steps_for_enough_rows = ENOUGH_ROWS * len(history.values) // max(split.train.height, 1)
@@ -92,7 +97,7 @@ def backtest_steps(split: Split, *, time: str, cutoff: str) -> Steps:
         of_row=step,
         predicted=np.unique(times_known),
         gap=0,
-        lead=typical_horizon - 1,
+        leads=np.unique(horizons) - 1 if len(horizons) else np.array([0]),
         most_scored=min(max(steps_for_enough_rows, ENOUGH_STEPS), MAX_BLOCKS),
     )
 

@@ -38,31 +38,32 @@ class Blocks:
     Attributes:
         first_steps: The step at which each block starts.
         scored: The first steps of the blocks whose held-out losses choose priors and windows.
-        lead: How many steps just before a scored block are left out of the fit that scores it.
+        leads: For each scored block, how many steps just before it are left out of its fit.
     """
 
     first_steps: Array
     scored: Array
-    lead: int
+    leads: Array
 
     @staticmethod
     def between_cutoffs(steps: Steps) -> "Blocks":
         """As few blocks as a backtest on all history needs: one up to each cutoff."""
         first_steps = np.union1d([0], steps.predicted)
-        return Blocks(first_steps=first_steps, scored=first_steps, lead=0)
+        return Blocks(first_steps=first_steps, scored=first_steps, leads=np.zeros_like(first_steps))
 
     @staticmethod
     def for_windows(steps: Steps, windows: Sequence[float]) -> "Blocks":
         """Each scored step is a block by itself, and every window starts where a block does."""
         scored = _steps_to_score(steps)
-        fit_ends = np.union1d(steps.predicted - steps.gap, scored - steps.lead)
+        leads = np.resize(steps.leads, len(scored))  # round and round the horizons
+        fit_ends = np.union1d(steps.predicted - steps.gap, scored - leads)
         fit_starts = [fit_ends - int(window) for window in windows if window < math.inf]
         bounds = np.concatenate(
             [[0, 1], steps.predicted, scored, scored + 1, fit_ends, *fit_starts]
         )
         last_step = steps.predicted.max(initial=0)
         first_steps = np.unique(bounds.clip(0, last_step))
-        return Blocks(first_steps=first_steps, scored=scored, lead=steps.lead)
+        return Blocks(first_steps=first_steps, scored=scored, leads=leads)
 
 
 def _steps_to_score(steps: Steps) -> Array:
@@ -114,9 +115,11 @@ class Timeline:
         gap = self._steps.gap
         predicted = np.isin(first_step, self._steps.predicted) & (first_step > 0)
         scored = np.isin(first_step, self._blocks.scored) & validated
+        lead = np.zeros_like(first_step)
+        lead[scored] = self._blocks.leads[self._blocks.scored.searchsorted(first_step[scored])]
         past = self._past(gap)
         validation = Validation(
-            fitted_on=self._fitted_on(scored, window=window, gap=self._blocks.lead),
+            fitted_on=self._fitted_on(scored, window=window, gap=lead),
             judged_by=FoldSets.of_first_folds(past),
             serves=np.arange(len(first_step)),
         )
@@ -129,7 +132,7 @@ class Timeline:
             window=np.full(len(first_step), float(window)),
         )
 
-    def _past(self, gap: int) -> ByFold:
+    def _past(self, gap: int | ByFold) -> ByFold:
         """For each fold, how many of the first folds end before its gap starts."""
         past = self._first_step.searchsorted(self._first_step - gap)
         if self._steps.keeps_first:
@@ -137,7 +140,7 @@ class Timeline:
         past[: self._first_block_folds] = np.arange(self._first_block_folds)  # inner folds
         return np.asarray(past)
 
-    def _fitted_on(self, wanted: ByFold, *, window: float, gap: int) -> FoldSets:
+    def _fitted_on(self, wanted: ByFold, *, window: float, gap: int | ByFold) -> FoldSets:
         """For each wanted fold, two ranges: the folds that are always kept, and its window."""
         window_stop = self._past(gap)
         window_start = self._first_step.searchsorted(self._first_step - gap - window)

@@ -159,3 +159,13 @@ def test_a_backtest_chooses_the_window_for_its_horizon():
 
     assert fitted_rows(1) <= 2
     assert fitted_rows(20) > 400
+
+
+def test_a_backtest_over_many_horizons_gets_a_window_that_holds_the_season():
+    """At its middle horizon alone, a window of 1 would be just last season's value."""
+    t = pl.int_range(80)
+    history = pl.select(t=t, quarter=t % 4, y=100 * (t % 4) + t)
+    backtest = history.join(pl.select(cutoff=pl.int_range(60, 72)), how="cross")
+    backtest = backtest.filter((pl.col("t") - pl.col("cutoff")).is_between(1, 8))
+    table = const.report(backtest, "y", "mae", by="quarter", train=history, folds=BACKTEST)
+    assert table.select("window", "score").row(0) == (4, 6)

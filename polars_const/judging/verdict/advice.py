@@ -6,6 +6,7 @@ from polars_const.judging.setting import GLOBAL
 from polars_const.judging.verdict.gate import Gate
 from polars_const.judging.verdict.rows import Pooled
 from polars_const.judging.verdict.segments import Segments
+from polars_const.judging.verdict.words import counted, segment_name
 
 
 def advice_on(matches: Sequence[tuple[Pooled, Segments]], gate: Gate) -> Iterator[str]:
@@ -13,6 +14,13 @@ def advice_on(matches: Sequence[tuple[Pooled, Segments]], gate: Gate) -> Iterato
     for row, segments in matches:
         if len(segments.losers) and gate.max_losers is None:
             yield "Segments that lose do not fail a model. To gate on them too, give max_losers=0."
+        if len(segments.doubtful):
+            worst = segments.doubtful.row(0, named=True)
+            yield (
+                f"{row.model!r} is below its baseline in {counted(len(segments.doubtful), 'segment')}, "
+                f"by no more than noise could explain. Look at the worst: {segment_name(worst)}, "
+                f"with a skill of {worst['skill']:+.1%}."
+            )
         if row.constants == GLOBAL:
             yield (
                 "One constant served all the rows. If they fall into groups, such as series or "

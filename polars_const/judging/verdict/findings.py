@@ -7,7 +7,7 @@ from typing import Any
 from polars_const.judging.skill import MIN_PERIODS, NoInterval
 from polars_const.judging.verdict.rows import ROUNDING, Pooled
 from polars_const.judging.verdict.segments import Segments
-from polars_const.judging.verdict.words import counted, percent, why_no_skill
+from polars_const.judging.verdict.words import counted, percent, segment_name, why_no_skill
 
 MAX_NAMED = 10  # losing segments; `Verdict.losers` has them all
 FEW_PERIODS = 12  # with fewer, the interval is several times as wide as that of the rows
@@ -106,10 +106,8 @@ def _losers(segments: Segments) -> Iterator[str]:
         return
     share = f"{len(losers):,} of {counted(segments.count, 'segment')}"
     yield f"  It loses beyond noise in {share}, costliest first:"
-    keys = losers.columns[: losers.columns.index("pooled")]
     for row in losers.head(MAX_NAMED).to_dicts():
-        name = ", ".join(f"{key} = {_value(row[key])}" for key in keys)
-        yield f"    {name}: {_loss_in_segment(row)}"
+        yield f"    {segment_name(row)}: {_loss_in_segment(row)}"
     if len(losers) > MAX_NAMED:
         yield f"    and {len(losers) - MAX_NAMED:,} more"
 
@@ -121,12 +119,6 @@ def _loss_in_segment(row: dict[str, Any]) -> str:
         style = ",.0f" if 100 <= excess < 1e15 else ".3g"
         words += f", excess loss {excess:{style}}"
     return f"{words} on {row['rows']:,} rows"
-
-
-def _value(key: object) -> str:
-    if key is None:
-        return "null"
-    return repr(key) if isinstance(key, str) else str(key)
 
 
 def _fitting(row: Pooled, pooled: Sequence[Pooled]) -> Iterator[str]:

@@ -49,9 +49,11 @@ class Gate:
             sure = f"at {100 * self.confidence:g}% confidence"
             words = f"every skill is above {percent(self.min_skill)} {sure}"
         if self.max_losers == 0:
-            words += ", and no model loses in any segment"
+            words += ", and no model clearly loses in any segment"
         elif self.max_losers is not None:
-            words += f", and no model loses in more than {counted(self.max_losers, 'segment')}"
+            words += (
+                f", and no model clearly loses in more than {counted(self.max_losers, 'segment')}"
+            )
         return words
 
     def failures(self, row: Pooled, segments: Segments) -> Iterator[str]:
@@ -153,7 +155,7 @@ class Gate:
         if not segments.judged:
             return (
                 f"has no segment that can be judged against {row.baseline}, so max_losers "
-                "cannot be checked. Use broader segments"
+                "cannot be checked. Score more rows and clusters, or use broader segments"
             )
         if len(segments.losers) <= self.max_losers:
             return None
@@ -198,7 +200,7 @@ def _units(row: Pooled) -> str:
 
 def _what_segments_showed(segments: Segments) -> str:
     if not segments.count:
-        return "To see where it loses, give segments to the report, or call const.find_segments"
+        return "To see where it loses, give segments to the report"
     total = counted(segments.count, "segment")
     if len(segments.losers):
         return f"It loses beyond noise in {len(segments.losers):,} of {total}"

@@ -77,6 +77,7 @@ class Segments:
     Attributes:
         count: How many segments there are.
         losers: The report's rows for those that lose by more than noise, costliest first.
+        doubtful: Those that lose by less, or could not be judged, worst first.
         unjudged: For each reason, how many segments could not be judged.
         follow_time: Whether they are stretches of the time that the folds go forward in.
     """
@@ -84,6 +85,7 @@ class Segments:
     count: int
     follow_time: bool
     losers: pl.DataFrame
+    doubtful: pl.DataFrame
     unjudged: Counter[str]
 
     @property
@@ -96,6 +98,7 @@ class Segments:
         """Those of one match, where `rows` is the report `with_losers`."""
         own = rows.filter(match=match, pooled=False)
         losers = own.filter("loses").sort("excess", descending=True, nulls_last=True)
+        doubtful = own.filter(~pl.col("loses"), pl.col("skill") < -ROUNDING).sort("skill")
         causes = own.filter(judged=False).select(
             "no_interval", "rows", "clusters", "baseline_score", "skill"
         )
@@ -104,6 +107,7 @@ class Segments:
             count=len(own),
             follow_time=segments_follow_time(rows.filter(match=match)),
             losers=report[losers["place"]],
+            doubtful=report[doubtful["place"]],
             unjudged=unjudged,
         )
 

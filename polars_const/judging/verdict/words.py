@@ -1,6 +1,8 @@
 """Figures and causes in words, which the findings and the gate share."""
 
 import math
+from collections.abc import Mapping
+from itertools import takewhile
 
 
 def percent(share: float) -> str:
@@ -28,3 +30,15 @@ def why_no_skill(rows: int, baseline_score: float | None, skill: float | None) -
     if math.isinf(baseline_score):
         return "the baseline's loss is infinite, as it rules out something that happened"
     return "the baseline makes no error"
+
+
+def segment_name(row: Mapping[str, object]) -> str:
+    """The keys and values of a segment, given its row of a report, which starts with them."""
+    keys = takewhile(lambda name: name != "pooled", row)
+    return ", ".join(f"{key} = {_value(row[key])}" for key in keys)
+
+
+def _value(key: object) -> str:
+    if key is None:
+        return "null"
+    return repr(key) if isinstance(key, str) else str(key)
