@@ -10,11 +10,11 @@ from polars_const.baselines.baseline import CrossedBaseline
 from polars_const.baselines.crossed.crossing import Crossing
 from polars_const.baselines.crossed.keys import KnownValues, Places, key_columns
 from polars_const.baselines.crossed.scale import Scale
-from polars_const.baselines.crossed.scores import Scorer, row_predictions
 from polars_const.baselines.crossed.tables import as_baseline, final_sources
 from polars_const.baselines.crossed.trials import scored_folds
 from polars_const.baselines.held_out import Constants
 from polars_const.baselines.learner import Task
+from polars_const.baselines.scorer import Scorer, row_predictions
 from polars_const.groups.columns import Array, ByCell, ByFold, ByRow
 from polars_const.splits.cells import Cells
 from polars_const.splits.fold_sets import FoldSets
@@ -56,10 +56,10 @@ class AdditiveLearner:
         self._answers: dict[_Wish, _Answer] = {}
 
     def validation_losses(self) -> ByFold:
-        return Scorer(self.task).losses(self.held_out)
+        return Scorer(self.task).losses(self.validation_predictions)
 
     @cached_property
-    def held_out(self) -> list[ByRow]:
+    def validation_predictions(self) -> list[ByRow]:
         """The predictions of the learnable rows in each validation."""
         wishes_by_validation = []
         for validation in self.task.plan.validations:

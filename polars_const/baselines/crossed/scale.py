@@ -6,19 +6,10 @@ import numpy as np
 import polars as pl
 
 from polars_const.baselines.learner import Task
+from polars_const.baselines.scorer import span_by_fold
 from polars_const.groups import temporal
 from polars_const.groups.columns import Array, ByFold
-from polars_const.groups.scattered import Scattered
 from polars_const.per_group import numeric
-
-
-def span_by_fold(task: Task) -> tuple[ByFold, ByFold]:
-    """The least and the greatest target of each fold. An empty one has inf and -inf."""
-    fold = task.learnable.select(task.plan.fold)
-    moments = Scattered(fold, task.plan.count, y=task.learnable.outcomes.y).moments
-    least, greatest = moments.span
-    is_filled = moments.sizes > 0
-    return np.where(is_filled, least, math.inf), np.where(is_filled, greatest, -math.inf)
 
 
 class Scale:

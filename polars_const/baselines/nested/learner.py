@@ -12,12 +12,13 @@ from polars_const.baselines.held_out import Constants
 from polars_const.baselines.learner import Task
 from polars_const.baselines.nested.fitters import fitter_for
 from polars_const.baselines.nested.hierarchy import Hierarchy
-from polars_const.baselines.nested.priors import ChosenPriors, choose_priors
+from polars_const.baselines.nested.priors import choose_priors
 from polars_const.baselines.nested.tables import level_tables
 from polars_const.baselines.nested.trials import Trial, TrialRows, has_edge
 from polars_const.baselines.nested.windows import choose_windows
+from polars_const.baselines.scorer import Scorer, row_predictions
 from polars_const.groups import temporal
-from polars_const.groups.columns import ByCell, ByFold
+from polars_const.groups.columns import ByCell, ByFold, ByRow
 from polars_const.groups.scattered import sizes_of
 from polars_const.per_group.batch import Verb, result_type
 from polars_const.splits.plans import Plan
@@ -48,7 +49,24 @@ class NestedLearner:
         return learner
 
     def validation_losses(self) -> ByFold:
-        return self._chosen.losses
+        # The losses that chose the prior will not do: they may leave out a part that all share.
+        return Scorer(self.task).losses(self.validation_predictions)
+
+    @cached_property
+    def validation_predictions(self) -> list[ByRow]:
+        """The predictions of the learnable rows in each validation, under the priors it serves."""
+        hierarchy = self._hierarchy
+        priors = self._priors()
+        upper_priors = self._upper()
+        predictions = []
+        for validation in self.task.plan.validations:
+            serves = validation.serves
+            served_upper = None if upper_priors is None else upper_priors[serves]
+            estimates = hierarchy.estimates(validation.fitted_on)
+            *_, of_cells = hierarchy.blended(estimates, priors[serves], served_upper)
+            constants = hierarchy.fitter.constants(of_cells)
+            predictions.append(row_predictions(self.task, constants, hierarchy.cell))
+        return predictions
 
     def predict(self) -> Constants:
         hierarchy = self._hierarchy
@@ -93,10 +111,10 @@ class NestedLearner:
         return Hierarchy(fitter, task.groups, task.learnable, task.plan)
 
     @cached_property
-    def _chosen(self) -> ChosenPriors:
+    def _chosen_priors(self) -> ByFold:
         plan = self.task.plan
         if not len(self.task.learnable.outcomes):
-            return ChosenPriors(priors=np.zeros(plan.count), losses=np.full(plan.count, np.nan))
+            return np.zeros(plan.count)
         trial = Trial(self._hierarchy, plan, TrialRows.of(self._hierarchy, plan))
         return choose_priors(trial, has_edge=has_edge(self.task.loss), upper_priors=self._upper())
 
@@ -104,7 +122,7 @@ class NestedLearner:
         """Each fold's prior, in the units of the fitter's weights."""
         given = self.task.recipe.prior
         if given is None:
-            return self._chosen.priors
+            return self._chosen_priors
         return self._hierarchy.fitter.own_units(np.full(self.task.plan.count, given))
 
     def _upper(self) -> ByFold | None:

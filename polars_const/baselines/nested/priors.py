@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -27,17 +26,7 @@ COARSE_GRID_WITHOUT_ZERO = [ONE - 16, ONE - 8, ONE, ONE + 8, INFINITY]
 STEPS = (4, 2, 1)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ChosenPriors:
-    """Each fold's prior, in the units of the fitter's weights, and its held-out loss."""
-
-    priors: ByFold
-    losses: ByFold
-
-
-def choose_priors(
-    trial: Trial[Values], *, has_edge: bool, upper_priors: ByFold | None
-) -> ChosenPriors:
+def choose_priors(trial: Trial[Values], *, has_edge: bool, upper_priors: ByFold | None) -> ByFold:
     """The prior with the least held-out loss for each fold. With no evidence, it is one row.
 
     Args:
@@ -56,8 +45,7 @@ def choose_priors(
         # With no event among the held-out rows, the boldest claim that none can happen would win.
         best = np.where(trial.saw_one_outcome(), INFINITY, best)
     best = np.where(trial.evidence.exists, best, ONE)
-    priors = trial.average_weight * CANDIDATES[best]
-    return ChosenPriors(priors=priors, losses=np.fmin.reduce(losses, axis=0))
+    return np.asarray(trial.average_weight * CANDIDATES[best])
 
 
 def _searched(losses_of: Callable[[int], ByFold], coarse_grid: list[int]) -> Array:

@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 import polars_const as const
-from polars_const.baselines.crossed import best_of, crossing, trials
+from polars_const.baselines.crossed import contest, crossing, trials
+from polars_const.baselines.nested.learner import NestedLearner
 
 AB = const.crossed("a", "b")
 TWEEDIE = const.loss("tweedie", power=1.5)
@@ -78,8 +79,9 @@ def far_apart(rows=600, seed=0):
 )
 @pytest.mark.parametrize("nesting", [(2, 0, 1), (1, 2, 0), ()])
 def test_nested_constants_are_written_as_effects(loss, target, offset, nesting, monkeypatch):
-    monkeypatch.setattr(best_of.BestOf, "_winning_rival", lambda self, fold: nesting)
-    monkeypatch.setattr(best_of.NestedRival, "final_prior", lambda self: 2.0)
+    winner = contest.Winner(nesting=nesting, loss=0.0)
+    monkeypatch.setattr(contest.Contest, "winner", lambda self, fold: winner)
+    monkeypatch.setattr(NestedLearner, "final_prior", lambda self: 2.0)
     data = far_apart(100).with_columns(y=target)
     new = far_apart().with_columns(pl.col("a", "b", "c") + 1)
     found = const.fit(data, "y", loss, by=const.crossed("a", "b", "c"), offset=offset)
@@ -95,6 +97,19 @@ def test_nested_keys_take_over_where_they_win():
     np.testing.assert_allclose(const.out_of_fold(data, "y", TOP, by=by), nested)
     priors = const.fit(data, "y", TOP, by=by).priors
     assert priors["a"] == priors["b:a"] < priors["b"] == np.inf
+
+
+@pytest.mark.parametrize("interactions", [True, False])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_key_that_a_sample_cannot_show_keeps_its_effects(interactions, seed, monkeypatch):
+    """Each value of a has five rows, but hardly any has two in the sample."""
+    monkeypatch.setattr(trials, "SAMPLE_ROWS", 100)
+    rng = np.random.default_rng(seed)
+    a = np.arange(20_000) // 5
+    signal = rng.normal(size=4000)[a]
+    data = pl.DataFrame({"a": a, "b": np.arange(20_000) % 2, "y": rng.normal(signal)})
+    base = const.fit(data, "y", "mse", by=const.crossed("a", "b", interactions=interactions))
+    assert np.var(base.predict(data).to_numpy() - signal) < 0.25
 
 
 def test_the_global_constant_is_a_tariff_of_no_effects():

@@ -1,7 +1,8 @@
 """Score the predictions that a learner makes in its plan's validations, for each fold's choice.
 
 The predictions are a column for each validation, with a value for each learnable row. Only those of
-the rows in the validation's scored folds mean anything.
+the rows in the validation's scored folds mean anything. Every kind of baseline is scored here, on
+the same rows, so that their losses can be compared.
 """
 
 import math
@@ -11,13 +12,27 @@ import numpy as np
 import polars as pl
 
 from polars_const.baselines.choosing import Evidence
-from polars_const.baselines.crossed.pulls import MAX_POWER
-from polars_const.baselines.crossed.scale import span_by_fold
 from polars_const.baselines.learner import Task
-from polars_const.baselines.scoring import to_score
+from polars_const.baselines.scoring import scored_as, scored_targets, to_score
 from polars_const.groups.columns import ByFold, ByRow, stored
 from polars_const.groups.scattered import Scattered
 from polars_const.per_group import numeric
+
+MAX_POWER = 4  # under a higher norm, a standard error would rest on one row
+
+
+def span_by_fold(task: Task) -> tuple[ByFold, ByFold]:
+    """The least and the greatest target, or label's code, of each fold. With none: inf and -inf."""
+    outcomes = task.learnable.outcomes
+    if task.loss.definition.on_labels:
+        assert outcomes.labels is not None
+        targets = outcomes.labels.codes.astype(float)
+    else:
+        targets = outcomes.y
+    moments = Scattered(task.learnable.select(task.plan.fold), task.plan.count, y=targets).moments
+    least, greatest = moments.span
+    is_filled = moments.sizes > 0
+    return np.where(is_filled, least, math.inf), np.where(is_filled, greatest, -math.inf)
 
 
 def row_predictions(task: Task, of_cells: pl.Series, cell: ByRow) -> ByRow:
@@ -35,9 +50,9 @@ class Scorer:
     """
 
     def __init__(self, task: Task) -> None:
-        self._loss = task.loss
+        self._loss = scored_as(task.loss)
         self._validations = task.plan.validations
-        self._y = task.learnable.outcomes.y
+        self._y = scored_targets(task.loss, task.learnable.outcomes)
         self._weight = _about_one(task.learnable.outcomes.w)
         self._fold = task.learnable.select(task.plan.fold)
         self._rows = Scattered(self._fold, task.plan.count, y=self._y, w=self._weight)
