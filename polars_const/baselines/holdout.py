@@ -1,4 +1,4 @@
-"""The one way to fit a baseline and to hold rows out, which every query takes.
+"""The one way to hold rows out, and to fit a baseline on the rows that are left.
 
 1. The scheme makes a plan: which rows each fold is fitted on. With `window="auto"` it makes one for
    each window, and every fold takes the window with the least held-out loss.

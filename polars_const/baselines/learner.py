@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 from polars_const.baselines.held_out import Constants
 from polars_const.catalogue import Loss
-from polars_const.groups.columns import ByFold, looked_up, stored
+from polars_const.groups.columns import looked_up, stored
 from polars_const.groups.keys import Keys
 from polars_const.splits.plans import Plan
 from polars_const.splits.scheme import Scheme
@@ -43,7 +43,10 @@ class Recipe:
         crossed = by if isinstance(by, Crossed) else None
         given = given_prior(prior)
         if crossed and given == 0:
-            raise ValueError('crossed keys need a prior above 0, or "auto"')
+            raise ValueError(
+                'crossed keys need a prior above 0, or "auto"; '
+                "for a plain GLM, give a tiny one, such as 1e-6"
+            )
         if given is None and not keys:  # the global constant has nothing to be blended with
             given = 0.0
         return Recipe(keys=keys, crossed=crossed, prior=given)
@@ -102,9 +105,6 @@ class Learner(Protocol):
     @property
     def task(self) -> Task:
         """The task, whose plan has the windows that were chosen."""
-
-    def validation_losses(self) -> ByFold:
-        """The held-out loss by which each fold would choose this kind; see `choosing.py`."""
 
     def predict(self) -> Constants:
         """The constants of the test rows, each fitted on the folds that the plan allows it."""

@@ -37,7 +37,7 @@ RowFunction: TypeAlias = Callable[..., Any]
 PIECE = 1 << 17  # rows; enough to hide Python's overhead, and few enough to stay in cache
 HELD = 12_000_000  # rows; the longest column of a scan that stays in memory
 _SHARED_FROM_PIECES = 4  # a shorter column is computed sooner than threads can share it
-_ROWS_PER_WRITE = 1 << 20  # when a file is filled with zeros; several megabytes
+_PIECES_PER_WRITE = 8  # when a file is filled with zeros; several megabytes
 
 _spilling = ContextVar("spilling", default=False)
 
@@ -208,7 +208,7 @@ def scratch(rows: int, dtype: DTypeLike = np.float64) -> Array:
         return np.empty(rows, dtype)
     # The zeros are written now, when a full disk is an error. Through the map it would be a crash.
     spill = Spill()
-    zeros = np.zeros(min(rows, _ROWS_PER_WRITE), dtype)
+    zeros = np.zeros(min(rows, _PIECES_PER_WRITE * PIECE), dtype)
     for piece in pieces(0, rows, len(zeros)):
         spill.append(zeros[: piece.stop - piece.start])
     return spill.mapped()

@@ -42,8 +42,8 @@ def fit(
         offset: A column on the link scale, such as log exposure or a model's raw prediction. The
             constants are then intercepts on top of it.
         prior: The weight at which a group and its parent count equally; under a log link with an
-            offset, the exposure. "auto" takes the one with the least held-out loss, and 0 blends
-            nothing.
+            offset, the exposure. 0 blends nothing. "auto" takes the prior with the least held-out
+            loss, or with crossed keys estimates one for each term.
         folds: How "auto" holds rows out, as in `out_of_fold`. With `const.forward`, the fit
             keeps only the latest blocks: the window that the next block would take.
         cluster: As in `out_of_fold`.

@@ -88,7 +88,7 @@ def report(
         raise refusal_of_spark("a report with no train, or with const.forward,")
     refuse_training_on_data(data, train, scheme)
 
-    # Some constants are ready before the data is read: a Baseline, or those that Spark needs.
+    # Some constants are ready before the data is read: a Baseline, or on Spark those of a fit.
     bases: dict[Loss, Baseline] = {}
     if isinstance(train, Baseline):
         check_target(train, y, losses, offset)
@@ -118,7 +118,7 @@ def report(
         skips_missing=missing == "skip",
     )
 
-    # Choose the engine, which reads, splits, holds out and compares.
+    # Read, split, hold out and compare, on the engine that holds the data.
     with spilling_scans(data, train):
         if is_spark(data):
             tables = _on_spark(question, data, bases)

@@ -9,9 +9,9 @@ from polars_const.groups.columns import (
     ByRow,
     Lazy,
     Offsets,
+    chained,
     looked_up,
     scratch,
-    stored,
 )
 from polars_const.groups.grouped import Grouped
 from polars_const.groups.runs import Runs
@@ -61,7 +61,9 @@ class Trimmed(_MeanOfMiddle):
         survivors = Runs(offsets=offsets, y=y[:count], w=w[:count])
         if runs.c is None:
             return survivors
-        return survivors.having(c=looked_up(stored(runs.c), source_rows[:count]))
+        # Even a column that repeats one value is written out, so that a long one goes to disk.
+        written_out = chained(runs.c)
+        return survivors.having(c=looked_up(written_out, source_rows[:count]))
 
 
 def _edges(groups: Runs, trim: float) -> tuple[ByGroup, ByGroup]:

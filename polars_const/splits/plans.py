@@ -20,7 +20,11 @@ ENOUGH_ROWS = 1_000_000  # from here, one validation is enough to choose a prior
 
 @dataclass(frozen=True, kw_only=True)
 class Validation:
-    """One round of cross-validation within the training rows, which scores every fold once.
+    """One round of cross-validation within the training rows. It scores a fold at most once.
+
+    Say that fold A of the folds A, B and C needs a prior. A validation scores B with constants that
+    are `fitted_on` C alone, and C with those of B alone. A is then `judged_by` B and C, and each of
+    those two `serves` A.
 
     Attributes:
         fitted_on: For each fold, the folds on which the constants that score it are fitted. A fold

@@ -1,6 +1,9 @@
 """The ways of holding rows out: from the arguments `folds`, `cluster` and `seed` to plans.
 
-A new way is a subclass of `Scheme` in this file, and a case in `scheme_of`.
+A new way is a subclass of `Scheme` in this file, and a case in `scheme_of`. If it is not simply a
+fold for each row, it also needs a kind of plan in `plans.py`. Code elsewhere asks a scheme only
+whether it goes `forward` in time, except that crossed keys deal `CountedFolds` anew. The
+estimators, the command line and the SQL each list the ways that they take.
 """
 
 from abc import ABC, abstractmethod

@@ -56,6 +56,7 @@ class AdditiveLearner:
         self._answers: dict[_Wish, _Answer] = {}
 
     def validation_losses(self) -> ByFold:
+        """Each fold's held-out loss, to compare with that of another kind of baseline."""
         return Scorer(self.task).losses(self.validation_predictions)
 
     @cached_property

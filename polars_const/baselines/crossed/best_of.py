@@ -1,4 +1,4 @@
-"""Under "auto", each fold takes the crossed model or a rival, whichever wins its `Contest`."""
+"""Under "auto", each fold takes the crossed model or an alternative, whichever wins there."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -8,50 +8,37 @@ import polars as pl
 
 from polars_const.baselines.baseline import CrossedBaseline
 from polars_const.baselines.crossed.additive import AdditiveLearner
-from polars_const.baselines.crossed.contest import Contest
 from polars_const.baselines.crossed.keys import Places
 from polars_const.baselines.crossed.nesting import nested_model, nested_task
+from polars_const.baselines.crossed.selection import Selection
 from polars_const.baselines.crossed.tables import as_baseline
 from polars_const.baselines.crossed.trials import sampled, thinned
 from polars_const.baselines.held_out import Constants
 from polars_const.baselines.learner import Task
 from polars_const.baselines.nested.learner import NestedLearner
-from polars_const.groups.columns import ByFold
 
 
 class BestOf:
-    """A `Learner` whose folds each choose between the crossed model and its rivals.
+    """A `Learner` whose folds each choose between the crossed model and its alternatives.
 
     Args:
         order: The `key_order` of the task's keys.
     """
 
     def __init__(self, task: Task, order: Places) -> None:
-        sample = sampled(task, order)
-        if sample is None:
-            self.task = thinned(task)
-            self._crossed = AdditiveLearner(self.task, order)
-            contest = Contest(self._crossed, order, on_sample=False)
-        else:
-            self.task = task
-            self._crossed = AdditiveLearner(task, order)
-            contest = Contest(AdditiveLearner(thinned(sample), order), order, on_sample=True)
-        predicted_folds = np.flatnonzero(task.plan.predicted).tolist()
-        self._winners = {fold: contest.winner(fold) for fold in predicted_folds}
-
-    def validation_losses(self) -> ByFold:
-        losses = np.full(self.task.plan.count, np.nan)
-        for fold, winner in self._winners.items():
-            losses[fold] = winner.loss
-        return losses
+        self._order = order
+        self._sample = sampled(task, order)
+        self.task = thinned(task) if self._sample is None else task
+        self._crossed = AdditiveLearner(self.task, order)
 
     def predict(self) -> Constants:
-        """The crossed model's record of constants, with a rival's values in the folds it won."""
+        """The crossed model's constants, with an alternative's values in the folds that it won."""
+        winners = self._choose()
         constants = self._crossed.predict()
         folds_by_nesting = defaultdict(list)
-        for fold, winner in self._winners.items():
-            if winner.nesting is not None:
-                folds_by_nesting[winner.nesting].append(fold)
+        for fold, nesting in winners.items():
+            if nesting is not None:
+                folds_by_nesting[nesting].append(fold)
         if not folds_by_nesting or not len(constants.cell):
             return constants
         # Each learner numbers the cells in its own way, so one row stands for each cell.
@@ -69,7 +56,17 @@ class BestOf:
 
     def fit(self) -> CrossedBaseline:
         # In a fit, the last fold stands for the rows that are yet to come.
-        nesting = self._winners[self.task.plan.count - 1].nesting
+        nesting = self._choose()[self.task.plan.count - 1]
         if nesting is None:
             return self._crossed.fit()
         return as_baseline(self.task, nested_model(self.task, nesting))
+
+    def _choose(self) -> dict[int, Places | None]:
+        """For each predicted fold, the nesting that wins it, or None for the crossed model."""
+        if self._sample is None:
+            tried = self._crossed
+        else:
+            tried = AdditiveLearner(thinned(self._sample), self._order)
+        selection = Selection(tried, self._order, on_sample=self._sample is not None)
+        predicted_folds = np.flatnonzero(self.task.plan.predicted).tolist()
+        return {fold: selection.winner(fold) for fold in predicted_folds}

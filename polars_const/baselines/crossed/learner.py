@@ -30,7 +30,11 @@ def crossed_learner(task: Task, plans: Sequence[Plan]) -> Learner:
 
 
 def _plan(task: Task, plans: Sequence[Plan], order: Places) -> Plan:
-    """The plan, with each fold's window chosen, as it would be for any listing of the keys."""
+    """The plan, made so that neither the order of the keys nor that of the rows changes a choice.
+
+    By default, a fit's counted folds are dealt anew by the rows' values. Any other plan is the one
+    that the same keys would take if they were nested in `order`, with each fold's window chosen.
+    """
     nested = nested_task(task, order)
     if order != tuple(sorted(order)):  # some rows are dealt into folds in the order of the groups
         request = Request(

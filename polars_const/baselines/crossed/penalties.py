@@ -1,7 +1,9 @@
 """Estimate each term's penalty from the rows that it is fitted on. This is `prior="auto"`.
 
-A prior is a penalty in units of weight. The best penalty is the ratio of the rows' noise to the
-variance of the term's true effects. At that penalty,
+A row's pull is minus the derivative of its loss, its curvature is the second derivative, and its
+noise is its squared pull. A prior is a penalty in units of weight: the penalty times the weight of
+all rows, over their curvature. The best penalty is the ratio of the rows' noise to the variance of
+the term's true effects. At that penalty,
 
     penalty * sum(effect²) = noise of a unit of curvature * degrees of freedom of the term.
 

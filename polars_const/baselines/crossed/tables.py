@@ -11,7 +11,7 @@ from polars_const.baselines.crossed.keys import KnownValues, Places, key_columns
 from polars_const.baselines.crossed.scale import Scale
 from polars_const.baselines.learner import Task
 from polars_const.baselines.nested.tables import detached
-from polars_const.groups.columns import ByFold
+from polars_const.groups.columns import ByFold, stored
 from polars_const.groups.keys import key_name
 from polars_const.tables.rows import only
 
@@ -51,7 +51,7 @@ class _Writer:
         self._columns = key_columns(task.groups)
         self._bounds = self._scale.bounds(final_sources(task))
         rows = task.final_rows()
-        group = only(rows.used, task.groups.codes)
+        group = stored(only(rows.used, task.groups.codes))
         self._rows = np.bincount(group, minlength=task.groups.count)
         self._weight = np.bincount(group, rows.counted.w, task.groups.count)
 

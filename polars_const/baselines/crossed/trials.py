@@ -1,4 +1,4 @@
-"""The held-out rows on which the crossed model meets its rivals.
+"""The held-out rows on which the crossed model meets its alternatives.
 
 Every scored fold costs the crossed model a fit. So a large table is tried on a sample of its rows,
 and no more folds are scored than the choice needs.

@@ -49,6 +49,7 @@ class NestedLearner:
         return learner
 
     def validation_losses(self) -> ByFold:
+        """Each fold's held-out loss, to compare with that of another kind of baseline."""
         # The losses that chose the prior will not do: they may leave out a part that all share.
         return Scorer(self.task).losses(self.validation_predictions)
 

@@ -16,10 +16,11 @@ def advice_on(matches: Sequence[tuple[Pooled, Segments]], gate: Gate) -> Iterato
             yield "Segments that lose do not fail a model. To gate on them too, give max_losers=0."
         if len(segments.doubtful):
             worst = segments.doubtful.row(0, named=True)
+            how_many = counted(len(segments.doubtful), "segment")
             yield (
-                f"{row.model!r} is below its baseline in {counted(len(segments.doubtful), 'segment')}, "
-                f"by no more than noise could explain. Look at the worst: {segment_name(worst)}, "
-                f"with a skill of {worst['skill']:+.1%}."
+                f"{row.model!r} is below its baseline in {how_many}, by no more than noise could "
+                f"explain. Look at the worst: {segment_name(worst)}, with a skill of "
+                f"{worst['skill']:+.1%}."
             )
         if row.constants == GLOBAL:
             yield (

@@ -57,7 +57,8 @@ CREATE MACRO _evidence(plan, forward) AS TABLE
 CREATE MACRO _saw_one_outcome(loss, least_y, greatest_y, params) AS
   _has_edge(loss, params) AND min(least_y) = max(greatest_y) AND isfinite(min(least_y));
 
--- For each batch of the evidence, all that the search has `tried`.
+-- For each batch of the evidence, all that the search has `tried`. The first round tries the coarse
+-- grid. The later ones look 4, 2 and 1 `doublings` either side of the best, so the count starts at 8.
 CREATE MACRO _prior_search(evidence, examples, estimates, loss, params) AS TABLE
   WITH RECURSIVE search AS (
     SELECT DISTINCT batch, 8 AS doublings, []::STRUCT(multiple DOUBLE, loss DOUBLE)[] AS tried

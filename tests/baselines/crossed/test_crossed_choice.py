@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import polars_const as const
-from polars_const.baselines.crossed import contest, crossing, trials
+from polars_const.baselines.crossed import crossing, selection, trials
 from polars_const.baselines.nested.learner import NestedLearner
 
 AB = const.crossed("a", "b")
@@ -79,8 +79,7 @@ def far_apart(rows=600, seed=0):
 )
 @pytest.mark.parametrize("nesting", [(2, 0, 1), (1, 2, 0), ()])
 def test_nested_constants_are_written_as_effects(loss, target, offset, nesting, monkeypatch):
-    winner = contest.Winner(nesting=nesting, loss=0.0)
-    monkeypatch.setattr(contest.Contest, "winner", lambda self, fold: winner)
+    monkeypatch.setattr(selection.Selection, "winner", lambda self, fold: nesting)
     monkeypatch.setattr(NestedLearner, "final_prior", lambda self: 2.0)
     data = far_apart(100).with_columns(y=target)
     new = far_apart().with_columns(pl.col("a", "b", "c") + 1)

@@ -1,7 +1,7 @@
-"""The crossed model meets its rivals on held-out rows, and each fold gets a winner.
+"""The crossed model meets its alternatives on held-out rows, and each fold gets a winner.
 
-The rivals are the same keys nested, and the global constant. A rival is named by its nesting: the
-places of the keys that it nests, broadest first. A fold's winner rests only on validations that
+The alternatives are the same keys nested, and the global constant. Each is named by its nesting:
+the places of the keys that it nests, broadest first. A fold's winner rests only on validations that
 never saw that fold's targets.
 """
 
@@ -18,7 +18,7 @@ from polars_const.baselines.scorer import Scorer
 from polars_const.groups.columns import ByFold, ByRow
 from polars_const.support.threads import in_threads
 
-GLOBAL: Places = ()  # the rival that nests no keys
+GLOBAL: Places = ()  # the alternative that nests no keys
 SEARCHED_KEYS = 3  # how many of a nesting's first keys are searched for; later ones matter little
 
 # Nested keys have had their order and their prior chosen on the very rows that score them. So they
@@ -30,23 +30,15 @@ LUCKY_ROWS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
-class Winner:
-    """The nesting of the rival that a fold takes, or None for the crossed model, and its loss."""
-
-    nesting: Places | None
-    loss: float
-
-
-@dataclass(frozen=True, kw_only=True)
 class _Record:
-    """How a rival did: each fold's held-out loss, and its predictions in each validation."""
+    """An alternative's held-out loss for each fold, and its predictions in each validation."""
 
     losses: ByFold
     predictions: list[ByRow]
 
 
-class Contest:
-    """Tries rivals on the task of a crossed learner, each once and only if some fold needs it.
+class Selection:
+    """Tries alternatives on a crossed learner's task, each once and only if a fold needs it.
 
     Args:
         order: The `key_order` of the task's keys.
@@ -61,27 +53,26 @@ class Contest:
         self._records: dict[Places, _Record] = {}
         self._margins: dict[Places, ByFold] = {}
 
-    def winner(self, fold: int) -> Winner:
-        """The winner of a fold. With a tie or no evidence, it is the crossed model."""
+    def winner(self, fold: int) -> Places | None:
+        """The nesting that wins a fold, or None for the crossed model, which also wins a tie."""
         recipe = self._crossed.task.recipe
         assert recipe.crossed is not None
-        rivals = []
+        alternatives = []
         if recipe.crossed.interactions:  # the effects of a nesting are interactions
-            rivals.append(self._best_nesting(fold))
+            alternatives.append(self._best_nesting(fold))
         # A sample may have too few rows to a group to show that the keys matter. There the nested
         # keys stand for the global constant, since their prior is chosen again on all the rows.
-        if not (self._on_sample and rivals):
-            rivals.append(GLOBAL)
-        losses = self._losses(rivals, fold)
+        if not (self._on_sample and alternatives):
+            alternatives.append(GLOBAL)
+        losses = self._losses(alternatives, fold)
         to_beat = self._crossed_losses[fold]
         with_margins = []
-        for rival, loss in zip(rivals, losses, strict=True):
-            needs_margin = loss < to_beat and (rival != GLOBAL or self._on_sample)
-            with_margins.append(loss * (1 + self._margin(rival)[fold]) if needs_margin else loss)
+        for alternative, loss in zip(alternatives, losses, strict=True):
+            needs_margin = loss < to_beat and (alternative != GLOBAL or self._on_sample)
+            margin = self._margin(alternative)[fold] if needs_margin else 0.0
+            with_margins.append(loss * (1 + margin))
         best = least_loss(np.array([*with_margins, to_beat]))
-        if best == len(rivals):
-            return Winner(nesting=None, loss=to_beat)
-        return Winner(nesting=rivals[best], loss=losses[best])
+        return None if best == len(alternatives) else alternatives[best]
 
     def _best_nesting(self, fold: int) -> Places:
         """The order of the keys that nests best for a fold.
@@ -100,23 +91,23 @@ class Contest:
             best = nestings[least_loss(np.array(self._losses(nestings, fold)))]
         return best
 
-    def _losses(self, rivals: list[Places], fold: int) -> list[float]:
-        """One fold's held-out loss under each of some rivals."""
-        untried = [rival for rival in rivals if rival not in self._records]
+    def _losses(self, alternatives: list[Places], fold: int) -> list[float]:
+        """One fold's held-out loss under each of some alternatives."""
+        untried = [alternative for alternative in alternatives if alternative not in self._records]
         self._records.update(zip(untried, in_threads(self._tried, untried), strict=True))
-        return [self._records[rival].losses[fold] for rival in rivals]
+        return [self._records[alternative].losses[fold] for alternative in alternatives]
 
-    def _tried(self, rival: Places) -> _Record:
-        learner = NestedLearner(nested_task(self._crossed.task, rival))
+    def _tried(self, alternative: Places) -> _Record:
+        learner = NestedLearner(nested_task(self._crossed.task, alternative))
         losses = learner.validation_losses()
         return _Record(losses=losses, predictions=learner.validation_predictions)
 
-    def _margin(self, rival: Places) -> ByFold:
-        """For each fold, the share of its own loss by which a rival must win."""
-        if rival not in self._margins:
+    def _margin(self, alternative: Places) -> ByFold:
+        """For each fold, the share of its own loss by which an alternative must win."""
+        if alternative not in self._margins:
             scorer = Scorer(self._crossed.task)
-            predictions = self._records[rival].predictions
+            predictions = self._records[alternative].predictions
             error = scorer.error_share(predictions, self._crossed.validation_predictions)
             luck = LUCKY_ROWS / np.maximum(scorer.rows(), 1)
-            self._margins[rival] = error + LEAST_GAIN + luck
-        return self._margins[rival]
+            self._margins[alternative] = error + LEAST_GAIN + luck
+        return self._margins[alternative]
