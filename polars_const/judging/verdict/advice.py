@@ -10,40 +10,49 @@ from polars_const.judging.verdict.words import counted, segment_name
 
 
 def advice_on(matches: Sequence[tuple[Pooled, Segments]], gate: Gate) -> Iterator[str]:
-    """A sentence for each thing that the report took for granted, or that the gate let through."""
+    """A sentence for each thing that the gate let through, or that the report took for granted."""
     for row, segments in matches:
-        if len(segments.losers) and gate.max_losers is None:
-            yield "Segments that lose do not fail a model. To gate on them too, give max_losers=0."
-        if len(segments.doubtful):
-            worst = segments.doubtful.row(0, named=True)
-            how_many = counted(len(segments.doubtful), "segment")
-            yield (
-                f"{row.model!r} is below its baseline in {how_many}, by no more than noise could "
-                f"explain. Look at the worst: {segment_name(worst)}, with a skill of "
-                f"{worst['skill']:+.1%}."
-            )
-        if row.constants == GLOBAL:
-            yield (
-                "One constant served all the rows. If they fall into groups, such as series or "
-                "shops, give those keys as by: a constant per group is harder to beat."
-            )
-        if row.ignores_exposure:
-            yield (
-                "The constants took every row to have the same exposure. If rows differ, as "
-                "policies of different lengths do, give the log of the exposure as offset."
-            )
-        if row.periods is None:
-            yield (
-                "Time played no part. If the model forecasts, give folds=const.forward(time): "
-                "a recent constant is harder to beat."
-            )
-        else:
-            yield from _going_forward(row, segments)
-        if row.periods is None and row.clusters == row.rows and gate.confidence is not None:
-            yield (
-                "The interval takes the rows to be independent. If they share errors, as the rows "
-                "of one day or one customer do, give that column as cluster."
-            )
+        yield from _segments_let_through(row, segments, gate)
+    for row, segments in matches:
+        yield from _harder_tests(row, segments, gate)
+
+
+def _segments_let_through(row: Pooled, segments: Segments, gate: Gate) -> Iterator[str]:
+    if len(segments.losers) and gate.max_losers is None:
+        yield "Segments that lose do not fail a model. To gate on them too, give max_losers=0."
+    if len(segments.doubtful):
+        worst = segments.doubtful.row(0, named=True)
+        how_many = counted(len(segments.doubtful), "segment")
+        yield (
+            f"{row.model!r} is below its baseline in {how_many}, by no more than noise could "
+            f"explain. Look at the worst: {segment_name(worst)}, with a skill of "
+            f"{worst['skill']:+.1%}."
+        )
+
+
+def _harder_tests(row: Pooled, segments: Segments, gate: Gate) -> Iterator[str]:
+    if row.constants == GLOBAL:
+        yield (
+            "One constant served all the rows. If they fall into groups, such as series or "
+            "shops, give those keys as by: a constant per group is harder to beat."
+        )
+    if row.ignores_exposure:
+        yield (
+            "The constants took every row to have the same exposure. If rows differ, as "
+            "policies of different lengths do, give the log of the exposure as offset."
+        )
+    if row.periods is None:
+        yield (
+            "Time played no part. If the model forecasts, give folds=const.forward(time): "
+            "a recent constant is harder to beat."
+        )
+    else:
+        yield from _going_forward(row, segments)
+    if row.periods is None and row.clusters == row.rows and gate.confidence is not None:
+        yield (
+            "The interval takes the rows to be independent. If they share errors, as the rows "
+            "of one day or one customer do, give that column as cluster."
+        )
 
 
 def _going_forward(row: Pooled, segments: Segments) -> Iterator[str]:
