@@ -1017,6 +1017,7 @@ DROP MACRO IF EXISTS main.const_01_problem_around;
 DROP MACRO IF EXISTS main.const_01_pull_case;
 DROP MACRO IF EXISTS main.const_01_q_list;
 DROP MACRO IF EXISTS main.const_01_q_of;
+DROP MACRO IF EXISTS main.const_01_raised_to_worst_period;
 DROP MACRO IF EXISTS main.const_01_range_optimum;
 DROP MACRO IF EXISTS main.const_01_rival;
 DROP MACRO IF EXISTS main.const_01_search_once;
@@ -3505,6 +3506,8 @@ END;
 CREATE OR REPLACE MACRO const_01_shortfall(line, goal, against) AS CASE
   WHEN isnan(line['skill']) THEN 'a target or a prediction is NaN or infinite'
   WHEN line['skill'] IS NULL THEN concat('the loss of ', against, ' is 0 or infinite')
+  WHEN isinf(line['skill'])
+    THEN 'the model''s loss is infinite: it may have given what happened a probability or rate of 0'
   WHEN line['skill'] < goal - const_00_skill_rounding() THEN format(
     'the skill against {} is {}, short of {}', against, const_00_percent(line['skill']), const_00_percent(goal))
   WHEN line['bounds'] IS NULL THEN concat('the skill has no lower bound: ', line['no_interval'])
@@ -3605,7 +3608,8 @@ CREATE OR REPLACE MACRO const_00_moves(model_share, rival_share, move, move_befo
   squares: sum(move * move),
   cubes: sum(move * move * move),
   fourths: sum(move * move * move * move),
-  lagged: sum(move * move_before)
+  lagged: sum(move * move_before),
+  worst: max(CASE WHEN model_share > 0 THEN model_share / rival_share END)
 };
 CREATE OR REPLACE MACRO const_06_relative_loss_case
   (scoring STRUCT(mean TEXT), loss, y, pred, score, params) AS
@@ -3832,6 +3836,11 @@ CREATE OR REPLACE MACRO const_04_is_mean_of_rows(loss, params) AS
   isfinite(const_03_score_power(loss, params)) AND const_02_scoring(loss) <> 'trimmed';
 CREATE OR REPLACE MACRO const_00_min_beyond() AS 3.7;
 CREATE OR REPLACE MACRO const_00_min_units() AS 20;
+CREATE OR REPLACE MACRO const_01_raised_to_worst_period(bounds, periods, worst_skill, lower_by_cluster) AS CASE
+  WHEN periods >= const_00_min_units() AND worst_skill > 0 THEN struct_update(bounds,
+    lower := greatest(bounds['lower'], least(worst_skill, lower_by_cluster)))
+  ELSE bounds
+END;
 CREATE OR REPLACE MACRO const_05_line_skills(lines, loss, params) AS TABLE
   WITH skills AS (
     SELECT *,
@@ -3862,7 +3871,12 @@ CREATE OR REPLACE MACRO const_05_line_skills(lines, loss, params) AS TABLE
     FROM noises)
   SELECT kind, segment, "rows", weight, score, baseline_score, fallback_rows, missing_rows,
     actual, predicted, skill, no_interval,
-    CASE WHEN no_interval IS NULL THEN const_03_skill_bounds(skill, noise, power) END AS bounds,
+    CASE WHEN no_interval IS NULL THEN const_01_raised_to_worst_period(
+      const_03_skill_bounds(skill, noise, power),
+      periods := by_period['units'],
+      worst_skill := 1 - (1 - skill) * by_period['worst'] ^ (1 / power),
+      lower_by_cluster := const_03_skill_bounds(skill, cluster_noise, power)['lower'])
+    END AS bounds,
     CASE WHEN isfinite(skill) AND const_04_is_mean_of_rows(loss, params) AND moves['units'] > 1
       THEN (1 - skill) * sqrt(moves['gaps'] * moves['units'] / (moves['units'] - 1)) / power
     END AS skill_se

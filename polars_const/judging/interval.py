@@ -55,6 +55,7 @@ class Moves:
 
     Attributes:
         lagged: For periods, the sum of each u times the u of the period before.
+        worst: For periods, the greatest a / b: that of the period in which the model did worst.
     """
 
     units: BySegment
@@ -63,6 +64,7 @@ class Moves:
     cubes: BySegment
     fourths: BySegment
     lagged: BySegment
+    worst: BySegment
 
     @staticmethod
     @np.errstate(all="ignore")
@@ -92,6 +94,7 @@ class Moves:
             cubes=table[:, CUBES],
             fourths=table[:, FOURTHS],
             lagged=np.zeros(count),
+            worst=np.zeros(count),
         )
 
     @staticmethod
@@ -107,7 +110,9 @@ class Moves:
         is_same_segment = segment[1:] == segment[:-1]
         products = np.where(is_same_segment, move[1:] * move[:-1], 0)
         lagged = np.bincount(segment[1:], products, len(losses.model_mean))
-        return replace(Moves.of(losses), lagged=lagged)
+        worst = np.zeros(len(losses.model_mean))
+        np.fmax.at(worst, segment, model / baseline)  # passes over a period with no loss at all
+        return replace(Moves.of(losses), lagged=lagged, worst=worst)
 
 
 def segment_piece(segment: Column | None, part: slice) -> Array:
@@ -250,6 +255,22 @@ class Noise:
         ratio = np.maximum(other_worse / own_worse, other_better / own_better)
         return replace(self, log_se=np.maximum(self.log_se, other.log_se * ratio))
 
+    def cut_short(self, factor: BySegment, floor: "Noise") -> "Noise":
+        """This noise, with a 95% interval that allows at most `factor` times the model's score.
+
+        The interval still holds that of the `floor`, and its better end stays where it was.
+        """
+        to_worse, to_better = self._errors_to_ends(CONFIDENCE)
+        floor_to_worse, _ = floor._errors_to_ends(CONFIDENCE)  # noqa: SLF001
+        worse = np.maximum(_log_of(factor), floor_to_worse * floor.log_se)
+        better = to_better * self.log_se
+        # These are the standard error and the skew that give those two ends.
+        z = normal_point(CONFIDENCE)
+        log_se = np.minimum(worse, better) / student(z, self.degrees)
+        skew = (worse - better) / log_se / _errors_per_skew(z)
+        is_shorter = (worse > 0) & (worse < to_worse * self.log_se)
+        return replace(self, log_se=log_se, skew=skew).where(is_shorter, self)
+
     @np.errstate(all="ignore")
     def interval(self, skill: BySegment, confidence: float) -> Interval:
         """The interval around each segment's skill."""
@@ -266,8 +287,13 @@ class Noise:
         """How many standard errors the interval reaches toward a worse model, and a better one."""
         z = normal_point(confidence)
         t = student(z, self.degrees)
-        for_skew = (2 * z**2 + 1) / 6 * self.skew  # the first term of Cornish and Fisher's series
+        for_skew = _errors_per_skew(z) * self.skew
         return t + np.maximum(for_skew, 0), t + np.maximum(-for_skew, 0)
+
+
+def _errors_per_skew(z: float) -> float:
+    """How much farther a unit of skew takes the normal's point z, by Cornish and Fisher."""
+    return (2 * z**2 + 1) / 6
 
 
 def _factor(log: Array) -> Array:
@@ -276,6 +302,11 @@ def _factor(log: Array) -> Array:
     Otherwise one error in a thousand rows would put an almost perfect model in doubt.
     """
     return np.asarray(np.exp(np.minimum(log, 1)) * np.maximum(log, 1))
+
+
+def _log_of(factor: Array) -> Array:
+    """The inverse of `_factor`."""
+    return np.where(factor < np.e, np.log(factor), factor / np.e)
 
 
 def variance_inflation(lagged: Array, squares: Array, periods: Array) -> Array:

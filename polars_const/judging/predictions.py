@@ -84,14 +84,6 @@ class Forecast:
         return [arrays.get(slot.stand_for_name, arrays[slot.name]) for slot in self.slots]
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Mismatch:
-    """Some names of probabilities, and a label that none of them names, to show in an error."""
-
-    names: list[Any]
-    label: object
-
-
 @dataclass
 class Predictions:
     """Reads forecasts in the same pass as the rows: `tables.rows.read` calls `check` and `convert`.
@@ -106,8 +98,9 @@ class Predictions:
     _arrays: dict[str, pl.Series] = field(default_factory=dict)  # by input, named as in errors
     _pandas_indexes: dict[str, Any] = field(default_factory=dict)  # by the name in errors
     _expressions: dict[Slot, pl.Expr] = field(default_factory=dict)
-    _mismatches: dict[Slot, _Mismatch] = field(default_factory=dict)
-    _matched: set[Slot] = field(default_factory=set)  # the probabilities that have named a label
+    # Predictions that do not suit one batch's labels are refused, unless another batch clears them.
+    _suspicions: dict[Slot, ValueError] = field(default_factory=dict)
+    _cleared: set[Slot] = field(default_factory=set)
     _uses_classes: bool = False
     _rows_read: int = 0
 
@@ -273,13 +266,17 @@ class Predictions:
         """Each row's loss under a label loss."""
         if not len(targets):
             return np.empty(0)
-        if slot.loss.definition.target is Target.SHARES and slot not in self._matched:
+        if slot.loss.definition.target is Target.SHARES:
             self._match_names(slot, targets, predicted)
+        elif targets.dtype.is_float() and predicted.dtype.is_float():
+            self._match_fractions(slot, targets, predicted)
         solver = labels.defined(slot.loss).solver
         return solver.row_losses(slot.loss.name, slot.given.argument, targets, predicted)
 
     def _match_names(self, slot: Slot, targets: pl.Series, probabilities: pl.Series) -> None:
         """Note whether a batch's probabilities name any of its labels."""
+        if slot in self._cleared:
+            return
         if isinstance(probabilities.dtype, pl.Struct):
             names = pl.Series(probabilities.struct.fields)
         else:
@@ -287,18 +284,27 @@ class Predictions:
         _, distinct_labels = encode(targets)
         is_named = label_matching.find(distinct_labels, names) < len(names)
         if is_named.any():
-            self._matched.add(slot)
-        else:
-            self._mismatches[slot] = _Mismatch(names=names.head(3).to_list(), label=targets[0])
+            self._cleared.add(slot)
+            return
+        rule = f"the probabilities of {slot.given.name!r} must name the labels; give classes"
+        got = f"names such as {names.head(3).to_list()} for labels such as {targets[0]!r}"
+        self._suspicions[slot] = slot.loss.error(rule, got)
 
-    def check_named(self) -> None:
-        """Once all rows are read, refuse probabilities that named none of their labels."""
-        for slot, mismatch in self._mismatches.items():
-            if slot in self._matched:
-                continue
-            rule = f"the probabilities of {slot.given.name!r} must name the labels; give classes"
-            got = f"names such as {mismatch.names} for labels such as {mismatch.label!r}"
-            raise slot.loss.error(rule, got)
+    def _match_fractions(self, slot: Slot, targets: pl.Series, predicted: pl.Series) -> None:
+        """Note a prediction such as 0.7 for labels that are whole numbers, but stored as floats."""
+        fractions = predicted.filter(predicted != predicted.floor())
+        if (targets != targets.floor()).any():
+            self._cleared.add(slot)
+        elif len(fractions):
+            rule = f"{slot.given.argument} must be a label like y, a whole number"
+            got = f"{fractions[0]}; {label_matching.FOR_PROBABILITIES}"
+            self._suspicions[slot] = slot.loss.error(rule, got)
+
+    def check_labels(self) -> None:
+        """Once all rows are read, refuse predictions that suit none of their labels."""
+        for slot, error in self._suspicions.items():
+            if slot not in self._cleared:
+                raise error
 
 
 def _best_label(loss: Loss, classes: pl.Series, chances: list[pl.Expr]) -> pl.Expr:

@@ -65,9 +65,7 @@ class Skill:
         if periods := movement.periods:
             # A perfect model has no moves to follow from one period to the next.
             by_period = (periods.units >= MIN_PERIODS) & (skill != 1)
-            # A few periods can agree by luck, so their interval must hold that of the rows too.
-            period_noise = Noise.of_periods(periods, power).widened(noise)
-            noise = period_noise.where(by_period, noise)
+            noise = _noise_in_time(periods, noise, skill=skill, power=power).where(by_period, noise)
             variance = np.where(by_period, _variance(periods), variance)
         standard_error = (1 - skill) * np.sqrt(variance) / power
         has_error = np.isfinite(standard_error) & is_mean(losses[0])
@@ -95,6 +93,17 @@ class Skill:
             interval=noise.interval(skill, CONFIDENCE),
             no_interval=reasons.tolist(),
         )
+
+
+def _noise_in_time(periods: Moves, of_rows: Noise, *, skill: BySegment, power: float) -> Noise:
+    """The noise of a skill whose units are periods, given that of its rows or clusters."""
+    # A few periods can agree by luck, so their interval must hold that of the rows too.
+    noise = Noise.of_periods(periods, power).widened(of_rows)
+    # A step up in skill, as after retraining, looks like a swing that could as well go down. But a
+    # model that won each of many periods is hardly worse, on the whole, than in the worst of them.
+    worst_factor = periods.worst ** (1 / power)
+    won_each_period = (periods.units >= MIN_UNITS) & ((1 - skill) * worst_factor < 1)
+    return noise.cut_short(worst_factor, floor=of_rows).where(won_each_period, noise)
 
 
 def _variance(moves: Moves) -> BySegment:

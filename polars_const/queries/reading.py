@@ -53,7 +53,11 @@ class Reader:
         test_rows = self.test_rows(data, [*keys, *fold_columns])
         if train is None:
             return Split.out_of_fold(test_rows)
-        fold_columns = scheme.train_columns(frames.names(train), chooses_prior=chooses_prior)
+        available = frames.names(train)
+        fold_columns = scheme.train_columns(available, chooses_prior=chooses_prior)
+        for name in [self.y, self.weight, self.offset, *map(str, keys), *fold_columns]:
+            if name is not None:  # with two tables, an error must say which one lacks a column
+                frames.place_of(name, available, where=" in train")
         train_rows = self._rows(train, [*keys, *fold_columns], predictions=None)
         return Split.train_and_test(train_rows, test_rows)
 

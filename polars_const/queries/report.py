@@ -183,7 +183,7 @@ def _against_held_out_rows(
     split = question.reader.split(
         data, train, keys=recipe.keys, scheme=scheme, chooses_prior=recipe.chooses_prior
     )
-    question.predictions.check_named()
+    question.predictions.check_labels()
 
     # Hold out.
     holdout = Holdout(split, recipe, scheme)
@@ -206,7 +206,7 @@ def _against_baselines(
     """Each contest's table, against constants that were fitted before."""
     first = next(iter(bases.values()))
     rows = question.reader.test_rows(data, first.by)
-    question.predictions.check_named()
+    question.predictions.check_labels()
     setting = question.setting(first.by, crossed=first.crossed, out_of_fold=False)
     tables = []
     for contest in question.contests:

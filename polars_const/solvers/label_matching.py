@@ -6,6 +6,8 @@ import polars as pl
 from polars_const.groups.columns import Array
 from polars_const.solvers.rules import TEXT, broken
 
+FOR_PROBABILITIES = "threshold it, or use log_loss or cross_entropy for probabilities"
+
 
 def equal(left: pl.Series, right: pl.Series) -> pl.Series:
     """Whether each pair of labels match. Text, such as a field's name, matches what it spells."""
@@ -71,5 +73,4 @@ def refuse_probabilities(loss: str, role: str, y: pl.DataType, pred: pl.Series) 
         return
     if is_no_label.any():
         example = numbers.filter(is_no_label)[0]
-        advice = "threshold it, or use log_loss or cross_entropy for probabilities"
-        raise broken(loss, f"{role} must be a label like y, {y}", f"{example}; {advice}")
+        raise broken(loss, f"{role} must be a label like y, {y}", f"{example}; {FOR_PROBABILITIES}")

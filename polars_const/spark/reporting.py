@@ -140,7 +140,7 @@ class _Work:
         """
         scope = comparison.scope
         try:
-            self.predictions.check_named()
+            self.predictions.check_labels()
             scope.held.require_known_keys(scope.scored)
         except ValueError as error:
             return str(error)

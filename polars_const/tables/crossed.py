@@ -55,9 +55,7 @@ def crossed(*keys: str | Bins | int, interactions: bool = True) -> Crossed:
     most_keys = MAX_INTERACTING_KEYS if interactions else MAX_TARIFF_KEYS
     if len(set(keys)) < len(keys) or not 2 <= len(keys) <= most_keys:
         rule = f"crossed takes 2 to {MAX_INTERACTING_KEYS} different keys"
-        raise ValueError(
-            f"{rule}, or up to {MAX_TARIFF_KEYS} with interactions=False, got {keys!r}"
-        )
+        raise ValueError(f"{rule}, or 2 to {MAX_TARIFF_KEYS} with interactions=False, got {keys!r}")
     return Crossed(keys, interactions)
 
 

@@ -127,3 +127,17 @@ def test_bad_sets_and_rivals(quantiles, options, message):
     arguments = {"loss": "pinball", "pred": {"ets": NAMES}, "q": LEVELS} | options
     with pytest.raises(ValueError, match=message):
         const.report(quantiles, "y", **arguments)
+
+
+def test_probabilities_are_no_labels_for_whole_numbers_that_are_stored_as_floats():
+    data = pl.DataFrame({"y": [0.0, 1.0] * 50, "p": [0.1, 0.9] * 50})
+    with pytest.raises(ValueError, match=r"must be a label like y.*0\.1; threshold it"):
+        const.report(data, "y", "accuracy", pred="p")
+    half_stars = pl.DataFrame({"y": [0.5, 1.0] * 50, "p": 0.5})
+    assert const.report(half_stars, "y", "accuracy", pred="p")["score"].item() == 0.5
+
+
+def test_an_error_says_that_it_is_train_which_lacks_a_column():
+    data = pl.DataFrame({"y": [1, 2], "p": [1, 2], "g": [1, 2]})
+    with pytest.raises(ValueError, match="no column 'g' in train; the columns are 'y', 'p'"):
+        const.report(data, "y", "mae", pred="p", by="g", train=data.drop("g"))

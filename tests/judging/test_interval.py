@@ -123,3 +123,28 @@ def test_the_interval_of_a_set_of_quantiles_covers_the_truth():
     assert 0.05 < truth < 0.25
     assert rates.coverage >= 0.93
     assert rates.power >= 0.8
+
+
+def stepping(periods, *, early, late):
+    """The baseline is off by 1 in every row. The model's error changes halfway through."""
+    row = pl.int_range(100 * periods)
+    data = pl.select(t=row // 100, y=2.0 * (row % 2))
+    error = pl.when(pl.col("t") < periods // 2).then(early).otherwise(late)
+    data = data.with_columns(p=pl.col("y") + error, r=1.0)
+    return const.report(
+        data, "y", "mae", pred="p", baseline="r", train=TRAIN, folds=const.forward("t")
+    )
+
+
+def test_a_model_that_wins_every_period_does_not_fail_by_improving():
+    table = stepping(28, early=0.7, late=0.1)
+    assert table.select("skill", "skill_lower").row(0) == pytest.approx((0.6, 0.3))
+    assert table["skill_upper"].item() > 0.9
+    assert const.verdict(table, min_skill=0.25).passed
+    assert const.verdict(table, confidence=0.99).pooled["skill_lower"].item() < 0.3
+
+
+@pytest.mark.parametrize(("periods", "early"), [(18, 0.7), (28, 1.1)])
+def test_a_step_leaves_doubt_with_few_periods_or_one_that_lost(periods, early):
+    table = stepping(periods, early=early, late=0.1)
+    assert table["skill_lower"].item() < -0.5

@@ -201,6 +201,7 @@ def test_many_blocks_make_fewer_periods_under_any_settings():
         ("false", "y, ['g'], folds := i % 9, forward := true, segments := g", "no row is left"),
         ("true", "y, weight := 0", "no row is left"),
         ("true", "if(i = 3, 'nan'::DOUBLE, 100)", "is NaN"),
+        ("true", "if(i = 3, 1e200, y)", "the model's loss is infinite"),
         ("true", "y, baseline := y", "is 0 or infinite"),
         ("true", "y, baseline := if(i < 40, 0, NULL)", "baseline is null on over half"),
         ("true", "if(i < 40, y, NULL)", "have no prediction"),
@@ -300,6 +301,17 @@ def test_the_last_value_is_no_better_than_a_recent_constant(con):
         SELECT passed FROM const_report('t', y, 'mae', last, folds := t, forward := true{})"""
     assert con.sql(query.format("")).fetchall() == [(False,)]
     assert con.sql(query.format(', "window" := NULL')).fetchall() == [(True,)]
+
+
+@pytest.mark.parametrize("loss", ["mse", "rmse"])
+@pytest.mark.parametrize(("early", "passes"), [(0.7, True), (1.1, False)])
+def test_a_model_that_wins_every_period_does_not_fail_by_improving(con, loss, early, passes):
+    row = pl.int_range(2800)
+    data = pl.select(day=row // 100, y=2.0 * (row % 2))
+    error = pl.when(pl.col("day") < 14).then(early).otherwise(0.3) * (1 + row % 3 / 10)
+    data = data.with_columns(model=pl.col("y") + error)
+    table = assert_same(con, data, loss, folds="day", forward=True, min_skill=0.1)
+    assert table["passed"].item() is passes
 
 
 def test_nan_matches_a_null_key_of_train(con):

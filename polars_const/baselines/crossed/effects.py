@@ -21,6 +21,10 @@ from polars_const.support.jit import kernel
 LEAST_TUNING_ROUNDS = 6  # the first steps can be small only because the first guess was far off
 MOST_TUNING_ROUNDS = 16  # by then, only the penalties of terms with little signal still move
 MAX_ROUNDS = 3000
+# Where nearly all targets tie, a quantile's effect can creep for thousands of rounds across the gap
+# to the next value, in which the loss hardly changes. Under "auto", such a fit is kept as it stands
+# after this many rounds, and held-out rows judge it like any other.
+MOST_SMOOTHED_ROUNDS = 300
 
 # The sizes of a round's step, as shares of a row's noise, at which tuning and the fit stop.
 TUNED = 5e-3
@@ -53,15 +57,20 @@ def fit_effects(pulls: Pulls, terms: Sequence[Term], prior_share: float | None) 
     """
     link_nested(terms)
     fit = _Fit(pulls, terms)
+    is_smoothed = isinstance(pulls, SmoothedPulls)
     if prior_share is None:
         fit.tune(prior_share)
-        fit.converge(CONVERGED)
+        most_rounds = MOST_SMOOTHED_ROUNDS if is_smoothed else MAX_ROUNDS
+        has_converged = fit.converge(CONVERGED, most_rounds)
+        if not (has_converged or is_smoothed):
+            raise _not_converged()
         return fit.curvature
-    if isinstance(pulls, SmoothedPulls):
+    if is_smoothed:
         fit.tune(prior_share)
     curvature = fit.curvature
     fit.set_penalties(prior_share * curvature)
-    fit.converge(CONVERGED if isinstance(pulls, SmoothedPulls) else EXACT)
+    if not fit.converge(CONVERGED if is_smoothed else EXACT, MAX_ROUNDS):
+        raise _not_converged()
     return curvature
 
 
@@ -105,14 +114,12 @@ class _Fit:
             if prior_share is None:
                 update_penalties(self._terms, self._sums, least=guess.least)
 
-    def converge(self, tolerance: float) -> None:
-        """Take rounds until a step is smaller than the tolerance."""
-        for _ in range(MAX_ROUNDS):
-            if self._round() < tolerance:
-                intercept = self._terms[0].effects
-                intercept.values += self._pulls.last_move(self._moves.values)
-                return
-        raise _not_converged()
+    def converge(self, tolerance: float, most_rounds: int) -> bool:
+        """Take rounds until a step is smaller than the tolerance, and say whether one was."""
+        has_converged = any(self._round() < tolerance for _ in range(most_rounds))
+        intercept = self._terms[0].effects
+        intercept.values += self._pulls.last_move(self._moves.values)
+        return has_converged
 
     def _round(self) -> float:
         """Take one round, and give the size of its step as a share of a row's noise."""

@@ -20,7 +20,11 @@ from polars_const.splits.split import Learnable
 
 SAMPLE_ROWS = 50_000  # a table of twice this many rows or more is tried on about this many
 ENOUGH_EVIDENCE = 10_000  # held-out rows; they tell losses apart to about a percent
-EARLIER_BLOCKS = 10  # going forward, how many blocks are scored before the first that is predicted
+# Going forward, so many blocks are scored before the first that is predicted. Small blocks are
+# cheap to fit on and say little, so more of them are taken, until they hold EARLIER_ROWS.
+LEAST_EARLIER_BLOCKS = 10
+MOST_EARLIER_BLOCKS = 100
+EARLIER_ROWS = 1500
 
 
 def sampled(task: Task, order: Places) -> Task | None:
@@ -54,9 +58,10 @@ def thinned(task: Task) -> Task:
     rows = sizes_of(task.learnable.select(plan.fold), plan.count)
     lacking_rows = np.where(plan.predicted, ENOUGH_EVIDENCE, 0)
     validations: list[Validation] = []
+    is_affordable = _affordable(plan, rows)
     for validation in plan.validations:
         is_kept = np.zeros(plan.count, bool)
-        for fold in np.flatnonzero(scored_folds(validation) & _affordable(plan))[::-1]:
+        for fold in np.flatnonzero(scored_folds(validation) & is_affordable)[::-1]:
             is_judged = _holds(validation.judged_by, fold)
             if (lacking_rows[is_judged] > 0).any():
                 is_kept[fold] = True
@@ -67,15 +72,17 @@ def thinned(task: Task) -> Task:
     return replace(task, plan=replace(plan, validations=validations))
 
 
-def _affordable(plan: Plan) -> ByFold:
+def _affordable(plan: Plan, rows: ByFold) -> ByFold:
     """The folds that may be scored. Of a long history, they are those near the predicted ones."""
     if plan.past is None:
         return np.ones(plan.count, bool)
     first_predicted = plan.predicted.argmax()
+    known_blocks = plan.past[first_predicted]
+    rows_going_back = rows[:known_blocks][::-1].cumsum()
+    enough_blocks = rows_going_back.searchsorted(EARLIER_ROWS) + 1
+    earlier_blocks = np.clip(enough_blocks, LEAST_EARLIER_BLOCKS, MOST_EARLIER_BLOCKS)
     folds = np.arange(plan.count)
-    is_just_before = (folds >= plan.past[first_predicted] - EARLIER_BLOCKS) & (
-        folds < first_predicted
-    )
+    is_just_before = (folds >= known_blocks - earlier_blocks) & (folds < first_predicted)
     return np.asarray(plan.predicted | is_just_before)
 
 

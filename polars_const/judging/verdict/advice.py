@@ -24,9 +24,8 @@ def _segments_let_through(row: Pooled, segments: Segments, gate: Gate) -> Iterat
         worst = segments.doubtful.row(0, named=True)
         how_many = counted(len(segments.doubtful), "segment")
         yield (
-            f"{row.model!r} is below its baseline in {how_many}, by no more than noise could "
-            f"explain. Look at the worst: {segment_name(worst)}, with a skill of "
-            f"{worst['skill']:+.1%}."
+            f"{row.model!r} is below its baseline in {how_many}, though not clearly in any one. "
+            f"Look at the worst: {segment_name(worst)}, with a skill of {worst['skill']:+.1%}."
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from polars_const.judging.skill import MIN_PERIODS, NoInterval
 from polars_const.judging.verdict.rows import ROUNDING, Pooled
 from polars_const.judging.verdict.segments import Segments
-from polars_const.judging.verdict.words import counted, percent, segment_name, why_no_skill
+from polars_const.judging.verdict.words import counted, percent, segment_name, signed, why_no_skill
 
 MAX_NAMED = 10  # losing segments; `Verdict.losers` has them all
 FEW_PERIODS = 12  # with fewer, the interval is several times as wide as that of the rows
@@ -56,9 +56,9 @@ def _comparison(row: Pooled, confidence: float) -> str:
     elif upper < -ROUNDING:
         verb = "loses to"
     digits = _digits_to_tell_apart(lower, upper)
-    ends = f"{_signed(lower, digits)} to {_signed(upper, digits)}"
+    ends = f"{signed(lower, digits)} to {signed(upper, digits)}"
     interval = f"{100 * confidence:g}% interval {ends}"
-    return f"{verb} {row.baseline}: skill {_signed(skill, digits)} ({interval})"
+    return f"{verb} {row.baseline}: skill {signed(skill, digits)} ({interval})"
 
 
 def _digits_to_tell_apart(lower: float, upper: float) -> int:
@@ -67,11 +67,6 @@ def _digits_to_tell_apart(lower: float, upper: float) -> int:
     if not 100 * ROUNDING < points < 1:
         return 1
     return 1 - math.floor(math.log10(points))
-
-
-def _signed(share: float, digits: int) -> str:
-    rounded = round(share, digits + 2) + 0  # adding 0 turns -0.0 into 0.0
-    return f"{rounded:+.{digits}%}"
 
 
 def _calibration(row: Pooled) -> Iterator[str]:
@@ -156,7 +151,7 @@ def _rows(pooled: Sequence[Pooled]) -> Iterator[str]:
     if periods and periods < MIN_PERIODS:
         yield "Only one period was scored, so the result holds for that period only."
     elif periods and periods < FEW_PERIODS:
-        yield f"Only {periods} periods were scored, which makes the interval wide."
+        yield f"Only {periods} periods were scored, and the interval allows for that."
     if skipped := max(row.skipped_rows for row in pooled):
         yield f"Rows not scored: {skipped:,}."
     most = max(pooled, key=lambda row: row.fallback_rows)

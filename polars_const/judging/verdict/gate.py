@@ -137,7 +137,8 @@ class Gate:
             return f"has no lower bound against {row.hurdle}. Score more rows"
         if row.hurdle_lower <= goal + ROUNDING:
             way_on = f"use that constant instead, or score more {_units(row)}"
-            return f"cannot be told apart from {row.hurdle}: {way_on}"
+            doubt = f"against which its skill may be as low as {percent(row.hurdle_lower)}"
+            return f"cannot be told apart from {row.hurdle}, {doubt}: {way_on}"
         # If a fold holds many high values, the other folds hold fewer, so their constant is too
         # low for it. One fixed number has no such bias, so the model must gain more than that.
         hindsight = row.hurdle_hindsight or 0

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import polars as pl
 
+from polars_const.judging.verdict.words import signed
 from polars_const.support.printable import inert
 
 # What Markdown, HTML or a notebook's maths would obey.
@@ -109,7 +110,7 @@ def _shown(row: dict[str, Any]) -> list[str]:
     for name, style in _FIGURES.items():
         cells.append("" if row[name] is None else format(row[name], style))
     ends = [row["skill_lower"], row["skill_upper"]]
-    interval = " to ".join(f"{end:+.1%}" for end in ends if end is not None)
+    interval = " to ".join(signed(end) for end in ends if end is not None)
     return [*cells, interval]
 
 

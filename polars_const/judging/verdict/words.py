@@ -11,9 +11,22 @@ def percent(share: float) -> str:
     >>> percent(0.12345), percent(-1e-12), percent(-40)
     ('12.3%', '0%', '-4000%')
     """
-    points = 100 * round(share, 9) + 0  # adding 0 turns -0.0 into 0.0
+    points = 100 * _without_rounding_noise(share)
     three_digits = float(f"{points:.3g}")
     return f"{three_digits:g}%"
+
+
+def signed(share: float, decimals: int = 1) -> str:
+    """A share as a percentage with its sign. Only rounding noise loses a minus.
+
+    >>> signed(0.12345), signed(-0.0002), signed(-1e-12)
+    ('+12.3%', '-0.0%', '+0.0%')
+    """
+    return f"{_without_rounding_noise(share):+.{decimals}%}"
+
+
+def _without_rounding_noise(share: float) -> float:
+    return round(share, 9) + 0  # adding 0 turns -0.0 into 0.0
 
 
 def counted(count: int, noun: str) -> str:

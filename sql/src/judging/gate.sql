@@ -22,6 +22,8 @@ END;
 CREATE MACRO _shortfall(line, goal, against) AS CASE
   WHEN isnan(line['skill']) THEN 'a target or a prediction is NaN or infinite'
   WHEN line['skill'] IS NULL THEN concat('the loss of ', against, ' is 0 or infinite')
+  WHEN isinf(line['skill'])
+    THEN 'the model''s loss is infinite: it may have given what happened a probability or rate of 0'
   WHEN line['skill'] < goal - _skill_rounding() THEN format(
     'the skill against {} is {}, short of {}', against, _percent(line['skill']), _percent(goal))
   WHEN line['bounds'] IS NULL THEN concat('the skill has no lower bound: ', line['no_interval'])

@@ -8,6 +8,7 @@
 --   gaps                       of the squared difference of the two shares
 --   squares, cubes, fourths    of the powers of the moves
 --   lagged                     of each move times the one before, for periods
+-- It also has `worst`, the greatest ratio of a unit's two shares.
 --
 -- `noise` is a struct of the log's standard `error`, its `degrees` of freedom, and its `skew`.
 

@@ -20,7 +20,8 @@ CREATE MACRO _moves(model_share, rival_share, move, move_before) AS {
   squares: sum(move * move),
   cubes: sum(move * move * move),
   fourths: sum(move * move * move * move),
-  lagged: sum(move * move_before)
+  lagged: sum(move * move_before),
+  worst: max(CASE WHEN model_share > 0 THEN model_share / rival_share END)
 };
 
 -- For each value of `split_by`, as in _totals: the moves `by_cluster`, where a row with no cluster

@@ -10,6 +10,15 @@ CREATE MACRO _min_beyond() AS 3.7;
 CREATE MACRO _is_mean_of_rows(loss, params) AS
   isfinite(_score_power(loss, params)) AND _scoring(loss) <> 'trimmed';
 
+-- A step up in skill, as after retraining, looks like a swing that could as well go down. But a
+-- model that won each of many periods is hardly worse, on the whole, than in the worst of them. So
+-- the lower bound is raised to that period's skill, but not above the bound by rows or clusters.
+CREATE MACRO _raised_to_worst_period(bounds, periods, worst_skill, lower_by_cluster) AS CASE
+  WHEN periods >= _min_units() AND worst_skill > 0 THEN struct_update(bounds,
+    lower := greatest(bounds['lower'], least(worst_skill, lower_by_cluster)))
+  ELSE bounds
+END;
+
 -- The rows of _lines, with `skill`, `skill_se`, and either `bounds` or why there is `no_interval`.
 -- From two periods on, they are the units, and the rows or clusters can only widen their interval.
 -- A perfect model has no moves to follow in time.
@@ -43,7 +52,12 @@ CREATE MACRO _line_skills(lines, loss, params) AS TABLE
     FROM noises)
   SELECT kind, segment, "rows", weight, score, baseline_score, fallback_rows, missing_rows,
     actual, predicted, skill, no_interval,
-    CASE WHEN no_interval IS NULL THEN _skill_bounds(skill, noise, power) END AS bounds,
+    CASE WHEN no_interval IS NULL THEN _raised_to_worst_period(
+      _skill_bounds(skill, noise, power),
+      periods := by_period['units'],
+      worst_skill := 1 - (1 - skill) * by_period['worst'] ^ (1 / power),
+      lower_by_cluster := _skill_bounds(skill, cluster_noise, power)['lower'])
+    END AS bounds,
     CASE WHEN isfinite(skill) AND _is_mean_of_rows(loss, params) AND moves['units'] > 1
       THEN (1 - skill) * sqrt(moves['gaps'] * moves['units'] / (moves['units'] - 1)) / power
     END AS skill_se

@@ -351,7 +351,7 @@ def test_a_tariff_takes_32_keys():
     data = pl.DataFrame(codes).with_columns(y=signal + rng.normal(0, 0.1, 1500))
     by = const.crossed(*data.columns[:32], interactions=False)
     assert np.std(const.fit(data, "y", "mse", by=by).predict(data).to_numpy() - signal) < 0.05
-    with pytest.raises(ValueError, match="up to 32"):
+    with pytest.raises(ValueError, match="2 to 32"):
         const.crossed(*data.columns, interactions=False)
 
 

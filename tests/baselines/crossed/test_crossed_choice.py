@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import polars_const as const
+from benchmarks import crossed as benchmark
 from polars_const.baselines.crossed import crossing, selection, trials
 from polars_const.baselines.nested.learner import NestedLearner
 
@@ -206,3 +207,33 @@ def test_one_fixed_number_never_passes(kind, folds):
     scored = data[half:] if folds == "train" else data
     table = const.report(scored, "y", loss, pred="fixed", by=AB, **options)
     assert not const.verdict(table).passed
+
+
+@pytest.mark.parametrize("seed", [38, 46])
+def test_a_quantile_of_targets_that_nearly_all_tie_is_fitted(seed):
+    data = benchmark.two_keys(seed, rows=600, sizes=(50, 30), loss=TOP, draw=rare_amounts).train
+    base = const.fit(data, "y", "pinball", q=0.9, by=AB)
+    assert base.predict(data).to_list() == [0] * len(data)
+
+
+def test_a_backtest_of_few_series_has_evidence_enough_for_nested_keys():
+    """Twelve series of unlike sizes drift, each with its own pattern over the week."""
+    rng = np.random.default_rng(0)
+    day = np.arange(400)
+    level = rng.normal(4.5, 0.8, (12, 1)) + rng.normal(0, 0.025, (12, 400)).cumsum(axis=1)
+    mean = np.exp(level + rng.normal(0, 0.15, (12, 7))[:, day % 7])
+    history = pl.DataFrame(
+        {
+            "a": np.arange(12).repeat(400),
+            "day": np.tile(day, 12),
+            "y": (mean * rng.normal(1, 0.1, mean.shape)).ravel(),
+            "w": (1 / mean.mean(axis=1)).repeat(400),
+        }
+    ).with_columns(b=pl.col("day") % 7)
+    backtest = history.filter(pl.col("day") >= 301).with_columns(cutoff=pl.col("day") // 7 * 7 - 1)
+    options = {"train": history, "weight": "w", "folds": const.forward("day", cutoff="cutoff")}
+    crossed, nested = (
+        const.report(backtest, "y", "mae", by=by, **options)["score"].item()
+        for by in (AB, ["a", "b"])
+    )
+    assert crossed <= 1.05 * nested
