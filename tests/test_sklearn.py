@@ -43,6 +43,7 @@ FORMS = {
 REPEATS = {"check_sample_weight_equivalence_on_dense_data": "repeated rows span folds"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("estimator", "expected_failures"),
     [

@@ -52,6 +52,7 @@ def assert_same(macros, tmp_path):
     return assert_same
 
 
+@pytest.mark.slow
 @each([loss for loss in CATALOGUE if not loss.definition.on_labels])
 def test_every_loss_under_the_default_prior(assert_same, loss):
     assert_same(shops(), loss, ["region", "shop"], weight="w")

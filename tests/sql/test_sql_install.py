@@ -86,6 +86,7 @@ def test_an_upgrade_and_three_generations_of_backups_keep_everything(template, t
     assert shell(path, USES + MACROS) == ["4.0", "2.0", "a,2.0", *macros]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", [name for name in RELEASES if "0.1.0" not in name])
 def test_views_on_macros_that_gained_columns_or_overloads_survive(tmp_path, release):
     path = tmp_path / "data.duckdb"

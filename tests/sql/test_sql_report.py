@@ -129,6 +129,7 @@ def test_the_automatic_prior_and_the_gate_in_any_row_order(con, name):
     con.execute("RESET threads")
 
 
+@pytest.mark.slow
 @each([loss for loss in CATALOGUE if not loss.definition.on_labels])
 def test_every_loss(con, loss):
     options = {"weight": "w", "folds": "month", "prior": 3}
@@ -258,6 +259,7 @@ def drifting(blocks, seed):
     return rows.with_columns(y=pl.when(pl.col("month") % 9 != 5).then("y")).filter(kept)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("history", ["none", "timed", "timeless"])
 def test_the_automatic_window(con, history):
     """Each seed has its own loss, drift, weights and kind of prior."""

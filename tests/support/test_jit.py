@@ -90,6 +90,7 @@ def installed(tmp_path):
     return shutil.copytree(source, copy, ignore=shutil.ignore_patterns("__pycache__"))
 
 
+@pytest.mark.slow
 def test_a_damaged_or_stale_cache_is_not_used(python, installed):
     def run():
         return python(COMPILED_SUM, cwd=installed.parent, NUMBA_CACHE_DIR=str(installed / "cache"))
@@ -104,6 +105,7 @@ def test_a_damaged_or_stale_cache_is_not_used(python, installed):
     assert run() == "[101. 105.]"
 
 
+@pytest.mark.slow
 def test_kernels_run_where_no_cache_can_be_written(python, installed):
     # A file in place of the cache directory stops root too, which permissions would not.
     blocked = installed / "groups" / "__pycache__"
@@ -113,6 +115,7 @@ def test_kernels_run_where_no_cache_can_be_written(python, installed):
     assert printed == f"[1. 5.]\n{installed / '__init__.py'}"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 def test_kernels_run_on_a_full_disk(python, tmp_path):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"

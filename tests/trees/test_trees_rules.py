@@ -78,6 +78,7 @@ def checked(model, given, y, frame=None, **more):
     return table
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "column",
     [

@@ -126,6 +126,7 @@ def plant(monkeypatch, engines, expression, aggregate):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engines", ["polars", "duckdb"])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_caught(monkeypatch, fault, engines):

@@ -44,7 +44,9 @@ def contexts(frame, exprs):
     yield "with_columns", pl.concat(part.with_columns(**exprs).tail(1) for part in parts)
 
 
-@pytest.mark.parametrize("mode", ["eager", "in-memory", "streaming"])
+@pytest.mark.parametrize(
+    "mode", ["eager", "in-memory", pytest.param("streaming", marks=pytest.mark.slow)]
+)
 @each(CATALOGUE)
 def test_every_context_agrees_with_the_reference(loss, mode):
     rows = rows_for(loss)

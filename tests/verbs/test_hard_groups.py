@@ -17,6 +17,7 @@ HARD = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "loss"), HARD)
 def test_built_in_hard_cases(solver, rows, loss):
     solver.check(loss, rows)

@@ -103,6 +103,7 @@ def test_rescaled_weights_change_nothing(solver, loss):
         assert_unchanged(solver, loss, factor)
 
 
+@pytest.mark.slow
 @each(LOSSES)
 def test_whole_weights_equal_repeated_rows(solver, loss):
     rows = rows_for(loss)
@@ -120,6 +121,7 @@ def test_a_group_gives_the_result_of_its_rows_alone(solver, loss):
         assert_agree(alone, verb, loss, solver.groups(verb, loss, alone), [among_others])
 
 
+@pytest.mark.slow
 @each(LOSSES)
 def test_no_nearby_constant_or_data_value_scores_better(engine, loss):
     found = results(engine, loss)["plain"]
