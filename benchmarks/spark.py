@@ -66,7 +66,7 @@ def timed(spark, rows: int, folder: Path) -> None:
             query = partial(spark.sql, PEER % columns, train=train, scored=scored)
             if (groups, name) == (GROUP_COUNTS[0], "fit"):  # start the workers, and warm the JVM
                 few = train.sample(0.1, seed=0)
-                const.report(few, "y", "mae", by="g", train=few)
+                const.report(test.sample(0.1, seed=0), "y", "mae", by="g", train=few)
                 query(train=few, scored=few).toArrow()
             peer = seconds(query().toArrow)
             for prior in (20, "auto"):

@@ -2778,10 +2778,15 @@ CREATE OR REPLACE MACRO const_01_fit_members(plan, folds) AS TABLE
   FROM (SELECT DISTINCT fit, fitted_on FROM query_table(plan))
   JOIN query_table(folds) ON counted > 0 AND const_00_set_holds(fitted_on, fold, inner_fold);
 CREATE OR REPLACE MACRO const_22_estimates(plan, members, examples, cells, ancestry, loss, params) AS TABLE
-  WITH fitted AS (
-    SELECT fit, ancestor, const_02_total_weight(loss, w) AS weight, const_21_group_best(loss, y, w, params) AS own
+  WITH fits_of_folds AS (
+    SELECT fold, inner_fold, list(fit) AS fits FROM query_table(members) GROUP BY fold, inner_fold),
+  fit_examples AS (
+    SELECT unnest(fits) AS fit, ancestor, y, w
     FROM const_06_ancestor_examples_case(const_03_is_of_means(loss), examples, ancestry)
-    JOIN query_table(members) USING (fold, inner_fold)
+    JOIN fits_of_folds USING (fold, inner_fold)),
+  fitted AS (
+    SELECT fit, ancestor, const_02_total_weight(loss, w) AS weight, const_21_group_best(loss, y, w, params) AS own
+    FROM fit_examples
     GROUP BY fit, ancestor),
   wanted AS (
     SELECT DISTINCT fit, ancestor, level, parent

@@ -14,9 +14,10 @@ def escaped(text: pl.Series) -> pl.Series:
     >>> escaped(pl.Series(["=1+1", "-1,5", "-", "a"])).to_list()
     ["'=1+1", '-1,5', "'-", 'a']
     """
-    with_apostrophe = text.str.replace(f"^({_FORMULA_START})", "'${1}")
-    is_number = text.str.contains(_SIGNED_NUMBER)
-    return text.zip_with(is_number, with_apostrophe)
+    suspects = text.str.contains(f"^({_FORMULA_START})").arg_true()
+    is_number = text[suspects].str.contains(_SIGNED_NUMBER)
+    formulas = suspects.filter(~is_number)
+    return text.clone().scatter(formulas, "'" + text[formulas])
 
 
 def unescaped(text: pl.Series) -> pl.Series:

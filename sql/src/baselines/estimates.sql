@@ -74,10 +74,16 @@ CREATE MACRO _fit_members(plan, folds) AS TABLE
 -- ancestor's `level` and `parent`, and its `weight` and `own` constant among the fit's rows. Those
 -- two are NULL if the fit has no rows of it.
 CREATE MACRO _estimates(plan, members, examples, cells, ancestry, loss, params) AS TABLE
-  WITH fitted AS (
-    SELECT fit, ancestor, _total_weight(loss, w) AS weight, _group_best(loss, y, w, params) AS own
+  -- An example serves several fits. Unnesting a list of them is quicker than a join to each.
+  WITH fits_of_folds AS (
+    SELECT fold, inner_fold, list(fit) AS fits FROM query_table(members) GROUP BY fold, inner_fold),
+  fit_examples AS (
+    SELECT unnest(fits) AS fit, ancestor, y, w
     FROM _ancestor_examples_case(_is_of_means(loss), examples, ancestry)
-    JOIN query_table(members) USING (fold, inner_fold)
+    JOIN fits_of_folds USING (fold, inner_fold)),
+  fitted AS (
+    SELECT fit, ancestor, _total_weight(loss, w) AS weight, _group_best(loss, y, w, params) AS own
+    FROM fit_examples
     GROUP BY fit, ancestor),
   wanted AS (
     SELECT DISTINCT fit, ancestor, level, parent
