@@ -15,6 +15,7 @@ from polars_const.baselines.crossed.keys import Places
 from polars_const.baselines.crossed.nesting import nested_task
 from polars_const.baselines.nested.learner import NestedLearner
 from polars_const.baselines.scorer import Scorer
+from polars_const.catalogue.slopes import Kinked
 from polars_const.groups.columns import ByFold, ByRow
 from polars_const.support.threads import in_threads
 
@@ -22,10 +23,10 @@ GLOBAL: Places = ()  # the alternative that nests no keys
 SEARCHED_KEYS = 3  # how many of a nesting's first keys are searched for; later ones matter little
 
 # Nested keys have had their order and their prior chosen on the very rows that score them. So they
-# must beat the crossed model by one standard error of the difference, and by this share besides.
+# must beat the crossed model by this share.
 LEAST_GAIN = 0.01
-# In a small table, a few rows that were dealt luckily can make either side win by far. So they must
-# also gain the average loss of this many rows.
+# In a small table, a few rows that were dealt luckily can make either side win by far. The benefit
+# of that doubt is one standard error of the difference, plus the average loss of this many rows.
 LUCKY_ROWS = 30
 
 
@@ -104,8 +105,13 @@ class Selection:
 
     def _margin(self, alternative: Places) -> ByFold:
         """For each fold, the share of its own loss by which an alternative must win."""
+        task = self._crossed.task
+        # Crossed quantiles are fitted to a smoothed loss, and nested ones are exact. So there the
+        # crossed model has no benefit of the doubt, unless a sample has added to the doubt.
+        if isinstance(task.loss.definition.slope, Kinked) and not self._on_sample:
+            return np.full(task.plan.count, LEAST_GAIN)
         if alternative not in self._margins:
-            scorer = Scorer(self._crossed.task)
+            scorer = Scorer(task)
             predictions = self._records[alternative].predictions
             error = scorer.error_share(predictions, self._crossed.validation_predictions)
             luck = LUCKY_ROWS / np.maximum(scorer.rows(), 1)

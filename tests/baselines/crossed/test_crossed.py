@@ -134,18 +134,20 @@ def test_forward_is_a_fit_on_the_earlier_blocks(loss, window):
         np.testing.assert_allclose(found.filter(today), base.predict(data.filter(today)), atol=1e-9)
 
 
-@pytest.mark.parametrize("loss", ["mse", "mae"])
-def test_a_backtest_fits_each_row_on_the_history_up_to_its_cutoff(loss):
+@pytest.mark.parametrize(("loss", "prior"), [("mse", "auto"), ("mse", 3), ("mae", 3)])
+def test_a_backtest_fits_each_row_on_the_history_up_to_its_cutoff(loss, prior):
+    """Under "auto", `fit` tries nested keys on other folds, and a close call can go another way."""
     history = table()
+    options = {"by": AB, "prior": prior}
     cv = pl.concat(history.filter(pl.col("day") > day).with_columns(cutoff=day) for day in (0, 2))
     cv = cv.with_columns(
         by_hand=pl.concat(
-            const.fit(history.filter(pl.col("day") <= day), "y", loss, by=AB).predict(rows)
+            const.fit(history.filter(pl.col("day") <= day), "y", loss, **options).predict(rows)
             for (day,), rows in cv.group_by("cutoff", maintain_order=True)
         )
     )
     folds = const.forward("day", cutoff="cutoff")
-    found = const.report(cv, "y", loss, pred="by_hand", by=AB, train=history, folds=folds)
+    found = const.report(cv, "y", loss, pred="by_hand", train=history, folds=folds, **options)
     assert found["skill"].item() == pytest.approx(0, abs=1e-9)
 
 

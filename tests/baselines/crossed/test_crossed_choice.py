@@ -59,6 +59,15 @@ def test_crossing_is_not_much_worse_than_nesting_or_the_global_constant(kind):
     assert crossed <= 1.05 * min(nested, overall)
 
 
+@pytest.mark.slow
+def test_a_quantile_of_a_small_table_of_nested_keys_loses_little_by_crossing():
+    problems = [benchmark.real("grouseticks", seed) for seed in range(20)]
+    problems = [problem.under(benchmark.UPPER_DECILE) for problem in problems]
+    crossed = sum(problem.score(problem.predictions(problem.crossed)) for problem in problems)
+    nested = sum(problem.score(problem.predictions(problem.nested)) for problem in problems)
+    assert crossed <= 1.05 * nested
+
+
 def far_apart(rows=600, seed=0):
     """The values of a lie orders of magnitude apart, so their high quantiles are better nested."""
     rng = np.random.default_rng(seed)
