@@ -44,9 +44,12 @@ def contexts(frame, exprs):
     yield "with_columns", pl.concat(part.with_columns(**exprs).tail(1) for part in parts)
 
 
-@pytest.mark.parametrize(
-    "mode", ["eager", "in-memory", pytest.param("streaming", marks=pytest.mark.slow)]
-)
+@each(ONE_PER_SOLVER)
+def test_every_context_agrees_on_the_streaming_engine(loss):
+    test_every_context_agrees_with_the_reference(loss, "streaming")
+
+
+@pytest.mark.parametrize("mode", ["eager", "in-memory"])
 @each(CATALOGUE)
 def test_every_context_agrees_with_the_reference(loss, mode):
     rows = rows_for(loss)
