@@ -15,6 +15,8 @@ import pytest
 import polars_const as const
 from polars_const.macros.install import removal_script, script
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parents[1]
 FILES = "".join(path.read_text() for path in sorted(HERE.parent.glob("sql/*.sql")))
 PROJECT = tomllib.loads((HERE.parent / "pyproject.toml").read_text())["project"]
@@ -73,7 +75,6 @@ def old_format(tmp_path):
     return path
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("earlier", [FILES, *RELEASES.values()], ids=["this", *RELEASES])
 def test_an_upgrade_and_three_generations_of_backups_keep_everything(template, tmp_path, earlier):
     path = tmp_path / "data.duckdb"
@@ -86,7 +87,6 @@ def test_an_upgrade_and_three_generations_of_backups_keep_everything(template, t
     assert shell(path, USES + MACROS) == ["4.0", "2.0", "a,2.0", *macros]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("release", [name for name in RELEASES if "0.1.0" not in name])
 def test_views_on_macros_that_gained_columns_or_overloads_survive(tmp_path, release):
     path = tmp_path / "data.duckdb"

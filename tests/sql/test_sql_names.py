@@ -10,6 +10,8 @@ from polars.testing import assert_frame_equal
 import polars_const as const
 from polars_const.macros.sources import pure_macros
 
+pytestmark = pytest.mark.slow
+
 BODIES = "".join(macro.sql for macro in pure_macros())
 # Every word of the macros that is not called: parameters, columns, tables and keywords.
 WORDS = sorted({*re.findall(r"\b[_a-z]\w*\b(?!\()", BODIES)})
@@ -55,7 +57,6 @@ def test_no_lambda_of_an_aggregate_captures_a_column(con):
     assert_same(con, query, zero([word for word in WORDS if word.startswith("_")]))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "query",
     [
@@ -93,7 +94,6 @@ def test_a_bare_key_may_have_one_of_our_names(con, name):
     assert_frame_equal(con.sql(query.format(name)).pl(), con.sql(query.format("Other_")).pl())
 
 
-@pytest.mark.slow
 def test_keys_may_have_all_of_our_names(con, tmp_path):
     keys = [word for word in WORDS if word not in ("best", "constant")]
     table = con.sql("FROM const_best_by('crowded', Target_, 'mae', ?)", params=[keys]).pl()
@@ -106,7 +106,6 @@ def test_keys_may_have_all_of_our_names(con, tmp_path):
     assert_frame_equal(served, data.with_columns(base.predict(data)), check_row_order=False)
 
 
-@pytest.mark.slow
 def test_segments_may_have_all_of_our_names_but_the_results(con):
     query = "FROM const_report('crowded', Target_, 'mse', Model_, segments := ?)"
     plain = con.sql(query, params=[["Group_"]]).pl()

@@ -13,6 +13,8 @@ from polars.testing import assert_frame_equal
 
 import polars_const as const
 
+pytestmark = pytest.mark.slow
+
 SEEDS = int(os.environ.get("SQL_SEEDS", "4"))  # more, for a longer search
 FIGURES = """pooled rows weight score baseline_score skill skill_se prior fallback_rows missing_rows
     skill_lower skill_upper passed actual predicted window"""
@@ -101,7 +103,6 @@ def mode(name, data, cut):
     return data, {} if name == "counted" else {"folds": "month", "forward": name == "forward"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["mse", "mae"])
 @pytest.mark.parametrize("name", ["train", "column", "forward"])
 def test_the_flights(con, year, name, loss):
@@ -129,7 +130,6 @@ def test_the_automatic_prior_and_the_gate_in_any_row_order(con, name):
     con.execute("RESET threads")
 
 
-@pytest.mark.slow
 @each([loss for loss in CATALOGUE if not loss.definition.on_labels])
 def test_every_loss(con, loss):
     options = {"weight": "w", "folds": "month", "prior": 3}
@@ -259,7 +259,6 @@ def drifting(blocks, seed):
     return rows.with_columns(y=pl.when(pl.col("month") % 9 != 5).then("y")).filter(kept)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("history", ["none", "timed", "timeless"])
 def test_the_automatic_window(con, history):
     """Each seed has its own loss, drift, weights and kind of prior."""

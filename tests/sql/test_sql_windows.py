@@ -9,6 +9,8 @@ import polars as pl
 import pytest
 from engine_support import REFERENCE, close
 
+pytestmark = pytest.mark.slow
+
 SIZE = 90
 RNG = np.random.default_rng(0)
 WEIGHTS = {

@@ -21,6 +21,8 @@ from polars.testing import assert_frame_equal
 import polars_const as const
 from polars_const.validation.check import checks
 
+pytestmark = pytest.mark.slow
+
 SIZE, GROUPS = 6, 4
 ONE_PER_SOLVER = named("mse", "mae", "max_error", "huber", "trimmed", "accuracy", "gini")
 

@@ -21,6 +21,8 @@ from engine_support import (
 
 import polars_const as const
 
+pytestmark = pytest.mark.slow
+
 LOSSES = [*CATALOGUE, const.loss("lp", p=1.3), const.loss("lp", p=INF)]
 SIZES = [1, 2, 2, 3, 4, 4, 5, 6, 8, 11, 17, 40]
 GROUPS = len(SIZES)
@@ -103,7 +105,6 @@ def test_rescaled_weights_change_nothing(solver, loss):
         assert_unchanged(solver, loss, factor)
 
 
-@pytest.mark.slow
 @each(LOSSES)
 def test_whole_weights_equal_repeated_rows(solver, loss):
     rows = rows_for(loss)
@@ -121,7 +122,6 @@ def test_a_group_gives_the_result_of_its_rows_alone(solver, loss):
         assert_agree(alone, verb, loss, solver.groups(verb, loss, alone), [among_others])
 
 
-@pytest.mark.slow
 @each(LOSSES)
 def test_no_nearby_constant_or_data_value_scores_better(engine, loss):
     found = results(engine, loss)["plain"]

@@ -11,6 +11,8 @@ from benchmarks import crossed as benchmark
 from polars_const.baselines.crossed import crossing, selection, trials
 from polars_const.baselines.nested.learner import NestedLearner
 
+pytestmark = pytest.mark.slow
+
 AB = const.crossed("a", "b")
 TWEEDIE = const.loss("tweedie", power=1.5)
 TOP = const.loss("pinball", q=0.99)
@@ -59,7 +61,6 @@ def test_crossing_is_not_much_worse_than_nesting_or_the_global_constant(kind):
     assert crossed <= 1.05 * min(nested, overall)
 
 
-@pytest.mark.slow
 def test_a_quantile_of_a_small_table_of_nested_keys_loses_little_by_crossing():
     problems = [benchmark.real("grouseticks", seed) for seed in range(20)]
     problems = [problem.under(benchmark.UPPER_DECILE) for problem in problems]
