@@ -14,10 +14,10 @@ def escaped(text: pl.Series) -> pl.Series:
     >>> escaped(pl.Series(["=1+1", "-1,5", "-", "a"])).to_list()
     ["'=1+1", '-1,5', "'-", 'a']
     """
-    suspects = text.str.contains(f"^({_FORMULA_START})").arg_true()
-    is_number = text[suspects].str.contains(_SIGNED_NUMBER)
-    formulas = suspects.filter(~is_number)
-    return text.clone().scatter(formulas, "'" + text[formulas])
+    suspect_rows = text.str.contains(f"^({_FORMULA_START})").arg_true()
+    is_number = text[suspect_rows].str.contains(_SIGNED_NUMBER)
+    formula_rows = suspect_rows.filter(~is_number)
+    return text.clone().scatter(formula_rows, "'" + text[formula_rows])
 
 
 def unescaped(text: pl.Series) -> pl.Series:

@@ -46,12 +46,7 @@ def contexts(frame, exprs):
     yield "with_columns", pl.concat(part.with_columns(**exprs).tail(1) for part in parts)
 
 
-@each(ONE_PER_SOLVER)
-def test_every_context_agrees_on_the_streaming_engine(loss):
-    test_every_context_agrees_with_the_reference(loss, "streaming")
-
-
-@pytest.mark.parametrize("mode", ["eager", "in-memory"])
+@pytest.mark.parametrize("mode", ["eager", "in-memory", "streaming"])
 @each(CATALOGUE)
 def test_every_context_agrees_with_the_reference(loss, mode):
     rows = rows_for(loss)

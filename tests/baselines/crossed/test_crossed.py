@@ -134,9 +134,12 @@ def test_forward_is_a_fit_on_the_earlier_blocks(loss, window):
         np.testing.assert_allclose(found.filter(today), base.predict(data.filter(today)), atol=1e-9)
 
 
-@pytest.mark.parametrize(("loss", "prior"), [("mse", "auto"), ("mse", 3), ("mae", 3)])
-def test_a_backtest_fits_each_row_on_the_history_up_to_its_cutoff(loss, prior):
-    """Under "auto", `fit` tries nested keys on other folds, and a close call can go another way."""
+@pytest.mark.parametrize("prior", ["auto", 3])
+@pytest.mark.parametrize("loss", ["mse", "mae"])
+def test_a_backtest_fits_each_row_on_the_history_up_to_its_cutoff(loss, prior, monkeypatch):
+    # `fit` and a backtest try nested keys on different folds, so a close call can go either way.
+    # Here nested keys never win, which leaves the crossed fits and their priors to compare.
+    monkeypatch.setattr("polars_const.baselines.crossed.selection.LEAST_GAIN", np.inf)
     history = table()
     options = {"by": AB, "prior": prior}
     cv = pl.concat(history.filter(pl.col("day") > day).with_columns(cutoff=day) for day in (0, 2))
